@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+project(berth VERSION 0.1.0 LANGUAGES C CXX)
+
+set(BERTH_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+option(BERTH_CUDA_MODULE "Build the CUDA back end, if a CUDA toolkit is found" ON)
+option(BERTH_TESTS "Build the tests" ON)
+
+include(cmake/toolchain.cmake)
+include(cmake/targets.cmake)
+
+# Each folder may include only those that it links, and so only those above it here.
+add_subdirectory(common)
+add_subdirectory(proto)
+add_subdirectory(kernels)
+add_subdirectory(engine)
+add_subdirectory(hub)
+add_subdirectory(coordinator)
+add_subdirectory(server)
+add_subdirectory(worker)
+add_subdirectory(cli)
+
+if(BERTH_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,43 @@
+#ifndef BERTH_COMMON_ERROR_H_
+#define BERTH_COMMON_ERROR_H_
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace berth {
+
+// Whose fault a failure is. Exit codes, gRPC statuses and retries all follow from this.
+enum class ErrorKind {
+  kBadInput,    // The user's job, flags or files.
+  kDoesNotFit,  // The job needs more memory or disk than it was given.
+  kPeerLost,    // Another process of the job, or the coordinator, stopped answering.
+  kSystem,      // The machine: disk, network, driver.
+  kInternal,    // A bug in berth.
+};
+
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  ErrorKind kind() const { return kind_; }
+
+ private:
+  ErrorKind kind_;
+};
+
+// Messages are shown to users as they are: say what happened, with the values, and what to do.
+template <typename... Args>
+[[noreturn]] void fail(ErrorKind kind, fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(kind, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename... Args>
+[[noreturn]] void bad_input(fmt::format_string<Args...> format, Args&&... args) {
+  fail(ErrorKind::kBadInput, format, std::forward<Args>(args)...);
+}
+
+}  // namespace berth
+
+#endif  // BERTH_COMMON_ERROR_H_

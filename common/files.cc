@@ -1,0 +1,153 @@
+#include "common/files.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+#include <utility>
+
+#include "common/error.h"
+
+namespace berth {
+namespace {
+
+[[noreturn]] void fail_with_errno(std::string_view action, const fs::path& path,
+                                  ErrorKind kind = ErrorKind::kSystem) {
+  fail(kind, "cannot {} {}: {}", action, path.string(), std::generic_category().message(errno));
+}
+
+// Repeats a partial read or write, `transfer(done)`, until `bytes` have moved or it moves none.
+template <typename Transfer>
+size_t transfer_all(std::string_view action, const fs::path& path, size_t bytes,
+                    Transfer transfer) {
+  size_t done = 0;
+  while (done < bytes) {
+    const ssize_t moved = transfer(done);
+    if (moved == 0) break;
+    if (moved > 0) {
+      done += moved;
+    } else if (errno != EINTR) {
+      fail_with_errno(action, path);
+    }
+  }
+  return done;
+}
+
+}  // namespace
+
+File::File(int descriptor, fs::path path) : descriptor_(descriptor), path_(std::move(path)) {}
+
+File::File(File&& other) noexcept
+    : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(descriptor_, other.descriptor_);
+  std::swap(path_, other.path_);
+  return *this;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+File File::open(const fs::path& path) {
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) fail_with_errno("read", path, ErrorKind::kBadInput);
+  File file(descriptor, path);
+  if (fs::is_directory(path)) bad_input("cannot read {}: it is a folder", path.string());
+  return file;
+}
+
+File File::create(const fs::path& path) {
+  const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (descriptor < 0) fail_with_errno("create", path);
+  return {descriptor, path};
+}
+
+size_t File::read(void* into, size_t bytes) {
+  return transfer_all("read", path_, bytes, [&](size_t done) {
+    return ::read(descriptor_, static_cast<char*>(into) + done, bytes - done);
+  });
+}
+
+void File::read_at(int64_t offset, void* into, size_t bytes) const {
+  const size_t got = transfer_all("read", path_, bytes, [&](size_t done) {
+    return ::pread(descriptor_, static_cast<char*>(into) + done, bytes - done, offset + done);
+  });
+  if (got < bytes) bad_input("{} is cut short: it has only {} bytes", path_.string(), size());
+}
+
+void File::write(const void* from, size_t bytes) {
+  transfer_all("write", path_, bytes, [&](size_t done) {
+    return ::write(descriptor_, static_cast<const char*>(from) + done, bytes - done);
+  });
+}
+
+void File::write_at(int64_t offset, const void* from, size_t bytes) {
+  transfer_all("write", path_, bytes, [&](size_t done) {
+    return ::pwrite(descriptor_, static_cast<const char*>(from) + done, bytes - done,
+                    offset + done);
+  });
+}
+
+void File::sync() {
+  if (::fsync(descriptor_) != 0) fail_with_errno("sync", path_);
+}
+
+int64_t File::size() const {
+  struct stat status {};
+  if (::fstat(descriptor_, &status) != 0) fail_with_errno("measure", path_);
+  return status.st_size;
+}
+
+MappedFile::MappedFile(const fs::path& path) {
+  const File file = File::open(path);
+  const size_t size = file.size();
+  if (size == 0) return;
+  void* address = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  if (address == MAP_FAILED) fail_with_errno("map", path);
+  bytes_ = {static_cast<std::byte*>(address), size};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+TempDir::TempDir(const fs::path& parent, std::string_view prefix) {
+  std::string pattern = parent / fmt::format("{}XXXXXX", prefix);
+  if (::mkdtemp(pattern.data()) == nullptr) fail_with_errno("create a folder in", parent);
+  path_ = pattern;
+}
+
+TempDir::~TempDir() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+std::string read_file(const fs::path& path) {
+  File file = File::open(path);
+  std::string contents;
+  char chunk[1 << 14];
+  while (const size_t got = file.read(chunk, sizeof chunk)) contents.append(chunk, got);
+  return contents;
+}
+
+void write_file(const fs::path& path, std::string_view contents) {
+  File::create(path).write(contents);
+}
+
+void rename_durably(const fs::path& from, const fs::path& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) fail_with_errno("write", to);
+  const fs::path folder = fs::absolute(to).parent_path();
+  const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) fail_with_errno("sync", folder);
+  const bool synced = ::fsync(descriptor) == 0;
+  ::close(descriptor);
+  if (!synced) fail_with_errno("sync", folder);
+}
+
+}  // namespace berth

@@ -1,0 +1,86 @@
+#ifndef BERTH_COMMON_FILES_H_
+#define BERTH_COMMON_FILES_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace berth {
+
+namespace fs = std::filesystem;
+
+// An open file. Every failure throws an Error that names the path.
+class File {
+ public:
+  // A path that is missing, unreadable or a folder is bad input.
+  static File open(const fs::path& path);
+  // Creates or empties the file.
+  static File create(const fs::path& path);
+
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  // Reads from the current position and returns the count, which is short only at the end.
+  size_t read(void* into, size_t bytes);
+  // Reads exactly `bytes`; a file that ends sooner is bad input.
+  void read_at(int64_t offset, void* into, size_t bytes) const;
+  void write(const void* from, size_t bytes);
+  void write(std::string_view text) { write(text.data(), text.size()); }
+  void write_at(int64_t offset, const void* from, size_t bytes);
+  // Returns once the contents are on disk.
+  void sync();
+
+  int64_t size() const;
+  const fs::path& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
+
+ private:
+  File(int descriptor, fs::path path);
+
+  int descriptor_;
+  fs::path path_;
+};
+
+// A whole file, mapped read-only. Its pages belong to the page cache, not to the process.
+class MappedFile {
+ public:
+  explicit MappedFile(const fs::path& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
+// A new folder that only its owner can enter, removed with its contents on destruction.
+class TempDir {
+ public:
+  explicit TempDir(const fs::path& parent = fs::temp_directory_path(),
+                   std::string_view prefix = "berth-");
+  TempDir(const TempDir&) = delete;
+  TempDir& operator=(const TempDir&) = delete;
+  ~TempDir();
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
+// For small files only.
+std::string read_file(const fs::path& path);
+void write_file(const fs::path& path, std::string_view contents);
+
+// Renames, then syncs the folder of `to`, so that the new name survives a crash.
+void rename_durably(const fs::path& from, const fs::path& to);
+
+}  // namespace berth
+
+#endif  // BERTH_COMMON_FILES_H_

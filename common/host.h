@@ -1,0 +1,20 @@
+#ifndef BERTH_COMMON_HOST_H_
+#define BERTH_COMMON_HOST_H_
+
+#include <cstdint>
+#include <filesystem>
+
+namespace berth {
+
+// What this process may use of its machine.
+struct HostResources {
+  int64_t memory_bytes = 0;  // The smaller of the memory available now and the cgroup's limit.
+  int cores = 1;             // Within the affinity mask and the cgroup's quota.
+};
+
+// Reads /proc and /sys under `root`. Both versions of cgroups are understood.
+HostResources measure_host(const std::filesystem::path& root = "/");
+
+}  // namespace berth
+
+#endif  // BERTH_COMMON_HOST_H_

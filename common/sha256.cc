@@ -1,0 +1,38 @@
+#include "common/sha256.h"
+
+#include <fmt/format.h>
+#include <openssl/evp.h>
+
+#include <array>
+
+#include "common/error.h"
+#include "common/files.h"
+
+namespace berth {
+
+Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  if (!context_ || EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) != 1) {
+    fail(ErrorKind::kSystem, "OpenSSL does not provide SHA-256");
+  }
+}
+
+Sha256& Sha256::update(std::string_view bytes) {
+  EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size());
+  return *this;
+}
+
+std::string Sha256::finish() {
+  std::array<unsigned char, 32> digest{};
+  EVP_DigestFinal_ex(context_.get(), digest.data(), nullptr);
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+std::string sha256_of_file(const fs::path& path) {
+  File file = File::open(path);
+  Sha256 hash;
+  std::string chunk(1 << 18, '\0');
+  while (const size_t got = file.read(chunk.data(), chunk.size())) hash.update({chunk.data(), got});
+  return hash.finish();
+}
+
+}  // namespace berth

@@ -1,0 +1,3 @@
+add_subdirectory(job)
+add_subdirectory(tokenizer)
+add_subdirectory(data)

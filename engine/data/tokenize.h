@@ -1,0 +1,35 @@
+#ifndef BERTH_ENGINE_DATA_TOKENIZE_H_
+#define BERTH_ENGINE_DATA_TOKENIZE_H_
+
+#include <cstdint>
+
+#include "berth/v1/job.pb.h"
+#include "common/files.h"
+
+namespace berth {
+
+// Where a job's inputs are on this machine. Messages use the names in the JobSpec instead.
+struct JobFiles {
+  fs::path model_dir;        // config.json, and the tokenizer's and weights' files if needed.
+  fs::path train_file;       // Empty when planning without data.
+  fs::path validation_file;  // Empty when there is none.
+};
+
+inline constexpr const char* kTrainTokens = "train.tokens";
+inline constexpr const char* kValidationTokens = "validation.tokens";
+
+// What the model's embedding tables can look up.
+struct TokenLimits {
+  int32_t vocab_size = 0;
+  int32_t type_vocab_size = 0;
+};
+
+// Reads the data files with the model's tokenizer, and writes kTrainTokens, and kValidationTokens
+// if there is a validation file, into `out_dir`. `job` is resolved and has max_length. Memory does
+// not follow the number of rows. Throws kBadInput naming the file, the line and the cause.
+v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
+                              const TokenLimits& limits, const fs::path& out_dir);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_DATA_TOKENIZE_H_

@@ -1,0 +1,19 @@
+#ifndef BERTH_ENGINE_JOB_RESOLVE_H_
+#define BERTH_ENGINE_JOB_RESOLVE_H_
+
+#include "berth/v1/job.pb.h"
+
+namespace berth {
+
+// Checks every value and fills in every default that does not depend on the model, the data or
+// the devices. Throws kBadInput naming the key. Resolving a resolved job changes nothing.
+//
+// Afterwards these are set, in their canonical spelling: model, task, head, format, batch_size,
+// num_train_epochs, learning_rate, lr_scheduler_type, warmup_steps, warmup_ratio, weight_decay,
+// max_grad_norm, optim, adam_*, seed, shuffle, precision and logging_steps. max_steps is either
+// positive or unset.
+v1::JobSpec resolve_job(v1::JobSpec job);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_JOB_RESOLVE_H_

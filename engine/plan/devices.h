@@ -1,0 +1,38 @@
+#ifndef BERTH_ENGINE_PLAN_DEVICES_H_
+#define BERTH_ENGINE_PLAN_DEVICES_H_
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "berth/v1/plan.pb.h"
+#include "common/host.h"
+#include "kernels/cuda/loader.h"
+
+namespace berth {
+
+// The hardware that a device list is read against. The defaults are this machine's.
+struct Machine {
+  HostResources host = measure_host();
+  std::function<CudaCards()> find_cards = find_cuda_cards;  // Called only if needed.
+};
+
+enum class DeviceUse {
+  kRun,   // The devices must be here.
+  kPlan,  // Cards may also be named, as in "4xA10G".
+};
+
+struct DeviceList {
+  std::vector<v1::Device> devices;  // Not empty, and all of one kind.
+  std::vector<std::string> notes;   // For the user: what the default chose, or a cap was cut to.
+};
+
+// Reads a comma-separated list of [Nx]KIND[@SIZE]. An empty one means every GPU, or else the CPU.
+// CPU devices share the machine's cores, and their arenas and reserves together stay within its
+// memory. Throws kBadInput.
+DeviceList parse_devices(std::string_view text, DeviceUse use, const Machine& machine = {});
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_PLAN_DEVICES_H_

@@ -1,0 +1,21 @@
+#ifndef BERTH_ENGINE_PLAN_PLANNER_H_
+#define BERTH_ENGINE_PLAN_PLANNER_H_
+
+#include <span>
+
+#include "berth/v1/job.pb.h"
+#include "berth/v1/plan.pb.h"
+
+namespace berth {
+
+// Chooses which of `devices` run the job and each one's micro-batch, by running the trainer dry
+// against each device's own memory. A pure function that takes milliseconds and needs no hardware.
+//
+// `devices` is not empty and is all of one kind. A job that fits none gets a plan with `fits`
+// false, a refusal and suggestions. A job whose pins or precision these devices cannot serve,
+// whatever their memory, throws kBadInput.
+v1::Plan plan_job(const v1::PreparedJob& job, std::span<const v1::Device> devices);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_PLAN_PLANNER_H_

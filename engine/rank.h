@@ -1,0 +1,44 @@
+#ifndef BERTH_ENGINE_RANK_H_
+#define BERTH_ENGINE_RANK_H_
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "berth/v1/job.pb.h"
+#include "berth/v1/plan.pb.h"
+#include "berth/v1/progress.pb.h"
+#include "common/files.h"
+#include "engine/comm/communicator.h"
+#include "kernels/backend.h"
+
+namespace berth {
+
+// One rank's part in a job.
+struct RankTask {
+  v1::PreparedJob job;
+  v1::Plan plan;
+  int rank = 0;
+  fs::path model_dir;   // The model's configuration, weights and tokenizer.
+  fs::path tokens_dir;  // What prepare_job wrote.
+  // An empty folder. Rank 0 leaves there the model, its tokenizer, metrics.jsonl and report.json.
+  fs::path output_dir;
+  // The SHA-256 of each input file, by name, for report.json.
+  std::map<std::string, std::string> input_hashes;
+  // The address on which a CPU rank listens for the others.
+  std::string host = "127.0.0.1";
+};
+
+// Called on rank 0 alone, after every step and every evaluation. What it throws ends the job.
+using ProgressSink = std::function<void(const v1::Progress&)>;
+
+// Opens the rank's device, joins the other ranks, and trains to the end.
+void run_rank(const RankTask& task, Rendezvous& rendezvous, const ProgressSink& progress);
+
+// The same, on a device and among ranks that the caller has set up.
+void run_rank(const RankTask& task, Backend& backend, Communicator& ranks,
+              const ProgressSink& progress);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_RANK_H_

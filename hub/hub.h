@@ -1,0 +1,32 @@
+#ifndef BERTH_HUB_HUB_H_
+#define BERTH_HUB_HUB_H_
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "common/files.h"
+
+namespace berth {
+
+// How much of a model is needed. Each includes those before it.
+enum class ModelParts { kConfig, kTokenizer, kWeights };
+
+struct LocalModel {
+  fs::path dir;
+  std::string commit;  // What a hub id was pinned to. Empty for a folder.
+};
+
+// `total` is 0 while it is unknown.
+using DownloadProgress = std::function<void(const std::string& file, int64_t done, int64_t total)>;
+
+// Finds `model`, a folder or else a hub id, on this machine, downloading what is missing into the
+// standard Hugging Face cache. `revision` is a branch, tag or commit; empty means main.
+// Throws kBadInput if there is no such model or it lacks a needed file, and kSystem if the hub
+// cannot be reached and the cache lacks it.
+LocalModel locate_model(const std::string& model, const std::string& revision, ModelParts parts,
+                        const DownloadProgress& progress);
+
+}  // namespace berth
+
+#endif  // BERTH_HUB_HUB_H_

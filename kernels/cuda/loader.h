@@ -1,0 +1,37 @@
+#ifndef BERTH_KERNELS_CUDA_LOADER_H_
+#define BERTH_KERNELS_CUDA_LOADER_H_
+
+// The way in to the CUDA back end, which is a module loaded on first use so that the same berth
+// starts on machines with no driver and no CUDA libraries.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/backend.h"
+
+namespace berth {
+
+struct CudaCard {
+  int index = 0;
+  std::string name;
+  int compute_capability = 0;  // 90 for sm90.
+  int64_t total_bytes = 0;
+  int64_t free_bytes = 0;  // With a context of our own on the card.
+};
+
+struct CudaCards {
+  std::vector<CudaCard> cards;
+  std::string why_none;  // When there are none: no module, no library, no driver or no card.
+};
+
+// Leaves no context behind on any card, and does not throw.
+CudaCards find_cuda_cards();
+
+// Throws kSystem with the reason if the module or the card is not there.
+std::unique_ptr<Backend> open_cuda_backend(int index);
+
+}  // namespace berth
+
+#endif  // BERTH_KERNELS_CUDA_LOADER_H_

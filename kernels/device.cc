@@ -1,0 +1,37 @@
+#include "kernels/device.h"
+
+#include "common/error.h"
+#include "kernels/check.h"
+#include "kernels/cpu/scratch.h"
+#include "kernels/cuda/scratch.h"
+
+namespace berth {
+
+int64_t scratch_bytes(const Op& op, const DeviceTraits& traits) {
+  return traits.kind == DeviceKind::kCpu ? cpu::scratch_bytes(op, traits)
+                                         : cuda::scratch_bytes(op, traits);
+}
+
+Device::Device(Backend& backend, int64_t arena_bytes)
+    : traits_(backend.traits()),
+      backend_(&backend),
+      arena_(backend.allocate(arena_bytes), arena_bytes) {}
+
+void Device::run(const Op& op) {
+  check_op(op, traits_.kind);
+  const ArenaScope scope(arena_);
+  std::byte* scratch = arena_.allocate(scratch_bytes(op, traits_));
+  if (!is_dry()) backend_->run(op, scratch);
+}
+
+void Device::upload(Tensor to, const void* host) {
+  if (!to.contiguous()) fail(ErrorKind::kInternal, "upload to a strided tensor");
+  if (!is_dry()) backend_->upload(to, host);
+}
+
+void Device::download(void* host, Tensor from) {
+  if (!from.contiguous()) fail(ErrorKind::kInternal, "download from a strided tensor");
+  if (!is_dry()) backend_->download(host, from);
+}
+
+}  // namespace berth

@@ -1,0 +1,44 @@
+#ifndef BERTH_KERNELS_DEVICE_H_
+#define BERTH_KERNELS_DEVICE_H_
+
+#include <cstdint>
+
+#include "kernels/arena.h"
+#include "kernels/backend.h"
+#include "kernels/ops.h"
+
+namespace berth {
+
+// The scratch that `op` needs on such a device. It depends on shapes alone and never shrinks when
+// one of them grows, which is what lets the largest micro-batch stand for all the others.
+int64_t scratch_bytes(const Op& op, const DeviceTraits& traits);
+
+// What the engine computes on: an arena, and a front for the ops that checks their shapes and
+// lends them scratch. A dry device does both and nothing more, so running a step on one measures
+// exactly the memory that the step takes on a real one.
+class Device {
+ public:
+  // A dry device.
+  explicit Device(const DeviceTraits& traits) : traits_(traits) {}
+  // A real one, with an arena of `arena_bytes`. The back end must outlive it.
+  Device(Backend& backend, int64_t arena_bytes);
+
+  bool is_dry() const { return backend_ == nullptr; }
+  const DeviceTraits& traits() const { return traits_; }
+  Arena& arena() { return arena_; }
+
+  void run(const Op& op);
+
+  // `host` has as many bytes as the tensor. A dry device leaves it alone.
+  void upload(Tensor to, const void* host);
+  void download(void* host, Tensor from);
+
+ private:
+  DeviceTraits traits_;
+  Backend* backend_ = nullptr;
+  Arena arena_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_KERNELS_DEVICE_H_
