@@ -1,0 +1,145 @@
+"""Tiny models, small data sets, and running the real `berth` on them."""
+
+import csv
+import json
+import os
+import random
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("BERTH_BUILD_DIR", ROOT / "build"))
+BERTH = BUILD / "berth"
+
+SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+# Each is one token. A row's class decides which third of them it mostly draws from.
+WORDS = [f"w{i}" for i in range(90)]
+CLASSES = ["bird", "fish", "tree"]
+
+
+def shared(relative):
+    """A path in the optional folder of real data beside the checkout, or a skip without it."""
+    path = ROOT.parent / "shared" / relative
+    if not path.exists():
+        pytest.skip(f"../shared/{relative} is absent")
+    return path
+
+
+def make_tiny_model(folder, labels=CLASSES, seed=0, **config):
+    """Saves a random two-layer BERT with a head for `labels`; one label means regression.
+
+    Its weights are far from a fresh model's zeros and ones, so that no term can go missing unseen.
+    """
+    import torch
+    import transformers
+
+    torch.manual_seed(seed)
+    settings = {
+        "vocab_size": len(SPECIAL_TOKENS) + len(WORDS),
+        "hidden_size": 48,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "intermediate_size": 100,
+        "max_position_embeddings": 128,
+        "initializer_range": 0.1,
+        "id2label": dict(enumerate(labels)),
+        "label2id": {label: i for i, label in enumerate(labels)},
+    }
+    model = transformers.BertForSequenceClassification(transformers.BertConfig(**settings | config))
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if parameter.dim() == 1:
+                parameter += 0.1 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    (folder / "vocab.txt").write_text("\n".join(SPECIAL_TOKENS + WORDS) + "\n")
+    tokenizer = {"tokenizer_class": "BertTokenizer", "do_lower_case": True}
+    (folder / "tokenizer_config.json").write_text(json.dumps(tokenizer))
+    return folder
+
+
+def make_rows(count, seed=0, words=(1, 30), pair=False, regression=False):
+    """Learnable rows of `text`, perhaps `text2`, and `label`. `words` bounds each text's length."""
+    rng = random.Random(seed)
+
+    def text(kind):
+        pools = [WORDS[kind :: len(CLASSES)]] * 4 + [WORDS]
+        return " ".join(rng.choice(rng.choice(pools)) for _ in range(rng.randint(*words)))
+
+    rows = []
+    for index in range(count):
+        kind = index if index < len(CLASSES) else rng.randrange(len(CLASSES))
+        texts = {"text": text(kind)} | ({"text2": text(kind)} if pair else {})
+        score = round(kind - 1 + rng.uniform(-0.3, 0.3), 3)
+        rows.append(texts | {"label": score if regression else CLASSES[kind]})
+    return rows
+
+
+def write_rows(path, rows):
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, fieldnames=list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def write_job(folder, model, rows, validation_rows=None, **keys):
+    """Writes the rows and a job file for them into `folder`, and returns the job file."""
+    folder.mkdir(parents=True, exist_ok=True)
+    job = {
+        "model": str(model),
+        "task": "regression" if isinstance(rows[0]["label"], float) else "classification",
+        "train_file": str(write_rows(folder / "train.csv", rows)),
+        "text_columns": [name for name in rows[0] if name != "label"],
+        "label_column": "label",
+        "batch_size": 8,
+        "max_steps": 20,
+        "learning_rate": 2e-3,
+        "logging_steps": 1,
+        "output_dir": str(folder / "out"),
+    }
+    if validation_rows:
+        job["validation_file"] = str(write_rows(folder / "validation.csv", validation_rows))
+    path = folder / "job.json"
+    path.write_text(json.dumps(job | keys))
+    return path
+
+
+def berth(*arguments, exit_code=0, timeout=600, **options):
+    """Runs the command to its end, and checks how it ended."""
+    command = [str(word) for word in (BERTH, *arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+    assert result.returncode == exit_code, f"{command}\n{result.stdout}\n{result.stderr}"
+    return result
+
+
+def plan(job, devices, *flags, exit_code=0):
+    result = berth("plan", job, "--devices", devices, "--json", *flags, exit_code=exit_code)
+    return json.loads(result.stdout)
+
+
+@dataclass
+class Output:
+    """A finished job's folder."""
+
+    folder: Path
+
+    @property
+    def report(self):
+        return json.loads((self.folder / "report.json").read_text())
+
+    @property
+    def metrics(self):
+        lines = (self.folder / "metrics.jsonl").read_text().splitlines()
+        return [json.loads(line) for line in lines]
+
+    def column(self, name):
+        return [line[name] for line in self.metrics]
+
+
+def train(job, devices="cpu@256MiB", *flags, out="out"):
+    """Runs `berth train`, writing to the folder `out` beside the job file."""
+    berth("train", job, "--devices", devices, "--output_dir", job.parent / out, *flags)
+    return Output(job.parent / out)
