@@ -13,6 +13,7 @@ namespace berth {
 enum class ErrorKind {
   kBadInput,    // The user's job, flags or files.
   kDoesNotFit,  // The job needs more memory or disk than it was given.
+  kDiverged,    // The loss or its gradient is no longer finite, and a retry would do the same.
   kPeerLost,    // Another process of the job, or the coordinator, stopped answering.
   kSystem,      // The machine: disk, network, driver.
   kInternal,    // A bug in berth.

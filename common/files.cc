@@ -104,12 +104,15 @@ int64_t File::size() const {
   return status.st_size;
 }
 
-MappedFile::MappedFile(const fs::path& path) {
-  const File file = File::open(path);
+MappedFile::MappedFile(const fs::path& path) : MappedFile(File::open(path), PROT_READ) {}
+
+MappedFile::MappedFile(File& file) : MappedFile(file, PROT_READ | PROT_WRITE) {}
+
+MappedFile::MappedFile(const File& file, int protection) {
   const size_t size = file.size();
   if (size == 0) return;
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file.descriptor(), 0);
-  if (address == MAP_FAILED) fail_with_errno("map", path);
+  void* address = ::mmap(nullptr, size, protection, MAP_SHARED, file.descriptor(), 0);
+  if (address == MAP_FAILED) fail_with_errno("map", file.path());
   bytes_ = {static_cast<std::byte*>(address), size};
 }
 

@@ -45,17 +45,23 @@ class File {
   fs::path path_;
 };
 
-// A whole file, mapped read-only. Its pages belong to the page cache, not to the process.
+// A whole file, mapped. Its pages belong to the page cache, not to the process.
 class MappedFile {
  public:
+  // Read-only.
   explicit MappedFile(const fs::path& path);
+  // Writable; `file` came from File::create.
+  explicit MappedFile(File& file);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
 
   std::span<const std::byte> bytes() const { return bytes_; }
+  std::span<std::byte> writable_bytes() { return bytes_; }
 
  private:
+  MappedFile(const File& file, int protection);
+
   std::span<std::byte> bytes_;
 };
 
