@@ -2,13 +2,19 @@
 #define BERTH_KERNELS_CPU_BACKEND_H_
 
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "kernels/backend.h"
 
 namespace berth {
 
-// A back end that computes in fp32 on `threads` threads, with the best SIMD that the CPU has.
-std::unique_ptr<Backend> open_cpu_backend(int threads);
+// The instruction sets that both this build and this CPU have, best first: "AVX2", "SSE4", ...
+std::vector<std::string> cpu_instruction_sets();
+
+// A back end that computes in fp32 on `threads` threads. Our own kernels use `instruction_set`, by
+// default the best; the GEMM library makes its own choice.
+std::unique_ptr<Backend> open_cpu_backend(int threads, const std::string& instruction_set = "");
 
 }  // namespace berth
 

@@ -1,7 +1,27 @@
 #include "kernels/cpu/scratch.h"
 
 namespace berth::cpu {
+namespace {
 
-int64_t scratch_bytes(const Op& /*op*/, const DeviceTraits& /*traits*/) { return 0; }
+// The floats that each thread needs: for attention its buffers, and otherwise its partial sums.
+struct FloatsPerThread {
+  int64_t operator()(const AddColumnSums& op) const { return op.x.cols; }
+  int64_t operator()(const AddNormBackward& op) const { return 3 * op.d_stream.cols; }
+  int64_t operator()(const BiasGeluBackward& op) const { return op.x.cols; }
+  int64_t operator()(const Attention& op) const { return AttentionBuffers(op).forward(); }
+  int64_t operator()(const AttentionBackward& op) const {
+    return AttentionBuffers(op.forward).backward();
+  }
+  template <typename OtherOp>
+  int64_t operator()(const OtherOp& /*op*/) const {
+    return 0;
+  }
+};
+
+}  // namespace
+
+int64_t scratch_bytes(const Op& op, const DeviceTraits& traits) {
+  return traits.threads * part_scratch_bytes(std::visit(FloatsPerThread(), op));
+}
 
 }  // namespace berth::cpu

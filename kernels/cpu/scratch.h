@@ -3,12 +3,41 @@
 
 #include <cstdint>
 
+#include "common/units.h"
 #include "kernels/backend.h"
 #include "kernels/ops.h"
 
 namespace berth::cpu {
 
 int64_t scratch_bytes(const Op& op, const DeviceTraits& traits);
+
+// Each thread has an equal part of an op's scratch, on cache lines of its own.
+constexpr int64_t part_scratch_bytes(int64_t floats) { return round_up(floats * 4, 64); }
+
+// The most floats in a vector of any instruction set that we compile for.
+inline constexpr int64_t kMaxLanes = 16;
+
+// Attention takes this many queries at a time, so that their scores stay in the cache.
+inline constexpr int64_t kQueryBlock = 48;
+
+// One thread's buffers for one head of one example, in floats. Rows are padded to whole vectors.
+struct AttentionBuffers {
+  explicit AttentionBuffers(const Attention& op)
+      : head_size(op.out.cols / op.heads),
+        head_pitch(round_up(head_size, kMaxLanes)),
+        key_pitch(round_up(op.longest, kMaxLanes)) {}
+
+  int64_t per_key() const { return key_pitch * head_pitch; }      // K, V, or either's transpose.
+  int64_t per_query() const { return kQueryBlock * head_pitch; }  // A block of Q or of the output.
+  int64_t scores() const { return kQueryBlock * key_pitch; }
+
+  int64_t forward() const { return 2 * per_key() + per_query() + scores(); }
+  int64_t backward() const { return 5 * per_key() + 3 * per_query() + 2 * scores(); }
+
+  int64_t head_size;
+  int64_t head_pitch;
+  int64_t key_pitch;
+};
 
 }  // namespace berth::cpu
 

@@ -1,0 +1,74 @@
+// GELU and tanh. Part of simd.cc.
+
+namespace berth::cpu::HWY_NAMESPACE {
+
+// The standard normal distribution at x. gelu(x) = x·cdf, and gelu'(x) = cdf + x·density.
+template <typename D>
+struct Normal {
+  hn::Vec<D> cdf;
+  hn::Vec<D> density;
+};
+
+// Abramowitz and Stegun's formula 26.2.17, whose error in the cdf is below 7.5e-8: fp32's own
+// rounding. It gets the cdf from the density, so one exponential serves both.
+template <typename D>
+HWY_INLINE Normal<D> normal_at(D d, hn::Vec<D> x) {
+  const auto one = hn::Set(d, 1.0F);
+  const auto density = exp_of_negative(d, x * x * hn::Set(d, -0.5F)) * hn::Set(d, 0.3989422804F);
+  const auto t = one / hn::MulAdd(hn::Abs(x), hn::Set(d, 0.2316419F), one);
+  auto series = hn::MulAdd(hn::Set(d, 1.330274429F), t, hn::Set(d, -1.821255978F));
+  series = hn::MulAdd(series, t, hn::Set(d, 1.781477937F));
+  series = hn::MulAdd(series, t, hn::Set(d, -0.356563782F));
+  series = hn::MulAdd(series, t, hn::Set(d, 0.319381530F));
+  const auto tail = series * t * density;
+  return {hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, one - tail), density};
+}
+
+inline void run(const BiasGelu& op, const Team& team) {
+  const float* bias = op.bias.as<float>();
+  team.split(op.x.rows, op.x.cols, [&](int /*part*/, int64_t first, int64_t end) HWY_ATTR {
+    for (int64_t r = first; r < end; ++r) {
+      const float* in = op.x.row<float>(r);
+      float* out = op.out.row<float>(r);
+      for_lanes(op.x.cols, [&](auto d, int64_t c) HWY_ATTR {
+        const auto x = hn::LoadU(d, in + c) + hn::LoadU(d, bias + c);
+        hn::StoreU(x * normal_at(d, x).cdf, d, out + c);
+      });
+    }
+  });
+}
+
+inline void run(const BiasGeluBackward& op, const Team& team) {
+  const int64_t n = op.x.cols;
+  const float* bias = op.bias.as<float>();
+  team.split(op.x.rows, n, [&](int part, int64_t first, int64_t end) HWY_ATTR {
+    float* d_bias = team.scratch(part, n);
+    std::fill_n(d_bias, n, 0.0F);
+    for (int64_t r = first; r < end; ++r) {
+      float* values = op.x.row<float>(r);
+      float* gradients = op.d.row<float>(r);
+      for_lanes(n, [&](auto d, int64_t c) HWY_ATTR {
+        const auto x = hn::LoadU(d, values + c) + hn::LoadU(d, bias + c);
+        const auto [cdf, density] = normal_at(d, x);
+        const auto gradient = hn::LoadU(d, gradients + c) * hn::MulAdd(x, density, cdf);
+        hn::StoreU(x * cdf, d, values + c);
+        hn::StoreU(gradient, d, gradients + c);
+        add_to(gradient, d, d_bias + c);
+      });
+    }
+  });
+  team.add_partial_sums(op.d_bias, n);
+}
+
+// Only the pooler uses tanh, on one token of each example: too little work for vectors to matter.
+inline void run(const Tanh& op, const Team& /*team*/) {
+  auto* x = op.x.as<float>();
+  for (int64_t i = 0; i < op.x.size(); ++i) x[i] = std::tanh(x[i]);
+}
+
+inline void run(const TanhBackward& op, const Team& /*team*/) {
+  const float* y = op.y.as<float>();
+  for (int64_t i = 0; i < op.y.size(); ++i) op.d.as<float>()[i] *= 1 - y[i] * y[i];
+}
+
+}  // namespace berth::cpu::HWY_NAMESPACE

@@ -1,0 +1,76 @@
+#include "kernels/cpu/backend.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "common/error.h"
+#include "common/units.h"
+#include "kernels/cpu/simd.h"
+#include "kernels/cpu/team.h"
+
+namespace berth {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(int threads, cpu::OpRunner runner) : threads_(threads), runner_(runner) {}
+  CpuBackend(const CpuBackend&) = delete;
+  CpuBackend& operator=(const CpuBackend&) = delete;
+
+  ~CpuBackend() override {
+    for (const std::span<std::byte> block : blocks_) ::munmap(block.data(), block.size());
+  }
+
+  DeviceTraits traits() const override { return {.kind = DeviceKind::kCpu, .threads = threads_}; }
+
+  std::byte* allocate(int64_t bytes) override {
+    void* address =
+        ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (address == MAP_FAILED) {
+      fail(ErrorKind::kDoesNotFit, "this machine cannot provide an arena of {}",
+           format_bytes(bytes));
+    }
+    auto* memory = static_cast<std::byte*>(address);
+    blocks_.emplace_back(memory, bytes);
+    // Huge pages spare the GEMMs most TLB misses. It is only advice, so a refusal does not matter.
+    ::madvise(memory, bytes, MADV_HUGEPAGE);
+    // Linux lends pages only when they are first written, which must not be at step 342.
+    constexpr int64_t kSmallestPage = 4 * kKiB;
+    const auto touch = [&](int /*part*/, int64_t first, int64_t end) {
+      for (int64_t page = first; page < end; ++page) memory[page * kSmallestPage] = std::byte{0};
+    };
+    cpu::Team(threads_, nullptr).split(ceil_div(bytes, kSmallestPage), kSmallestPage, touch);
+    return memory;
+  }
+
+  void upload(Tensor to, const void* host) override { std::memcpy(to.data, host, to.bytes()); }
+  void download(void* host, Tensor from) override { std::memcpy(host, from.data, from.bytes()); }
+  void run(const Op& op, std::byte* scratch) override { runner_(op, cpu::Team(threads_, scratch)); }
+
+ private:
+  int threads_;
+  cpu::OpRunner runner_;
+  std::vector<std::span<std::byte>> blocks_;
+};
+
+}  // namespace
+
+std::vector<std::string> cpu_instruction_sets() {
+  std::vector<std::string> names;
+  for (const cpu::InstructionSet& set : cpu::instruction_sets()) names.push_back(set.name);
+  return names;
+}
+
+std::unique_ptr<Backend> open_cpu_backend(int threads, const std::string& instruction_set) {
+  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
+    if (instruction_set.empty() || set.name == instruction_set) {
+      return std::make_unique<CpuBackend>(threads, set.runner);
+    }
+  }
+  fail(ErrorKind::kSystem, "this CPU does not have {}", instruction_set);
+}
+
+}  // namespace berth

@@ -1,0 +1,59 @@
+// The gradient norm and AdamW, each one pass that is bound by memory traffic. Part of simd.cc.
+
+namespace berth::cpu::HWY_NAMESPACE {
+
+// Sums short runs in fp32 vectors, and the runs in double.
+inline void run(const SumSquares& op, const Team& team) {
+  constexpr int64_t kRun = 32 * kLanes;
+  std::vector<double> totals(team.parts());
+  team.split(op.x.cols, 1, [&](int part, int64_t first, int64_t end) HWY_ATTR {
+    double total = 0;
+    for (int64_t start = first; start < end; start += kRun) {
+      const float* x = op.x.as<float>() + start;
+      total += sum_lanes(std::min(kRun, end - start), [&](auto d, int64_t i) HWY_ATTR {
+        return hn::LoadU(d, x + i) * hn::LoadU(d, x + i);
+      });
+    }
+    totals[part] = total;
+  });
+  *op.total.as<float>() = static_cast<float>(std::accumulate(totals.begin(), totals.end(), 0.0));
+}
+
+// The moments of a word that has stopped appearing decay into subnormal numbers and stay there,
+// and many CPUs compute with those a hundred times more slowly.
+template <typename D>
+HWY_INLINE hn::Vec<D> flush_vanishing(D d, hn::Vec<D> x) {
+  return hn::IfThenZeroElse(hn::Lt(hn::Abs(x), hn::Set(d, 1e-34F)), x);
+}
+
+// Takes the op by value, so that the compiler can see that no store changes its settings.
+HWY_INLINE void adamw_range(const AdamW op, float clip, int64_t first, int64_t end) {
+  float* weights = op.weights.as<float>() + first;
+  float* gradient = op.gradient.as<float>() + first;
+  float* means = op.mean.as<float>() + first;
+  float* variances = op.variance.as<float>() + first;
+  for_lanes(end - first, [&](auto d, int64_t i) HWY_ATTR {
+    const auto g = hn::LoadU(d, gradient + i) * hn::Set(d, clip);
+    auto mean = hn::LoadU(d, means + i);
+    auto variance = hn::LoadU(d, variances + i);
+    mean = hn::MulAdd(g - mean, hn::Set(d, op.one_minus_beta1), mean);
+    variance = hn::MulAdd(g * g - variance, hn::Set(d, op.one_minus_beta2), variance);
+    const auto spread =
+        hn::MulAdd(hn::Sqrt(variance), hn::Set(d, op.variance_scale), hn::Set(d, op.epsilon));
+    const auto decayed = hn::LoadU(d, weights + i) * hn::Set(d, op.decay);
+    hn::StoreU(hn::NegMulAdd(hn::Set(d, op.step_size), mean / spread, decayed), d, weights + i);
+    hn::StoreU(flush_vanishing(d, mean), d, means + i);
+    hn::StoreU(flush_vanishing(d, variance), d, variances + i);
+    hn::StoreU(hn::Zero(d), d, gradient + i);
+  });
+}
+
+inline void run(const AdamW& op, const Team& team) {
+  const float norm = std::sqrt(*op.squared_norm.as<float>());
+  const float clip = op.max_norm > 0 ? std::min(1.0F, op.max_norm / (norm + 1e-6F)) : 1.0F;
+  team.split(op.weights.cols, 4, [&](int /*part*/, int64_t first, int64_t end) HWY_ATTR {
+    adamw_range(op, clip, first, end);
+  });
+}
+
+}  // namespace berth::cpu::HWY_NAMESPACE

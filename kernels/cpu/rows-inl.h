@@ -1,0 +1,58 @@
+// Ops that move or add up rows. Part of simd.cc.
+
+namespace berth::cpu::HWY_NAMESPACE {
+
+inline void run(const Zero& op, const Team& team) {
+  team.split(op.x.bytes(), 1, [&](int /*part*/, int64_t first, int64_t end) HWY_ATTR {
+    std::memset(op.x.data + first, 0, end - first);
+  });
+}
+
+inline void run(const Copy& op, const Team& team) {
+  team.split(op.in.rows, op.in.cols, [&](int /*part*/, int64_t first, int64_t end) HWY_ATTR {
+    for (int64_t r = first; r < end; ++r) {
+      const MaskLine mask(op.dropout, r);
+      const float* in = op.in.row<float>(r);
+      float* out = op.out.row<float>(r);
+      for_lanes(op.in.cols, [&](auto d, int64_t c) HWY_ATTR {
+        hn::StoreU(hn::LoadU(d, in + c) * mask.factors(d, c), d, out + c);
+      });
+    }
+  });
+}
+
+inline void run(const AddColumnSums& op, const Team& team) {
+  const int64_t n = op.x.cols;
+  team.split(op.x.rows, n, [&](int part, int64_t first, int64_t end) HWY_ATTR {
+    float* sums = team.scratch(part, n);
+    std::fill_n(sums, n, 0.0F);
+    for (int64_t r = first; r < end; ++r) add_row(sums, op.x.row<float>(r), n);
+  });
+  team.add_partial_sums(op.sums, n);
+}
+
+inline void run(const GatherRows& op, const Team& team) {
+  const int64_t n = op.out.cols;
+  team.split(op.out.rows, n, [&](int /*part*/, int64_t first, int64_t end) HWY_ATTR {
+    for (int64_t r = first; r < end; ++r) {
+      float* out = op.out.row<float>(r);
+      std::fill_n(out, n, 0.0F);
+      for (const auto& [table, indices] : op.lookups) {
+        if (table.present()) add_row(out, table.row<float>(indices.as<int32_t>()[r]), n);
+      }
+    }
+  });
+}
+
+// Threads divide the columns, not the rows, so that a repeated index is added to in order.
+inline void run(const ScatterAddRows& op, const Team& team) {
+  team.split(op.x.cols, op.x.rows, [&](int /*part*/, int64_t first, int64_t end) HWY_ATTR {
+    for (int64_t r = 0; r < op.x.rows; ++r) {
+      const int32_t index = op.indices.as<int32_t>()[r];
+      if (index == op.skip) continue;
+      add_row(op.table.row<float>(index) + first, op.x.row<float>(r) + first, end - first);
+    }
+  });
+}
+
+}  // namespace berth::cpu::HWY_NAMESPACE

@@ -1,0 +1,27 @@
+#include "kernels/cpu/team.h"
+
+#include "kernels/cpu/scratch.h"
+
+namespace berth::cpu {
+
+void Team::split(int64_t count, int64_t item_elements, const Range& body) const {
+  constexpr int64_t kElementsWorthThreads = 1 << 15;
+  const bool threaded = parts_ > 1 && count * item_elements >= kElementsWorthThreads;
+#pragma omp parallel for schedule(static) num_threads(parts_) if (threaded)
+  for (int part = 0; part < parts_; ++part) {
+    body(part, count * part / parts_, count * (part + 1) / parts_);
+  }
+}
+
+float* Team::scratch(int part, int64_t floats) const {
+  return reinterpret_cast<float*>(scratch_ + part_scratch_bytes(floats) * part);
+}
+
+void Team::add_partial_sums(Tensor totals, int64_t floats_per_part, int64_t offset) const {
+  for (int part = 0; part < parts_; ++part) {
+    const float* partial = scratch(part, floats_per_part) + offset;
+    for (int64_t c = 0; c < totals.cols; ++c) totals.as<float>()[c] += partial[c];
+  }
+}
+
+}  // namespace berth::cpu

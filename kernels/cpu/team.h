@@ -1,0 +1,39 @@
+#ifndef BERTH_KERNELS_CPU_TEAM_H_
+#define BERTH_KERNELS_CPU_TEAM_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#include "kernels/tensor.h"
+
+namespace berth::cpu {
+
+// The threads and the scratch that one op runs with. Work is cut into one part per thread by its
+// size alone, so sums are taken in the same order however the threads are scheduled.
+class Team {
+ public:
+  using Range = std::function<void(int part, int64_t first, int64_t end)>;
+
+  Team(int parts, std::byte* scratch) : parts_(parts), scratch_(scratch) {}
+
+  int parts() const { return parts_; }
+
+  // Calls `body` once for every part, with its share of [0, count), which may be empty. Each item
+  // touches about `item_elements` numbers; too few in all are not worth waking the threads for.
+  void split(int64_t count, int64_t item_elements, const Range& body) const;
+
+  // One part's own stretch of the scratch, when each part has `floats` of it.
+  float* scratch(int part, int64_t floats) const;
+
+  // Adds to `totals` each part's partial sums, found `offset` floats into its scratch.
+  void add_partial_sums(Tensor totals, int64_t floats_per_part, int64_t offset = 0) const;
+
+ private:
+  int parts_;
+  std::byte* scratch_;
+};
+
+}  // namespace berth::cpu
+
+#endif  // BERTH_KERNELS_CPU_TEAM_H_
