@@ -18,6 +18,19 @@ using JobFlags = std::vector<std::pair<std::string, std::string>>;
 // the working directory. Throws kBadInput naming the key, and in a file its line.
 v1::JobSpec read_job(const fs::path& file, const JobFlags& flags);
 
+struct JobKey {
+  std::string name;  // Spelled with `_`.
+  bool is_boolean = false;
+  bool is_list = false;
+};
+
+// Every key of a job, in the order of JobSpec.
+std::vector<JobKey> job_keys();
+
+// Names that are not keys, but for which read_job has a better answer than "unknown": Trainer's
+// own, and those not supported in this version. A command line should pass them on as flags.
+std::vector<std::string> refused_job_keys();
+
 }  // namespace berth
 
 #endif  // BERTH_CLI_JOB_FILE_H_

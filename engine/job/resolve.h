@@ -6,12 +6,14 @@
 namespace berth {
 
 // Checks every value and fills in every default that does not depend on the model, the data or
-// the devices. Throws kBadInput naming the key. Resolving a resolved job changes nothing.
+// the devices. Throws kBadInput with a message that opens with the key. Resolving a resolved
+// job changes nothing.
 //
 // Afterwards these are set, in their canonical spelling: model, task, head, format, batch_size,
 // num_train_epochs, learning_rate, lr_scheduler_type, warmup_steps, warmup_ratio, weight_decay,
 // max_grad_norm, optim, adam_*, seed, shuffle, precision and logging_steps. max_steps is either
-// positive or unset.
+// positive or unset. `delimiter` is one character and `quoting` is csv or none; either is unset
+// when it is to be found from the file.
 v1::JobSpec resolve_job(v1::JobSpec job);
 
 }  // namespace berth

@@ -1,0 +1,280 @@
+#include "cli/job_file.h"
+
+#include <strings.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+#include <map>
+#include <numeric>
+#include <string_view>
+
+#include "cli/job_settings.h"
+#include "common/error.h"
+#include "engine/job/resolve.h"
+
+namespace berth {
+namespace {
+
+using Field = google::protobuf::FieldDescriptor;
+
+constexpr const char* kPerDeviceBatch = "per_device_train_batch_size";
+constexpr const char* kAccumulation = "gradient_accumulation_steps";
+
+// clang-format off
+constexpr const char* kUnsupportedKeys[] = {
+    "early_stopping_patience", "encoding", "greater_is_better", "label_separator", "line_by_line",
+    "load_best_model_at_end", "loss", "metric_for_best_model", "mlm_probability", "pool",
+    "pooling", "priority", "save_minutes", "save_steps", "save_total_limit", "score_range",
+    "validation_split"};
+// clang-format on
+
+// What transformers and its example scripts call things, and what to do instead.
+constexpr std::pair<const char*, const char*> kForeignKeys[] = {
+    {"bf16", "write `precision: bf16`"},
+    {"fp16", "use `precision`"},
+    {"epochs", "use `num_train_epochs`"},
+    {"eval_strategy", "evaluation follows each epoch unless `eval_steps` is set"},
+    {"gradient_checkpointing", "the planner chooses how to fit each device"},
+    {"lr", "use `learning_rate`"},
+    {"max_seq_length", "use `max_length`"},
+    {"model_name_or_path", "use `model`"},
+    {"per_device_eval_batch_size", "the planner sizes evaluation for each device"}};
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t replaced = diagonal + (std::tolower(letter & 0xFF) == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+[[noreturn]] void refuse_key(const JobSetting& setting) {
+  for (const char* key : kUnsupportedKeys) {
+    if (setting.key == key) bad_input("{}{} is not supported in this version", setting.origin, key);
+  }
+  for (const auto& [key, advice] : kForeignKeys) {
+    if (setting.key == key) bad_input("{}unknown key \"{}\"; {}", setting.origin, key, advice);
+  }
+  if (setting.key == "devices") {
+    bad_input("{}devices is not part of a job; use the flag --devices", setting.origin);
+  }
+  const std::string key = setting.key.substr(0, 100);
+  const JobKey nearest = std::ranges::min(
+      job_keys(), {}, [&](const JobKey& known) { return edit_distance(key, known.name); });
+  bad_input("{}unknown key {:?}; the nearest is {}", setting.origin, key, nearest.name);
+}
+
+[[noreturn]] void refuse_value(const JobSetting& setting, std::string_view wanted) {
+  bad_input("{}{} must be {}, not {:?}", setting.origin, setting.key, wanted, setting.values[0]);
+}
+
+// Reads all of the setting's value, which may have a plus sign and `_` between digits.
+template <typename Number>
+bool read_number(const JobSetting& setting, Number& number) {
+  std::string digits = setting.values[0];
+  std::erase(digits, '_');
+  const std::string_view text = std::string_view(digits).substr(digits.starts_with('+') ? 1 : 0);
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end();
+}
+
+double real_value(const JobSetting& setting) {
+  double number = 0;
+  if (!read_number(setting, number) || !std::isfinite(number)) {
+    refuse_value(setting, "a finite number");
+  }
+  return number;
+}
+
+template <typename Integer>
+Integer integer_value(const JobSetting& setting) {
+  Integer integer = 0;
+  if (read_number(setting, integer)) return integer;
+  double number = 0;  // 1e4 and 32.0 are whole too.
+  if (!read_number(setting, number) || number != std::floor(number)) {
+    refuse_value(setting, "a whole number");
+  }
+  if (std::abs(number) > std::min<double>(std::numeric_limits<Integer>::max(), 0x1p53)) {
+    refuse_value(setting, "a smaller number");
+  }
+  return static_cast<Integer>(number);
+}
+
+bool boolean_value(const JobSetting& setting) {
+  static constexpr std::pair<const char*, const char*> kSpellings[] = {
+      {"true", "false"}, {"yes", "no"}, {"on", "off"}, {"1", "0"}};
+  for (const auto& [yes, no] : kSpellings) {
+    if (strcasecmp(setting.values[0].c_str(), yes) == 0) return true;
+    if (strcasecmp(setting.values[0].c_str(), no) == 0) return false;
+  }
+  refuse_value(setting, "true or false");
+}
+
+void require_text(const JobSetting& setting, std::string_view value) {
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(value.data());
+  if (value.find('\0') != std::string_view::npos ||
+      utf8proc_decompose(bytes, std::ssize(value), nullptr, 0, utf8proc_option_t{}) < 0) {
+    bad_input("{}{} is not UTF-8 text: {:?}", setting.origin, setting.key, value);
+  }
+}
+
+// A string's value, made absolute if it is a path. `model` is a hub id unless it is a folder
+// that exists or has a shape that no id has.
+std::string string_value(const JobSetting& setting, const fs::path& base) {
+  const std::string& value = setting.values[0];
+  const bool is_path = setting.key.ends_with("_file") || setting.key.ends_with("_dir");
+  if (value.empty() || (!is_path && setting.key != "model")) return value;
+
+  const char* home = std::getenv("HOME");
+  fs::path path =
+      home != nullptr && value.starts_with("~/") ? fs::path(home) / value.substr(2) : base / value;
+  std::error_code ignored;
+  const bool shaped_like_path =
+      value.find_first_of("/.~") == 0 || value.ends_with('/') || std::ranges::count(value, '/') > 1;
+  if (!is_path && !shaped_like_path && !fs::is_directory(path, ignored)) return value;
+
+  // `..` after a symbolic link does not lead back, so only the file system can remove it.
+  const bool climbs = std::find(path.begin(), path.end(), "..") != path.end();
+  const fs::path real = climbs ? fs::weakly_canonical(path, ignored) : path.lexically_normal();
+  if (!real.empty()) path = real;
+  std::string absolute = path.has_filename() ? path : path.parent_path();
+  require_text(setting, absolute);
+  return absolute;
+}
+
+void apply_setting(const JobSetting& setting, const fs::path& base, v1::JobSpec& job) {
+  const Field* field = v1::JobSpec::descriptor()->FindFieldByName(setting.key);
+  if (field == nullptr) refuse_key(setting);
+  for (const std::string& value : setting.values) require_text(setting, value);
+
+  const google::protobuf::Reflection& fields = *v1::JobSpec::GetReflection();
+  fields.ClearField(&job, field);
+  if (field->is_repeated()) {
+    for (const std::string& value : setting.values) fields.AddString(&job, field, value);
+    return;
+  }
+  if (setting.is_list) bad_input("{}{} takes one value, not a list", setting.origin, setting.key);
+  if (setting.values.empty()) return;
+  switch (field->cpp_type()) {
+    case Field::CPPTYPE_STRING:
+      return fields.SetString(&job, field, string_value(setting, base));
+    case Field::CPPTYPE_BOOL:
+      return fields.SetBool(&job, field, boolean_value(setting));
+    case Field::CPPTYPE_INT32:
+      return fields.SetInt32(&job, field, integer_value<int32_t>(setting));
+    case Field::CPPTYPE_INT64:
+      return fields.SetInt64(&job, field, integer_value<int64_t>(setting));
+    case Field::CPPTYPE_DOUBLE:
+      return fields.SetDouble(&job, field, real_value(setting));
+    default:
+      fail(ErrorKind::kInternal, "the job key {} has a type that cannot be read", setting.key);
+  }
+}
+
+std::string with_underscores(std::string key) {
+  std::ranges::replace(key, '-', '_');
+  return key;
+}
+
+std::vector<JobSetting> file_settings(const fs::path& file) {
+  std::vector<JobSetting> settings = read_job_settings(file);
+  std::map<std::string, int> counts;
+  for (JobSetting& setting : settings) {
+    setting.key = with_underscores(setting.key);
+    if (++counts[setting.key] > 1) bad_input("{}{:?} is given twice", setting.origin, setting.key);
+  }
+  return settings;
+}
+
+// A list's flags gather into one setting. Of any other flag, the last wins.
+std::vector<JobSetting> flag_settings(const JobFlags& flags) {
+  std::vector<JobSetting> settings;
+  for (const auto& [name, value] : flags) {
+    const std::string key = with_underscores(name);
+    const Field* field = v1::JobSpec::descriptor()->FindFieldByName(key);
+    const auto earlier = std::ranges::find(settings, key, &JobSetting::key);
+    if (earlier != settings.end() && field != nullptr && field->is_repeated()) {
+      earlier->values.push_back(value);
+    } else {
+      settings.push_back({.key = key, .values = {value}});
+    }
+  }
+  return settings;
+}
+
+// Trainer's two batch keys would make the result depend on the number of devices.
+void refuse_per_device_batches(const std::vector<JobSetting>& settings) {
+  const JobSetting* first = nullptr;
+  std::map<std::string, int64_t> factors = {{kPerDeviceBatch, 8}, {kAccumulation, 1}};
+  for (const JobSetting& setting : settings) {
+    // With no per-device size, batch_size is evidently what is being accumulated.
+    const bool stands_in = setting.key == "batch_size" &&
+                           std::ranges::count(settings, kPerDeviceBatch, &JobSetting::key) == 0;
+    if (setting.values.empty() || (!stands_in && !factors.contains(setting.key))) continue;
+    factors[stands_in ? kPerDeviceBatch : setting.key] = integer_value<int32_t>(setting);
+    if (!stands_in && first == nullptr) first = &setting;
+  }
+  if (first == nullptr) return;
+  bad_input(
+      "{}{} is not a key, since berth splits each batch to fit the devices. Write `batch_size: {}` "
+      "({} per device x {} accumulated), times the number of devices if you used several",
+      first->origin, first->key, factors[kPerDeviceBatch] * factors[kAccumulation],
+      factors[kPerDeviceBatch], factors[kAccumulation]);
+}
+
+}  // namespace
+
+v1::JobSpec read_job(const fs::path& file, const JobFlags& flags) {
+  std::vector<JobSetting> settings;
+  if (!file.empty()) settings = file_settings(file);
+  const size_t from_file = settings.size();
+  std::ranges::move(flag_settings(flags), std::back_inserter(settings));
+  refuse_per_device_batches(settings);
+
+  v1::JobSpec job;
+  for (size_t i = 0; i < settings.size(); ++i) {
+    apply_setting(settings[i],
+                  i < from_file ? fs::absolute(file).parent_path() : fs::current_path(), job);
+  }
+  try {
+    return resolve_job(job);
+  } catch (const Error& error) {
+    // Its messages open with the key, whose last setting is the one in force.
+    const std::string_view message = error.what();
+    const std::string_view key = message.substr(0, message.find_first_of(" :"));
+    const auto setting = std::find_if(settings.rbegin(), settings.rend(),
+                                      [&](const JobSetting& given) { return given.key == key; });
+    if (setting == settings.rend()) throw;
+    fail(error.kind(), "{}{}", setting->origin, message);
+  }
+}
+
+std::vector<JobKey> job_keys() {
+  const google::protobuf::Descriptor& spec = *v1::JobSpec::descriptor();
+  std::vector<JobKey> keys;
+  for (int i = 0; i < spec.field_count(); ++i) {
+    const Field& field = *spec.field(i);
+    keys.push_back({.name = field.name(),
+                    .is_boolean = field.cpp_type() == Field::CPPTYPE_BOOL,
+                    .is_list = field.is_repeated()});
+  }
+  return keys;
+}
+
+std::vector<std::string> refused_job_keys() {
+  std::vector<std::string> keys = {kPerDeviceBatch, kAccumulation};
+  keys.insert(keys.end(), std::begin(kUnsupportedKeys), std::end(kUnsupportedKeys));
+  for (const auto& foreign : kForeignKeys) keys.emplace_back(foreign.first);
+  return keys;
+}
+
+}  // namespace berth

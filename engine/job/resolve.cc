@@ -1,0 +1,247 @@
+#include "engine/job/resolve.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "common/error.h"
+
+namespace berth {
+namespace {
+
+constexpr int32_t kMaxBatchSize = 1 << 20;
+constexpr int32_t kMaxRanks = 4096;
+constexpr double kMaxEpochs = 1e6;
+constexpr double kMaxSteps = 1e12;
+constexpr size_t kMaxRunNameBytes = 200;
+// Where the polynomial schedule ends.
+constexpr double kPolynomialFinalRate = 1e-7;
+
+using Words = std::initializer_list<std::string_view>;
+
+struct Choices {
+  Words supported;  // The first is the default.
+  Words planned;    // Refused as unsupported rather than as mistakes.
+  std::initializer_list<std::pair<std::string_view, std::string_view>> aliases;
+};
+
+// Case, and the choice between `-` and `_`, mean nothing in a value.
+bool same_word(std::string_view a, std::string_view b) {
+  const auto fold = [](unsigned char c) { return c == '_' ? '-' : std::tolower(c); };
+  return std::ranges::equal(a, b, {}, fold, fold);
+}
+
+std::string choose(std::string_view key, std::string_view value, const Choices& choices) {
+  if (value.empty()) return std::string(*choices.supported.begin());
+  for (const std::string_view word : choices.supported) {
+    if (same_word(value, word)) return std::string(word);
+  }
+  for (const auto& [alias, word] : choices.aliases) {
+    if (same_word(value, alias)) return std::string(word);
+  }
+  const bool planned = std::ranges::any_of(
+      choices.planned, [&](std::string_view word) { return same_word(value, word); });
+  bad_input("{}: {:?} is {}; choose from {}", key, value,
+            planned ? "not supported in this version" : "not a known value",
+            fmt::join(choices.supported, ", "));
+}
+
+void require_number(std::string_view key, double value, bool holds, std::string_view rule) {
+  if (!std::isfinite(value) || !holds) bad_input("{} must be {}, not {}", key, rule, value);
+}
+
+void require_count(std::string_view key, int64_t value, int64_t least, int64_t most) {
+  if (value < least || value > most) {
+    bad_input("{} must be from {} to {}, not {}", key, least, most, value);
+  }
+}
+
+void require_fraction(std::string_view key, double value) {
+  require_number(key, value, value >= 0 && value < 1, "at least 0 and below 1");
+}
+
+void require_not_negative(std::string_view key, double value) {
+  require_number(key, value, value >= 0, "a finite number, 0 or more");
+}
+
+void require_steps_or_share(std::string_view key, double value) {
+  require_number(key, value,
+                 value > 0 && value <= kMaxSteps && (value < 1 || value == std::floor(value)),
+                 "a whole number of steps, or a share of all steps between 0 and 1");
+}
+
+void resolve_model(v1::JobSpec& job) {
+  if (job.model().empty()) {
+    bad_input(
+        "model is missing: give a folder or a hub id, such as "
+        "sentence-transformers/all-MiniLM-L6-v2");
+  }
+  job.set_task(choose(
+      "task", job.task(),
+      {.supported = {"classification", "regression"},
+       .planned = {"multi-label", "token-classification", "embedding", "masked-lm", "causal-lm"}}));
+  job.set_head(choose("head", job.head(), {.supported = {"auto", "keep", "new"}}));
+  if (job.model_revision().empty()) job.clear_model_revision();
+  if (job.output_dir().empty()) job.clear_output_dir();
+}
+
+// The character itself, or nothing if it is to be found from the file.
+std::string delimiter_character(std::string_view value) {
+  static constexpr std::pair<std::string_view, std::string_view> kNames[] = {
+      {"", ""},       {"auto", ""},       {"tab", "\t"}, {"\\t", "\t"},
+      {"comma", ","}, {"semicolon", ";"}, {"pipe", "|"}};
+  for (const auto& [name, character] : kNames) {
+    if (same_word(value, name)) return std::string(character);
+  }
+  const auto character = static_cast<unsigned char>(value.front());
+  if (value.size() > 1 || character >= 0x80 || std::isalnum(character) != 0 ||
+      value.find_first_of(std::string_view("\"\r\n\0", 4)) == 0) {
+    bad_input("delimiter must be one character such as \",\" or \";\", or tab, not {:?}", value);
+  }
+  return std::string(value);
+}
+
+void resolve_data(v1::JobSpec& job) {
+  if (job.train_file().empty()) job.clear_train_file();
+  if (job.validation_file().empty()) job.clear_validation_file();
+  if (job.label_column().empty()) job.clear_label_column();
+  job.set_format(choose("format", job.format(),
+                        {.supported = {"auto", "table", "jsonl"},
+                         .planned = {"json", "text", "conll", "fasta"},
+                         .aliases = {{"csv", "table"}, {"tsv", "table"}}}));
+  if (job.has_quoting()) {
+    job.set_quoting(choose(
+        "quoting", job.quoting(),
+        {.supported = {"auto", "csv", "none"}, .aliases = {{"true", "csv"}, {"false", "none"}}}));
+    if (job.quoting() == "auto") job.clear_quoting();
+  }
+  job.set_delimiter(delimiter_character(job.delimiter()));
+  if (job.delimiter().empty()) job.clear_delimiter();
+  if (job.format() == "jsonl" && (job.has_delimiter() || job.has_quoting() || job.has_header())) {
+    bad_input("delimiter, quoting and header describe a table, but format is jsonl");
+  }
+
+  if (job.text_columns_size() > 2) {
+    bad_input("text_columns names {} columns, but a row is one text or a pair",
+              job.text_columns_size());
+  }
+  if (!job.labels().empty() && job.task() == "regression") {
+    bad_input("labels names classes, but task is regression");
+  }
+  if (job.labels_size() == 1) {
+    bad_input("labels must list at least two classes, as in [neg, pos], not only {:?}",
+              job.labels(0));
+  }
+  if (job.has_max_length()) require_count("max_length", job.max_length(), 3, 1 << 20);
+}
+
+void resolve_schedule(v1::JobSpec& job) {
+  if (!job.has_batch_size()) job.set_batch_size(32);
+  require_count("batch_size", job.batch_size(), 1, kMaxBatchSize);
+  if (!job.has_num_train_epochs()) job.set_num_train_epochs(3);
+  require_number("num_train_epochs", job.num_train_epochs(),
+                 job.num_train_epochs() > 0 && job.num_train_epochs() <= kMaxEpochs,
+                 "above 0 and at most 1000000");
+  // Trainer writes -1 for "no limit", and reads 0 likewise.
+  require_count("max_steps", job.max_steps(), -1, static_cast<int64_t>(kMaxSteps));
+  if (job.max_steps() <= 0) job.clear_max_steps();
+
+  if (!job.has_learning_rate()) job.set_learning_rate(5e-5);
+  require_not_negative("learning_rate", job.learning_rate());
+  job.set_lr_scheduler_type(
+      choose("lr_scheduler_type", job.lr_scheduler_type(),
+             {.supported = {"linear", "cosine", "cosine_with_restarts", "polynomial",
+                            "inverse_sqrt", "constant", "constant_with_warmup"},
+              .planned = {"reduce_lr_on_plateau", "cosine_with_min_lr", "warmup_stable_decay"}}));
+  if (job.lr_scheduler_type() == "polynomial") {
+    require_number("learning_rate", job.learning_rate(), job.learning_rate() > kPolynomialFinalRate,
+                   "above 1e-07, where the polynomial schedule ends");
+  }
+
+  if (!job.has_warmup_steps()) job.set_warmup_steps(0);
+  if (job.warmup_steps() != 0) require_steps_or_share("warmup_steps", job.warmup_steps());
+  if (!job.has_warmup_ratio()) job.set_warmup_ratio(0);
+  require_number("warmup_ratio", job.warmup_ratio(),
+                 job.warmup_ratio() >= 0 && job.warmup_ratio() <= 1, "from 0 to 1");
+
+  if (!job.has_logging_steps()) job.set_logging_steps(10);
+  require_steps_or_share("logging_steps", job.logging_steps());
+  if (job.has_eval_steps()) require_steps_or_share("eval_steps", job.eval_steps());
+}
+
+void resolve_optimizer(v1::JobSpec& job) {
+  job.set_optim(choose("optim", job.optim(),
+                       {.supported = {"adamw"},
+                        .planned = {"adafactor"},
+                        .aliases = {{"adamw_torch", "adamw"}, {"adamw_torch_fused", "adamw"}}}));
+  if (!job.has_weight_decay()) job.set_weight_decay(0);
+  require_not_negative("weight_decay", job.weight_decay());
+  if (!job.has_max_grad_norm()) job.set_max_grad_norm(1);
+  require_not_negative("max_grad_norm", job.max_grad_norm());
+  if (!job.has_adam_beta1()) job.set_adam_beta1(0.9);
+  require_fraction("adam_beta1", job.adam_beta1());
+  if (!job.has_adam_beta2()) job.set_adam_beta2(0.999);
+  require_fraction("adam_beta2", job.adam_beta2());
+  // A weight with no gradient would be updated by 0/0 if epsilon were 0 in fp32.
+  if (!job.has_adam_epsilon()) job.set_adam_epsilon(1e-8);
+  require_number("adam_epsilon", job.adam_epsilon(), job.adam_epsilon() >= 1e-30,
+                 "a finite number, at least 1e-30");
+}
+
+void resolve_numerics(v1::JobSpec& job) {
+  if (!job.has_seed()) job.set_seed(42);
+  if (job.seed() < 0) bad_input("seed must be 0 or more, not {}", job.seed());
+  if (!job.has_shuffle()) job.set_shuffle(true);
+  if (job.has_dropout()) require_fraction("dropout", job.dropout());
+  job.set_precision(choose("precision", job.precision(),
+                           {.supported = {"auto", "fp32", "bf16"}, .planned = {"fp16"}}));
+}
+
+void resolve_placement(v1::JobSpec& job) {
+  if (job.run_name().size() > kMaxRunNameBytes) {
+    bad_input("run_name has {} bytes, and the limit is {}", job.run_name().size(),
+              kMaxRunNameBytes);
+  }
+  if (job.has_max_devices()) require_count("max_devices", job.max_devices(), 1, kMaxRanks);
+  if (job.has_data_parallel()) require_count("data_parallel", job.data_parallel(), 1, kMaxRanks);
+  if (job.has_max_devices() && job.data_parallel() > job.max_devices()) {
+    bad_input("data_parallel is {}, but max_devices is only {}", job.data_parallel(),
+              job.max_devices());
+  }
+  if (job.has_micro_batch_tokens()) {
+    require_count("micro_batch_tokens", job.micro_batch_tokens(), 1, 1 << 30);
+  }
+  if (job.has_tensor_parallel()) {
+    require_count("tensor_parallel", job.tensor_parallel(), 1, kMaxRanks);
+  }
+  if (job.tensor_parallel() > 1) {
+    bad_input("tensor_parallel: {} is not supported in this version; only 1 is",
+              job.tensor_parallel());
+  }
+  if (job.recompute()) bad_input("recompute: true is not supported in this version");
+  if (job.shard_optimizer()) bad_input("shard_optimizer: true is not supported in this version");
+}
+
+}  // namespace
+
+v1::JobSpec resolve_job(v1::JobSpec job) {
+  // A newer client's keys arrive as unknown fields, and ignoring one could change the result.
+  if (!v1::JobSpec::GetReflection()->GetUnknownFields(job).empty()) {
+    bad_input("the job has a key that berth {} does not know: upgrade it", BERTH_VERSION);
+  }
+  resolve_model(job);
+  resolve_data(job);
+  resolve_schedule(job);
+  resolve_optimizer(job);
+  resolve_numerics(job);
+  resolve_placement(job);
+  return job;
+}
+
+}  // namespace berth
