@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "common/files.h"
 
@@ -16,17 +17,51 @@ struct Example {
   float score = 0;             // For regression.
 };
 
+// An entry of a token file's index, as stored. docs/data.md describes the whole format.
+struct TokenFileRow {
+  int64_t first_token;
+  int32_t length;
+  int32_t second_segment;
+  int32_t class_id;
+  float score;
+};
+
 // A tokenised data set, mapped into memory so that a process's own memory does not follow its size.
 class TokenFile {
  public:
+  // Throws kBadInput if the file is damaged or of another version.
   explicit TokenFile(const fs::path& path);
 
-  int64_t rows() const;
+  int64_t rows() const { return std::ssize(index_); }
   // Valid for as long as the file is open.
   Example row(int64_t index) const;
 
  private:
   MappedFile file_;
+  std::span<const int32_t> ids_;
+  std::span<const TokenFileRow> index_;
+};
+
+// Writes a token file through fixed buffers. Nothing appears at `path` until finish().
+class TokenFileWriter {
+ public:
+  explicit TokenFileWriter(const fs::path& path);
+
+  // The example has at least one token.
+  void add(const Example& example);
+  void finish();
+
+ private:
+  void flush();
+
+  fs::path path_;
+  TempDir scratch_;
+  File ids_file_;
+  File index_file_;  // Appended to the other at the end.
+  std::vector<int32_t> ids_;
+  std::vector<TokenFileRow> index_;
+  int64_t rows_ = 0;
+  int64_t tokens_ = 0;
 };
 
 }  // namespace berth

@@ -1,0 +1,124 @@
+#include "engine/data/dialect.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "engine/data/text.h"
+
+namespace berth {
+namespace {
+
+constexpr int64_t kSampledRows = 200;
+constexpr int64_t kAllRows = std::numeric_limits<int64_t>::max();
+
+// What a file looks like when read in one dialect.
+struct Trial {
+  int64_t first_line = 0;
+  size_t width = 0;  // Of the first row.
+  int64_t rows = 0;
+  int64_t wider_rows = 0;
+  int64_t narrower_rows = 0;
+  int64_t broken_line = 0;  // Where quoting failed, which ended the trial.
+  int64_t bare_quote_line = 0;
+  int64_t joined_line = 0;
+
+  int64_t even_rows() const { return rows - wider_rows - narrower_rows; }
+  bool even() const { return broken_line == 0 && even_rows() == rows; }
+};
+
+Trial try_dialect(const DataFile& file, Dialect dialect, int64_t most_rows) {
+  Trial trial;
+  TableReader reader(file, dialect);
+  try {
+    for (Record record; trial.rows < most_rows && reader.next(record); ++trial.rows) {
+      if (trial.rows == 0) trial = {.first_line = record.line, .width = record.cells.size()};
+      trial.wider_rows += record.cells.size() > trial.width ? 1 : 0;
+      trial.narrower_rows += record.cells.size() < trial.width ? 1 : 0;
+    }
+  } catch (const QuotingError& error) {
+    trial.broken_line = error.line();
+  }
+  trial.bare_quote_line = reader.first_bare_quote();
+  trial.joined_line = reader.first_joined_row();
+  return trial;
+}
+
+char find_delimiter(const DataFile& file) {
+  char best = 0;
+  Trial best_trial;
+  int64_t first_line = 1;
+  for (const char delimiter : {'\t', ',', ';', '|'}) {
+    Trial trial = try_dialect(file, {.delimiter = delimiter}, kSampledRows);
+    if (trial.rows == 0) {
+      trial = try_dialect(file, {.delimiter = delimiter, .quoted = false}, kSampledRows);
+      if (trial.rows == 0) bad_input("{} has no rows", file.name);
+      trial.broken_line = trial.first_line;
+    }
+    first_line = trial.first_line;
+    if (trial.width < 2) continue;
+    // Text seldom holds a tab, but often holds the others.
+    if (best == '\t' && best_trial.broken_line == 0) break;
+    if (best != 0 && trial.even() && best_trial.even()) {
+      bad_input("{} splits evenly at both {:?} and {:?}; set delimiter", file.name, best,
+                delimiter);
+    }
+    const auto merit = [](const Trial& t) { return std::pair(t.even(), t.even_rows()); };
+    if (best == 0 || (best == '\t' ? trial.even() : merit(trial) > merit(best_trial))) {
+      best = delimiter;
+      best_trial = trial;
+    }
+  }
+  if (best == 0) {
+    file.refuse(first_line,
+                "the first row has no comma, tab, semicolon or bar, but a table needs a text and a "
+                "label. Remove any title above the header, or set delimiter");
+  }
+  return best;
+}
+
+// Tab-separated files come both with CSV's quoting and with none, and only the whole file can
+// tell which. Returns a line that shows the quotes to be plain text, or 0.
+int64_t line_against_quoting(const DataFile& file) {
+  const Trial quoted = try_dialect(file, {.delimiter = '\t'}, kAllRows);
+  if (quoted.broken_line != 0) return quoted.broken_line;
+  if (quoted.joined_line != 0) {
+    // Two stray quotes can enclose whole rows, whereas the lines of one text are not rows.
+    const Trial plain = try_dialect(file, {.delimiter = '\t', .quoted = false}, kAllRows);
+    return plain.narrower_rows == 0 ? quoted.joined_line : 0;
+  }
+  // A writer that quotes would have quoted this field.
+  return quoted.even() ? quoted.bare_quote_line : 0;
+}
+
+}  // namespace
+
+bool is_json_lines(const v1::JobSpec& job, const DataFile& file) {
+  if (job.format() == "table" || job.has_delimiter()) return false;
+  LineReader lines(file);
+  std::string start;
+  for (std::string_view line; start.empty() && lines.next(line);) start = line.substr(0, 200);
+  std::erase_if(start, [](char c) { return c == ' ' || c == '\t'; });
+  if (start == "[" || start == "{" || start.starts_with("[{")) {
+    bad_input(
+        "{} is one JSON document, which is not supported in this version; write it as JSON Lines, "
+        "one object on each line",
+        file.name);
+  }
+  return job.format() == "jsonl" || start.starts_with("{\"") || file.name.ends_with(".jsonl") ||
+         file.name.ends_with(".ndjson");
+}
+
+Dialect find_dialect(const v1::JobSpec& job, const DataFile& file,
+                     std::vector<std::string>& notes) {
+  Dialect dialect{.delimiter = job.has_delimiter() ? job.delimiter()[0] : find_delimiter(file),
+                  .quoted = job.quoting() != "none"};
+  if (dialect.delimiter != '\t' || job.has_quoting()) return dialect;
+  if (const int64_t line = line_against_quoting(file)) {
+    dialect.quoted = false;
+    notes.push_back(
+        fmt::format("{}: quotes are read as plain text, as on line {}.", file.name, line));
+  }
+  return dialect;
+}
+
+}  // namespace berth

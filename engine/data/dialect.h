@@ -1,0 +1,22 @@
+#ifndef BERTH_ENGINE_DATA_DIALECT_H_
+#define BERTH_ENGINE_DATA_DIALECT_H_
+
+// Finds how a data file is written, where its job does not say. The contents decide, since files
+// named .csv are often tab-separated.
+
+#include <string>
+#include <vector>
+
+#include "berth/v1/job.pb.h"
+#include "engine/data/table.h"
+
+namespace berth {
+
+bool is_json_lines(const v1::JobSpec& job, const DataFile& file);
+
+// Adds a note if quotes that might have been quoting are to be read as text.
+Dialect find_dialect(const v1::JobSpec& job, const DataFile& file, std::vector<std::string>& notes);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_DATA_DIALECT_H_

@@ -1,0 +1,130 @@
+#include "engine/data/json_lines.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <utility>
+
+#include "engine/data/text.h"
+
+namespace berth {
+namespace {
+
+constexpr int kObjectsSampledForKeys = 1000;
+
+struct JsonMember {
+  std::string key;
+  std::string text;
+  bool nested = false;
+};
+
+// Collects the top level of one object from the parser's events, building no tree.
+class MemberCollector : public nlohmann::json::json_sax_t {
+ public:
+  MemberCollector(const LineReader& lines, std::vector<JsonMember>& members)
+      : lines_(lines), members_(members) {}
+
+  bool null() override { return scalar(""); }
+  bool boolean(bool value) override { return scalar(value ? "true" : "false"); }
+  bool number_integer(int64_t value) override { return scalar(std::to_string(value)); }
+  bool number_unsigned(uint64_t value) override { return scalar(std::to_string(value)); }
+  bool number_float(double /*value*/, const std::string& text) override { return scalar(text); }
+  bool string(std::string& text) override { return scalar(text); }
+  bool binary(binary_t& /*bytes*/) override { return false; }
+
+  bool key(std::string& name) override {
+    if (depth_ > 1) return true;
+    if (members_.size() == kMaxColumns) refuse(fmt::format("has over {} keys", kMaxColumns));
+    members_.push_back({.key = name});
+    return true;
+  }
+
+  bool start_object(size_t /*size*/) override { return descend(); }
+  bool start_array(size_t /*size*/) override {
+    if (depth_ == 0) refuse("is a list, not an object");
+    return descend();
+  }
+  bool end_object() override { return --depth_ >= 0; }
+  bool end_array() override { return --depth_ >= 0; }
+
+  bool parse_error(size_t position, const std::string& token,
+                   const nlohmann::json::exception& /*error*/) override {
+    refuse(
+        fmt::format("is not one valid JSON object: see byte {}, in {}", position, excerpt(token)));
+  }
+
+ private:
+  [[noreturn]] void refuse(std::string_view problem) const {
+    lines_.file().refuse(lines_.line_number(), "the row {}", problem);
+  }
+
+  bool scalar(std::string text) {
+    if (depth_ == 0) refuse("is not a JSON object");
+    if (depth_ == 1) members_.back().text = std::move(text);
+    return true;
+  }
+
+  bool descend() {
+    if (depth_ == 1) members_.back().nested = true;
+    if (++depth_ > kMaxJsonDepth) refuse(fmt::format("nests over {} deep", kMaxJsonDepth));
+    return true;
+  }
+
+  const LineReader& lines_;
+  std::vector<JsonMember>& members_;
+  int depth_ = 0;
+};
+
+bool next_object(LineReader& lines, std::vector<JsonMember>& members) {
+  members.clear();
+  for (std::string_view line; lines.next(line);) {
+    if (trim_space(line).empty()) continue;
+    // The parser takes a zero byte for the end, and would pass over what follows.
+    if (line.find('\0') != std::string_view::npos) {
+      lines.file().refuse(lines.line_number(), "the row has a zero byte, which JSON forbids");
+    }
+    MemberCollector collector(lines, members);
+    return nlohmann::json::sax_parse(line, &collector);
+  }
+  return false;
+}
+
+}  // namespace
+
+std::vector<std::string> json_lines_keys(const DataFile& file) {
+  LineReader lines(file);
+  std::vector<std::string> keys;
+  std::set<std::string> seen;
+  std::vector<JsonMember> members;
+  for (int i = 0; i < kObjectsSampledForKeys && next_object(lines, members); ++i) {
+    for (const JsonMember& member : members) {
+      if (keys.size() < kMaxColumns && seen.insert(member.key).second) keys.push_back(member.key);
+    }
+  }
+  if (keys.empty()) bad_input("{} has no rows", file.name);
+  return keys;
+}
+
+JsonLinesReader::JsonLinesReader(DataFile file, std::vector<std::string> keys)
+    : lines_(std::move(file)), keys_(std::move(keys)) {}
+
+bool JsonLinesReader::next(Record& record) {
+  std::vector<JsonMember> members;
+  if (!next_object(lines_, members)) return false;
+  record.line = lines_.line_number();
+  record.cells.clear();
+  for (const std::string& key : keys_) {
+    if (std::ranges::count(members, key, &JsonMember::key) > 1) {
+      lines_.file().refuse(record.line, "the key {} appears twice", excerpt(key));
+    }
+    const auto member = std::ranges::find(members, key, &JsonMember::key);
+    if (member != members.end() && member->nested) {
+      lines_.file().refuse(record.line, "{} is a list or an object, not a text or a number",
+                           excerpt(key));
+    }
+    record.cells.push_back(member == members.end() ? "" : std::move(member->text));
+  }
+  return true;
+}
+
+}  // namespace berth

@@ -1,0 +1,32 @@
+#ifndef BERTH_ENGINE_DATA_JSON_LINES_H_
+#define BERTH_ENGINE_DATA_JSON_LINES_H_
+
+#include <string>
+#include <vector>
+
+#include "engine/data/line_reader.h"
+#include "engine/data/records.h"
+
+namespace berth {
+
+inline constexpr int kMaxJsonDepth = 64;
+
+// The keys of a file's first objects, in order of appearance.
+std::vector<std::string> json_lines_keys(const DataFile& file);
+
+// Reads one JSON object a line. A record's cells are the values of `keys`: strings, and numbers
+// and booleans as they are written. Null and a missing key give an empty cell.
+class JsonLinesReader : public RecordReader {
+ public:
+  JsonLinesReader(DataFile file, std::vector<std::string> keys);
+
+  bool next(Record& record) override;
+
+ private:
+  LineReader lines_;
+  std::vector<std::string> keys_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_DATA_JSON_LINES_H_

@@ -1,0 +1,53 @@
+#ifndef BERTH_ENGINE_DATA_LINE_READER_H_
+#define BERTH_ENGINE_DATA_LINE_READER_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "common/error.h"
+#include "common/files.h"
+#include "common/units.h"
+
+namespace berth {
+
+inline constexpr size_t kMaxRowBytes = 4 * kMiB;
+
+// A data file. Its path may be an artifact's, which tells a user nothing and has no extension.
+struct DataFile {
+  fs::path path;
+  std::string name;
+
+  template <typename... Args>
+  [[noreturn]] void refuse(int64_t line, fmt::format_string<Args...> format, Args&&... args) const {
+    bad_input("{}, line {}: {}", name, line, fmt::format(format, std::forward<Args>(args)...));
+  }
+};
+
+// The one place where a data file's bytes become text. Lines end in LF or CRLF, or in CR if the
+// file has only that. Refuses whatever is not UTF-8, and lines over kMaxRowBytes.
+class LineReader {
+ public:
+  explicit LineReader(DataFile file);
+
+  // The next line without its ending or a byte-order mark, valid until the next call.
+  bool next(std::string_view& line);
+  // Of the line last returned, from 1.
+  int64_t line_number() const { return line_number_; }
+  const DataFile& file() const { return file_; }
+
+ private:
+  // Returns false at the end of the file.
+  bool read_more();
+
+  DataFile file_;
+  File input_;
+  std::string buffer_;
+  size_t start_ = 0;  // Of the first line in buffer_ that has not been returned.
+  char terminator_ = '\n';
+  int64_t line_number_ = 0;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_DATA_LINE_READER_H_

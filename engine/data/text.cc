@@ -1,0 +1,102 @@
+#include "engine/data/text.h"
+
+#include <fmt/format.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <memory>
+
+#include "engine/tokenizer/characters.h"
+
+namespace berth {
+namespace {
+
+constexpr size_t kExcerptBytes = 60;
+constexpr size_t kListedItems = 20;
+
+const utf8proc_uint8_t* as_utf8(std::string_view text) {
+  return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+}
+
+bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
+
+bool starts_with_space(std::string_view text) {
+  const char32_t character = take_character(text);
+  return classify_character(character) == CharacterClass::kSpace || character == 0x200B ||
+         character == 0xFEFF;
+}
+
+}  // namespace
+
+bool is_utf8(std::string_view text) {
+  for (size_t at = 0; at < text.size();) {
+    utf8proc_int32_t character = 0;
+    const utf8proc_ssize_t bytes =
+        (text[at] & 0x80) == 0 ? 1
+                               : utf8proc_iterate(as_utf8(text) + at, text.size() - at, &character);
+    if (bytes < 0) return false;
+    at += bytes;
+  }
+  return true;
+}
+
+std::string_view trim_space(std::string_view text) {
+  while (!text.empty() && starts_with_space(text)) take_character(text);
+  while (!text.empty()) {
+    size_t last = text.size() - 1;
+    while (last > 0 && continues_character(text[last])) --last;
+    if (!starts_with_space(text.substr(last))) break;
+    text = text.substr(0, last);
+  }
+  return text;
+}
+
+std::string fold_case(std::string_view text) {
+  utf8proc_uint8_t* folded = nullptr;
+  const utf8proc_ssize_t size = utf8proc_map(
+      as_utf8(text), std::ssize(text), &folded,
+      static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD));
+  const std::unique_ptr<void, void (*)(void*)> owner(folded, std::free);
+  return size < 0 ? std::string(text) : std::string(reinterpret_cast<const char*>(folded), size);
+}
+
+std::optional<double> parse_decimal(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end() || !std::isfinite(number)) return std::nullopt;
+  return number;
+}
+
+std::string excerpt(std::string_view text) {
+  if (text.size() <= kExcerptBytes) return fmt::format("{:?}", text);
+  size_t end = kExcerptBytes;
+  while (end > 0 && continues_character(text[end])) --end;
+  return fmt::format("{:?}...", text.substr(0, end));
+}
+
+std::string excerpts(std::span<const std::string> texts) {
+  std::string list;
+  for (const std::string& text : texts.first(std::min(texts.size(), kListedItems))) {
+    list += (list.empty() ? "" : ", ") + excerpt(text);
+  }
+  if (texts.size() > kListedItems) list += fmt::format(" and {} more", texts.size() - kListedItems);
+  return list;
+}
+
+void LineTally::add(int64_t line) {
+  ++count_;
+  if (lines_.size() < kListedItems) lines_.push_back(line);
+}
+
+std::string LineTally::describe(std::string_view what) const {
+  const int64_t unlisted = count_ - std::ssize(lines_);
+  return fmt::format("{0} row{1} {2} (line{1} {3}{4})", count_, count_ == 1 ? "" : "s", what,
+                     fmt::join(lines_, ", "),
+                     unlisted > 0 ? fmt::format(" and {} more", unlisted) : "");
+}
+
+}  // namespace berth

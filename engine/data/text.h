@@ -1,0 +1,45 @@
+#ifndef BERTH_ENGINE_DATA_TEXT_H_
+#define BERTH_ENGINE_DATA_TEXT_H_
+
+// Small operations on the cells of data files, and on messages about them.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace berth {
+
+bool is_utf8(std::string_view text);
+
+// Without the space at its ends, no-break and zero-width space included.
+std::string_view trim_space(std::string_view text);
+
+// Equal for texts that differ only in case or in how their characters are composed.
+std::string fold_case(std::string_view text);
+
+// The value of a text that is wholly a finite decimal number.
+std::optional<double> parse_decimal(std::string_view text);
+
+// Users' text for a message: quoted, escaped and cut short.
+std::string excerpt(std::string_view text);
+std::string excerpts(std::span<const std::string> texts);
+
+// Counts the rows that have something in common, remembering the lines of the first few.
+class LineTally {
+ public:
+  void add(int64_t line);
+  int64_t count() const { return count_; }
+  // "2 rows with no text (lines 4, 9)", given "with no text".
+  std::string describe(std::string_view what) const;
+
+ private:
+  int64_t count_ = 0;
+  std::vector<int64_t> lines_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_DATA_TEXT_H_
