@@ -1,0 +1,64 @@
+#include "engine/batch/split.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+
+namespace berth {
+namespace {
+
+int64_t length_of(const BatchRow& row) { return std::ssize(row.example.ids); }
+
+}  // namespace
+
+int64_t full_batch_rows(const v1::PreparedJob& job) {
+  return std::min<int64_t>(job.job().batch_size(), job.data().train_lengths().rows());
+}
+
+std::vector<std::vector<BatchRow>> deal_rows(std::vector<BatchRow> rows,
+                                             std::span<const int64_t> shares) {
+  std::stable_sort(rows.begin(), rows.end(), [](const BatchRow& a, const BatchRow& b) {
+    return length_of(a) > length_of(b);
+  });
+  std::vector<std::vector<BatchRow>> hands(shares.size());
+  std::vector<int64_t> tokens(shares.size());
+  for (const BatchRow& row : rows) {
+    int lightest = -1;
+    for (int rank = 0; rank < std::ssize(shares); ++rank) {
+      if (std::ssize(hands[rank]) == shares[rank]) continue;
+      if (lightest < 0 || tokens[rank] * shares[lightest] < tokens[lightest] * shares[rank]) {
+        lightest = rank;
+      }
+    }
+    if (lightest < 0) fail(ErrorKind::kInternal, "the plan's shares do not cover a batch");
+    hands[lightest].push_back(row);
+    tokens[lightest] += length_of(row);
+  }
+  return hands;
+}
+
+std::vector<MicroBatch> pack_rows(std::span<const BatchRow> rows, const Budget& budget) {
+  std::vector<MicroBatch> batches;
+  while (!rows.empty()) {
+    MicroBatch& batch = batches.emplace_back();
+    const auto fits = [&](const BatchRow& row) {
+      return batch.shape.rows < budget.rows && batch.shape.tokens + length_of(row) <= budget.tokens;
+    };
+    // The longest rows that fit, and then the shortest to fill what is left.
+    for (; !rows.empty() && fits(rows.front()); rows = rows.subspan(1)) batch.add(rows.front());
+    for (; !rows.empty() && fits(rows.back()); rows = rows.first(rows.size() - 1)) {
+      batch.add(rows.back());
+    }
+    if (batch.rows.empty()) fail(ErrorKind::kInternal, "a row is longer than the plan allows");
+  }
+  return batches;
+}
+
+BatchShape worst_shape(const Budget& budget, const v1::LengthStats& lengths) {
+  const int64_t rows = std::min({budget.rows, lengths.rows(), budget.tokens / lengths.shortest()});
+  return {.tokens = std::min({budget.tokens, lengths.tokens(), rows * lengths.longest()}),
+          .rows = rows,
+          .longest = lengths.longest()};
+}
+
+}  // namespace berth

@@ -1,0 +1,38 @@
+#ifndef BERTH_ENGINE_BATCH_SPLIT_H_
+#define BERTH_ENGINE_BATCH_SPLIT_H_
+
+// Cutting a global batch into ranks' shares, and a share into micro-batches. Every rank works out
+// the same cut by itself.
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "berth/v1/job.pb.h"
+#include "engine/batch/micro_batch.h"
+
+namespace berth {
+
+// The most that one micro-batch may hold.
+struct Budget {
+  int64_t tokens = 0;
+  int64_t rows = 0;
+};
+
+// The rows in a full batch, of training or of evaluation.
+int64_t full_batch_rows(const v1::PreparedJob& job);
+
+// Gives each rank at most its share of the rows, and tokens in proportion to it as nearly as a
+// greedy choice can. The shares add up to the number of rows or more. Longest rows come first.
+std::vector<std::vector<BatchRow>> deal_rows(std::vector<BatchRow> rows,
+                                             std::span<const int64_t> shares);
+
+// Packs rows, given longest first, into few micro-batches. No row is longer than the budget.
+std::vector<MicroBatch> pack_rows(std::span<const BatchRow> rows, const Budget& budget);
+
+// A shape that no micro-batch packed from such rows exceeds in any respect.
+BatchShape worst_shape(const Budget& budget, const v1::LengthStats& lengths);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_BATCH_SPLIT_H_

@@ -1,0 +1,66 @@
+#include "engine/checkpoint/head_choice.h"
+
+#include <map>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "common/error.h"
+#include "engine/model/config.h"
+
+namespace berth {
+namespace {
+
+// Where each wanted label is among the stored ones, or nothing if one is not there.
+std::vector<int32_t> match_by_name(const std::vector<std::string>& wanted,
+                                   const std::vector<std::string>& stored) {
+  std::map<std::string, int32_t> places;
+  for (int32_t i = 0; i < std::ssize(stored); ++i) places[stored[i]] = i;
+  std::vector<int32_t> rows;
+  for (const std::string& label : wanted) {
+    if (!places.contains(label)) return {};
+    rows.push_back(places[label]);
+  }
+  return rows;
+}
+
+bool are_placeholders(const std::vector<std::string>& labels) {
+  for (int64_t i = 0; i < std::ssize(labels); ++i) {
+    if (labels[i] != placeholder_label(i)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void choose_head(int64_t stored_outputs, v1::PreparedJob& job) {
+  const std::string& choice = job.job().head();
+  const std::vector<std::string> wanted = config_for_job(job).labels;
+  const std::vector<std::string> stored = parse_model_config(job.model_config()).labels;
+  const int64_t outputs = std::ssize(wanted);
+
+  std::vector<int32_t> rows;
+  if (choice != "new" && stored_outputs == outputs) {
+    if (stored.size() == wanted.size()) rows = match_by_name(wanted, stored);
+    if (rows.empty() && (choice == "keep" || outputs == 1 || are_placeholders(stored))) {
+      rows.resize(outputs);
+      std::iota(rows.begin(), rows.end(), 0);
+    }
+  }
+  job.mutable_head_rows()->Assign(rows.begin(), rows.end());
+
+  const std::string reason = stored_outputs == 0 ? "has no head of its own"
+                             : stored_outputs == outputs
+                                 ? "has a head for other labels"
+                                 : fmt::format("has a head with {} outputs where the job needs {}",
+                                               stored_outputs, outputs);
+  if (!rows.empty()) {
+    job.add_notes("The model's own head is kept.");
+  } else if (choice == "keep") {
+    bad_input("head: keep cannot be honoured: the model {}", reason);
+  } else if (choice == "auto") {
+    job.add_notes(fmt::format("The model {}, so it gets a new head.", reason));
+  }
+}
+
+}  // namespace berth

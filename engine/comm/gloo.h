@@ -1,0 +1,17 @@
+#ifndef BERTH_ENGINE_COMM_GLOO_H_
+#define BERTH_ENGINE_COMM_GLOO_H_
+
+#include <memory>
+#include <string>
+
+#include "engine/comm/communicator.h"
+
+namespace berth {
+
+// Joins `size` CPU ranks over TCP, listening on `host`.
+std::unique_ptr<Communicator> connect_gloo(const std::string& host, int rank, int size,
+                                           Rendezvous& rendezvous);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_COMM_GLOO_H_

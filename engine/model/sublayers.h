@@ -1,0 +1,96 @@
+#ifndef BERTH_ENGINE_MODEL_SUBLAYERS_H_
+#define BERTH_ENGINE_MODEL_SUBLAYERS_H_
+
+// The pieces of a transformer, each with its forward and its backward pass. A forward pass takes
+// from the arena what its backward pass will need, and returns views of it. A backward pass adds
+// to the parameters' gradients, and turns the gradient of its output into that of its input.
+
+#include <cstdint>
+
+#include "engine/batch/micro_batch.h"
+#include "engine/model/config.h"
+#include "engine/model/weights.h"
+#include "kernels/device.h"
+
+namespace berth {
+
+// One micro-batch's way through the model.
+struct Pass {
+  Device& device;
+  const ModelConfig& config;
+  const PackedBatch& batch;
+  DType low;
+  bool training;  // If not, there is no dropout and nothing is kept for a backward pass.
+
+  Arena& arena() const { return device.arena(); }
+  Dropout dropout(const TokenSet& tokens, uint32_t site, float rate) const {
+    return {tokens.keys, site, training ? rate : 0};
+  }
+};
+
+// Dropout layers are numbered in the order in which a token meets them. The numbers are part of
+// every result.
+inline constexpr uint32_t kEmbeddingSite = 0;
+constexpr uint32_t probabilities_site(int layer) { return 3 * layer + 1; }
+constexpr uint32_t attention_site(int layer) { return 3 * layer + 2; }
+constexpr uint32_t mlp_site(int layer) { return 3 * layer + 3; }
+constexpr uint32_t head_site(int layers) { return 3 * layers + 1; }
+
+// The hidden state of some tokens, [tokens, width]. Sublayers update it.
+struct Hidden {
+  TokenSet tokens;
+  Tensor stream;  // fp32.
+  Tensor x;       // The same values in the job's precision.
+};
+
+struct NormSaved {
+  Tensor normalized;
+  Tensor inverse_std;
+  Dropout dropout;
+};
+
+// hidden = dropout(norm(word + type + position)).
+NormSaved embeddings_forward(const Pass& pass, const EmbeddingWeights& w, Hidden& hidden);
+void embeddings_backward(const Pass& pass, const EmbeddingWeights& w, const NormSaved& saved,
+                         Tensor d_stream);
+
+struct AttentionSaved {
+  Tensor queries_x;
+  Tensor context_x;
+  Attention attention;
+  NormSaved norm;
+};
+
+// queries = norm(queries + dropout(attend(queries, context))). The queries are either the context
+// itself, and then so is their gradient, or fewer of its tokens.
+AttentionSaved attention_forward(const Pass& pass, const AttentionWeights& w, int layer,
+                                 Hidden& queries, const Hidden& context);
+void attention_backward(const Pass& pass, const AttentionWeights& w, const AttentionSaved& saved,
+                        Tensor d_queries, Tensor d_context);
+
+struct MlpSaved {
+  Tensor x;
+  Tensor expanded;  // Before the bias and the GELU.
+  NormSaved norm;
+};
+
+// hidden = norm(hidden + dropout(down(gelu(up(hidden))))).
+MlpSaved mlp_forward(const Pass& pass, const MlpWeights& w, int layer, Hidden& hidden);
+void mlp_backward(const Pass& pass, const MlpWeights& w, const MlpSaved& saved, Tensor d_stream);
+
+struct HeadSaved {
+  Tensor first;
+  Tensor pooled;
+  Tensor dropped;
+  Dropout dropout;
+};
+
+// logits = classifier(dropout(tanh(pooler(first)))), from each example's first token. It is so
+// little work that it is always done in fp32.
+HeadSaved head_forward(const Pass& pass, const HeadWeights& w, const Hidden& first, Tensor logits);
+void head_backward(const Pass& pass, const HeadWeights& w, const HeadSaved& saved, Tensor d_logits,
+                   Tensor d_first);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_MODEL_SUBLAYERS_H_

@@ -1,0 +1,237 @@
+#include "engine/plan/devices.h"
+
+#include <fmt/format.h>
+#include <strings.h>
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <map>
+#include <optional>
+#include <sstream>
+
+#include "common/error.h"
+#include "common/units.h"
+#include "engine/plan/cards.h"
+
+namespace berth {
+namespace {
+
+constexpr int kMaxDevices = 1024;
+constexpr int64_t kNoCap = std::numeric_limits<int64_t>::max();
+
+// The host's memory that a coordinator, a worker and the reading of data may need.
+constexpr int64_t kServiceReserve = 256 * kMiB;
+
+// A CPU rank's own code, heap and buffers, and oneDNN's packing space for each thread.
+int64_t cpu_reserve_bytes(int threads) { return (96 + 16 * int64_t{threads}) * kMiB; }
+
+// [Nx]KIND[@SIZE].
+struct Entry {
+  std::optional<int> count;
+  std::string kind;
+  int64_t cap = kNoCap;
+};
+
+// Takes a number off the front of `text`, if one is there.
+std::optional<int> take_number(std::string_view& text) {
+  int number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc()) return std::nullopt;
+  text = {end, text.end()};
+  return number;
+}
+
+Entry parse_entry(std::string_view whole) {
+  Entry entry;
+  std::string_view text = whole.substr(0, whole.find('@'));
+  if (text.size() < whole.size()) entry.cap = parse_bytes(whole.substr(text.size() + 1));
+  std::string_view rest = text;
+  const std::optional<int> count = take_number(rest);
+  if (count && (rest.starts_with('x') || rest.starts_with('X'))) {
+    if (*count < 1 || *count > kMaxDevices) {
+      bad_input("--devices: '{}' must count from 1 to {} devices", whole, kMaxDevices);
+    }
+    entry.count = count;
+    text = rest.substr(1);
+  }
+  entry.kind = text;
+  return entry;
+}
+
+std::vector<Entry> parse_entries(std::string text) {
+  std::erase(text, ' ');
+  std::vector<Entry> entries;
+  std::istringstream list(text);
+  for (std::string entry; std::getline(list, entry, ',');) entries.push_back(parse_entry(entry));
+  return entries;
+}
+
+bool is_named(const Entry& entry, std::string_view name) {
+  return entry.kind.size() == name.size() &&
+         strncasecmp(entry.kind.data(), name.data(), name.size()) == 0;
+}
+
+// Turns entries into devices, and then fits their limits to the memory that they share.
+class DeviceListBuilder {
+ public:
+  DeviceListBuilder(DeviceUse use, const Machine& machine) : use_(use), machine_(machine) {}
+
+  DeviceList build(std::vector<Entry> entries) {
+    if (entries.empty()) entries.push_back(default_entry());
+    for (const Entry& entry : entries) add(entry);
+    if (list_.devices.front().kind() == "cpu") {
+      share_host();
+    } else {
+      share_cards();
+    }
+    return list_;
+  }
+
+ private:
+  const CudaCards& found() {
+    if (!found_) found_ = machine_.find_cards();
+    return *found_;
+  }
+
+  Entry default_entry() {
+    if (!found().cards.empty()) return {.kind = "cuda"};
+    list_.notes.push_back(
+        fmt::format("No GPU can be used ({}), so the device is the CPU.", found().why_none));
+    return {.kind = "cpu"};
+  }
+
+  void add(const Entry& entry) {
+    if (is_named(entry, "cpu")) {
+      v1::Device cpu;
+      cpu.set_name("cpu");
+      cpu.set_kind("cpu");
+      append(cpu, entry.count.value_or(1), entry.cap);
+    } else if (is_named(entry, "cuda")) {
+      const int count = entry.count.value_or(std::max<int>(1, std::ssize(found().cards)));
+      for (int index = 0; index < count; ++index) append(present_card(index), 1, entry.cap);
+    } else if (entry.kind.starts_with("cuda:")) {
+      std::string_view digits = std::string_view(entry.kind).substr(5);
+      const std::optional<int> index = take_number(digits);
+      if (!index || !digits.empty()) refuse_kind(entry);
+      append(present_card(*index), entry.count.value_or(1), entry.cap);
+    } else {
+      append(absent_card(entry), entry.count.value_or(1), entry.cap);
+    }
+  }
+
+  void append(v1::Device device, int count, int64_t cap) {
+    if (!list_.devices.empty() && list_.devices.front().kind() != device.kind()) {
+      bad_input("--devices mixes CPUs and GPUs, which never share a job");
+    }
+    if (std::ssize(list_.devices) + count > kMaxDevices) {
+      bad_input("--devices lists more than {} devices", kMaxDevices);
+    }
+    device.set_limit_bytes(cap);
+    list_.devices.insert(list_.devices.end(), count, device);
+  }
+
+  v1::Device present_card(int index) {
+    for (const CudaCard& card : found().cards) {
+      if (card.index != index) continue;
+      v1::Device device;
+      device.set_name(fmt::format("cuda:{}", index));
+      device.set_kind("cuda");
+      device.set_cuda_index(index);
+      device.set_card(card.name);
+      device.set_compute_capability(card.compute_capability);
+      card_bytes_[device.name()] = card.free_bytes;
+      return device;
+    }
+    if (found().cards.empty()) bad_input("--devices asks for a GPU, but {}", found().why_none);
+    bad_input("--devices asks for cuda:{}, but this machine has {} card(s), numbered from 0", index,
+              found().cards.size());
+  }
+
+  v1::Device absent_card(const Entry& entry) {
+    for (const KnownCard& card : known_cards()) {
+      if (!is_named(entry, card.name)) continue;
+      if (use_ == DeviceUse::kRun) {
+        bad_input("--devices: only `berth plan` takes a card by name; write cuda or cuda:0 for {}",
+                  entry.kind);
+      }
+      card_bytes_[std::string(card.name)] = card.mebibytes * kMiB;
+      return device_of_card(card, /*several_ranks=*/false);
+    }
+    refuse_kind(entry);
+  }
+
+  [[noreturn]] void refuse_kind(const Entry& entry) const {
+    std::vector<std::string_view> kinds = {"cpu", "cuda", "cuda:N"};
+    for (const KnownCard& card : known_cards()) {
+      if (use_ == DeviceUse::kPlan) kinds.push_back(card.name);
+    }
+    bad_input("--devices: '{}' is not a kind of device; the kinds are {}", entry.kind,
+              fmt::join(kinds, ", "));
+  }
+
+  void share_host() {
+    const int threads = std::max<int>(1, machine_.host.cores / std::ssize(list_.devices));
+    std::vector<v1::Device*> devices;
+    for (v1::Device& device : list_.devices) {
+      device.set_threads(threads);
+      device.set_reserve_bytes(cpu_reserve_bytes(threads));
+      devices.push_back(&device);
+    }
+    share_memory(devices, machine_.host.memory_bytes - kServiceReserve, "this machine");
+  }
+
+  void share_cards() {
+    std::map<std::string, std::vector<v1::Device*>> on_present_card;
+    for (v1::Device& device : list_.devices) {
+      device.set_reserve_bytes(cuda_reserve_bytes(list_.devices.size() > 1));
+      if (device.name().starts_with("cuda:")) {
+        on_present_card[device.name()].push_back(&device);
+      } else {
+        const int64_t whole = card_bytes_[device.name()] - device.reserve_bytes();
+        device.set_limit_bytes(std::min(device.limit_bytes(), whole));
+      }
+    }
+    for (const auto& [name, devices] : on_present_card)
+      share_memory(devices, card_bytes_[name], name);
+  }
+
+  // After their reserves, small caps are met in full and the others divide what is left. When only
+  // planning, a cap may describe another machine, so it stands.
+  void share_memory(std::vector<v1::Device*> devices, int64_t bytes, const std::string& owner) {
+    for (const v1::Device* device : devices) bytes -= device->reserve_bytes();
+    bytes = std::max<int64_t>(bytes, 0);
+    const std::string available = format_bytes(bytes);
+    std::stable_sort(devices.begin(), devices.end(), [](const v1::Device* a, const v1::Device* b) {
+      return a->limit_bytes() < b->limit_bytes();
+    });
+    bool caps_exceed = false;
+    int64_t unserved = std::ssize(devices);
+    for (v1::Device* device : devices) {
+      const int64_t cap = device->limit_bytes();
+      const int64_t granted = std::min(cap, bytes / unserved--);
+      bytes -= granted;
+      caps_exceed |= cap != kNoCap && granted < cap;
+      if (cap == kNoCap || use_ == DeviceUse::kRun) device->set_limit_bytes(granted);
+    }
+    if (caps_exceed) {
+      list_.notes.push_back(fmt::format(
+          "The sizes in --devices exceed the {} that {} has free for arenas, so {} cut to that.",
+          available, owner, use_ == DeviceUse::kRun ? "they are" : "a run here would have them"));
+    }
+  }
+
+  DeviceUse use_;
+  const Machine& machine_;
+  std::optional<CudaCards> found_;
+  std::map<std::string, int64_t> card_bytes_;  // By device name, before the reserve.
+  DeviceList list_;
+};
+
+}  // namespace
+
+DeviceList parse_devices(std::string_view text, DeviceUse use, const Machine& machine) {
+  return DeviceListBuilder(use, machine).build(parse_entries(std::string(text)));
+}
+
+}  // namespace berth

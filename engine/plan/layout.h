@@ -1,0 +1,25 @@
+#ifndef BERTH_ENGINE_PLAN_LAYOUT_H_
+#define BERTH_ENGINE_PLAN_LAYOUT_H_
+
+#include <span>
+#include <string>
+
+#include "berth/v1/job.pb.h"
+#include "berth/v1/plan.pb.h"
+
+namespace berth {
+
+// Whether these devices can compute in the precision that the job asks for.
+bool serves_precision(const v1::JobSpec& job, std::span<const v1::Device> devices);
+
+// The job's precision, with "auto" settled for these devices.
+std::string choose_precision(const v1::JobSpec& job, std::span<const v1::Device> devices);
+
+// The decisions of a plan, without its explanations: fits, precision, the degrees of parallelism
+// and the devices. It spreads the batch over as many devices as can each hold their part, the
+// largest first. Throws kBadInput as plan_job does.
+v1::Plan choose_layout(const v1::PreparedJob& job, std::span<const v1::Device> devices);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_PLAN_LAYOUT_H_

@@ -1,0 +1,91 @@
+#include "engine/task/regression.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace berth {
+namespace {
+
+struct Point {
+  double predicted;
+  double target;
+};
+
+double correlation(std::span<const Point> points) {
+  Point mean{0, 0};
+  for (const Point& point : points) {
+    mean.predicted += point.predicted;
+    mean.target += point.target;
+  }
+  mean = {mean.predicted / std::ssize(points), mean.target / std::ssize(points)};
+  double covariance = 0;
+  Point variance{0, 0};
+  for (const Point& point : points) {
+    const Point centred{point.predicted - mean.predicted, point.target - mean.target};
+    covariance += centred.predicted * centred.target;
+    variance.predicted += centred.predicted * centred.predicted;
+    variance.target += centred.target * centred.target;
+  }
+  return covariance / std::sqrt(variance.predicted * variance.target);
+}
+
+// Ties share the mean of their ranks.
+void replace_with_ranks(std::span<Point> points, double Point::*field) {
+  std::sort(points.begin(), points.end(),
+            [&](const Point& a, const Point& b) { return a.*field < b.*field; });
+  for (size_t first = 0, end = 0; first < points.size(); first = end) {
+    while (end < points.size() && points[end].*field == points[first].*field) ++end;
+    for (size_t i = first; i < end; ++i) points[i].*field = static_cast<double>(first + end) / 2;
+  }
+}
+
+// Ranking needs every prediction at once, so they go to a file and are sorted in its mapping.
+class RegressionScorer final : public Scorer {
+ public:
+  explicit RegressionScorer(const fs::path& scratch_dir)
+      : folder_(scratch_dir), file_(File::create(folder_.path() / "predictions")) {}
+
+  void add(std::span<const float> logits, const Example& example) override {
+    const Point point{logits[0], example.score};
+    loss_ += (point.predicted - point.target) * (point.predicted - point.target);
+    file_.write(&point, sizeof point);
+  }
+
+  v1::Evaluation finish() override {
+    MappedFile mapping(file_);
+    const std::span<Point> points(reinterpret_cast<Point*>(mapping.writable_bytes().data()),
+                                  mapping.bytes().size() / sizeof(Point));
+    v1::Evaluation result;
+    result.set_rows(std::ssize(points));
+    result.set_loss(loss_ / std::ssize(points));
+    if (!std::isfinite(loss_)) return result;  // NaN cannot be sorted.
+    (*result.mutable_metrics())["pearson"] = correlation(points);
+    replace_with_ranks(points, &Point::predicted);
+    replace_with_ranks(points, &Point::target);
+    (*result.mutable_metrics())["spearman"] = correlation(points);
+    return result;
+  }
+
+ private:
+  TempDir folder_;
+  File file_;
+  double loss_ = 0;
+};
+
+class Regression final : public Task {
+ public:
+  Op loss(const PackedBatch& batch, Tensor logits, float scale, Tensor loss,
+          Tensor d_logits) const override {
+    return SquaredError{loss, d_logits, logits, batch.scores, scale};
+  }
+
+  std::unique_ptr<Scorer> make_scorer(const fs::path& scratch_dir) const override {
+    return std::make_unique<RegressionScorer>(scratch_dir);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Task> make_regression_task() { return std::make_unique<Regression>(); }
+
+}  // namespace berth
