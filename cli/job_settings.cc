@@ -60,10 +60,9 @@ class SettingCollector : public YAML::EventHandler {
       return;
     }
     if (place_ != Place::kValue && place_ != Place::kList) refuse_shape(mark);
-    // No value has a line break, so this is a quote left open, which swallows the keys below it.
     if (text.find('\n') != std::string::npos || text.size() > kMaxValueBytes) {
-      bad_input("{}the value of {:?} must be one line of at most {} bytes; is a quote left open?",
-                origin(mark), settings_.back().key, kMaxValueBytes);
+      bad_input("{}the value of {:?} must be one line of at most {} bytes", origin(mark),
+                settings_.back().key, kMaxValueBytes);
     }
     settings_.back().values.push_back(text);
     if (place_ == Place::kValue) place_ = Place::kKey;
@@ -88,7 +87,11 @@ class SettingCollector : public YAML::EventHandler {
   static constexpr size_t kMaxValueBytes = 4096;
 
   [[noreturn]] void refuse_shape(const YAML::Mark& mark) const {
-    if (place_ == Place::kValue || place_ == Place::kList) {
+    if (place_ == Place::kList) {
+      bad_input("{}{:?} must be a list of names, as in [a, b]; is a bracket or a quote missing?",
+                settings_.back().origin, settings_.back().key);
+    }
+    if (place_ == Place::kValue) {
       bad_input("{}{:?} has a nested value, but a job is flat: write every key at the top level",
                 settings_.back().origin, settings_.back().key);
     }
@@ -143,6 +146,8 @@ std::vector<JobSetting> read_job_settings(const fs::path& file) {
               format_bytes(kMaxJobFileBytes));
   }
 
+  // yaml-cpp notices a quote that is never closed only if the text does not end in a line break.
+  if (text.find('\0') == std::string::npos) text.erase(text.find_last_not_of(" \t\r\n") + 1);
   std::istringstream stream(join_surrogate_escapes(text));
   SettingCollector collector(file.string());
   try {

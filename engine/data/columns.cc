@@ -60,6 +60,10 @@ class ColumnChooser {
       : file_(file), names_(names), width_(width) {}
 
   Columns choose(const v1::JobSpec& job) {
+    if (!job.has_header() && job.format() != "jsonl" &&
+        std::ranges::none_of(names_, is_usual_column_name)) {
+      header_hint_ = ". If the file has no header, set `header: false` and give positions from 0";
+    }
     for (const std::string& key : job.text_columns()) texts_.push_back(find("text_columns", key));
     if (job.has_label_column()) label_ = {find("label_column", job.label_column())};
     if (label_.empty()) label_ = free_columns_named(kLabelNames);
@@ -78,7 +82,7 @@ class ColumnChooser {
       bad_input("{}: {}. It is read as having no header, so its columns are 0 to {}", file_.name,
                 problem, width_ - 1);
     }
-    bad_input("{}: {}. Its columns are {}", file_.name, problem, excerpts(names_));
+    bad_input("{}: {}. Its columns are {}{}", file_.name, problem, excerpts(names_), header_hint_);
   }
 
   bool is_taken(size_t column) const {
@@ -143,6 +147,7 @@ class ColumnChooser {
   const DataFile& file_;
   const std::vector<std::string>& names_;
   size_t width_;
+  std::string_view header_hint_;
   std::vector<size_t> texts_;
   std::vector<size_t> label_;  // The candidates.
 };
