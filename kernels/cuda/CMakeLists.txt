@@ -2,3 +2,40 @@ berth_library(berth_cuda_loader
   SOURCES loader.cc
   PUBLIC berth_kernels
   PRIVATE ${CMAKE_DL_LIBS})
+
+# The back end's sources, which the tests also compile for the host. The kernels form one unit
+# because nvcc parses the headers again for each file and architecture.
+set(kernel_includes attention.cu elementwise.cu launch.cu lookup.cu loss.cu norm.cu reduce.cu)
+list(TRANSFORM kernel_includes REPLACE "(.+)" "#include \"kernels/cuda/\\1\"\n")
+list(JOIN kernel_includes "" kernel_includes)
+file(CONFIGURE OUTPUT kernels.cu CONTENT "${kernel_includes}")
+add_library(berth_cuda_sources INTERFACE)
+target_sources(berth_cuda_sources INTERFACE backend.cc matmul.cc runtime.cc uploader.cc)
+
+if(BERTH_CUDA_MODULE)
+  find_package(CUDAToolkit 13 QUIET)
+endif()
+if(NOT CUDAToolkit_FOUND)
+  message(STATUS "Building without the CUDA back end")
+  return()
+endif()
+
+set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+# sm86's code also runs on sm89. Later cards compile the PTX on first use.
+set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 90 CACHE STRING "The cards to compile for")
+enable_language(CUDA)
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake knows this from 3.25.2 on.
+
+add_library(berth_cuda_kernels OBJECT ${CMAKE_CURRENT_BINARY_DIR}/kernels.cu)
+target_link_libraries(berth_cuda_kernels PRIVATE berth_kernels)
+target_compile_options(berth_cuda_kernels PRIVATE
+  --expt-relaxed-constexpr --Werror=all-warnings -Xptxas=--warn-on-spills)
+set_target_properties(berth_cuda_kernels PROPERTIES
+  CUDA_STANDARD 20 CUDA_EXTENSIONS OFF CUDA_VISIBILITY_PRESET hidden)
+
+add_library(berth_cuda MODULE module.cc $<TARGET_OBJECTS:berth_cuda_kernels>)
+target_link_libraries(berth_cuda PRIVATE
+  berth_cuda_sources berth_kernels CUDA::cudart_static CUDA::cublasLt)
+target_link_options(berth_cuda PRIVATE LINKER:--no-undefined LINKER:--as-needed)
+set_target_properties(berth_cuda PROPERTIES
+  UNITY_BUILD ON CXX_VISIBILITY_PRESET hidden LINKER_LANGUAGE CXX)

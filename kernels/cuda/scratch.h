@@ -1,14 +1,43 @@
 #ifndef BERTH_KERNELS_CUDA_SCRATCH_H_
 #define BERTH_KERNELS_CUDA_SCRATCH_H_
 
+// How much scratch the CUDA bodies take, and the divisions of work that this follows from. There
+// is no CUDA in it, so a machine without the toolkit can plan for one with a card.
+
+#include <algorithm>
 #include <cstdint>
 
+#include "common/units.h"
 #include "kernels/backend.h"
 #include "kernels/ops.h"
 
 namespace berth::cuda {
 
 int64_t scratch_bytes(const Op& op, const DeviceTraits& traits);
+
+// cuBLAS's manual recommends these sizes.
+constexpr int64_t matmul_workspace_bytes(const DeviceTraits& traits) {
+  return (traits.compute_capability >= 90 ? 32 : 4) * kMiB;
+}
+
+// The column sums of `x` are taken in two steps. This is the shape of what lies between them.
+inline Tensor partial_column_sums(const Tensor& x, std::byte* data = nullptr) {
+  return {data, DType::kF32, std::min<int64_t>(ceil_div(x.rows, 32), 128), x.cols,
+          round_up(x.cols, 4)};
+}
+
+inline int64_t partial_column_sums_bytes(const Tensor& x) {
+  const Tensor partials = partial_column_sums(x);
+  return partials.rows * partials.stride * size_of(partials.dtype);
+}
+
+// SumSquares leaves one double for each of this many blocks.
+constexpr int64_t sum_squares_blocks(int64_t elements) {
+  return std::min<int64_t>(ceil_div(elements, 1024), 1024);
+}
+
+// ScatterAddRows sorts this many rows at a time, keeping three integers for each.
+inline constexpr int64_t kScatterRows = 4096;
 
 }  // namespace berth::cuda
 

@@ -1,0 +1,34 @@
+# The op cases, their reference, and the checker that holds a back end to them.
+berth_library(berth_op_cases
+  SOURCES op_cases.cc op_checker.cc operands.cc reference.cc
+  PUBLIC berth_kernels)
+target_compile_options(berth_op_cases PRIVATE -O1)
+
+# The CUDA back end on the host. It needs no toolkit: shim/include stands in for NVIDIA's headers.
+find_package(Boost REQUIRED COMPONENTS context)
+file(CONFIGURE OUTPUT cuda_kernels.cc
+     CONTENT "#include \"${PROJECT_BINARY_DIR}/kernels/cuda/kernels.cu\"\n")
+berth_library(berth_cuda_host
+  SOURCES cuda_host.cc shim/cublas_lt.cc shim/grid.cc shim/runtime.cc
+          ${CMAKE_CURRENT_BINARY_DIR}/cuda_kernels.cc
+  PUBLIC berth_kernels
+  PRIVATE berth_cuda_sources Boost::context)
+target_include_directories(berth_cuda_host PRIVATE shim/include)
+target_compile_options(berth_cuda_host PRIVATE -O1 -fno-strict-aliasing -Wno-unknown-pragmas)
+
+berth_test(kernel_tests
+  SOURCES cpu_test.cc reference_test.cc scratch_test.cc
+  LIBRARIES berth_cpu berth_op_cases
+  LABELS unit)
+
+berth_test(cuda_host_tests
+  SOURCES cuda_host_test.cc nccl_test.cc shim/grid_test.cc
+          ${PROJECT_SOURCE_DIR}/engine/comm/nccl/communicator.cc
+  LIBRARIES berth_cuda_host berth_nccl_loader berth_op_cases
+  LABELS cuda-host)
+target_include_directories(cuda_host_tests PRIVATE shim/include)
+
+berth_test(gpu_tests
+  SOURCES gpu_test.cc
+  LIBRARIES berth_cuda_loader berth_op_cases
+  LABELS gpu)

@@ -19,4 +19,6 @@ struct NcclModule {
 
 }  // namespace berth
 
+extern "C" [[gnu::visibility("default")]] const berth::NcclModule berth_nccl_module;
+
 #endif  // BERTH_ENGINE_COMM_NCCL_MODULE_H_

@@ -1,0 +1,45 @@
+#ifndef BERTH_KERNELS_CUDA_BODIES_H_
+#define BERTH_KERNELS_CUDA_BODIES_H_
+
+// The ops that run on berth's own kernels. Each call only queues its work.
+
+#include <cstddef>
+
+#include "kernels/cuda/runtime.h"
+#include "kernels/ops.h"
+
+namespace berth::cuda {
+
+// Where one op runs.
+struct Call {
+  cudaStream_t stream = nullptr;
+  std::byte* scratch = nullptr;  // As kernels/cuda/scratch.cc sizes it.
+};
+
+// CUDA would otherwise load each kernel at its first launch, and could run out of memory then.
+void load_kernels();
+
+void enqueue(const Zero& op, Call call);
+void enqueue(const Copy& op, Call call);
+void enqueue(const AddColumnSums& op, Call call);
+void enqueue(const GatherRows& op, Call call);
+void enqueue(const ScatterAddRows& op, Call call);
+void enqueue(const AddNorm& op, Call call);
+void enqueue(const AddNormBackward& op, Call call);
+void enqueue(const BiasGelu& op, Call call);
+void enqueue(const BiasGeluBackward& op, Call call);
+void enqueue(const Tanh& op, Call call);
+void enqueue(const TanhBackward& op, Call call);
+void enqueue(const Attention& op, Call call);
+void enqueue(const AttentionBackward& op, Call call);
+void enqueue(const CrossEntropy& op, Call call);
+void enqueue(const SquaredError& op, Call call);
+void enqueue(const SumSquares& op, Call call);
+void enqueue(const AdamW& op, Call call);
+
+// Sets every row of `out` to `row`.
+void enqueue_broadcast(const Tensor& out, const Tensor& row, Call call);
+
+}  // namespace berth::cuda
+
+#endif  // BERTH_KERNELS_CUDA_BODIES_H_

@@ -1,0 +1,40 @@
+#ifndef BERTH_KERNELS_CUDA_MATMUL_H_
+#define BERTH_KERNELS_CUDA_MATMUL_H_
+
+#include <cublasLt.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "kernels/cuda/bodies.h"
+#include "kernels/cuda/runtime.h"
+#include "kernels/ops.h"
+
+namespace berth::cuda {
+
+// Matmul on cuBLASLt, with fp32 sums and no TF32. The algorithm is the first choice of the
+// library's heuristic, which depends on the problem and the card and never on a timing.
+class Multiplier {
+ public:
+  // For the current card. Every call's scratch has `workspace_bytes`.
+  explicit Multiplier(int64_t workspace_bytes);
+
+  void enqueue(const Matmul& op, Call call);
+
+ private:
+  class Problem;
+
+  // False, having done nothing, if the library has no algorithm for `op`.
+  bool try_enqueue(const Matmul& op, Call call);
+  std::optional<cublasLtMatmulAlgo_t> choose_algorithm(const Matmul& op, const Problem& problem);
+
+  Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
+  uint64_t workspace_bytes_;
+  std::map<std::vector<int64_t>, std::optional<cublasLtMatmulAlgo_t>> algorithms_;
+};
+
+}  // namespace berth::cuda
+
+#endif  // BERTH_KERNELS_CUDA_MATMUL_H_

@@ -1,0 +1,83 @@
+#ifndef BERTH_KERNELS_CUDA_REDUCE_CUH_
+#define BERTH_KERNELS_CUDA_REDUCE_CUH_
+
+// Sums across threads. Their order follows from shapes alone: what spans blocks goes through
+// scratch and a second kernel, never through atomics.
+
+#include <cmath>
+
+#include "kernels/cuda/quad.cuh"
+
+namespace berth::cuda {
+
+inline constexpr unsigned kWholeWarp = 0xffffffff;
+
+// Over each run of kLanes lanes, for all of them. The whole warp must call these together.
+template <int kLanes = kWarpSize, typename T>
+__device__ inline T lanes_sum(T value) {
+#pragma unroll
+  for (int step = kLanes / 2; step > 0; step /= 2)
+    value += __shfl_xor_sync(kWholeWarp, value, step);
+  return value;
+}
+
+template <int kLanes = kWarpSize>
+__device__ inline float lanes_max(float value) {
+#pragma unroll
+  for (int step = kLanes / 2; step > 0; step /= 2) {
+    value = fmaxf(value, __shfl_xor_sync(kWholeWarp, value, step));
+  }
+  return value;
+}
+
+// Over the block's warps, lane by lane, for warp 0. The whole block must call it together, and have
+// shared memory for a T a thread.
+template <typename T>
+__device__ inline T warps_sum(T value) {
+  auto& values = shared<T[kBlockWarps][kWarpSize]>();
+  values[warp_index()][lane_index()] = value;
+  __syncthreads();
+  if (warp_index() == 0) {
+    for (int warp = 1; warp < kBlockWarps; ++warp) value = value + values[warp][lane_index()];
+  }
+  __syncthreads();
+  return value;
+}
+
+// A launch for summing down columns. Block x has a strip of the columns, with a quad for each lane.
+// Its warps, and the `parts` blocks along y, take the rows in turn.
+inline Grid block_per_strip(const Tensor& shape, int64_t parts) {
+  return {ceil_div(shape.cols, kWarpSize * kQuad), parts, kBlockThreads,
+          kBlockThreads * sizeof(Quad)};
+}
+
+__device__ inline int64_t strip_column() {
+  return (int64_t{blockIdx.x} * kWarpSize + lane_index()) * kQuad;
+}
+
+template <typename Visit>
+__device__ inline void for_own_rows(const Tensor& shape, Visit visit) {
+  if (strip_column() >= shape.cols) return;
+  const int64_t step = gridDim.y * kBlockWarps;
+  for (int64_t row = blockIdx.y * kBlockWarps + warp_index(); row < shape.rows; row += step) {
+    visit(row);
+  }
+}
+
+// Adds up the block's sums, into its row of `partials`.
+__device__ inline void store_partial(const Tensor& partials, Quad sum) {
+  sum = warps_sum(sum);
+  if (warp_index() == 0) store(partials, blockIdx.y, strip_column(), sum);
+}
+
+// sums += the column sums of `partials`.
+void enqueue_add_partials(const Tensor& sums, const Tensor& partials, Call call);
+
+enum class TotalMode { kSet, kAdd };
+
+// Sets an f32 [1, 1] to the sum of the first `count` doubles of scratch, or adds that to it.
+void enqueue_total(const Tensor& result, TotalMode mode, int64_t count, Call call);
+
+}  // namespace berth::cuda
+
+#endif  // BERTH_KERNELS_CUDA_REDUCE_CUH_

@@ -1,0 +1,39 @@
+#ifndef BERTH_KERNELS_CUDA_UPLOADER_H_
+#define BERTH_KERNELS_CUDA_UPLOADER_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "common/units.h"
+#include "kernels/cuda/runtime.h"
+
+namespace berth::cuda {
+
+// Copies to the card by way of a ring of pinned memory. A copy from ordinary memory may wait for
+// all earlier work; this waits only when the host is a whole ring ahead of the card.
+class Uploader {
+ public:
+  // The stream must have finished its work by the time this is destroyed.
+  explicit Uploader(cudaStream_t stream);
+
+  // `host` may be reused on return.
+  void upload(std::byte* device, const std::byte* host, int64_t bytes);
+
+ private:
+  static constexpr int kSegments = 8;
+  static constexpr int64_t kSegmentBytes = kMiB;
+
+  void next_segment();
+
+  cudaStream_t stream_;
+  Owned<void*, cudaFreeHost> ring_;
+  // Each follows, in the stream, the last copy from its segment.
+  std::array<Owned<cudaEvent_t, cudaEventDestroy>, kSegments> copied_;
+  int segment_ = 0;
+  int64_t filled_ = 0;
+};
+
+}  // namespace berth::cuda
+
+#endif  // BERTH_KERNELS_CUDA_UPLOADER_H_

@@ -1,0 +1,17 @@
+#ifndef BERTH_TESTS_KERNELS_CUDA_HOST_H_
+#define BERTH_TESTS_KERNELS_CUDA_HOST_H_
+
+#include <memory>
+
+#include "kernels/backend.h"
+
+namespace berth {
+
+// The real CUDA back end, kernels and host code, compiled for the CPU over the stand-ins in
+// tests/kernels/shim. It reports an sm80 with 4 GiB. As on a card, work may not have been done
+// until a download, so its memory is not to be read directly. It is slow: keep models tiny.
+std::unique_ptr<Backend> open_cuda_host_backend();
+
+}  // namespace berth
+
+#endif  // BERTH_TESTS_KERNELS_CUDA_HOST_H_

@@ -1,0 +1,75 @@
+#include "tests/kernels/cuda_host.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+#include "common/error.h"
+#include "common/units.h"
+#include "kernels/cuda/backend.h"
+#include "kernels/device.h"
+#include "tests/kernels/op_checker.h"
+#include "tests/kernels/shim/grid.h"
+
+namespace berth::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class CudaHostOpTest : public testing::TestWithParam<OpFamily> {};
+
+TEST_P(CudaHostOpTest, MatchesTheReferenceInEitherOrderOfThreads) {
+  EXPECT_THAT(
+      check_family(*open_cuda_host_backend(), GetParam(), {.between_runs = reverse_grid_order}),
+      IsEmpty());
+}
+
+INSTANTIATE_TEST_SUITE_P(Ops, CudaHostOpTest, testing::ValuesIn(op_families()),
+                         testing::PrintToStringParamName());
+
+TEST(CudaHostTest, UploadsOfAnySizeLapTheRingAndFreeTheirSourceAtOnce) {
+  const auto backend = open_cuda_host_backend();
+  constexpr int64_t kCount = 20 * kMiB / 4;
+  Device device(*backend, 20 * kMiB);
+  const Tensor all = device.arena().tensor(DType::kI32, 1, kCount);
+  std::vector<int32_t> wanted(kCount);
+  std::iota(wanted.begin(), wanted.end(), 0);
+  std::vector<int32_t> source(kCount);
+  for (int64_t first = 0, count = 1; first < kCount; first += count) {
+    count = std::min(kCount - first, 3 * first + 1);
+    std::memcpy(source.data(), &wanted[first], count * 4);
+    device.upload(all.slice_cols(first, count), source.data());
+    std::memset(source.data(), 0, count * 4);
+  }
+  device.download(source.data(), all);
+  EXPECT_EQ(std::memcmp(source.data(), wanted.data(), all.bytes()), 0);
+}
+
+TEST(CudaHostTest, RefusesAnArenaThatLeavesNoRoomToLoadKernels) {
+  try {
+    open_cuda_host_backend()->allocate(4 * kGiB - kMiB);
+    FAIL() << "the arena was granted";
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), ErrorKind::kDoesNotFit);
+    EXPECT_THAT(error.what(), HasSubstr("cuda:0 has 4096 MiB free, but the job needs 4095 MiB"));
+  }
+}
+
+TEST(CudaHostTest, NamesACardThatIsNotThere) {
+  EXPECT_THAT([] { cuda::open_backend(3); }, testing::ThrowsMessage<Error>(HasSubstr("cuda:3")));
+}
+
+TEST(CudaHostTest, LookingForCardsSparesAnOpenBackEnd) {
+  const auto backend = open_cuda_host_backend();
+  const CudaCards found = cuda::find_cards();
+  ASSERT_EQ(found.cards.size(), 1);
+  EXPECT_EQ(found.cards[0].compute_capability, 80);
+  EXPECT_EQ(found.cards[0].free_bytes, 4 * kGiB);
+  Device device(*backend, kMiB);
+  EXPECT_NO_THROW(device.run(Tanh{device.arena().tensor(DType::kF32, 1, 1)}));
+}
+
+}  // namespace
+}  // namespace berth::test

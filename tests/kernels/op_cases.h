@@ -1,0 +1,59 @@
+#ifndef BERTH_TESTS_KERNELS_OP_CASES_H_
+#define BERTH_TESTS_KERNELS_OP_CASES_H_
+
+// The one table of op cases, which every back end is held to.
+
+#include <cstdint>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "kernels/backend.h"
+#include "kernels/ops.h"
+#include "tests/kernels/operands.h"
+
+namespace berth::test {
+
+// Each op reads those that apply to it.
+enum CaseFlag : unsigned {
+  kDrop = 1 << 0,
+  kStridedViews = 1 << 1,
+  kInPlace = 1 << 2,
+  kOptionals = 1 << 3,  // The optional operands are given.
+  kF32In = 1 << 4,      // Where an operand may be f32 or low.
+  kF32Out = 1 << 5,
+  kTransposeA = 1 << 6,
+  kTransposeB = 1 << 7,
+  kAccumulate = 1 << 8,
+  kExtreme = 1 << 9,      // Values that break a careless formula.
+  kFewQueries = 1 << 10,  // One query for odd examples, and half as many as keys for even ones.
+  kClip = 1 << 11,
+  kFullSize = 1 << 12,  // As in BERT-base: too slow except on a card.
+};
+
+struct OpCase {
+  int64_t m = 1;  // Rows; or for attention, heads.
+  int64_t n = 1;  // Columns; or the head size.
+  int64_t k = 1;  // A product's depth, or a table's rows.
+  unsigned flags = 0;
+  std::vector<int32_t> lengths;  // Of attention's examples.
+
+  bool has(CaseFlag flag) const { return (flags & flag) != 0; }
+};
+
+struct OpFamily {
+  std::string name;
+  Op (*build)(Operands& operands, const OpCase& shape);
+  std::vector<OpCase> cases;
+
+  friend std::ostream& operator<<(std::ostream& out, const OpFamily& family) {
+    return out << family.name;
+  }
+};
+
+// One for each alternative of Op, in that order.
+const std::vector<OpFamily>& op_families();
+
+}  // namespace berth::test
+
+#endif  // BERTH_TESTS_KERNELS_OP_CASES_H_

@@ -1,0 +1,85 @@
+#include "tests/kernels/op_checker.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "common/error.h"
+#include "common/units.h"
+#include "kernels/check.h"
+#include "kernels/device.h"
+#include "tests/kernels/reference.h"
+
+namespace berth::test {
+namespace {
+
+std::string check_case(Backend& backend, const OpFamily& family, const OpCase& shape,
+                       const Operands::Options& layout, int64_t capacity,
+                       const CheckOptions& options) {
+  Operands operands(layout);
+  const Op op = family.build(operands, shape);
+  check_op(op, backend.traits().kind);
+  operands.settle();
+  const int64_t scratch_size = scratch_bytes(op, backend.traits());
+  std::byte* scratch = operands.scratch(scratch_size);
+  std::vector<std::byte> before = operands.image();
+  if (std::ssize(before) > capacity) return "the case is too large for the checker's memory";
+
+  const auto run = [&] {
+    const int64_t words = std::ssize(before) / 4;
+    const Tensor memory{layout.memory, DType::kI32, 1, words, words};
+    std::vector<std::byte> after(before.size());
+    backend.upload(memory, before.data());
+    backend.run(op, scratch);
+    backend.download(after.data(), memory);
+    return after;
+  };
+  std::vector<std::byte> first = run();
+  run_reference(op, operands);
+  if (std::string problem = operands.compare(before, first); !problem.empty()) return problem;
+
+  const auto clear_scratch = [&](std::vector<std::byte>& image) {
+    std::memset(&image[scratch - layout.memory], 0, scratch_size);
+  };
+  options.between_runs();
+  clear_scratch(before);
+  std::vector<std::byte> second = run();
+  clear_scratch(first);
+  clear_scratch(second);
+  const bool same = std::memcmp(first.data(), second.data(), first.size()) == 0;
+  return same ? "" : "a second run gave other bits";
+}
+
+}  // namespace
+
+std::vector<std::string> check_family(Backend& backend, const OpFamily& family,
+                                      const CheckOptions& options) {
+  const int64_t capacity = (options.full_size ? 256 : 16) * kMiB;
+  std::byte* memory = backend.allocate(capacity);
+  std::vector<DType> precisions = {DType::kF32};
+  if (backend.traits().compute_capability >= 80) precisions.push_back(DType::kBF16);
+
+  std::vector<std::string> problems;
+  for (const OpCase& shape : family.cases) {
+    if (shape.has(kFullSize) && !options.full_size) continue;
+    for (const DType low : precisions) {
+      for (const bool misaligned : {false, true}) {
+        std::string problem;
+        try {
+          problem =
+              check_case(backend, family, shape, {memory, low, misaligned}, capacity, options);
+        } catch (const Error& error) {
+          problem = error.what();
+        }
+        if (problem.empty()) continue;
+        problems.push_back(fmt::format(
+            "{} m={} n={} k={} flags={:#x} lengths=[{}] {}{}: {}", family.name, shape.m, shape.n,
+            shape.k, shape.flags, fmt::join(shape.lengths, ","),
+            low == DType::kF32 ? "fp32" : "bf16", misaligned ? " misaligned" : "", problem));
+      }
+    }
+  }
+  return problems;
+}
+
+}  // namespace berth::test

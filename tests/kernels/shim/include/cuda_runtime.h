@@ -1,0 +1,109 @@
+#ifndef BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_RUNTIME_H_
+#define BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_RUNTIME_H_
+
+// A stand-in for as much of CUDA C++ and its runtime as berth uses. The card is an sm80 whose
+// memory is the host's. A stream puts off its work for as long as the rules allow, so that a
+// missing wait shows.
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+
+#define __global__
+#define __device__
+#define __shared__ thread_local
+
+struct dim3 {
+  constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+  unsigned x, y, z;
+};
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+struct alignas(8) ushort4 {
+  uint16_t x, y, z, w;
+};
+
+extern constinit thread_local dim3 threadIdx, blockIdx, gridDim;
+
+void __syncthreads();
+void __syncwarp();
+
+inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
+
+uint64_t shim_shuffle_xor(unsigned mask, uint64_t bits, int lane_mask);
+
+template <typename T>
+T __shfl_xor_sync(unsigned mask, T value, int lane_mask) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  bits = shim_shuffle_xor(mask, bits, lane_mask);
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+enum cudaError_t {
+  cudaSuccess,
+  cudaErrorInvalidValue,
+  cudaErrorMemoryAllocation,
+  cudaErrorInvalidConfiguration,
+  cudaErrorInvalidDevice,
+  cudaErrorNotReady,
+};
+enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
+enum { cudaStreamNonBlocking = 1, cudaEventDisableTiming = 2 };
+
+using cudaStream_t = struct ShimStream*;
+using cudaEvent_t = struct ShimEvent*;
+
+struct cudaDeviceProp {
+  char name[256];
+  size_t totalGlobalMem;
+  int major, minor;
+};
+struct cudaFuncAttributes {};
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
+  cudaStream_t stream;
+};
+
+const char* cudaGetErrorString(cudaError_t error);
+cudaError_t cudaGetDeviceCount(int* count);
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
+cudaError_t cudaSetDevice(int device);
+cudaError_t cudaDeviceReset();
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
+cudaError_t cudaMalloc(void** memory, size_t bytes);
+cudaError_t cudaFree(void* memory);
+cudaError_t cudaMallocHost(void** memory, size_t bytes);
+cudaError_t cudaFreeHost(void* memory);
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
+cudaError_t cudaStreamDestroy(cudaStream_t stream);
+cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaStreamQuery(cudaStream_t stream);
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags);
+cudaError_t cudaEventDestroy(cudaEvent_t event);
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+cudaError_t cudaEventSynchronize(cudaEvent_t event);
+cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t stream);
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream);
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel);
+
+// Work that returns false is not ready, and holds up the stream until it is.
+void shim_enqueue(cudaStream_t stream, std::function<bool()> work);
+
+// Refuses a kernel that cudaFuncGetAttributes has not loaded, as a full card would.
+cudaError_t shim_launch(const cudaLaunchConfig_t& config, const void* kernel,
+                        std::function<void()> thread);
+
+template <typename... Parameters, typename... Args>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                               const Args&... args) {
+  return shim_launch(*config, reinterpret_cast<const void*>(kernel), [=] { kernel(args...); });
+}
+
+#endif  // BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_RUNTIME_H_
