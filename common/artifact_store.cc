@@ -1,0 +1,115 @@
+#include "common/artifact_store.h"
+
+#include <algorithm>
+#include <cctype>
+#include <vector>
+
+#include "common/error.h"
+#include "common/sha256.h"
+
+namespace berth {
+
+void require_disk_room(const fs::path& folder, int64_t bytes) {
+  const auto available = static_cast<int64_t>(fs::space(folder).available);
+  if (bytes > available) {
+    fail(ErrorKind::kDoesNotFit, "the disk that holds {} has {} free, and the job needs {} there",
+         folder.string(), format_bytes(available), format_bytes(bytes));
+  }
+}
+
+void require_plain_name(const std::string& name) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) || c == '_' || c == '-' || c == '.';
+  };
+  if (name.empty() || name.size() > 128 || name.front() == '.' ||
+      !std::all_of(name.begin(), name.end(), is_plain)) {
+    bad_input(
+        "\"{:.128}\" is not a plain file name: use up to 128 letters, digits, '_', '-' and "
+        "'.', with no '.' first",
+        name);
+  }
+}
+
+void write_verified(const fs::path& path, const std::string& sha256, int64_t size,
+                    const ByteSource& source) {
+  File file = File::create(path);
+  Sha256 digest;
+  int64_t written = 0;
+  source([&](std::string_view bytes) {
+    written += std::ssize(bytes);
+    if (written > size) bad_input("artifact {} is longer than its stated {} bytes", sha256, size);
+    digest.update(bytes);
+    file.write(bytes);
+  });
+  if (written < size) bad_input("artifact {} ends after {} of its {} bytes", sha256, written, size);
+  if (const std::string actual = digest.finish(); actual != sha256) {
+    bad_input("artifact {} was changed or damaged: its bytes have the digest {}", sha256, actual);
+  }
+}
+
+ArtifactStore::ArtifactStore(const fs::path& dir, const fs::path& scratch, Durability durability)
+    : dir_(fs::absolute(dir)), scratch_(fs::absolute(scratch)), durability_(durability) {
+  fs::create_directories(dir_);
+  fs::create_directories(scratch_);
+}
+
+fs::path ArtifactStore::path(const std::string& sha256) const {
+  if (sha256.size() != 64 || sha256.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    bad_input("\"{:.80}\" is not a SHA-256 digest of 64 lower-case hexadecimal digits", sha256);
+  }
+  return dir_ / sha256;
+}
+
+void ArtifactStore::put(const std::string& sha256, int64_t size, const ByteSource& source) {
+  const fs::path name = path(sha256).filename();
+  if (size < 0 || size > kMaxArtifactBytes) {
+    bad_input("a file of {} bytes cannot be stored: the limit is {}", size,
+              format_bytes(kMaxArtifactBytes));
+  }
+  require_disk_room(dir_, size);
+  const TempDir incoming(scratch_, "incoming-");
+  write_verified(incoming.path() / name, sha256, size, source);
+  publish(incoming.path() / name, sha256);
+}
+
+std::string ArtifactStore::take(const fs::path& file) {
+  std::string sha256 = sha256_of_file(file);
+  publish(file, sha256);
+  return sha256;
+}
+
+void ArtifactStore::borrow(const std::string& sha256, const fs::path& file) {
+  if (!has(sha256)) fs::create_symlink(fs::absolute(file), path(sha256));
+}
+
+void ArtifactStore::link(const std::string& sha256, const fs::path& folder,
+                         const std::string& name) const {
+  require_plain_name(name);
+  if (!has(sha256)) bad_input("{} (artifact {}) has not been uploaded", name, sha256);
+  if (fs::is_symlink(folder / name)) bad_input("two files are named {}", name);
+  fs::create_directories(folder);
+  fs::create_symlink(path(sha256), folder / name);
+}
+
+void ArtifactStore::trim(int64_t bytes) {
+  std::vector<std::pair<fs::file_time_type, fs::path>> newest_first;
+  for (const auto& entry : fs::directory_iterator(dir_)) {
+    newest_first.emplace_back(entry.last_write_time(), entry.path());
+  }
+  std::sort(newest_first.rbegin(), newest_first.rend());
+  for (const auto& [written, file] : newest_first) {
+    bytes -= static_cast<int64_t>(fs::file_size(file));
+    if (bytes < 0) fs::remove(file);
+  }
+}
+
+void ArtifactStore::publish(const fs::path& file, const std::string& sha256) {
+  if (durability_ == Durability::kDurable) {
+    File::open(file).sync();
+    rename_durably(file, path(sha256));
+  } else {
+    fs::rename(file, path(sha256));
+  }
+}
+
+}  // namespace berth

@@ -1,0 +1,68 @@
+#ifndef BERTH_COMMON_ARTIFACT_STORE_H_
+#define BERTH_COMMON_ARTIFACT_STORE_H_
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "common/files.h"
+#include "common/units.h"
+
+namespace berth {
+
+inline constexpr int64_t kMaxArtifactBytes = 64 * kGiB;
+
+// Whether writes wait for the disk. State that dies with its process has no need to.
+enum class Durability { kDurable, kThrowAway };
+
+// A source hands all of a file's bytes to the sink, in order.
+using ByteSink = std::function<void(std::string_view)>;
+using ByteSource = std::function<void(const ByteSink&)>;
+
+// Throws kDoesNotFit unless the disk that holds `folder` can take `bytes` more.
+void require_disk_room(const fs::path& folder, int64_t bytes);
+
+// Throws kBadInput unless `name`, joined to a folder, can only be a visible file directly in it.
+void require_plain_name(const std::string& name);
+
+// Writes a new file, and throws kBadInput unless it turns out to have this digest and size.
+void write_verified(const fs::path& path, const std::string& sha256, int64_t size,
+                    const ByteSource& source);
+
+// A folder of files named by their SHA-256: the coordinator's store, and each worker's cache.
+// A file is there whole or not at all. Any thread may call any method but trim().
+class ArtifactStore {
+ public:
+  // `scratch` is a folder on the same file system, for files on their way in.
+  ArtifactStore(const fs::path& dir, const fs::path& scratch, Durability durability);
+
+  // Where the file is, or would be. Throws kBadInput if `sha256` is not a digest.
+  fs::path path(const std::string& sha256) const;
+  bool has(const std::string& sha256) const { return fs::exists(path(sha256)); }
+
+  void put(const std::string& sha256, int64_t size, const ByteSource& source);
+  // Moves a file in from under `scratch`, and returns its digest.
+  std::string take(const fs::path& file);
+  // Lets a file outside stand in, with no copy. The caller vouches for its digest.
+  void borrow(const std::string& sha256, const fs::path& file);
+
+  // Makes the file appear as `folder`/`name`, with no copy.
+  void link(const std::string& sha256, const fs::path& folder, const std::string& name) const;
+
+  // Removes the oldest files until `bytes` or fewer remain. No file may be in use.
+  void trim(int64_t bytes);
+
+  const fs::path& scratch() const { return scratch_; }
+
+ private:
+  void publish(const fs::path& file, const std::string& sha256);
+
+  fs::path dir_;
+  fs::path scratch_;
+  Durability durability_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_COMMON_ARTIFACT_STORE_H_

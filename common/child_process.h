@@ -1,0 +1,57 @@
+#ifndef BERTH_COMMON_CHILD_PROCESS_H_
+#define BERTH_COMMON_CHILD_PROCESS_H_
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace berth {
+
+// One end of a socket that carries whole messages between a process and its child.
+class ProcessLink {
+ public:
+  explicit ProcessLink(int descriptor) : descriptor_(descriptor) {}
+  ProcessLink(const ProcessLink&) = delete;
+  ProcessLink& operator=(const ProcessLink&) = delete;
+  ~ProcessLink();
+
+  // Blocks while the other end is behind. If that end has gone, the message is dropped, and the
+  // next receive() tells.
+  void send(std::string_view message) const;
+  // Whether receive() has something to return, after waiting at most `timeout`.
+  bool wait(std::chrono::milliseconds timeout) const;
+  // Returns nothing once the other end has gone.
+  std::optional<std::string> receive() const;
+
+ private:
+  int descriptor_;
+};
+
+// This same program, run as `berth SUBCOMMAND`. It never outlives this object, nor the thread that
+// made it, even if this process is killed. Its standard output joins our standard error.
+class ChildProcess {
+ public:
+  explicit ChildProcess(const std::string& subcommand);
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+  ~ChildProcess();
+
+  const ProcessLink& link() const { return *link_; }
+
+  // For a child whose link has closed: how it ended, as in "ended on signal 9 (Killed)".
+  std::string describe_end();
+
+ private:
+  pid_t pid_ = 0;
+  std::optional<ProcessLink> link_;
+};
+
+// The first call in a child: ties its life to its parent's, and returns its end of the link.
+ProcessLink attach_to_parent(const char* process_name);
+
+}  // namespace berth
+
+#endif  // BERTH_COMMON_CHILD_PROCESS_H_

@@ -1,0 +1,24 @@
+#ifndef BERTH_COMMON_TEXT_H_
+#define BERTH_COMMON_TEXT_H_
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace berth {
+
+// Spells out whatever could steer a terminal, as in "\x1b", and any bytes that are not UTF-8. The
+// result is valid UTF-8 on one line, and passes through a second time unchanged.
+std::string printable(std::string_view text);
+
+// The same, but line breaks are kept.
+std::string printable_lines(std::string_view text);
+
+std::string random_hex(int digits);
+
+// Takes one line of a long-running process's account of itself. Called from any thread.
+using Log = std::function<void(const std::string&)>;
+
+}  // namespace berth
+
+#endif  // BERTH_COMMON_TEXT_H_
