@@ -34,3 +34,18 @@ berth_proto_library(berth_job_proto PROTOS job plan progress)
 berth_library(berth_proto_json
   SOURCES json.cc
   PUBLIC protobuf::libprotobuf nlohmann_json::nlohmann_json)
+
+# The service's messages. None of this needs gRPC.
+berth_proto_library(berth_api_proto PROTOS api worker internal PUBLIC berth_job_proto)
+berth_library(berth_failure SOURCES failure.cc PUBLIC berth_api_proto berth_node)
+
+# The calls themselves. Only berth_client and berth_server parse gRPC's headers.
+pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
+berth_proto_library(berth_grpc GRPC PROTOS api worker PUBLIC berth_api_proto PkgConfig::GRPC)
+set_target_properties(berth_grpc PROPERTIES UNITY_BUILD ON)
+
+berth_library(berth_client
+  SOURCES address.cc client.cc transport.cc
+  PUBLIC berth_failure
+  PRIVATE berth_grpc)
+target_compile_options(berth_client PRIVATE -O0)

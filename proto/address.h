@@ -1,0 +1,33 @@
+#ifndef BERTH_PROTO_ADDRESS_H_
+#define BERTH_PROTO_ADDRESS_H_
+
+#include <string>
+#include <string_view>
+
+#include "common/files.h"
+
+namespace berth {
+
+inline constexpr const char* kDefaultAddress = "127.0.0.1:7411";
+
+// Where a coordinator listens: a host and a port, or else a unix socket.
+struct Address {
+  std::string host;  // A name, or an IP address with no brackets.
+  int port = 0;
+  fs::path socket;
+
+  // Judged from the text alone, so a name other than localhost never counts as local.
+  bool is_local() const;
+  // "127.0.0.1:7411", "[::1]:7411" or "unix:/path".
+  std::string text() const;
+};
+
+// Reads HOST:PORT, or throws kBadInput. localhost becomes 127.0.0.1, and no host means 0.0.0.0.
+Address parse_address(std::string_view text);
+
+// The IP address that this machine's traffic to `address` comes from. Sends nothing there.
+std::string own_address_towards(const Address& address);
+
+}  // namespace berth
+
+#endif  // BERTH_PROTO_ADDRESS_H_
