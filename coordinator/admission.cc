@@ -1,0 +1,95 @@
+#include "coordinator/admission.h"
+
+#include <chrono>
+
+#include "proto/failure.h"
+
+namespace berth {
+namespace {
+
+constexpr int kMaxPreparations = 2;
+constexpr int kMaxModelFiles = 64;
+
+}  // namespace
+
+void require_uploaded(const ArtifactStore& artifacts, const v1::Artifact& artifact) {
+  std::error_code absent;
+  const auto size = static_cast<int64_t>(fs::file_size(artifacts.path(artifact.sha256()), absent));
+  if (absent) bad_input("artifact {} has not been uploaded", artifact.sha256());
+  if (size != artifact.size_bytes()) {
+    bad_input("artifact {} has {} bytes, not {}", artifact.sha256(), size, artifact.size_bytes());
+  }
+}
+
+class Admission::Turn {
+ public:
+  Turn(Admission& owner, const Abandoned& abandoned) : owner_(owner) {
+    std::unique_lock lock(owner_.mutex_);
+    while (owner_.turns_taken_ == kMaxPreparations) {
+      if (abandoned()) throw Stopped();
+      owner_.turn_ended_.wait_for(lock, std::chrono::milliseconds(100));
+    }
+    ++owner_.turns_taken_;
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    const std::lock_guard lock(owner_.mutex_);
+    --owner_.turns_taken_;
+    owner_.turn_ended_.notify_one();
+  }
+
+ private:
+  Admission& owner_;
+};
+
+v1::JobRecord Admission::admit(const v1::JobSpec& spec, const v1::JobInputs& inputs,
+                               const Abandoned& abandoned) {
+  if (!inputs.has_train_file()) bad_input("a job needs a train_file");
+  const TempDir tokens(artifacts_.scratch(), "tokens-");
+  v1::JobRecord record;
+  *record.mutable_prepared() = prepare(spec, inputs, tokens.path(), abandoned);
+  *record.mutable_job()->mutable_spec() = record.prepared().job();
+  *record.mutable_inputs() = inputs;
+  for (const auto& entry : fs::directory_iterator(tokens.path())) {
+    v1::Artifact& file = *record.add_token_files();
+    file.set_name(entry.path().filename());
+    file.set_size_bytes(static_cast<int64_t>(entry.file_size()));
+    file.set_sha256(artifacts_.take(entry.path()));
+  }
+  return record;
+}
+
+v1::PreparedJob Admission::inspect(const v1::JobSpec& spec, const v1::JobInputs& inputs,
+                                   const Abandoned& abandoned) {
+  const TempDir tokens(artifacts_.scratch(), "tokens-");
+  return prepare(spec, inputs, tokens.path(), abandoned);
+}
+
+v1::PreparedJob Admission::prepare(const v1::JobSpec& spec, const v1::JobInputs& inputs,
+                                   const fs::path& out_dir, const Abandoned& abandoned) {
+  if (inputs.model_files_size() > kMaxModelFiles) {
+    bad_input("a model may have at most {} files, not {}", kMaxModelFiles,
+              inputs.model_files_size());
+  }
+  const TempDir model(artifacts_.scratch(), "model-");
+  for (const v1::Artifact& file : inputs.model_files()) {
+    require_uploaded(artifacts_, file);
+    artifacts_.link(file.sha256(), model.path(), file.name());
+  }
+  const auto stored = [&](const v1::Artifact& file) {
+    require_uploaded(artifacts_, file);
+    return artifacts_.path(file.sha256()).string();
+  };
+  v1::PreparationOrder order;
+  *order.mutable_spec() = spec;
+  order.set_model_dir(model.path());
+  if (inputs.has_train_file()) order.set_train_file(stored(inputs.train_file()));
+  if (inputs.has_validation_file()) order.set_validation_file(stored(inputs.validation_file()));
+  order.set_out_dir(out_dir);
+
+  const Turn turn(*this, abandoned);
+  return preparer_(order, abandoned);
+}
+
+}  // namespace berth

@@ -1,0 +1,51 @@
+#ifndef BERTH_COORDINATOR_ADMISSION_H_
+#define BERTH_COORDINATOR_ADMISSION_H_
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+#include "berth/v1/internal.pb.h"
+#include "common/artifact_store.h"
+
+namespace berth {
+
+// Asked now and then during long work: has whoever wanted it gone?
+using Abandoned = std::function<bool()>;
+
+// prepare_in_child, or a stand-in with the same contract.
+using Preparer = std::function<v1::PreparedJob(const v1::PreparationOrder&, const Abandoned&)>;
+
+// Turns a job's uploaded files into a record that is ready for the queue. Any thread may call it.
+// Only a few jobs are read at a time, since each may take memory; the others wait their turn.
+class Admission {
+ public:
+  Admission(ArtifactStore& artifacts, Preparer preparer)
+      : artifacts_(artifacts), preparer_(std::move(preparer)) {}
+
+  // Also stores the token files. Throws kBadInput, or Stopped if abandoned.
+  v1::JobRecord admit(const v1::JobSpec& spec, const v1::JobInputs& inputs,
+                      const Abandoned& abandoned);
+  // Stores nothing, and needs no data.
+  v1::PreparedJob inspect(const v1::JobSpec& spec, const v1::JobInputs& inputs,
+                          const Abandoned& abandoned);
+
+ private:
+  class Turn;
+
+  v1::PreparedJob prepare(const v1::JobSpec& spec, const v1::JobInputs& inputs,
+                          const fs::path& out_dir, const Abandoned& abandoned);
+
+  ArtifactStore& artifacts_;
+  Preparer preparer_;
+  std::mutex mutex_;
+  std::condition_variable turn_ended_;
+  int turns_taken_ = 0;
+};
+
+// Throws kBadInput unless the artifact is in the store, at its stated size.
+void require_uploaded(const ArtifactStore& artifacts, const v1::Artifact& artifact);
+
+}  // namespace berth
+
+#endif  // BERTH_COORDINATOR_ADMISSION_H_

@@ -1,0 +1,96 @@
+#ifndef BERTH_COORDINATOR_COORDINATOR_H_
+#define BERTH_COORDINATOR_COORDINATOR_H_
+
+#include <chrono>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "coordinator/admission.h"
+#include "coordinator/job_table.h"
+
+namespace berth {
+
+inline constexpr std::chrono::seconds kDefaultLease{15};
+
+struct CoordinatorOptions {
+  Planner planner;
+  Preparer preparer;
+  Log log;
+  // A worker that is silent for this long is lost. It is also how long the set of workers must
+  // stay the same before a queued job is failed for fitting none of them.
+  std::chrono::milliseconds lease = kDefaultLease;
+  size_t max_queued_jobs = 10'000;
+};
+
+// Everything behind the API, whose calls these methods mirror; see api.proto and worker.proto. Any
+// thread may call any of them. Running jobs are in the store and workers are not: after a restart,
+// the workers have one lease in which to register again, and their jobs carry on.
+class Coordinator {
+ public:
+  Coordinator(Store& store, ArtifactStore& artifacts, CoordinatorOptions options);
+
+  v1::SubmitJobResponse submit(const v1::SubmitJobRequest& request, const Abandoned& abandoned);
+  v1::Plan plan(const v1::PlanJobRequest& request, const Abandoned& abandoned);
+  v1::Job get(const std::string& job_id) const;
+  v1::ListJobsResponse list_jobs(const v1::ListJobsRequest& request) const;
+  // The next few events, after a short wait if there are none yet. Nothing, if there never will be.
+  std::optional<std::vector<v1::JobEvent>> events_after(const std::string& job_id,
+                                                        int64_t sequence);
+  v1::Job cancel(const std::string& job_id);
+  v1::ListWorkersResponse list_workers() const;
+
+  void register_worker(const v1::RegisterWorkerRequest& request);
+  v1::HeartbeatResponse heartbeat(const v1::HeartbeatRequest& request);
+  void deregister_worker(const std::string& worker_id);
+  void report(const v1::ReportAttemptRequest& request);
+  void put_rendezvous(const v1::PutRendezvousRequest& request);
+  v1::GetRendezvousResponse get_rendezvous(const v1::GetRendezvousRequest& request);
+
+  // The only clock that leases see. Its caller counts ticks rather than reading the time, so that
+  // a coordinator that was itself suspended does not wake to find every worker lost.
+  void pass_time(std::chrono::milliseconds elapsed);
+
+  // Makes every call that waits, now or later, throw Stopped.
+  void stop();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Member {
+    std::optional<v1::Worker>
+        worker;  // Unset if only the store knows of it, from before a restart.
+    std::chrono::milliseconds last_heard{0};
+  };
+
+  // These are called with the lock held.
+  std::optional<v1::Job> submitted_before(const std::string& key, const std::string& digest) const;
+  Cluster cluster() const;
+  std::vector<v1::Assignment> assignments(const std::string& worker_id) const;
+  void remove_worker(const std::string& worker_id, std::string_view why);
+  void reschedule();
+  void apply(const v1::JobRecord& record, const Decision& decision);
+  void wait_until(Lock& lock, std::condition_variable& signal, const std::function<bool()>& ready);
+
+  const CoordinatorOptions options_;
+  ArtifactStore& artifacts_;
+  Admission admission_;
+
+  mutable std::mutex mutex_;  // Guards all that follows.
+  Store& store_;
+  JobTable jobs_;
+  std::map<std::string, Member> members_;
+  std::chrono::milliseconds now_{0};
+  std::optional<std::chrono::milliseconds> settles_at_;
+  bool schedule_is_stale_ = true;
+  bool stopped_ = false;
+  std::condition_variable workers_news_;   // An attempt began or ended, or its table grew.
+  std::condition_variable watchers_news_;  // Some job has a new event.
+};
+
+}  // namespace berth
+
+#endif  // BERTH_COORDINATOR_COORDINATOR_H_

@@ -1,0 +1,55 @@
+#ifndef BERTH_TESTS_SERVICE_FAKES_H_
+#define BERTH_TESTS_SERVICE_FAKES_H_
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <span>
+#include <string>
+
+#include "berth/v1/internal.pb.h"
+#include "common/error.h"
+
+namespace berth {
+
+// A job that needs `ranks` devices with `bytes` each, as fake_plan reads it.
+inline v1::JobSpec job_needing(int ranks, int bytes = 1) {
+  v1::JobSpec spec;
+  spec.set_data_parallel(ranks);
+  spec.set_micro_batch_tokens(bytes);
+  return spec;
+}
+
+inline v1::Device device_with(int bytes, const std::string& kind = "cpu") {
+  v1::Device device;
+  device.set_kind(kind);
+  device.set_limit_bytes(bytes);
+  return device;
+}
+
+// Takes the last devices that are large enough, so that ranks are not in the order offered.
+inline v1::Plan fake_plan(const v1::PreparedJob& job, std::span<const v1::Device> devices) {
+  const int ranks = job.job().data_parallel();
+  if (ranks > std::ssize(devices)) bad_input("data_parallel {} needs more devices", ranks);
+  v1::Plan plan;
+  for (int i = std::ssize(devices) - 1; i >= 0 && plan.devices_size() < ranks; --i) {
+    if (devices[i].limit_bytes() < job.job().micro_batch_tokens()) continue;
+    v1::DevicePlan& rank = *plan.add_devices();
+    rank.set_position(i);
+    *rank.mutable_device() = devices[i];
+  }
+  plan.set_fits(plan.devices_size() == ranks);
+  if (!plan.fits()) plan.set_refusal("too small");
+  return plan;
+}
+
+// Matches a callable that throws an Error of this kind, with `text` in its message.
+inline auto FailsWith(ErrorKind kind, const std::string& text) {
+  return testing::Throws<Error>(
+      testing::AllOf(testing::Property(&Error::kind, kind),
+                     testing::Property(&Error::what, testing::HasSubstr(text))));
+}
+
+}  // namespace berth
+
+#endif  // BERTH_TESTS_SERVICE_FAKES_H_

@@ -1,0 +1,96 @@
+#include "coordinator/store.h"
+
+#include "common/state_dir.h"
+#include "tests/service/fakes.h"
+
+namespace berth {
+namespace {
+
+v1::JobRecord stored_job(int64_t number, v1::JobState state, const std::string& key = "") {
+  v1::JobRecord record;
+  record.set_number(number);
+  record.set_idempotency_key(key);
+  record.mutable_job()->set_id("job" + std::to_string(number));
+  record.mutable_job()->set_state(state);
+  return record;
+}
+
+std::vector<v1::JobEvent> numbered_events(std::initializer_list<int> sequences) {
+  std::vector<v1::JobEvent> events;
+  for (const int sequence : sequences) events.emplace_back().set_sequence(sequence);
+  return events;
+}
+
+class StoreTest : public testing::Test {
+ protected:
+  Store open() const { return {file, Durability::kDurable}; }
+
+  TempDir folder;
+  fs::path file = folder.path() / "jobs.sqlite";
+};
+
+TEST_F(StoreTest, KeepsJobsAndEventsAcrossReopening) {
+  const std::string key = "'); DROP TABLE jobs; --";
+  open().save(stored_job(1, v1::JOB_STATE_QUEUED), numbered_events({1}));
+  open().save(stored_job(2, v1::JOB_STATE_RUNNING, key), numbered_events({1, 2, 3, 4}));
+  open().save(stored_job(3, v1::JOB_STATE_QUEUED), {});
+  open().save(stored_job(1, v1::JOB_STATE_CANCELLED), numbered_events({2}));
+
+  const Store store = open();
+  EXPECT_EQ(store.last_number(), 3);
+  EXPECT_EQ(store.find("job1")->job().state(), v1::JOB_STATE_CANCELLED);
+  EXPECT_FALSE(store.find("job%"));
+  EXPECT_EQ(store.find_by_key(key)->number(), 2);
+  EXPECT_FALSE(store.find_by_key(""));
+  const auto numbered = [](int n) { return testing::Property(&v1::JobRecord::number, n); };
+  EXPECT_THAT(store.live_jobs(), testing::UnorderedElementsAre(numbered(2), numbered(3)));
+  EXPECT_THAT(store.jobs_before(3, 9), testing::ElementsAre(numbered(2), numbered(1)));
+  const auto at = [](int n) { return testing::Property(&v1::JobEvent::sequence, n); };
+  EXPECT_THAT(store.events_after(2, 1, 2), testing::ElementsAre(at(2), at(3)));
+}
+
+TEST_F(StoreTest, ASaveThatFailsHalfwayChangesNothing) {
+  Store store = open();
+  store.save(stored_job(1, v1::JOB_STATE_QUEUED), numbered_events({1}));
+  EXPECT_THAT(
+      [&] {
+        store.save(stored_job(1, v1::JOB_STATE_FAILED), numbered_events({2, 1}));
+      },
+      FailsWith(ErrorKind::kSystem, "jobs.sqlite"));
+  EXPECT_EQ(store.find("job1")->job().state(), v1::JOB_STATE_QUEUED);
+  EXPECT_EQ(store.events_after(1, 0, 9).size(), 1);
+  EXPECT_NO_THROW(store.save(stored_job(1, v1::JOB_STATE_FAILED), numbered_events({2})));
+}
+
+TEST_F(StoreTest, RefusesALaterSchemaAndAFileThatIsNoDatabase) {
+  Database(file).execute("PRAGMA user_version = 2");
+  EXPECT_THAT([&] { open(); }, FailsWith(ErrorKind::kBadInput, "newer berth"));
+  write_file(file, std::string(4096, 'x'));
+  EXPECT_THAT([&] { open(); }, FailsWith(ErrorKind::kSystem, "not a database"));
+}
+
+TEST(StateDir, ServesOneProcessOfOneRoleAndEmptiesItsScratch) {
+  const TempDir parent;
+  const fs::path path = parent.path() / "state";
+  {
+    const StateDir state(path, "server");
+    write_file(state.scratch() / "left", "");
+    EXPECT_THAT([&] { return StateDir(path, "server"); },
+                FailsWith(ErrorKind::kBadInput, "in use"));
+  }
+  EXPECT_THAT([&] { return StateDir(path, "worker"); },
+              FailsWith(ErrorKind::kBadInput, "server 1"));
+  EXPECT_TRUE(fs::is_empty(StateDir(path, "server").scratch()));
+}
+
+TEST(StateDir, NeverEmptiesAFolderThatItDidNotMake) {
+  const TempDir folder;
+  fs::create_directory(folder.path() / "scratch");
+  write_file(folder.path() / "scratch/notes", "mine");
+  EXPECT_THAT([&] { return StateDir(folder.path(), "server"); },
+              FailsWith(ErrorKind::kBadInput, "is not berth's"));
+  EXPECT_EQ(read_file(folder.path() / "scratch/notes"), "mine");
+}
+
+}  // namespace
+}  // namespace berth
