@@ -1,0 +1,16 @@
+include(job_file.cmake)
+find_package(CLI11 REQUIRED)
+
+berth_library(berth_cli
+  SOURCES client_commands.cc interruption.cc job_inputs.cc local_cluster.cc local_commands.cc output_dir.cc
+          plan_view.cc progress_view.cc service_commands.cc terminal.cc 
+  PUBLIC berth_client berth_engine berth_hub berth_job_file berth_preparation berth_proto_json
+         berth_server berth_worker)
+
+add_executable(berth command_line.cc main.cc)
+set_target_properties(berth PROPERTIES UNITY_BUILD ON)
+target_link_libraries(berth PRIVATE berth_cli CLI11::CLI11)
+
+# Nothing here is hot, and optimising it would double the time that it takes to compile.
+target_compile_options(berth_cli PRIVATE -O0)
+target_compile_options(berth PRIVATE -O0)

@@ -1,0 +1,56 @@
+#ifndef BERTH_CLI_COMMANDS_H_
+#define BERTH_CLI_COMMANDS_H_
+
+#include <string>
+
+#include "cli/job_file.h"
+#include "coordinator/coordinator.h"
+#include "proto/address.h"
+
+namespace berth {
+
+// The command line. Each command reads the part that command_line.cc has declared for it.
+struct Arguments {
+  std::string job_file;
+  JobFlags job_flags;
+  std::string devices;
+  std::string server;  // Empty unless --server was given.
+  std::string listen = kDefaultAddress;
+  std::string state_dir;
+  int lease_seconds = kDefaultLease.count();
+  std::string cache_size = "20GiB";
+  std::string idempotency_key;
+  std::string job_id;
+  std::string folder;
+  std::string model;
+  std::string model_revision;
+  bool json = false;
+  bool overwrite = false;
+  bool insecure = false;
+};
+
+// --server, or else BERTH_SERVER, or else the default.
+Address server_address(const Arguments& arguments);
+
+// Each returns on success, and otherwise throws the Error that decides the exit code.
+void train_command(const Arguments& arguments);
+void plan_command(const Arguments& arguments);
+void pull_command(const Arguments& arguments);
+
+void server_command(const Arguments& arguments);
+void worker_command(const Arguments& arguments);
+
+void submit_command(const Arguments& arguments);
+void watch_command(const Arguments& arguments);
+void status_command(const Arguments& arguments);
+void fetch_command(const Arguments& arguments);
+void cancel_command(const Arguments& arguments);
+void jobs_command(const Arguments& arguments);
+void workers_command(const Arguments& arguments);
+
+// `berth plan --server`.
+v1::Plan plan_on_server(const Arguments& arguments);
+
+}  // namespace berth
+
+#endif  // BERTH_CLI_COMMANDS_H_

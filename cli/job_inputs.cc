@@ -1,0 +1,100 @@
+#include "cli/job_inputs.h"
+
+#include "cli/interruption.h"
+#include "cli/terminal.h"
+#include "common/error.h"
+#include "common/sha256.h"
+#include "common/text.h"
+#include "coordinator/preparation.h"
+#include "engine/model/folder.h"
+
+namespace berth {
+namespace {
+
+fs::path checked_data_file(const char* key, const std::string& path) {
+  if (path.empty()) return {};
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (error) bad_input("cannot read {} {}: {}", key, path, error.message());
+  // It is read more than once, which a pipe does not allow.
+  if (!fs::is_regular_file(status)) {
+    bad_input("{} {} is {}", key, path,
+              fs::is_directory(status) ? "a folder, not a file" : "not a regular file");
+  }
+  return path;
+}
+
+}  // namespace
+
+LocalModel locate_model_visibly(const std::string& model, const std::string& revision,
+                                ModelParts parts) {
+  TransferView view("Downloading");
+  return locate_model(
+      model, revision, parts,
+      [&](const std::string& file, int64_t done, int64_t total) { view.show(file, done, total); });
+}
+
+LocalJob locate_inputs(v1::JobSpec spec, Purpose purpose) {
+  LocalJob job;
+  job.files.train_file = checked_data_file("train_file", spec.train_file());
+  job.files.validation_file = checked_data_file("validation_file", spec.validation_file());
+  ModelParts parts = job.files.train_file.empty() ? ModelParts::kConfig : ModelParts::kTokenizer;
+  if (purpose == Purpose::kTrain) {
+    if (job.files.train_file.empty()) bad_input("train_file is missing: a job needs data");
+    parts = ModelParts::kWeights;
+  }
+
+  const LocalModel model = locate_model_visibly(spec.model(), spec.model_revision(), parts);
+  if (!model.commit.empty()) spec.set_model_revision(model.commit);
+  job.spec = std::move(spec);
+  job.files.model_dir = fs::absolute(model.dir);
+  job.model_files = {job.files.model_dir / kConfigFile};
+  if (parts == ModelParts::kWeights) job.model_files.push_back(job.files.model_dir / kWeightsFile);
+  for (const char* name : kTokenizerFiles) {
+    if (fs::exists(model.dir / name)) job.model_files.push_back(job.files.model_dir / name);
+  }
+  return job;
+}
+
+HashedInputs hash_inputs(const LocalJob& job) {
+  HashedInputs hashed;
+  const auto describe = [&](v1::Artifact& artifact, const std::string& name, const fs::path& file) {
+    artifact.set_name(name);
+    artifact.set_sha256(sha256_of_file(file));
+    artifact.set_size_bytes(static_cast<int64_t>(fs::file_size(file)));
+    hashed.files.emplace_back(artifact, file);
+  };
+  v1::JobInputs& inputs = hashed.inputs;
+  for (const fs::path& file : job.model_files) {
+    describe(*inputs.add_model_files(), file.filename(), file);
+  }
+  if (!job.files.train_file.empty()) {
+    describe(*inputs.mutable_train_file(), "train_file", job.files.train_file);
+  }
+  if (!job.files.validation_file.empty()) {
+    describe(*inputs.mutable_validation_file(), "validation_file", job.files.validation_file);
+  }
+  return hashed;
+}
+
+v1::SubmitJobRequest make_submission(const LocalJob& job, const HashedInputs& hashed) {
+  v1::SubmitJobRequest request;
+  *request.mutable_spec() = job.spec;
+  *request.mutable_inputs() = hashed.inputs;
+  request.set_idempotency_key(random_hex(32));
+  return request;
+}
+
+v1::PreparedJob prepare_locally(const LocalJob& job) {
+  const std::stop_token stop = stop_on_signals();
+  const TempDir tokens;
+  v1::PreparationOrder order;
+  *order.mutable_spec() = job.spec;
+  order.set_model_dir(job.files.model_dir);
+  order.set_train_file(job.files.train_file);
+  order.set_validation_file(job.files.validation_file);
+  order.set_out_dir(tokens.path());
+  return prepare_in_child(order, [&] { return stop.stop_requested(); });
+}
+
+}  // namespace berth

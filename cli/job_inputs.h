@@ -1,0 +1,47 @@
+#ifndef BERTH_CLI_JOB_INPUTS_H_
+#define BERTH_CLI_JOB_INPUTS_H_
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "berth/v1/api.pb.h"
+#include "engine/data/tokenize.h"
+#include "hub/hub.h"
+
+namespace berth {
+
+// locate_model, with a download bar.
+LocalModel locate_model_visibly(const std::string& model, const std::string& revision,
+                                ModelParts parts);
+
+// A job and its files on this machine.
+struct LocalJob {
+  v1::JobSpec spec;  // A hub model's revision is pinned to a commit.
+  JobFiles files;
+  std::vector<fs::path> model_files;
+};
+
+enum class Purpose { kPlan, kTrain };
+
+// Checks that the data files are there, then finds or downloads as much of the model as is needed.
+LocalJob locate_inputs(v1::JobSpec spec, Purpose purpose);
+
+// The same files as a coordinator knows them.
+struct HashedInputs {
+  v1::JobInputs inputs;
+  // Each under its name in report.json.
+  std::vector<std::pair<v1::Artifact, fs::path>> files;
+};
+
+HashedInputs hash_inputs(const LocalJob& job);
+
+// With a new idempotency key.
+v1::SubmitJobRequest make_submission(const LocalJob& job, const HashedInputs& hashed);
+
+// Checks and tokenises the job here, as a coordinator would, and keeps none of the tokens.
+v1::PreparedJob prepare_locally(const LocalJob& job);
+
+}  // namespace berth
+
+#endif  // BERTH_CLI_JOB_INPUTS_H_

@@ -1,0 +1,58 @@
+#include <malloc.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "cli/command_line.h"
+#include "cli/terminal.h"
+#include "coordinator/preparation.h"
+#include "proto/failure.h"
+#include "worker/rank_process.h"
+
+namespace berth {
+namespace {
+
+int exit_code(ErrorKind kind) {
+  if (kind == ErrorKind::kBadInput) return 2;
+  if (kind == ErrorKind::kDoesNotFit) return 3;
+  return 1;
+}
+
+void run(const std::vector<std::string>& words) {
+  if (words == std::vector<std::string>{kRankSubcommand}) return serve_rank();
+  if (words == std::vector<std::string>{kPrepareSubcommand}) return serve_preparation();
+
+  // gRPC's threads come and go. With a heap for each, memory would creep up for as long as we ran.
+  ::mallopt(M_ARENA_MAX, 1);
+  // Whatever gRPC would log reaches us as a status too.
+  ::setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);
+  // A reader that goes away must not end us before we have cleaned up.
+  std::signal(SIGPIPE, SIG_IGN);
+  run_command_line(words);
+}
+
+int run_and_report(const std::vector<std::string>& words) {
+  try {
+    run(words);
+    return 0;
+  } catch (const Stopped&) {
+    print_message("berth: interrupted");
+    return 1;
+  } catch (const std::exception& error) {
+    print_message(std::string("berth: ") + error.what());
+    return exit_code(kind_of(error));
+  }
+}
+
+}  // namespace
+}  // namespace berth
+
+int main(int argc, char** argv) {
+  const int code = berth::run_and_report({argv + 1, argv + argc});
+  // gRPC winds down on threads of its own, which must not see static objects being destroyed.
+  std::fflush(nullptr);
+  std::_Exit(code);
+}

@@ -1,0 +1,190 @@
+#include "cli/output_dir.h"
+
+#include <algorithm>
+#include <set>
+#include <string_view>
+
+#include "common/artifact_store.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "engine/model/folder.h"
+
+namespace berth {
+namespace {
+
+using nlohmann::ordered_json;
+
+constexpr const char* kStagingPrefix = ".berth-";
+constexpr int64_t kLargestReport = 16 * kMiB;
+
+// Every name that a result may have, the report first.
+std::vector<std::string> result_names() {
+  std::vector<std::string> names = {kReportName, "metrics.jsonl", "evaluations.jsonl", kConfigFile,
+                                    kWeightsFile};
+  names.insert(names.end(), kTokenizerFiles.begin(), kTokenizerFiles.end());
+  return names;
+}
+
+// Unlike fs::exists, this counts a dangling link, and a path that cannot be reached is absent.
+bool is_taken(const fs::path& path) {
+  std::error_code unreachable;
+  return fs::exists(fs::symlink_status(path, unreachable));
+}
+
+fs::path resolved_folder(const fs::path& path) {
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(fs::absolute(path), error);
+  if (error) bad_input("cannot write to {}: {}", path.string(), error.message());
+  return real.has_filename() ? real : real.parent_path();
+}
+
+std::set<std::string> keys_of_either(const ordered_json& a, const ordered_json& b) {
+  std::set<std::string> keys;
+  for (const auto& entry : a.items()) keys.insert(entry.key());
+  for (const auto& entry : b.items()) keys.insert(entry.key());
+  return keys;
+}
+
+ordered_json member_or_null(const ordered_json& object, const std::string& key) {
+  return object.contains(key) ? object[key] : ordered_json();
+}
+
+}  // namespace
+
+OutputDir::OutputDir(const fs::path& path, bool overwrite)
+    : path_(resolved_folder(path)), overwrite_(overwrite) {
+  const fs::path folder = nearest_existing_folder();
+  if (!fs::is_directory(folder)) {
+    bad_input("cannot write to {}: {} is not a folder", path_.string(), folder.string());
+  }
+  try {
+    const TempDir probe(folder, kStagingPrefix);
+  } catch (const Error& error) {
+    bad_input("cannot write to {}: {}", path_.string(), error.what());
+  }
+  refuse_foreign_files();
+}
+
+std::optional<ordered_json> OutputDir::report() const {
+  const fs::path file = path_ / kReportName;
+  if (!fs::is_regular_file(file) || fs::file_size(file) > kLargestReport) return std::nullopt;
+  ordered_json report = ordered_json::parse(read_file(file), nullptr, /*allow_exceptions=*/false);
+  if (!report.contains("plan") || !report.contains("job") || !report["job"].contains("inputs")) {
+    return std::nullopt;
+  }
+  return report;
+}
+
+bool OutputDir::is_complete() const {
+  return fs::exists(path_ / kConfigFile) && fs::exists(path_ / kWeightsFile);
+}
+
+void OutputDir::protect(const fs::path& input) const {
+  if (!is_taken(input)) return;
+  const fs::path direct = fs::canonical(fs::absolute(input).parent_path()) / input.filename();
+  for (const std::string& name : result_names()) {
+    if (path_ / name == direct || path_ / name == fs::weakly_canonical(input)) {
+      bad_input("the result would replace {}, an input of this job; choose another output_dir",
+                input.string());
+    }
+  }
+}
+
+void OutputDir::require_room(int64_t bytes) const {
+  require_disk_room(nearest_existing_folder(), bytes);
+}
+
+void OutputDir::write(const google::protobuf::RepeatedPtrField<v1::Artifact>& files,
+                      const Fetch& fetch) const {
+  int64_t bytes = 0;
+  for (const v1::Artifact& file : files) bytes += file.size_bytes();
+  require_room(bytes);
+
+  const fs::path folder = nearest_existing_folder();
+  const TempDir staging(folder, kStagingPrefix);
+  const fs::path staged = staging.path() / "result";
+  fs::create_directory(staged);
+  for (const v1::Artifact& file : files) {
+    require_plain_name(file.name());
+    fetch(file, staged / file.name());
+    File::open(staged / file.name()).sync();
+  }
+  try {
+    publish(staged);
+  } catch (const std::exception& error) {
+    // The folder changed while the job ran. That must not cost the user the trained model.
+    const fs::path kept = folder / ("berth-result-" + random_hex(6));
+    rename_durably(staged, kept);
+    fail(ErrorKind::kSystem, "{}. The result is in {} instead", error.what(), kept.string());
+  }
+}
+
+fs::path OutputDir::nearest_existing_folder() const {
+  fs::path folder = path_;
+  while (!is_taken(folder) && folder.has_relative_path()) folder = folder.parent_path();
+  return folder;
+}
+
+void OutputDir::refuse_foreign_files() const {
+  const bool ours = report().has_value();
+  for (const std::string& name : result_names()) {
+    if (is_taken(path_ / name) && (!ours || fs::is_directory(path_ / name))) {
+      bad_input(
+          "{} is not part of a result of berth's, and berth will not replace it; choose "
+          "another folder",
+          (path_ / name).string());
+    }
+  }
+}
+
+void OutputDir::publish(const fs::path& staged) const {
+  if (!is_taken(path_)) {
+    fs::create_directories(path_.parent_path());
+    return rename_durably(staged, path_);
+  }
+  refuse_foreign_files();
+  if (report() && !overwrite_) bad_input("{} now holds another job's result", path_.string());
+  const std::vector<std::string> known = result_names();
+  std::set<std::string> names;
+  for (const auto& entry : fs::directory_iterator(staged)) names.insert(entry.path().filename());
+  for (const std::string& name : names) {
+    if (is_taken(path_ / name) && std::find(known.begin(), known.end(), name) == known.end()) {
+      bad_input("{} is in the way", (path_ / name).string());
+    }
+  }
+  for (const std::string& name : known) fs::remove(path_ / name);
+  names.erase(kReportName);
+  for (const std::string& name : names) fs::rename(staged / name, path_ / name);
+  rename_durably(staged / kReportName, path_ / kReportName);
+}
+
+std::vector<std::string> job_differences(const ordered_json& reported, const ordered_json& job) {
+  // Files are compared by their contents instead, and the rest shape only the plan.
+  static const std::set<std::string_view> kIgnored = {
+      "inputs",     "model",          "model_revision", "train_file",      "validation_file",
+      "output_dir", "max_devices",    "data_parallel",  "tensor_parallel", "micro_batch_tokens",
+      "recompute",  "shard_optimizer"};
+  const auto spell = [](const ordered_json& value) {
+    return value.is_null() ? "unset" : value.dump();
+  };
+  std::vector<std::string> differences;
+  for (const std::string& key : keys_of_either(reported, job)) {
+    const ordered_json there = member_or_null(reported, key);
+    const ordered_json here = member_or_null(job, key);
+    if (there != here && !kIgnored.contains(key)) {
+      differences.push_back(fmt::format("{} was {} and is now {}", key, spell(there), spell(here)));
+    }
+  }
+  for (const std::string& name : keys_of_either(reported["inputs"], job["inputs"])) {
+    const ordered_json there = member_or_null(reported["inputs"], name);
+    const ordered_json here = member_or_null(job["inputs"], name);
+    if (there == here) continue;
+    const char* how = there.is_null()  ? "is new"
+                      : here.is_null() ? "is gone"
+                                       : "has other contents";
+    differences.push_back(fmt::format("{} {}", name, how));
+  }
+  return differences;
+}
+
+}  // namespace berth

@@ -1,0 +1,18 @@
+#ifndef BERTH_CLI_PLAN_VIEW_H_
+#define BERTH_CLI_PLAN_VIEW_H_
+
+#include <string>
+
+#include "berth/v1/plan.pb.h"
+
+namespace berth {
+
+// The job, each device's memory as a table, and the notes. Several lines.
+std::string describe_plan(const v1::Plan& plan);
+
+// Throws kDoesNotFit, with the plan's refusal and its suggestions.
+[[noreturn]] void throw_refusal(const v1::Plan& plan);
+
+}  // namespace berth
+
+#endif  // BERTH_CLI_PLAN_VIEW_H_

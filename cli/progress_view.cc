@@ -1,0 +1,89 @@
+#include "cli/progress_view.h"
+
+#include <map>
+
+#include "cli/plan_view.h"
+#include "proto/failure.h"
+
+namespace berth {
+namespace {
+
+constexpr double kFadePerStep = 0.95;
+
+}  // namespace
+
+void ProgressView::show(const v1::JobEvent& event) {
+  const v1::Progress& progress = event.progress();
+  if (event.has_state_change()) {
+    show_change(event.state_change(), event.attempt());
+  } else if (progress.has_step()) {
+    show_step(progress.step());
+  } else if (progress.has_evaluation()) {
+    say(fmt::format("validation at step {}: {}", progress.evaluation().step(),
+                    describe_evaluation(progress.evaluation())));
+  }
+}
+
+void ProgressView::show_change(const v1::StateChange& change, int attempt) {
+  bar_.clear();
+  if (change.has_plan()) say(describe_plan(change.plan()) + "\n");
+  if (!change.wait_reason().empty()) say("Waiting: " + change.wait_reason());
+  if (change.state() == v1::JOB_STATE_QUEUED && change.has_failure()) {
+    say(fmt::format("Attempt {} was lost: {}. The job starts again from step 1.", attempt,
+                    change.failure().message()));
+  }
+  if (change.state() == v1::JOB_STATE_RUNNING) {
+    recent_ = {};
+    bar_.draw(0, {"loading the model"});
+  }
+}
+
+void ProgressView::show_step(const v1::StepProgress& step) {
+  recent_.steps = recent_.steps * kFadePerStep + 1;
+  recent_.tokens = recent_.tokens * kFadePerStep + step.tokens();
+  recent_.seconds = recent_.seconds * kFadePerStep + step.seconds();
+  const double rate = recent_.seconds > 0 ? recent_.tokens / recent_.seconds : 0;
+  const double left = (step.total_steps() - step.step()) * recent_.seconds / recent_.steps;
+
+  const std::string place = fmt::format("{}/{}", step.step(), step.total_steps());
+  const std::string loss = fmt::format("loss {:.4f}", step.loss());
+  const std::string speed = format_count(static_cast<int64_t>(rate)) + " tokens/s";
+  const std::string time = format_duration(left) + " left";
+  const std::string memory = format_bytes(step.peak_bytes());
+  if (ProgressBar::is_shown()) {
+    bar_.draw(static_cast<double>(step.step()) / step.total_steps(),
+              {place, loss, time, speed, memory});
+  } else if (step.logged()) {
+    say(fmt::format("step {}  {}  grad_norm {:.3g}  lr {:.2e}  {}  {}  {}", place, loss,
+                    step.grad_norm(), step.learning_rate(), speed, memory, time));
+  }
+}
+
+void ProgressView::say(const std::string& text) {
+  bar_.clear();
+  print_message(text);
+}
+
+std::string describe_evaluation(const v1::Evaluation& evaluation) {
+  std::string text = fmt::format("loss {:.4f}", evaluation.loss());
+  const std::map<std::string, double> sorted(evaluation.metrics().begin(),
+                                             evaluation.metrics().end());
+  for (const auto& [name, value] : sorted) text += fmt::format("  {} {:.4f}", name, value);
+  return text + fmt::format("  ({} rows)", format_count(evaluation.rows()));
+}
+
+void require_success(const v1::Job& job) {
+  switch (job.state()) {
+    case v1::JOB_STATE_SUCCEEDED:
+      return;
+    case v1::JOB_STATE_FAILED:
+      if (job.has_plan() && !job.plan().fits()) throw_refusal(job.plan());
+      throw to_error(job.failure());
+    case v1::JOB_STATE_CANCELLED:
+      fail(ErrorKind::kSystem, "job {} was cancelled", job.id());
+    default:
+      fail(ErrorKind::kSystem, "job {} has not finished; `berth watch` waits for it", job.id());
+  }
+}
+
+}  // namespace berth

@@ -1,0 +1,39 @@
+#ifndef BERTH_CLI_PROGRESS_VIEW_H_
+#define BERTH_CLI_PROGRESS_VIEW_H_
+
+#include <string>
+
+#include "berth/v1/api.pb.h"
+#include "cli/terminal.h"
+
+namespace berth {
+
+// Shows a job's events on standard error: its plan, its evaluations, and its steps, which are a
+// bar on a terminal and otherwise a line for each that is logged.
+class ProgressView {
+ public:
+  void show(const v1::JobEvent& event);
+
+ private:
+  void show_change(const v1::StateChange& change, int attempt);
+  void show_step(const v1::StepProgress& step);
+  void say(const std::string& text);
+
+  ProgressBar bar_;
+  // Sums over recent steps, in which older ones fade. Their ratios are the rates shown.
+  struct {
+    double steps = 0;
+    double tokens = 0;
+    double seconds = 0;
+  } recent_;
+};
+
+// "loss 0.4312  accuracy 0.8603  f1 0.9016  (408 rows)".
+std::string describe_evaluation(const v1::Evaluation& evaluation);
+
+// Returns if the job succeeded. Otherwise throws the error that gives its exit code.
+void require_success(const v1::Job& job);
+
+}  // namespace berth
+
+#endif  // BERTH_CLI_PROGRESS_VIEW_H_

@@ -1,0 +1,68 @@
+#ifndef BERTH_CLI_TERMINAL_H_
+#define BERTH_CLI_TERMINAL_H_
+
+// All that the command writes goes through here, so no user's text reaches a terminal raw.
+
+#include <chrono>
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace berth {
+
+// Results go to standard output, and messages to standard error. Each adds a line break.
+void print_result(std::string_view text);
+void print_json(const nlohmann::ordered_json& value, int indent = 2);
+void print_message(std::string_view text);
+// A message after the time in UTC, for the server's and the worker's logs.
+void print_log(const std::string& text);
+
+// "2025-01-31T17:04:59Z".
+std::string format_time(std::chrono::system_clock::time_point time);
+// "4:07" or "1:04:07".
+std::string format_duration(double seconds);
+// "3,668".
+std::string format_count(int64_t count);
+
+// The first row is the heading. Columns from `first_numeric` on are aligned to the right.
+std::string format_table(const std::vector<std::vector<std::string>>& rows, size_t first_numeric);
+
+// A bar that is redrawn in place on standard error. Off a terminal it draws nothing.
+class ProgressBar {
+ public:
+  ProgressBar() = default;
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() { clear(); }
+
+  static bool is_shown();
+
+  // `fields` are in order of importance: a narrow terminal loses the last ones.
+  void draw(double fraction, std::vector<std::string> fields);
+  // Call before printing anything else.
+  void clear();
+
+ private:
+  bool drawn_ = false;
+  std::chrono::steady_clock::time_point drawn_at_;
+};
+
+// Shows the files of a download or an upload: a bar on a terminal, and otherwise a line for each
+// large one.
+class TransferView {
+ public:
+  explicit TransferView(std::string verb) : verb_(std::move(verb)) {}
+  // `total` is 0 while it is unknown.
+  void show(const std::string& file, int64_t done, int64_t total);
+
+ private:
+  std::string verb_;
+  std::string announced_;
+  ProgressBar bar_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_CLI_TERMINAL_H_

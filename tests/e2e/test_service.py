@@ -1,0 +1,208 @@
+"""The server, workers and clients as separate processes, with and without faults."""
+
+import hashlib
+import json
+import shutil
+import signal
+import socket
+from contextlib import ExitStack
+
+import pytest
+from harness import berth, make_rows, train, write_job
+from processes import DEVICE, Cluster, is_gone, wait_for
+
+ENDLESS = ("--max_steps", 10_000_000, "--logging_steps", 1000)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with ExitStack() as stack:
+        yield Cluster(tmp_path, stack)
+
+
+@pytest.fixture
+def job(tmp_path, tiny_model):
+    return write_job(tmp_path / "job", tiny_model, make_rows(64), make_rows(20, seed=1))
+
+
+@pytest.fixture(scope="module")
+def long_job(tmp_path_factory, tiny_model):
+    """Long enough to be caught in the middle."""
+    rows = make_rows(256, words=(20, 60))
+    return write_job(
+        tmp_path_factory.mktemp("long"), tiny_model, rows, batch_size=16, max_steps=150
+    )
+
+
+@pytest.fixture(scope="module")
+def unbroken(long_job):
+    return train(long_job, DEVICE)
+
+
+def assert_same_result(actual, expected):
+    assert actual.column("step") == expected.column("step")
+    assert actual.column("loss") == expected.column("loss")
+    weights = [(run.folder / "model.safetensors").read_bytes() for run in (actual, expected)]
+    assert weights[0] == weights[1]
+
+
+def test_a_cluster_gives_the_result_of_train_with_no_shared_files(cluster, tmp_path, tiny_model):
+    model = shutil.copytree(tiny_model, tmp_path / "job/model")
+    job = write_job(tmp_path / "job", model, make_rows(64), make_rows(20, seed=1))
+    expected = train(job, DEVICE, out="../expected")
+    data_hash = hashlib.sha256((job.parent / "train.csv").read_bytes()).hexdigest()
+
+    cluster.start_server()
+    ids = [cluster.submit(job, "--max_devices", 1) for _ in range(2)]
+    shutil.rmtree(job.parent)
+    status = cluster.status(ids[0])
+    assert (status["state"], status["step"], status["attempt"]) == ("QUEUED", 0, 0)
+    assert "no worker" in status["wait_reason"]
+    cluster.run("fetch", ids[0], tmp_path / "early", exit_code=1)
+    assert not (tmp_path / "early").exists()
+
+    workers = [cluster.start_worker(name) for name in "ab"]
+    for job_id in ids:
+        result = cluster.result(job_id)
+        assert_same_result(result, expected)
+        assert result.report["validation"] == expected.report["validation"]
+        assert result.report["job"]["inputs"]["train_file"] == data_hash
+        status = cluster.status(job_id)
+        assert (status["state"], status["step"], status["attempt"]) == ("SUCCEEDED", 20, 1)
+    assert [entry["id"] for entry in json.loads(cluster.run("jobs", "--json").stdout)] == ids[::-1]
+    assert cluster.run("workers").stdout.count("256") == 2
+    assert not any(worker.children() for worker in workers)
+
+    # The same result may be fetched again, and another replaces it only when told to.
+    cluster.run("fetch", ids[0], tmp_path / ids[0])
+    cluster.run("fetch", ids[0], expected.folder, exit_code=2)
+    cluster.run("fetch", ids[0], expected.folder, "--overwrite")
+    assert expected.report["job"]["max_devices"] == 1
+
+
+def test_a_job_spans_two_workers(cluster, job):
+    cluster.start_server()
+    workers = [cluster.start_worker(name) for name in "ab"]
+    plan = cluster.run("plan", job, "--server", cluster.address, "--data_parallel=2", "--json")
+    assert len(json.loads(plan.stdout)["devices"]) == 2
+
+    result = cluster.result(cluster.submit(job, "--data_parallel", 2))
+    assert all("starts 1 rank" in worker.err.read_text() for worker in workers)
+    assert len(result.report["plan"]["devices"]) == 2
+    assert result.column("loss") == pytest.approx(train(job, DEVICE).column("loss"), abs=1e-5)
+
+
+def test_a_killed_rank_ends_its_peer_and_the_job_is_tried_three_times(cluster, job):
+    cluster.start_server()
+    workers = [cluster.start_worker(name) for name in "ab"]
+    job_id = cluster.submit(job, "--data_parallel", 2, *ENDLESS)
+    for attempt in (1, 2, 3):
+        cluster.wait_until_training(job_id, attempt)
+        (victim,), (peer,) = (worker.children() for worker in workers)
+        victim.kill()
+        wait_for(lambda peer=peer: is_gone(peer))
+    message = cluster.run("watch", job_id, exit_code=1).stderr.splitlines()[-1]
+    assert "signal 9" in message and "3 attempts" in message
+    assert cluster.status(job_id)["state"] == "FAILED"
+    assert not any(worker.children() for worker in workers)
+
+
+def test_a_killed_worker_takes_its_rank_along_and_the_job_moves(cluster, long_job, unbroken):
+    cluster.start_server("--lease", 3)
+    doomed = cluster.start_worker("a")
+    job_id = cluster.submit(long_job)
+    cluster.wait_until_training(job_id)
+    (rank,) = doomed.children()
+    doomed.kill()
+    wait_for(lambda: is_gone(rank))
+    cluster.start_worker("b")
+    assert_same_result(cluster.result(job_id), unbroken)
+    assert cluster.status(job_id)["attempt"] == 2
+
+
+def test_jobs_and_a_watcher_carry_on_through_a_killed_server(cluster, long_job, job, unbroken):
+    server = cluster.start_server()
+    worker = cluster.start_worker("a")
+    running = cluster.submit(long_job)
+    watcher = cluster.start("watch", running, "--json")
+    wait_for(lambda: '"step"' in watcher.out.read_text())
+    (rank,) = worker.children()
+    rank.suspend()
+    queued = cluster.submit(job, "--idempotency-key", "once")
+    assert [cluster.status(name)["state"] for name in (running, queued)] == ["RUNNING", "QUEUED"]
+
+    server.kill()
+    rank.resume()
+    cluster.start_server()
+    assert cluster.submit(job, "--idempotency-key", "once") == queued
+    assert_same_result(cluster.result(running), unbroken)
+    assert cluster.status(running)["attempt"] == 1
+    assert cluster.result(queued).report["steps"] == 20
+
+    assert watcher.wait() == 0
+    events = [json.loads(line) for line in watcher.out.read_text().splitlines()]
+    assert [event["sequence"] for event in events] == list(range(1, len(events) + 1))
+    steps = [event["progress"]["step"]["step"] for event in events if "progress" in event]
+    assert steps == unbroken.column("step")
+
+
+def test_cancelling_and_stopping_leave_no_process(cluster, job):
+    server = cluster.start_server()
+    worker = cluster.start_worker("a")
+    first, second = (cluster.submit(job, *ENDLESS) for _ in range(2))
+    cluster.wait_until_training(first)
+    (rank,) = worker.children()
+    assert cluster.run("cancel", first).stdout == "CANCELLED\n"
+    assert "cancelled" in cluster.run("watch", first, exit_code=1).stderr
+    cluster.wait_until_training(second)
+    assert is_gone(rank)
+
+    (rank,) = worker.children()
+    worker.process.send_signal(signal.SIGTERM)
+    assert worker.wait() == 0 and is_gone(rank)
+    assert cluster.status(second)["state"] == "QUEUED"
+    assert not list((cluster.folder / "a/scratch").iterdir())
+    server.process.send_signal(signal.SIGTERM)
+    assert server.wait() == 0
+
+
+def test_refusals_and_bad_input_keep_their_exit_codes_across_the_network(cluster, job):
+    cluster.start_server("--lease", 2)
+    accepted = cluster.submit(job)
+    cluster.start_worker("a", "cpu@100000")
+    refused = cluster.run("submit", job, "--json", exit_code=3)
+    assert json.loads(refused.stdout)["fits"] is False
+    assert "nope" in cluster.run("submit", job, "--label_column", "nope", exit_code=2).stderr
+    assert "no job" in cluster.run("status", "nope", exit_code=2).stderr
+    assert "What would fit" in cluster.run("watch", accepted, exit_code=3).stderr
+    assert len(json.loads(cluster.run("jobs", "--json").stdout)) == 1
+
+
+def test_a_server_shares_neither_its_port_nor_its_state(cluster, tmp_path):
+    cluster.start_server()
+    other = ("--state-dir", tmp_path / "other")
+    taken = berth("server", "--listen", cluster.address, *other, exit_code=1, timeout=30)
+    assert cluster.address in taken.stderr
+    same = ("--state-dir", tmp_path / "server")
+    assert (
+        "in use" in berth("server", "--listen=127.0.0.1:0", *same, exit_code=2, timeout=30).stderr
+    )
+
+
+def test_listening_beyond_loopback_needs_a_flag(tmp_path):
+    # The state folder cannot be made, so no port would open even if the guard were broken.
+    (tmp_path / "file").touch()
+    for address in ("0.0.0.0:0", ":0", "[::]:0"):
+        result = berth("server", "--listen", address, "--state-dir", tmp_path / "file", exit_code=2)
+        assert "--insecure" in result.stderr
+
+
+def test_loopback_ignores_proxies_and_an_absent_server_is_named(cluster):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        cluster.env = {name: f"http://{address}" for name in ("http_proxy", "grpc_proxy")}
+        cluster.env |= {"no_proxy": "", "no_grpc_proxy": ""}
+        cluster.start_server()
+        assert json.loads(cluster.run("workers", "--json").stdout) == []
+        assert address in cluster.run("jobs", "--server", address, exit_code=1).stderr

@@ -1,0 +1,77 @@
+#include "worker/rank_process.h"
+
+#include "berth/v1/internal.pb.h"
+#include "common/child_process.h"
+#include "engine/rank.h"
+#include "proto/failure.h"
+
+namespace berth {
+namespace {
+
+std::string receive_from_worker(const ProcessLink& worker) {
+  std::optional<std::string> message = worker.receive();
+  if (!message) fail(ErrorKind::kPeerLost, "the worker has gone");
+  return std::move(*message);
+}
+
+class RendezvousThroughWorker final : public Rendezvous {
+ public:
+  explicit RendezvousThroughWorker(const ProcessLink& worker) : worker_(worker) {}
+
+  void put(const std::string& key, const std::string& bytes) override {
+    v1::RankMessage message;
+    message.mutable_put()->set_key(key);
+    message.mutable_put()->set_value(bytes);
+    worker_.send(message.SerializeAsString());
+  }
+
+  // The worker keeps the deadline, and ends this process when it passes.
+  std::string get(const std::string& key) override {
+    v1::RankMessage message;
+    message.mutable_get()->set_key(key);
+    worker_.send(message.SerializeAsString());
+    return receive_from_worker(worker_);
+  }
+
+ private:
+  const ProcessLink& worker_;
+};
+
+RankTask receive_task(const ProcessLink& worker) {
+  v1::RankOrder order;
+  if (!order.ParseFromString(receive_from_worker(worker))) {
+    fail(ErrorKind::kInternal, "a rank cannot read its order");
+  }
+  RankTask task{.job = order.assignment().job(),
+                .plan = order.assignment().plan(),
+                .rank = order.rank(),
+                .model_dir = order.model_dir(),
+                .tokens_dir = order.tokens_dir(),
+                .output_dir = order.output_dir(),
+                .host = order.host()};
+  for (const v1::Artifact& input : order.assignment().inputs()) {
+    task.input_hashes[input.name()] = input.sha256();
+  }
+  return task;
+}
+
+}  // namespace
+
+void serve_rank() {
+  const ProcessLink worker = attach_to_parent("berth-rank");
+  v1::RankMessage last;
+  try {
+    RendezvousThroughWorker rendezvous(worker);
+    run_rank(receive_task(worker), rendezvous, [&](const v1::Progress& progress) {
+      v1::RankMessage message;
+      *message.mutable_progress() = progress;
+      worker.send(message.SerializeAsString());
+    });
+    last.mutable_success();
+  } catch (const std::exception& error) {
+    *last.mutable_failure() = to_failure(error);
+  }
+  worker.send(last.SerializeAsString());
+}
+
+}  // namespace berth

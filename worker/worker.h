@@ -1,0 +1,48 @@
+#ifndef BERTH_WORKER_WORKER_H_
+#define BERTH_WORKER_WORKER_H_
+
+#include <list>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "worker/attempt.h"
+
+namespace berth {
+
+struct WorkerOptions {
+  std::string id;           // New for each process.
+  std::string previous_id;  // Of the last worker that used the same state folder, if any.
+  std::vector<v1::Device> devices;
+  // What the cache is cut down to before a job starts on an idle worker. Unset leaves it alone.
+  std::optional<int64_t> cache_bytes;
+  Log log;
+};
+
+// The node agent. It makes what runs on its devices match what each heartbeat says should.
+class Worker {
+ public:
+  Worker(const Client& client, ArtifactStore& cache, WorkerOptions options);
+
+  // Offers the devices to the coordinator. run() does this too, whenever it is needed.
+  void enrol(const std::stop_token& stop);
+
+  // Serves until `stop`, waiting out any absence of the coordinator, and leaves no process behind.
+  // Throws kBadInput if the coordinator turns this worker away.
+  void run(const std::stop_token& stop);
+
+ private:
+  void beat(const std::stop_token& stop);
+  void reconcile(const v1::HeartbeatResponse& wanted);
+  void leave();
+
+  const WorkerOptions options_;
+  const WorkerContext context_;
+  bool enrolled_ = false;
+  std::list<Attempt> attempts_;  // One that has ended stays, so as not to be started again.
+};
+
+}  // namespace berth
+
+#endif  // BERTH_WORKER_WORKER_H_
