@@ -4,6 +4,7 @@
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
+#include <algorithm>
 #include <charconv>
 #include <map>
 #include <sstream>
@@ -146,6 +147,7 @@ std::vector<JobSetting> read_job_settings(const fs::path& file) {
               format_bytes(kMaxJobFileBytes));
   }
 
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   // yaml-cpp notices a quote that is never closed only if the text does not end in a line break.
   if (text.find('\0') == std::string::npos) text.erase(text.find_last_not_of(" \t\r\n") + 1);
   std::istringstream stream(join_surrogate_escapes(text));

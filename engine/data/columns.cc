@@ -62,7 +62,9 @@ class ColumnChooser {
   Columns choose(const v1::JobSpec& job) {
     if (!job.has_header() && job.format() != "jsonl" &&
         std::ranges::none_of(names_, is_usual_column_name)) {
-      header_hint_ = ". If the file has no header, set `header: false` and give positions from 0";
+      header_hint_ =
+          ". If those are not column names, remove any title above the header, or set `header: "
+          "false` and give positions from 0";
     }
     for (const std::string& key : job.text_columns()) texts_.push_back(find("text_columns", key));
     if (job.has_label_column()) label_ = {find("label_column", job.label_column())};

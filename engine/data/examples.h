@@ -36,6 +36,7 @@ class ExampleFile {
   Findings read(const std::function<void(const TextExample&)>& visit) const;
 
   const DataFile& file() const { return file_; }
+  bool is_headerless_table() const { return dialect_ && !has_header_; }
   // Names, or positions where there is no header.
   const std::vector<std::string>& text_columns() const { return text_names_; }
   const std::string& label_column() const { return label_name_; }

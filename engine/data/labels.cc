@@ -13,13 +13,13 @@ namespace {
 
 // One missing value makes pandas write a column of integers as 1.0, so that is the class 1. Other
 // spellings of one number stay apart: 01 and 1, or 1.1 and 1.10, may well be different codes.
-std::string_view class_name(std::string_view label) {
+std::string class_name(std::string_view label) {
   const size_t point = label.find('.');
-  if (point == std::string_view::npos) return label;
+  if (point == std::string_view::npos) return compose(label);
   const std::string_view whole = label.substr(0, point);
   const bool is_integer = label.find_first_not_of('0', point + 1) == std::string_view::npos &&
                           parse_decimal(whole) && parse_decimal(label);
-  return is_integer ? whole : label;
+  return compose(is_integer ? whole : label);
 }
 
 // Numbers by value, then other names by code point.
@@ -29,9 +29,9 @@ std::tuple<bool, double, std::string_view> class_order(const std::string& name) 
 }
 
 std::vector<std::string> sorted_classes(const ExampleFile& train) {
-  std::set<std::string, std::less<>> found;
+  std::set<std::string> found;
   train.read([&](const TextExample& example) {
-    const std::string_view name = class_name(example.label);
+    const std::string name = class_name(example.label);
     if (found.contains(name)) return;
     if (name.size() > kMaxLabelBytes) {
       train.file().refuse(example.line,
@@ -103,7 +103,8 @@ void Classes::note_oddities() {
   bool fractions = false;
   for (const std::string& name : names_) {
     const std::optional<double> number = parse_decimal(name);
-    alike[number ? fmt::format("{}", *number) : fold_case(name)].push_back(name);
+    const std::string stem = name.substr(0, name.find_last_not_of(".,;'\"") + 1);
+    alike[number ? fmt::format("{}", *number) : fold_case(stem)].push_back(name);
     if (!number) words.push_back(name);
     fractions |= number && *number != std::floor(*number);
   }

@@ -33,7 +33,7 @@ class Classes {
 
   bool listed_;
   std::vector<std::string> names_;
-  std::map<std::string, int32_t, std::less<>> ids_;
+  std::map<std::string, int32_t> ids_;
   std::vector<std::string> notes_;
 };
 

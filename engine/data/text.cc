@@ -29,6 +29,14 @@ bool starts_with_space(std::string_view text) {
          character == 0xFEFF;
 }
 
+std::string map_unicode(std::string_view text, int options) {
+  utf8proc_uint8_t* mapped = nullptr;
+  const utf8proc_ssize_t size = utf8proc_map(as_utf8(text), std::ssize(text), &mapped,
+                                             static_cast<utf8proc_option_t>(options));
+  const std::unique_ptr<void, void (*)(void*)> owner(mapped, std::free);
+  return size < 0 ? std::string(text) : std::string(reinterpret_cast<const char*>(mapped), size);
+}
+
 }  // namespace
 
 bool is_utf8(std::string_view text) {
@@ -54,13 +62,10 @@ std::string_view trim_space(std::string_view text) {
   return text;
 }
 
+std::string compose(std::string_view text) { return map_unicode(text, UTF8PROC_COMPOSE); }
+
 std::string fold_case(std::string_view text) {
-  utf8proc_uint8_t* folded = nullptr;
-  const utf8proc_ssize_t size = utf8proc_map(
-      as_utf8(text), std::ssize(text), &folded,
-      static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD));
-  const std::unique_ptr<void, void (*)(void*)> owner(folded, std::free);
-  return size < 0 ? std::string(text) : std::string(reinterpret_cast<const char*>(folded), size);
+  return map_unicode(text, UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD);
 }
 
 std::optional<double> parse_decimal(std::string_view text) {

@@ -17,6 +17,9 @@ bool is_utf8(std::string_view text);
 // Without the space at its ends, no-break and zero-width space included.
 std::string_view trim_space(std::string_view text);
 
+// In NFC, so that a letter and its accent are the same as the accented letter.
+std::string compose(std::string_view text);
+
 // Equal for texts that differ only in case or in how their characters are composed.
 std::string fold_case(std::string_view text);
 

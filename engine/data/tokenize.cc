@@ -80,6 +80,7 @@ v1::JobSpec with_columns_of(v1::JobSpec job, const ExampleFile& train) {
     job.mutable_text_columns()->Add(train.text_columns().begin(), train.text_columns().end());
   }
   if (!job.has_label_column()) job.set_label_column(train.label_column());
+  if (train.is_headerless_table()) job.set_header(false);
   return job;
 }
 

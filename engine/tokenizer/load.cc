@@ -82,12 +82,18 @@ class TokenizerLoader {
     options_.unknown_id =
         id_of(tokenizer_.is_null() ? special_text("unk_token")
                                    : token_text(tokenizer_.at("model").at("unk_token")));
-    options_.normalizer = read_normalizer();
+    options_.normalizer = is_bert_class_ ? configured_normalizer() : stored_normalizer();
     const RowFrame frame = read_frame();
 
+    // transformers normalises added tokens before it applies its overrides, and never again.
+    const BertNormalizer original =
+        tokenizer_.is_null() ? options_.normalizer : stored_normalizer();
     std::vector<AddedToken> added;
     added.reserve(added_.size());
-    for (const auto& entry : added_) added.push_back(entry.second);
+    for (const auto& entry : added_) {
+      AddedToken& token = added.emplace_back(entry.second);
+      if (token.normalized) token.content = original.normalize(token.content);
+    }
     return {std::make_unique<WordPiece>(std::move(vocabulary_), options_), std::move(added), frame};
   }
 
@@ -150,16 +156,22 @@ class TokenizerLoader {
     for (const auto& [text, id] : vocabulary) vocabulary_.emplace(text, token_id(id));
   }
 
+  BertNormalizer stored_normalizer() const {
+    const Json& stored = member(tokenizer_, "normalizer");
+    const bool lowercase = member_or(stored, "lowercase", true);
+    return {.clean_text = member_or(stored, "clean_text", true),
+            .handle_chinese_chars = member_or(stored, "handle_chinese_chars", true),
+            .strip_accents = member_or(stored, "strip_accents", lowercase),
+            .lowercase = lowercase};
+  }
+
   // BertTokenizerFast sets three of the steps from tokenizer_config.json, or failing that from its
   // own defaults, whatever tokenizer.json says.
-  BertNormalizer read_normalizer() const {
-    const Json& stored = member(tokenizer_, "normalizer");
-    const Json& source = is_bert_class_ ? config_ : stored;
-    const bool lowercase = member_or(source, is_bert_class_ ? "do_lower_case" : "lowercase", true);
-    return {.clean_text = member_or(stored, "clean_text", true),
-            .handle_chinese_chars = member_or(
-                source, is_bert_class_ ? "tokenize_chinese_chars" : "handle_chinese_chars", true),
-            .strip_accents = member_or(source, "strip_accents", lowercase),
+  BertNormalizer configured_normalizer() const {
+    const bool lowercase = member_or(config_, "do_lower_case", true);
+    return {.clean_text = stored_normalizer().clean_text,
+            .handle_chinese_chars = member_or(config_, "tokenize_chinese_chars", true),
+            .strip_accents = member_or(config_, "strip_accents", lowercase),
             .lowercase = lowercase};
   }
 

@@ -39,9 +39,6 @@ std::pair<size_t, size_t> share_room(size_t first, size_t second, size_t room) {
 Tokenizer::Tokenizer(std::unique_ptr<const SubwordModel> model, std::vector<AddedToken> added,
                      RowFrame frame)
     : model_(std::move(model)), frame_(frame) {
-  for (AddedToken& token : added) {
-    if (token.normalized) token.content = model_->normalize(token.content);
-  }
   std::ranges::stable_sort(added, std::greater(),
                            [](const AddedToken& token) { return token.content.size(); });
   for (AddedToken& token : added) {

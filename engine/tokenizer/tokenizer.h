@@ -26,7 +26,7 @@ class SubwordModel {
 struct AddedToken {
   std::string content;
   int32_t id = 0;
-  bool normalized = false;  // Whether it is looked for after normalising, or before.
+  bool normalized = false;  // Whether `content` is sought in the normalised text, or the raw.
 };
 
 // The special tokens round a row: `opening A closing`, and for a pair `B closing` after that.
