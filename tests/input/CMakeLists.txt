@@ -1,0 +1,10 @@
+berth_test(input_test
+  SOURCES job_test.cc readers_test.cc token_file_test.cc tokenize_test.cc tokenizer_test.cc
+  LIBRARIES berth_data berth_job_file berth_tokenizer
+  LABELS unit)
+
+# Lets the tests in tests/e2e compare these libraries with Hugging Face's own.
+add_executable(input_tool input_tool.cc)
+target_link_libraries(input_tool
+  PRIVATE berth_data berth_hub berth_job_file berth_proto_json berth_tokenizer)
+target_compile_options(input_tool PRIVATE -O0)

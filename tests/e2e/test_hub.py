@@ -1,0 +1,278 @@
+"""The hub client against a mock hub on loopback, and its cache against huggingface_hub's."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote
+
+import huggingface_hub
+import pytest
+from harness import BUILD
+
+MODEL = "owner/name"
+FIRST, SECOND = "1" * 40, "2" * 40
+CONFIG, TOKENIZER, WEIGHTS = "0", "1", "2"
+TOKEN = "hf_made_up_for_this_test"
+FILES = {
+    "config.json": b'{"model_type": "bert"}',
+    "tokenizer_config.json": b'{"do_lower_case": false}',
+    "vocab.txt": b"[UNK]\n",
+    "model.safetensors": bytes(range(256)) * 1000,
+}
+
+
+class Server(ThreadingHTTPServer):
+    """Answers with `respond(method, path, authorization)`: a status, headers and a body."""
+
+    def __init__(self, respond):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.respond = respond
+        self.requests = []
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def answer(self):
+        request = (self.command, self.path, self.headers["Authorization"])
+        self.server.requests.append(request)
+        status, headers, body = self.server.respond(*request)
+        self.send_response(status)
+        for name, value in ({"Content-Length": len(body)} | headers).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_GET = do_HEAD = answer
+
+    def log_message(self, *_):
+        pass
+
+
+class MockHub:
+    """Like the real one, it serves small files itself and redirects to storage for weights."""
+
+    def __init__(self, home):
+        self.home = home
+        self.commits = {FIRST: dict(FILES)}
+        self.refs = {"main": FIRST}
+        self.private = False
+        self.status = None  # Replaces every answer.
+        self.headers = {}  # Laid over those of every file.
+        self.stored = (200, {}, FILES["model.safetensors"])
+        self.storage = Server(lambda *_: self.stored)
+        self.server = Server(self.respond)
+
+    def respond(self, method, path, authorization):
+        if self.status:
+            return self.status, {}, b"an error page"
+        if path.startswith("/old-name/"):
+            return 307, {"Location": path.replace("old-name", MODEL)}, b""
+        if not path.startswith(f"/{MODEL}/") or (
+            self.private and authorization != f"Bearer {TOKEN}"
+        ):
+            return 401, {"X-Error-Code": "RepoNotFound"}, b""
+        revision, name = map(unquote, path.split("/")[-2:])
+        commit = self.refs.get(revision, revision)
+        if commit not in self.commits:
+            return 404, {"X-Error-Code": "RevisionNotFound"}, b""
+        headers = {"X-Repo-Commit": commit}
+        body = self.commits[commit].get(name)
+        if body is None:
+            return 404, headers | {"X-Error-Code": "EntryNotFound"}, b""
+        if name == "model.safetensors":
+            headers["X-Linked-Etag"] = f'"{hashlib.sha256(body).hexdigest()}"'
+            headers["X-Linked-Size"] = len(body)
+            return 302, headers | {"Location": self.storage.url + "/blob"} | self.headers, b""
+        headers["ETag"] = f'W/"{hashlib.sha1(body).hexdigest()}"'
+        return 200, headers | self.headers, body
+
+    def locate(self, model=MODEL, revision="", parts=WEIGHTS, exit_code=0, **variables):
+        """The tool's result, or its message if it is expected to fail."""
+        environment = {"HF_HOME": self.home, "HF_ENDPOINT": self.server.url} | variables
+        command = [BUILD / "input_tool", "locate", model, revision, parts]
+        result = subprocess.run(
+            command, env=environment, capture_output=True, text=True, timeout=60
+        )
+        assert result.returncode == exit_code, result.stderr
+        assert TOKEN not in result.stdout + result.stderr
+        return result.stderr if exit_code else json.loads(result.stdout)
+
+    def python_download(self, name, **options):
+        return huggingface_hub.hf_hub_download(
+            MODEL,
+            name,
+            cache_dir=self.home / "hub",
+            endpoint=self.server.url,
+            token=False,
+            **options,
+        )
+
+
+@pytest.fixture
+def hub(tmp_path):
+    mock = MockHub(tmp_path / "home")
+    yield mock
+    mock.server.stop()
+    mock.storage.stop()
+
+
+def contents(located):
+    return {path.name: path.read_bytes() for path in Path(located["dir"]).iterdir()}
+
+
+def test_downloads_only_the_parts_asked_for(hub):
+    assert set(contents(hub.locate(parts=CONFIG))) == {"config.json"}
+    assert set(contents(hub.locate(parts=TOKENIZER))) == set(FILES) - {"model.safetensors"}
+    located = hub.locate()
+    assert (located["commit"], contents(located)) == (FIRST, FILES)
+    assert located["downloads"] == {"model.safetensors": [256000, 256000]}
+
+
+def test_a_warm_cache_costs_one_request_and_a_commit_none(hub):
+    hub.locate()
+    hub.server.requests.clear()
+    hub.locate(revision=FIRST)
+    hub.locate(HF_HUB_OFFLINE="1")
+    assert hub.server.requests == []
+    assert hub.locate()["downloads"] == {}
+    assert len(hub.server.requests) == 1
+
+
+def test_huggingface_hub_reads_our_cache(hub):
+    hub.locate()
+    for name, body in FILES.items():
+        assert Path(hub.python_download(name, local_files_only=True)).read_bytes() == body
+    absent = huggingface_hub.try_to_load_from_cache(MODEL, "tokenizer.json", hub.home / "hub")
+    assert absent is huggingface_hub._CACHED_NO_EXIST
+    scan = huggingface_hub.scan_cache_dir(hub.home / "hub")
+    assert (scan.warnings, scan.size_on_disk) == ([], sum(map(len, FILES.values())))
+
+
+def test_we_read_huggingface_hubs_cache(hub):
+    for name in FILES:
+        hub.python_download(name)
+    assert contents(hub.locate(HF_HUB_OFFLINE="1")) == FILES
+    assert hub.locate()["downloads"] == {}
+
+
+def test_follows_a_branch_and_shares_unchanged_files(hub):
+    hub.locate()
+    hub.commits[SECOND] = FILES | {"vocab.txt": b"new\n"}
+    hub.refs = {"main": SECOND, "refs/pr/1": FIRST}
+    located = hub.locate()
+    assert (located["commit"], list(located["downloads"])) == (SECOND, ["vocab.txt"])
+    assert contents(hub.locate(revision="refs/pr/1")) == FILES
+    assert "revision v9" in hub.locate(revision="v9", exit_code=2)
+
+
+def test_follows_a_renamed_model(hub):
+    assert contents(hub.locate("old-name")) == FILES
+
+
+def test_falls_back_to_the_cache(hub):
+    hub.locate(parts=TOKENIZER)
+    hub.status = 503
+    assert hub.locate(parts=TOKENIZER)["commit"] == FIRST
+    assert "503" in hub.locate(exit_code=1)
+    hub.server.stop()
+    assert hub.locate(parts=TOKENIZER)["commit"] == FIRST
+    assert "cache" in hub.locate(exit_code=1)
+    assert "HF_HUB_OFFLINE" in hub.locate("other/model", exit_code=1, HF_HUB_OFFLINE="1")
+
+
+def test_the_token_goes_to_the_hub_alone(hub):
+    hub.private = True
+    assert "HF_TOKEN" in hub.locate(exit_code=2)
+    hub.locate(parts=CONFIG, HF_TOKEN=TOKEN)
+    (hub.home / "token").write_text(TOKEN + "\n")
+    assert contents(hub.locate()) == FILES
+    assert hub.storage.requests == [("GET", "/blob", None)]
+    assert "token" in hub.locate(exit_code=2, HF_TOKEN=f"{TOKEN}\r\nX-Other: 1")
+
+
+@pytest.mark.parametrize(
+    ("stored", "cause"),
+    [
+        ((200, {}, bytes(256000)), "SHA-256"),
+        ((200, {}, bytes(1000)), "size"),
+        ((200, {}, bytes(256001)), "size"),
+        ((200, {"Content-Length": 256000}, bytes(1000)), "failed"),
+        ((500, {}, b"an error page"), "500"),
+    ],
+    ids=["changed", "short", "long", "cut off", "error"],
+)
+def test_a_bad_download_leaves_nothing(hub, stored, cause):
+    good, hub.stored = hub.stored, stored
+    assert cause in hub.locate(exit_code=1)
+    assert len(list(hub.home.glob("hub/*/blobs/*"))) == len(FILES) - 1
+    hub.stored = good
+    assert contents(hub.locate()) == FILES
+
+
+def test_processes_share_one_download(hub):
+    with ThreadPoolExecutor(4) as pool:
+        for located in pool.map(lambda _: hub.locate(), range(4)):
+            assert contents(located) == FILES
+    assert len(hub.storage.requests) == 1
+
+
+def test_names_cannot_leave_the_cache(hub):
+    for model in ["../absent", "a/b/c", "a--b", "a?b", "a b"]:
+        assert "hub id" in hub.locate(model, exit_code=2)
+    for revision in ["../x", "/x", "a/./b", "a#b"]:
+        assert "model_revision" in hub.locate(revision=revision, exit_code=2)
+    assert hub.server.requests == []
+    for header in ["ETag", "X-Repo-Commit"]:
+        hub.headers = {header: "../../../../escaped"}
+        assert "valid commit or etag" in hub.locate(exit_code=1)
+    assert list(hub.home.parent.iterdir()) == []
+
+
+@pytest.mark.parametrize("weights", ["pytorch_model.bin", "model.safetensors.index.json"])
+def test_other_weights_are_refused_by_name(hub, tmp_path, weights):
+    files = hub.commits[FIRST]
+    files[weights] = files.pop("model.safetensors")
+    assert weights in hub.locate(exit_code=2)
+
+    for name, body in files.items():
+        (tmp_path / name).write_bytes(body)
+    assert weights in hub.locate(tmp_path, exit_code=2)
+    assert hub.locate(tmp_path, parts=TOKENIZER)["dir"] == str(tmp_path)
+
+
+def test_cache_folder_variables(hub, tmp_path):
+    def cache(**variables):
+        return Path(hub.locate(parts=CONFIG, **variables)["dir"]).parents[2]
+
+    assert cache(HF_HUB_CACHE=tmp_path / "a") == tmp_path / "a"
+    assert cache(HF_HOME="", XDG_CACHE_HOME=tmp_path) == tmp_path / "huggingface/hub"
+    assert cache(HF_HOME="", HOME=tmp_path) == tmp_path / ".cache/huggingface/hub"
+
+
+@pytest.mark.slow
+def test_transformers_loads_a_real_download_offline(tmp_path):
+    model = "sentence-transformers/all-MiniLM-L6-v2"
+    environment = os.environ | {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "hub")}
+    subprocess.run(
+        [BUILD / "input_tool", "locate", model, "", WEIGHTS], env=environment, check=True
+    )
+    script = (
+        "from transformers import AutoModel, AutoTokenizer\n"
+        f"inputs = AutoTokenizer.from_pretrained('{model}')('Hello', return_tensors='pt')\n"
+        f"assert AutoModel.from_pretrained('{model}')(**inputs)[0].shape == (1, 3, 384)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script], env=environment | {"HF_HUB_OFFLINE": "1"}, check=True
+    )

@@ -1,0 +1,235 @@
+"""berth's token ids against those of transformers' fast tokenizers, and real data files."""
+
+import csv
+import html
+import itertools
+import json
+import random
+import re
+import shutil
+import subprocess
+import sys
+import unicodedata
+
+import pytest
+from harness import BUILD, SPECIAL_TOKENS, shared
+from transformers import AutoTokenizer
+
+TOOL = BUILD / "input_tool"
+UNLIMITED = 1 << 20
+REAL_MODELS = {
+    "cased": "google-bert/bert-base-cased",
+    "uncased": "sentence-transformers/all-MiniLM-L6-v2",
+}
+
+
+def tool(*arguments, text=None):
+    command = [str(word) for word in (TOOL, *arguments)]
+    result = subprocess.run(command, input=text, capture_output=True, encoding="utf-8")
+    assert result.returncode == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.split("\n") if line]
+
+
+def assert_same_ids(folder, rows, max_length=UNLIMITED, reference_folder=None):
+    """Each row is (text,) or (text, text). Returns the number of tokens compared."""
+    lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    ours = tool("encode", folder, max_length, text=lines)
+    reference = AutoTokenizer.from_pretrained(reference_folder or folder)
+    assert reference.is_fast and len(ours) == len(rows)
+    reference("", truncation=True, max_length=max_length)  # Sets up the back end's truncation.
+    inputs = [row if len(row) == 2 else row[0] for row in rows]
+    expected = reference.backend_tokenizer.encode_batch_fast(inputs)
+    for row, (ids, second_segment), encoding in zip(rows, ours, expected, strict=True):
+        assert ids == encoding.ids, ascii(row)
+        assert second_segment == encoding.type_ids.count(0), ascii(row)
+    return sum(len(ids) for ids, _ in ours)
+
+
+def write_tokenizer(folder, pieces, **config):
+    folder.mkdir(exist_ok=True)
+    vocabulary = "\n".join(dict.fromkeys([*SPECIAL_TOKENS, *pieces])) + "\n"
+    (folder / "vocab.txt").write_text(vocabulary, encoding="utf-8")
+    (folder / "config.json").write_text('{"model_type": "bert"}')
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return folder
+
+
+# Characters that each step of the tokenizer treats in its own way.
+ALPHABET = (
+    "aabbcAB01 \t\n\r\x00\x0b\x0c\x1f\x7f\x85\xa0\xad#[].,$^¿—«€±éÉñÅİıßẞΣσςǅǆﬁ½"
+    "\u0301\u0323\u0334\u0345\u0f73\u1734\u166d\u200b\u200d\u2028\u3000\ufe0f\ufeff\ufffd\ue000"
+    "\u302e\u302f\U0001d165\U0001d16d\U0001d15e\u0378\u08e2\u1ac0"
+    "中文\uf900\U00020000\U0002b820\U0002b920한がガאبकि\u0958😀"
+)
+FRAGMENTS = [*ALPHABET, *SPECIAL_TOKENS, "[mask]", "ab", "Abc", "<e>", "<e>x", "a" * 49, "é" * 50]
+
+
+def alphabet_pieces():
+    forms = ALPHABET + unicodedata.normalize("NFD", ALPHABET)
+    characters = sorted(set(forms + forms.lower()) - set("\r\n"))
+    words = [*characters, "ab", "abc", "Ab", "bc", "aaa", "éé"]
+    return words + ["##" + word for word in words if word != "c"]
+
+
+def random_rows(count, seed, texts=1):
+    rng = random.Random(seed)
+    return [
+        tuple("".join(rng.choices(FRAGMENTS, k=rng.randint(0, 14))) for _ in range(texts))
+        for _ in range(count)
+    ]
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {},
+        {"do_lower_case": False},
+        {"do_lower_case": False, "strip_accents": True},
+        {"strip_accents": False, "tokenize_chinese_chars": False},
+    ],
+    ids=str,
+)
+def test_random_unicode(tmp_path, config):
+    folder = write_tokenizer(tmp_path, alphabet_pieces(), **config)
+    assert_same_ids(folder, random_rows(3000, seed=1) + random_rows(500, seed=2, texts=2))
+
+
+def test_a_difference_is_noticed(tmp_path):
+    ours = write_tokenizer(tmp_path / "ours", alphabet_pieces(), strip_accents=False)
+    theirs = write_tokenizer(tmp_path / "theirs", alphabet_pieces())
+    with pytest.raises(AssertionError):
+        assert_same_ids(ours, random_rows(100, seed=1), reference_folder=theirs)
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_truncation(tmp_path, side):
+    letters = "abcdefghijkl"
+    folder = write_tokenizer(tmp_path, letters, truncation_side=side)
+    texts = [" ".join(letters[:length]) for length in range(len(letters) + 1)]
+    rows = [(text,) for text in texts] + list(itertools.product(texts, texts))
+    for max_length in (5, 6, 11, 12):
+        assert_same_ids(folder, rows, max_length)
+
+
+def edit_json(path, change):
+    contents = json.loads(path.read_text(encoding="utf-8"))
+    change(contents)
+    path.write_text(json.dumps(contents))
+
+
+LAYOUTS = {
+    "as saved": lambda folder: None,
+    "vocab.txt and tokenizer_config.json": lambda folder: (folder / "tokenizer.json").unlink(),
+    "tokenizer.json, lower-cased by default": lambda folder: (
+        folder / "tokenizer_config.json"
+    ).unlink(),
+    "vocab.txt and added_tokens.json": lambda folder: (
+        (folder / "tokenizer.json").unlink(),
+        edit_json(folder / "tokenizer_config.json", lambda c: c.pop("added_tokens_decoder")),
+    ),
+    "the config overrides the normalizer": lambda folder: edit_json(
+        folder / "tokenizer_config.json", lambda c: c.update(do_lower_case=True)
+    ),
+    "a generic class does not": lambda folder: edit_json(
+        folder / "tokenizer_config.json",
+        lambda c: c.update(do_lower_case=True, tokenizer_class="PreTrainedTokenizerFast"),
+    ),
+    "no cleaning and an older post-processor": lambda folder: edit_json(
+        folder / "tokenizer.json",
+        lambda t: t.update(
+            normalizer=t["normalizer"] | {"clean_text": False},
+            post_processor={"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]},
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_added_tokens_in_each_layout_of_files(tmp_path, layout):
+    write_tokenizer(tmp_path, alphabet_pieces(), do_lower_case=False)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    tokenizer.add_tokens(["Abc", "<e>x", "É中"])
+    tokenizer.add_special_tokens({"additional_special_tokens": ["<e>"]})
+    tokenizer.save_pretrained(tmp_path)
+    LAYOUTS[layout](tmp_path)
+    assert_same_ids(tmp_path, random_rows(1500, seed=3) + [("aÉ中 e中",), ("a", "b")])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lower", [False, True])
+def test_every_code_point(tmp_path, lower):
+    characters = [chr(c) for c in range(sys.maxunicode + 1) if not 0xD800 <= c < 0xE000]
+    known = [c for c in characters if c not in "\r\n" and ord(c) < 0x32400]
+    folder = write_tokenizer(tmp_path, ["a", *("##" + c for c in known)], do_lower_case=lower)
+    rows = [
+        (" ".join(f"a{c}a" for c in characters[start : start + 64]),)
+        for start in range(0, len(characters), 64)
+    ]
+    assert_same_ids(folder, rows)
+
+
+@pytest.fixture(scope="module", params=REAL_MODELS)
+def real_tokenizer(request, tmp_path_factory):
+    shared("data")
+    command = [TOOL, "locate", REAL_MODELS[request.param], "", "1"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode == 1:
+        pytest.skip(f"the hub is out of reach: {result.stderr}")
+    folder = tmp_path_factory.mktemp(request.param)
+    without_weights = shutil.ignore_patterns("*.safetensors")
+    snapshot = json.loads(result.stdout)["dir"]
+    return shutil.copytree(snapshot, folder, ignore=without_weights, dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("stride", [40, pytest.param(1, marks=pytest.mark.slow)])
+def test_lines_of_real_data(real_tokenizer, stride):
+    """Whole lines, so that no column is left out. The 21 languages are always taken in full."""
+    files = sorted(path for path in shared("data").rglob("*") if path.is_file())
+    assert (
+        len([path for path in files if path.parent.name == "udhr" and path.suffix == ".html"]) == 21
+    )
+    lines = []
+    for path in files:
+        text = path.read_text(encoding="utf-8")
+        if path.suffix == ".html":
+            lines += filter(None, html.unescape(re.sub("<[^>]*>", "", text)).split("\n"))
+        lines += filter(None, text.split("\n")[::stride])
+    tokens = assert_same_ids(real_tokenizer, [(line,) for line in dict.fromkeys(lines)])
+    print(f"{len(files)} files, {len(lines)} lines, {len(set(lines))} distinct, {tokens} tokens")
+
+
+TABS = {"delimiter": "\t", "quoting": csv.QUOTE_NONE}
+STS_KEYS = ["text_columns", 5, "text_columns", 6, "label_column", 4, "task", "regression"]
+# File: the keys that berth is given; Python's dialect, the columns, and the number of rows.
+REAL_TABLES = {
+    "mrpc/train.tsv": ([], TABS, [3, 4], 0, 3668),
+    "mrpc/dev.tsv": ([], TABS, [3, 4], 0, 408),
+    "stsb/sts-train.csv": (STS_KEYS, TABS, [5, 6], 4, 5749),
+    "stsb/sts-test.csv": (STS_KEYS, TABS, [5, 6], 4, 1379),
+    "sst2/dev.tsv": ([], TABS, [0], 1, 872),
+    "quora/quora-dev-10k.csv": ([], {"delimiter": "\t"}, [2, 3], 4, 9999),
+    "yelp/test.csv": ([], {}, [0], 1, 2000),
+    "sick/SICK_trial.txt": (["label_column", "entailment_judgment"], TABS, [1, 2], 4, 500),
+}
+
+
+@pytest.mark.parametrize("real_tokenizer", ["cased"], indirect=True)
+@pytest.mark.parametrize("name", REAL_TABLES)
+def test_real_tables_as_they_are(real_tokenizer, name):
+    keys, dialect, texts, label, count = REAL_TABLES[name]
+    path = shared(f"data/{name}")
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        records = list(csv.reader(file, **dialect))[0 if keys is STS_KEYS else 1 :]
+    labelled = [record for record in records if record[label]]
+
+    summary, *rows = tool("data", real_tokenizer, "train_file", path, "max_length", 64, *keys)
+    assert (summary["train_rows"], summary["skipped_rows"]) == (count, len(records) - count)
+    columns = [[record[column] for record in labelled] for column in texts]
+    tokenizer = AutoTokenizer.from_pretrained(real_tokenizer)
+    expected = tokenizer(*columns, truncation=True, max_length=64)["input_ids"]
+    for record, ids, (our_ids, class_id, score) in zip(labelled, expected, rows, strict=True):
+        assert our_ids == ids, record
+        if summary["labels"]:
+            assert summary["labels"][class_id] == record[label].removesuffix(".0")
+        else:
+            assert score == pytest.approx(float(record[label]), rel=1e-6)

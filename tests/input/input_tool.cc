@@ -1,0 +1,105 @@
+// Runs one of the input libraries and prints its result as JSON. It exits as `berth` does.
+//
+//   input_tool job FILE                       the resolved job
+//   input_tool data MODEL [KEY VALUE]...      the summary, then each row of train_file's token file
+//   input_tool encode MODEL MAX_LENGTH        for each line of input, [text] or [text, text], its
+//                                             [ids, second_segment]
+//   input_tool locate MODEL REVISION PARTS    the folder and commit; PARTS is 0, 1 or 2
+
+#include <iostream>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "cli/job_file.h"
+#include "common/error.h"
+#include "engine/data/token_file.h"
+#include "engine/data/tokenize.h"
+#include "engine/tokenizer/tokenizer.h"
+#include "hub/hub.h"
+#include "proto/json.h"
+
+namespace berth {
+namespace {
+
+using Arguments = std::vector<std::string>;
+using Json = nlohmann::ordered_json;
+
+std::string id_list(std::span<const int32_t> ids) {
+  std::string list;
+  for (const int32_t id : ids) list += std::to_string(id) + ',';
+  list.pop_back();
+  return list;
+}
+
+void print_data(const Arguments& arguments) {
+  JobFlags flags = {{"model", arguments.at(1)}, {"max_length", "512"}};
+  for (size_t i = 2; i < arguments.size(); i += 2)
+    flags.emplace_back(arguments[i], arguments.at(i + 1));
+  const v1::JobSpec job = read_job({}, flags);
+  const TempDir out;
+  const TokenLimits limits{.vocab_size = std::numeric_limits<int32_t>::max(), .type_vocab_size = 2};
+  const JobFiles files{.model_dir = job.model(),
+                       .train_file = job.train_file(),
+                       .validation_file = job.validation_file()};
+  std::cout << to_json(tokenize_data(job, files, limits, out.path())) << '\n';
+  const TokenFile tokens(out.path() / kTrainTokens);
+  for (int64_t i = 0; i < tokens.rows(); ++i) {
+    const Example row = tokens.row(i);
+    fmt::print("[[{}],{},{}]\n", id_list(row.ids), row.class_id, row.score);
+  }
+}
+
+void print_encodings(const Arguments& arguments) {
+  const Tokenizer tokenizer = Tokenizer::load(arguments.at(1), arguments.at(1));
+  const int32_t max_length = std::stoi(arguments.at(2));
+  for (std::string line; std::getline(std::cin, line);) {
+    const auto texts = Json::parse(line).get<std::vector<std::string>>();
+    std::optional<std::string_view> second;
+    if (texts.size() > 1) second = texts[1];
+    const Encoding row = tokenizer.encode(texts.at(0), second, max_length);
+    fmt::print("[[{}],{}]\n", id_list(row.ids), row.second_segment);
+  }
+}
+
+void print_location(const Arguments& arguments) {
+  Json downloads = Json::object();
+  const LocalModel model = locate_model(arguments.at(1), arguments.at(2),
+                                        static_cast<ModelParts>(std::stoi(arguments.at(3))),
+                                        [&](const std::string& file, int64_t done, int64_t total) {
+                                          downloads[file] = {done, total};
+                                        });
+  std::cout << Json{{"dir", model.dir.string()}, {"commit", model.commit}, {"downloads", downloads}}
+            << '\n';
+}
+
+void run_tool(const Arguments& arguments) {
+  const std::string& command = arguments.at(0);
+  if (command == "job") {
+    std::cout << to_json(read_job(arguments.at(1), {})) << '\n';
+  } else if (command == "data") {
+    print_data(arguments);
+  } else if (command == "encode") {
+    print_encodings(arguments);
+  } else if (command == "locate") {
+    print_location(arguments);
+  } else {
+    bad_input("unknown command {}", command);
+  }
+}
+
+}  // namespace
+}  // namespace berth
+
+int main(int count, char** words) {
+  try {
+    berth::run_tool({words + 1, words + count});
+    return 0;
+  } catch (const berth::Error& error) {
+    std::cerr << error.what() << '\n';
+    return error.kind() == berth::ErrorKind::kBadInput ? 2 : 1;
+  } catch (const std::exception& error) {
+    std::cerr << "unexpected: " << error.what() << '\n';
+    return 1;
+  }
+}

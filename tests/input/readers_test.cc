@@ -1,0 +1,175 @@
+#include <random>
+
+#include "engine/data/text.h"
+#include "tests/input/data_fixture.h"
+
+namespace berth {
+namespace {
+
+using testing::ElementsAre;
+
+TEST_F(DataTest, ReadsOneTableInManyForms) {
+  for (const char* text : {
+           "text,label\none,x\ntwo,y\n",
+           "\xEF\xBB\xBFtext,label\r\none,x\r\ntwo,y",
+           "text,label\rone,x\rtwo,y\r",
+           "\"text\";\"label\"\n\"one\";\"x\"\n\"two\";\"y\"\n;\n\n",
+           "label\ttext\nx\tone\ny\ttwo\n",
+           "Text | Label\none | x\ntwo | y\n",
+           "text, label,\n\"one\", \"x\",\ntwo, y\n",
+           ",text,label\n0,one,x\n1,two,y\n",
+           "\n{\"text\": \"one\", \"label\": "
+           "\"x\"}\r\n{\"label\":\"y\",\"n\":[{}],\"text\":\"two\"}",
+       }) {
+    EXPECT_THAT(rows(text), ElementsAre("2|one|x", "3|two|y")) << text;
+  }
+}
+
+TEST_F(DataTest, ReadsQuotedFields) {
+  EXPECT_THAT(
+      rows("text,label\n\"a, b\",x\n\"say \"\"hi\"\"\",y\n\"one\n\ntwo\",x\n5\" disk,\"y\"\n"),
+      ElementsAre("2|a, b|x", "3|say \"hi\"|y", "4|one\n\ntwo|x", "7|5\" disk|y"));
+  EXPECT_THAT(rows("text\tlabel\n\"a\tb\"\tx\n\"\"\"hi\"\"\"\ty\n\"one\ntwo\"\tx\n"),
+              ElementsAre("2|a\tb|x", "3|\"hi\"|y", "4|one\ntwo|x"));
+}
+
+TEST_F(DataTest, ReadsBareQuotesBetweenTabsAsText) {
+  EXPECT_THAT(rows("text\tlabel\none\tx\n\"never closed\ty\nthree\tx\n"),
+              ElementsAre("2|one|x", "3|\"never closed|y", "4|three|x"));
+  // Valid CSV too, but as one row of the right width.
+  EXPECT_THAT(rows("label\ttext\nx\t\"opens\ny\tmiddle\nx\tcloses\"\n"),
+              ElementsAre("2|\"opens|x", "3|middle|y", "4|closes\"|x"));
+  EXPECT_THAT(rows("text\tlabel\n\"Whole\"\tx\nhe said \"no\"\ty\n"),
+              ElementsAre("2|\"Whole\"|x", "3|he said \"no\"|y"));
+}
+
+TEST_F(DataTest, ObeysTheDialectKeys) {
+  EXPECT_THAT(rows("text:label\n\"a\":x\n", {{"delimiter", ":"}, {"quoting", "none"}}),
+              ElementsAre("2|\"a\"|x"));
+  EXPECT_TRUE(
+      refused("text\tlabel\n\"open\tx\n", {"line 2", "never closed"}, {{"quoting", "csv"}}));
+  EXPECT_TRUE(refused("text,label\n", {"line 1", "JSON"}, {{"format", "jsonl"}}));
+}
+
+TEST_F(DataTest, GivesBackRandomCellsThatWereQuotedProperly) {
+  std::mt19937 random(3);
+  const std::vector<std::string> parts = {"a", "é", " ", ",", ";", "\t", "\"", "\n", "'", "\\"};
+  for (int trial = 0; trial < 150; ++trial) {
+    const char delimiter = ",;\t"[trial % 3];
+    std::string text = fmt::format("label{}text\n", delimiter);
+    std::vector<std::string> expected;
+    for (int row = 0; row < 20; ++row) {
+      std::string cell;
+      for (size_t count = random() % 8; count > 0; --count) cell += parts[random() % parts.size()];
+      cell.insert(row % 2 == 0 ? 0 : cell.size(), "b");
+      expected.push_back(fmt::format("{}|{}|x", std::ranges::count(text, '\n') + 1, cell));
+      std::string field;
+      for (const char c : cell) field.append(c == '"' ? 2 : 1, c);
+      const bool plain =
+          cell.find_first_of(std::string("\"\n \t") + delimiter) == std::string::npos;
+      text += fmt::format("x{0}{1}{2}{1}\n", delimiter, plain ? "" : "\"", field);
+    }
+    ASSERT_EQ(rows(text), expected) << text;
+  }
+}
+
+TEST_F(DataTest, ReadsOrRefusesRandomBytes) {
+  std::mt19937 random(4);
+  const std::string_view bytes = "ab1.,,\t\t\"\"\n\n\r {}:\xC3";
+  for (int trial = 0; trial < 600; ++trial) {
+    std::string text = std::array{"text,label\n", "text\tlabel\n", "{\"text\":", ""}[trial % 4];
+    for (size_t count = random() % 40; count > 0; --count) text += bytes[random() % bytes.size()];
+    try {
+      EXPECT_FALSE(rows(text).empty());
+    } catch (const Error& error) {
+      EXPECT_EQ(error.kind(), ErrorKind::kBadInput);
+      EXPECT_THAT(error.what(), testing::StartsWith("train.txt"));
+    }
+  }
+}
+
+TEST_F(DataTest, InfersColumnsOnlyWhenPlain) {
+  EXPECT_THAT(rows("id,review,stars\n7,one,5\n"), ElementsAre("2|one|5"));
+  EXPECT_THAT(rows("Quality,#1 ID,#2 ID,#1 String,#2 String\n1,8,9,one,two\n"),
+              ElementsAre("2|one|two|1"));
+  EXPECT_THAT(rows("hypothesis,genre,premise,label\ntwo,g,one,x\n"), ElementsAre("2|one|two|x"));
+  EXPECT_TRUE(
+      refused("title,body,label\na,b,x\n", {"text_columns", R"("title", "body", "label")"}));
+  EXPECT_TRUE(refused("reviewId,label\n1,x\n", {"text_columns"}));
+  EXPECT_TRUE(refused("text,topic,mood\na,b,c\n", {"label_column"}));
+  EXPECT_TRUE(refused("a good film,pos\na bad film,neg\n", {"text_columns", "header: false"}));
+}
+
+TEST_F(DataTest, FindsColumnsByNameOrPosition) {
+  EXPECT_THAT(rows("a,b,c\none,two,x\n",
+                   {{"text_columns", "1"}, {"text_columns", "A"}, {"label_column", "c"}}),
+              ElementsAre("2|two|one|x"));
+  EXPECT_TRUE(refused("a,b\n1,2\n", {"\"body\"", R"("a", "b")"}, {{"text_columns", "body"}}));
+  EXPECT_TRUE(refused("a,a,b\n1,2,3\n", {"several"}, {{"text_columns", "a"}}));
+  EXPECT_TRUE(refused("a,b\n1,2\n", {"twice"}, {{"text_columns", "a"}, {"label_column", "0"}}));
+}
+
+TEST_F(DataTest, TellsAHeaderFromData) {
+  const JobFlags positions = {{"text_columns", "0"}, {"label_column", "1"}};
+  EXPECT_THAT(rows("one,4.5\ntwo,1\n", positions), ElementsAre("1|one|4.5", "2|two|1"));
+  EXPECT_THAT(rows("one,x\ntwo,x\n", positions), ElementsAre("1|one|x", "2|two|x"));
+  EXPECT_THAT(rows("0,1\none,1\n", positions), ElementsAre("2|one|1"));
+  EXPECT_THAT(tokenize("review,mood\na,x\nb,y\n", positions).notes(),
+              ElementsAre(testing::HasSubstr("line 1 is read as a header")));
+  EXPECT_THAT(rows("one,x\ntwo,y\n", {positions[0], positions[1], {"header", "false"}}),
+              ElementsAre("1|one|x", "2|two|y"));
+}
+
+TEST_F(DataTest, AllowsRemarksOnlyWhereTheyCannotMoveTheLabel) {
+  const v1::DataSummary summary =
+      tokenize("1\ta\n2\tb\tsource\n", {{"label_column", "0"}, {"text_columns", "1"}});
+  EXPECT_EQ(summary.train_rows(), 2);
+  EXPECT_THAT(summary.notes(), ElementsAre(testing::HasSubstr("(line 2)")));
+  EXPECT_TRUE(refused("a\t1\nb\tb\t2\n", {"line 2", "3 fields"},
+                      {{"label_column", "1"}, {"text_columns", "0"}}));
+}
+
+TEST_F(DataTest, RefusesRowsThatCannotBeTrusted) {
+  EXPECT_TRUE(refused("text,label\na,x\nwell, no,y\n", {"train.txt, line 3", "3 fields"}));
+  EXPECT_TRUE(refused("text,label\na,x\nb\n", {"line 3", "1 field"}));
+  EXPECT_TRUE(refused("text,label\na,x\n\"open,y\nb,x\n", {"line 3", "never closed"}));
+  EXPECT_TRUE(refused("text,label\n\"a\" b,x\n", {"line 2", "quoting: none"}));
+  EXPECT_TRUE(refused("text,label\na,x\ncaf\xE9,y\n", {"line 3", "UTF-8"}));
+  EXPECT_TRUE(refused("text,label\na,x\n\xEF\xBB\xBFtext,label\nb,y\n", {"line 3", "header"}));
+  const std::string good = "{\"text\": \"a\", \"label\": 1}\n";
+  for (const char* line :
+       {R"({"text": "a", "label": NaN})", R"({"text": ["a"], "label": 1})", R"(["a", 1])", "7",
+        R"({"text": "a", "text": "b", "label": 1})", R"({"text": "a"} {"text": "b"})"}) {
+    EXPECT_TRUE(refused(good + line, {"train.txt, line 2"})) << line;
+  }
+}
+
+TEST_F(DataTest, NamesOtherKindsOfFile) {
+  EXPECT_TRUE(refused("\x1F\x8B\x08", {"train.txt", "gzip"}));
+  EXPECT_TRUE(refused("\xFF\xFEt", {"UTF-16"}));
+  EXPECT_TRUE(refused("PK\x03\x04", {"spreadsheet"}));
+  EXPECT_TRUE(refused("[\n {\"text\": \"a\"}\n]", {"JSON Lines"}));
+  EXPECT_TRUE(refused("My data\ntext,label\na,x\n", {"line 1", "title"}));
+  EXPECT_TRUE(refused("\n", {"no rows"}));
+  EXPECT_TRUE(refused("text,label\n", {"no row"}));
+}
+
+TEST_F(DataTest, EnforcesItsLimits) {
+  EXPECT_TRUE(refused("text,label\n" + std::string(kMaxRowBytes + 1, 'a'), {"line 2", "4.0 MiB"}));
+  EXPECT_TRUE(refused("text,label\n" + std::string(kMaxColumns, ','), {"line 2", "16384"}));
+  EXPECT_TRUE(refused("{\"text\":" + std::string(65, '['), {"line 1", "64 deep"}));
+}
+
+TEST_F(DataTest, ReadsLinesThatCrossItsBuffer) {
+  const std::string text(300000, 'a');
+  EXPECT_EQ(rows(fmt::format("text,label\r\n{0},x\r\n\"{0}\",y", text)),
+            (std::vector{"2|" + text + "|x", "3|" + text + "|y"}));
+}
+
+TEST(Excerpt, IsShortAndHarmlessInATerminal) {
+  EXPECT_EQ(excerpt("a\x1B[2J\né"), R"("a\x1b[2J\né")");
+  EXPECT_EQ(excerpt(std::string(59, 'a') + "éé"), '"' + std::string(59, 'a') + "\"...");
+}
+
+}  // namespace
+}  // namespace berth

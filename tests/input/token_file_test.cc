@@ -1,0 +1,68 @@
+#include "engine/data/token_file.h"
+
+#include <random>
+
+#include "tests/input/refusal.h"
+
+namespace berth {
+namespace {
+
+TEST(TokenFile, GivesBackWhatWasWritten) {
+  const TempDir dir;
+  std::mt19937 random(1);
+  std::vector<std::vector<int32_t>> rows(3001);
+  TokenFileWriter writer(dir.path() / "tokens");
+  for (int32_t i = 0; i < std::ssize(rows); ++i) {
+    rows[i].resize(1 + random() % 30);
+    for (int32_t& id : rows[i]) id = static_cast<int32_t>(random() % 50000);
+    writer.add({.ids = rows[i], .second_segment = 1, .class_id = i, .score = i * 0.5F});
+  }
+  EXPECT_FALSE(fs::exists(dir.path() / "tokens"));
+  writer.finish();
+
+  const TokenFile file(dir.path() / "tokens");
+  ASSERT_EQ(file.rows(), std::ssize(rows));
+  for (int32_t i = 0; i < file.rows(); ++i) {
+    const Example row = file.row(i);
+    ASSERT_TRUE(std::ranges::equal(row.ids, rows[i])) << i;
+    ASSERT_EQ(std::tuple(row.second_segment, row.class_id, row.score), std::tuple(1, i, i * 0.5F));
+  }
+  EXPECT_THROW(file.row(file.rows()), Error);
+}
+
+// Version 1, byte for byte: stored jobs have such files, so later versions must read it.
+const std::string kStoredTokenFile(
+    "BERTHTOK\1\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0\3\0\0\0\0\0\0\0"
+    "\7\0\0\0\6\0\0\0\5\0\0\0\0\0\0\0"
+    "\0\0\0\0\0\0\0\0\3\0\0\0\2\0\0\0\4\0\0\0\0\0\xC0\x3F",
+    72);
+
+TEST(TokenFile, ReadsVersionOne) {
+  const TempDir dir;
+  write_file(dir.path() / "tokens", kStoredTokenFile);
+  const TokenFile file(dir.path() / "tokens");
+  ASSERT_EQ(file.rows(), 1);
+  const Example row = file.row(0);
+  EXPECT_TRUE(std::ranges::equal(row.ids, std::vector{7, 6, 5}));
+  EXPECT_EQ(std::tuple(row.second_segment, row.class_id, row.score), std::tuple(2, 4, 1.5F));
+}
+
+TEST(TokenFile, RefusesDamage) {
+  const TempDir dir;
+  const auto refused = [&](std::string_view bytes, std::string_view phrase) {
+    write_file(dir.path() / "tokens", bytes);
+    return refuses([&] { TokenFile(dir.path() / "tokens").rows(); }, {phrase});
+  };
+  for (size_t size = 0; size < kStoredTokenFile.size(); ++size) {
+    EXPECT_TRUE(refused(kStoredTokenFile.substr(0, size), "token file")) << size;
+  }
+  // The header, and the row's place and lengths.
+  for (size_t at = 0; at < 64; at = at == 31 ? 48 : at + 1) {
+    std::string bytes = kStoredTokenFile;
+    bytes[at] ^= '\x80';
+    EXPECT_TRUE(refused(bytes, at / 8 == 1 ? "version" : "token file")) << at;
+  }
+}
+
+}  // namespace
+}  // namespace berth
