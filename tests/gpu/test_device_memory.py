@@ -1,0 +1,78 @@
+"""The plan against the memory that a job really takes from the card."""
+
+import contextlib
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+import torch
+from bert_base import make_bert_base, require_precision
+from harness import make_rows, plan, train, write_job
+
+MIB = 1 << 20
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return make_bert_base(tmp_path_factory.mktemp("bert-base"))
+
+
+def bytes_in_use(device):
+    """On the whole card, since a container may hide which process holds what."""
+    if device != "cpu":
+        free, total = torch.cuda.mem_get_info(device)
+        return total - free
+    resident = 0
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            memory = process.memory_info()
+            resident += memory.rss - memory.shared
+    return resident
+
+
+def train_and_watch(job, device, devices):
+    """The job's output, and the most memory that it was seen to take."""
+    before = most = bytes_in_use(device)
+    with ThreadPoolExecutor() as pool:
+        training = pool.submit(train, job, devices)
+        while not training.done():
+            most = max(most, bytes_in_use(device))
+            time.sleep(0.01)
+    return training.result(), most - before
+
+
+@pytest.mark.parametrize(
+    ("precision", "ranks", "cap"),
+    [("fp32", 1, "2GiB"), ("bf16", 1, "3GiB"), ("bf16", 1, "8GiB"), ("fp32", 2, "2GiB")],
+)
+def test_real_use_is_within_the_arena_and_the_reserve(
+    tmp_path, device, model, precision, ranks, cap
+):
+    require_precision(device, precision)
+    # Packed batches of ever new sizes make cuBLASLt load kernels after the arena is taken.
+    size = {"batch_size": 4, "max_steps": 2} if device == "cpu" else {"batch_size": 32}
+    rows = make_rows(644, words=(1, 126 if device == "cpu" else 510))
+    job = write_job(
+        tmp_path, model, rows[4:], rows[:4], precision=precision, learning_rate=2e-5, **size
+    )
+    output, used = train_and_watch(job, device, f"{ranks}x{device}@{cap}")
+
+    plans = output.report["plan"]["devices"]
+    planned = sum(rank["planned_bytes"] for rank in plans)
+    reserve = sum(rank["device"]["reserve_bytes"] for rank in plans)
+    speed = sum(output.column("tokens")[1:]) / sum(output.column("seconds")[1:])
+    print(
+        f"measured: BERT-base, {precision}, {ranks}x{device}@{cap}: {used // MIB} MiB used, "
+        f"{planned // MIB} planned + {reserve // MIB} reserved, {speed:.0f} tokens/s"
+    )
+    assert len(plans) == ranks
+    for rank, peak in zip(plans, output.report["peak_bytes"], strict=True):
+        assert peak <= rank["planned_bytes"] <= rank["limit_bytes"]
+    assert planned <= used <= planned + reserve
+
+
+def test_the_worst_case_runs_at_exactly_its_planned_size(tmp_path, device, tiny_model):
+    job = write_job(tmp_path, tiny_model, make_rows(16, words=(100, 100)), max_steps=3)
+    planned = plan(job, f"{device}@256MiB")["devices"][0]["planned_bytes"]
+    assert train(job, f"{device}@{planned}").report["peak_bytes"] == [planned]
