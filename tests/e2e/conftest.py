@@ -1,5 +1,10 @@
+import os
+
 import pytest
 from harness import make_tiny_model
+
+# For PyTorch: tests run side by side, and tiny models gain nothing from threads.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 def pytest_addoption(parser):

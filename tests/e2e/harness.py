@@ -15,7 +15,7 @@ BUILD = Path(os.environ.get("BERTH_BUILD_DIR", ROOT / "build"))
 BERTH = BUILD / "berth"
 
 SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-# Each is one token. A row's class decides which third of them it mostly draws from.
+# Each is one token. Each class has three favourites, which make up most of its rows.
 WORDS = [f"w{i}" for i in range(90)]
 CLASSES = ["bird", "fish", "tree"]
 
@@ -65,7 +65,7 @@ def make_rows(count, seed=0, words=(1, 30), pair=False, regression=False):
     rng = random.Random(seed)
 
     def text(kind):
-        pools = [WORDS[kind :: len(CLASSES)]] * 4 + [WORDS]
+        pools = [WORDS[3 * kind : 3 * kind + 3]] * 2 + [WORDS]
         return " ".join(rng.choice(rng.choice(pools)) for _ in range(rng.randint(*words)))
 
     rows = []

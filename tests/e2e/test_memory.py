@@ -1,0 +1,106 @@
+"""An accepted job never runs out of memory: the plan is exact, and nothing grows outside it."""
+
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from harness import BERTH, Output, make_rows, plan, train, write_job
+
+GIB = 1 << 30
+
+
+def planned_bytes(plan_json):
+    return [device["planned_bytes"] for device in plan_json["devices"]]
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_the_worst_rows_reach_the_plan_exactly_and_run_at_that_cap(tmp_path, tiny_model, ranks):
+    rows = make_rows(48, words=(70, 90))
+    job = write_job(tmp_path, tiny_model, rows[:32], rows[32:], max_length=64, batch_size=16)
+    roomy = plan(job, f"{ranks}xcpu@2500KiB")
+    tokens = roomy["devices"][0]["micro_batch_tokens"]
+    assert 64 < tokens < 16 * 64 // ranks
+    cap = planned_bytes(roomy)[0]
+
+    report = train(job, f"{ranks}xcpu@{cap}").report
+    assert report["peak_bytes"] == planned_bytes(report["plan"]) == [cap] * ranks
+    refused = plan(job, f"{ranks}xcpu@{cap - 1}", "--micro_batch_tokens", tokens, exit_code=3)
+    assert not refused["fits"]
+
+
+def test_long_rows_late_in_the_run_or_only_in_validation_stay_inside_the_plan(tmp_path, tiny_model):
+    rows = make_rows(2000, words=(3, 3)) + make_rows(32, words=(100, 100))
+    validation = make_rows(40, words=(126, 126))
+    job = write_job(
+        tmp_path, tiny_model, rows, validation, batch_size=32, max_steps=64, shuffle=False
+    )
+    output = train(job, "cpu@2MiB")
+    assert max(output.column("tokens")) > 1600
+    assert output.report["peak_bytes"][0] <= planned_bytes(output.report["plan"])[0] <= 2 << 20
+
+
+def test_evaluation_takes_the_same_memory_for_any_number_of_rows(tmp_path, tiny_model):
+    def peak(count):
+        rows = make_rows(count, words=(10, 10))
+        return train(write_job(tmp_path / str(count), tiny_model, rows[:8], rows, max_steps=1))
+
+    assert peak(100).report["peak_bytes"] == peak(10_000).report["peak_bytes"]
+
+
+def most_memory(job, devices, field):
+    """Trains, and returns the most KiB of `field` seen in each process, by its subcommand."""
+    command = psutil.Popen([BERTH, "train", job, "--devices", devices], stderr=subprocess.DEVNULL)
+    most = {}
+    while command.poll() is None:
+        for process in family_of(command):
+            record_memory(process, field, most)
+        time.sleep(0.002)
+    assert command.returncode == 0
+    return most
+
+
+def family_of(process):
+    try:
+        return [process, *process.children(recursive=True)]
+    except psutil.NoSuchProcess:
+        return []
+
+
+def record_memory(process, field, most):
+    try:
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        kind = process.cmdline()[1]
+        kibibytes = int(status.split(f"{field}:")[1].split()[0])
+    except (OSError, IndexError, psutil.Error):
+        return  # It has just ended.
+    most[kind] = max(most.get(kind, 0), kibibytes)
+
+
+@pytest.mark.parametrize("grown", ["rows", "steps"])
+def test_ten_times_the_work_takes_no_more_memory(tmp_path, tiny_model, grown):
+    def anonymous_memory(rows=10_000, steps=300):
+        data = make_rows(rows, words=(5, 15))
+        folder = tmp_path / f"{rows}-{steps}"
+        job = write_job(folder, tiny_model, data, data[:100], max_steps=steps, batch_size=2)
+        return most_memory(job, "cpu@64MiB", "RssAnon")
+
+    small = anonymous_memory()
+    large = anonymous_memory(rows=100_000) if grown == "rows" else anonymous_memory(steps=3000)
+    print(small, large)
+    assert len(small) == 3, "the command, the reader of the data and the rank"
+    assert {kind: size for kind, size in large.items() if size >= 1.05 * small[kind]} == {}
+
+
+@pytest.mark.slow
+def test_bert_base_trains_in_two_gibibytes(tmp_path):
+    rows = make_rows(96, words=(130, 130))
+    model = "google-bert/bert-base-cased"
+    keys = {"max_length": 128, "batch_size": 32, "max_steps": 2, "learning_rate": 2e-5}
+    job = write_job(tmp_path, model, rows[:64], rows[64:], **keys)
+    resident = most_memory(job, "cpu@2GiB", "VmHWM")
+    report = Output(tmp_path / "out").report
+    print(resident, report["peak_bytes"])
+    assert report["peak_bytes"] == planned_bytes(report["plan"])
+    assert report["peak_bytes"][0] < max(resident.values()) * 1024 < 2.25 * GIB

@@ -1,0 +1,182 @@
+"""berth against PyTorch: the same job gives the same losses, gradients and model."""
+
+import csv
+import json
+
+import pytest
+import scipy.stats
+import sklearn.metrics
+import torch
+import transformers
+from harness import Output, make_rows, make_tiny_model, shared, train, write_job
+from oracle import (
+    Table,
+    gaps,
+    load_model,
+    mismatches,
+    read_run,
+    really_falls,
+    run_probe,
+    run_pytorch,
+)
+
+
+def parity_job(folder, model, pair=False, regression=False, **keys):
+    """20 steps over 44 rows, so with short batches, and with decay, warm-up and clipping."""
+    rows = make_rows(67, pair=pair, regression=regression, words=(5, 70))
+    settings = {"shuffle": False, "weight_decay": 0.1, "warmup_steps": 2, "precision": "fp32"}
+    # A higher rate makes the run oscillate, until PyTorch in fp32 no longer matches itself in fp64.
+    return write_job(folder, model, rows[:44], rows[44:], learning_rate=1.5e-3, **settings | keys)
+
+
+@pytest.fixture(scope="module")
+def tiny_regressor(tmp_path_factory):
+    return make_tiny_model(tmp_path_factory.mktemp("tiny-regressor"), labels=["LABEL_0"])
+
+
+@pytest.mark.parametrize("dropout", [0, 0.1])
+@pytest.mark.parametrize("regression", [False, True], ids=["classification", "regression"])
+@pytest.mark.parametrize("pair", [False, True], ids=["one-text", "pair"])
+def test_training_matches_pytorch(
+    tmp_path, device, tiny_model, tiny_regressor, pair, regression, dropout
+):
+    model = tiny_regressor if regression else tiny_model
+    job = parity_job(tmp_path, model, pair, regression, dropout=dropout, max_length=100)
+    expected = run_pytorch(job)
+    assert really_falls(expected.losses)
+    assert not mismatches(run_probe(job, f"{device}@256MiB"), expected)
+
+
+def test_the_command_matches_pytorch_with_the_models_own_rates(tmp_path, device):
+    model = make_tiny_model(
+        tmp_path / "model",
+        num_hidden_layers=3,
+        hidden_dropout_prob=0.05,
+        attention_probs_dropout_prob=0.2,
+        classifier_dropout=0.3,
+        layer_norm_eps=1e-3,
+    )
+    keys = {"adam_beta1": 0.8, "adam_beta2": 0.95, "adam_epsilon": 1e-5, "max_grad_norm": 0}
+    job = parity_job(tmp_path, model, seed=7, **keys)
+    expected = run_pytorch(job)
+    assert really_falls(expected.losses)
+    assert not mismatches(read_run(job, train(job, f"{device}@256MiB")), expected)
+
+
+# The test tool runs a card that is only named on the host shim.
+SHIM = "A100-40GB@256MiB"
+
+
+def test_the_cuda_back_end_matches_pytorch_on_the_host_shim(tmp_path, tiny_model):
+    job = parity_job(tmp_path, tiny_model, pair=True, max_length=24, micro_batch_tokens=100)
+    expected = run_pytorch(job)
+    assert really_falls(expected.losses)
+    assert not mismatches(run_probe(job, SHIM), expected)
+    report = Output(tmp_path / "probed").report
+    assert report["peak_bytes"] == [report["plan"]["devices"][0]["planned_bytes"]]
+
+
+def test_bf16_stays_within_twice_pytorchs_own_gap(tmp_path, device, tiny_model):
+    job = parity_job(tmp_path, tiny_model, pair=True, max_length=24, precision="bf16")
+    exact = run_pytorch(job)
+    assert really_falls(exact.losses)
+    theirs = gaps(run_pytorch(job, bf16_on=device), exact)
+    ours = gaps(run_probe(job, SHIM if device == "cpu" else f"{device}@256MiB"), exact)
+    print(ours, theirs)
+    for name in ("loss", "grad_norm", "gradients", "logits"):
+        assert 0 < ours[name] <= 2 * theirs[name], name
+
+
+def test_the_comparison_notices_small_mistakes(tmp_path, device, tiny_model):
+    job = parity_job(tmp_path / "right", tiny_model)
+    actual = run_probe(job, f"{device}@256MiB")
+    assert not mismatches(actual, run_pytorch(job))
+    assert mismatches(actual, run_pytorch(job, hidden_act="gelu_new"))
+    assert mismatches(actual, run_pytorch(parity_job(tmp_path / "a", tiny_model, weight_decay=0)))
+    assert mismatches(actual, run_pytorch(parity_job(tmp_path / "b", tiny_model, seed=1)))
+
+
+def test_a_trainer_that_skipped_dropout_would_be_caught(tmp_path, device, tiny_model):
+    job = parity_job(tmp_path, tiny_model)
+    faulty = run_probe(job, f"{device}@256MiB", "--fault", "no-dropout")
+    assert "loss" in mismatches(faulty, run_pytorch(job))
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        "linear",
+        "cosine",
+        "cosine_with_restarts",
+        "polynomial",
+        "inverse_sqrt",
+        "constant",
+        "constant_with_warmup",
+    ],
+)
+def test_schedules_are_those_of_transformers(tmp_path, tiny_model, schedule):
+    keys = {"lr_scheduler_type": schedule, "warmup_steps": 0, "warmup_ratio": 0.21}
+    job = parity_job(tmp_path, tiny_model, max_steps=10, dropout=0, **keys)
+    expected = run_pytorch(job).learning_rates
+    assert train(job).column("learning_rate") == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("classes", [["bird", "fish"], ["bird", "fish", "tree"]])
+def test_classification_metrics_are_scikit_learns(tmp_path, device, tiny_model, classes):
+    rows = [row for row in make_rows(150, words=(1, 4)) if row["label"] in classes]
+    job = write_job(tmp_path, tiny_model, rows[:40], rows[40:], precision="fp32")
+    output = train(job, f"{device}@256MiB")
+    table = Table(json.loads(job.read_text()), "validation_file")
+    result, wanted = table.evaluate(load_model(output.folder))
+    predicted = result.logits.argmax(-1)
+    average = "binary" if len(classes) == 2 else "macro"
+    expected = {
+        "step": 20,
+        "rows": len(rows) - 40,
+        "loss": result.loss.item(),
+        "accuracy": sklearn.metrics.accuracy_score(wanted, predicted),
+        "f1": sklearn.metrics.f1_score(wanted, predicted, average=average),
+        "matthews": sklearn.metrics.matthews_corrcoef(wanted, predicted),
+    }
+    assert 0 < expected["matthews"] < 1
+    assert output.report["validation"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_regression_metrics_are_scipys(tmp_path, device, tiny_regressor):
+    rows = make_rows(100, regression=True, words=(3, 20))
+    tied = [row | {"label": round(row["label"], 1)} for row in rows[40:]]
+    job = write_job(tmp_path, tiny_regressor, rows[:40], tied, precision="fp32")
+    output = train(job, f"{device}@256MiB")
+    table = Table(json.loads(job.read_text()), "validation_file")
+    result, wanted = table.evaluate(load_model(output.folder))
+    expected = {
+        "step": 20,
+        "rows": 60,
+        "loss": result.loss.item(),
+        "pearson": scipy.stats.pearsonr(result.logits[:, 0], wanted).statistic,
+        "spearman": scipy.stats.spearmanr(result.logits[:, 0], wanted).statistic,
+    }
+    assert output.report["validation"] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dropout", [0, 0.1])
+def test_the_real_bert_base_matches_pytorch(tmp_path, device, dropout):
+    with shared("data/mrpc/train.tsv").open(encoding="utf-8-sig", newline="") as file:
+        rows = [
+            {"text": row["#1 String"], "text2": row["#2 String"], "label": row["Quality"]}
+            for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
+        ]
+    name, folder = "google-bert/bert-base-cased", tmp_path / "model"
+    torch.manual_seed(0)
+    labels = {"id2label": {0: "0", 1: "1"}, "label2id": {"0": 0, "1": 1}}
+    transformers.BertForSequenceClassification.from_pretrained(name, **labels).save_pretrained(
+        folder
+    )
+    transformers.AutoTokenizer.from_pretrained(name).save_pretrained(folder)
+
+    keys = {"shuffle": False, "weight_decay": 0.01, "learning_rate": 2e-5, "precision": "fp32"}
+    job = write_job(tmp_path, folder, rows[:16], rows[16:24], max_steps=5, dropout=dropout, **keys)
+    expected = run_pytorch(job)
+    assert expected.losses[-1] < expected.losses[0]
+    assert not mismatches(run_probe(job, f"{device}@2GiB"), expected, scale=10)

@@ -1,0 +1,113 @@
+#include "engine/plan/devices.h"
+
+#include "common/files.h"
+#include "common/units.h"
+#include "tests/engine/jobs.h"
+
+namespace berth {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+Machine laptop() {
+  return {{.memory_bytes = 8 * kGiB, .cores = 8},
+          [] { return CudaCards{.why_none = "no driver"}; }};
+}
+
+Machine two_cards() {
+  return {{.memory_bytes = 64 * kGiB, .cores = 16}, [] {
+            return CudaCards{
+                {{0, "Big", 90, 80 * kGiB, 79 * kGiB}, {1, "Busy", 86, 24 * kGiB, 10 * kGiB}}};
+          }};
+}
+
+std::vector<int64_t> limits_of(const DeviceList& list) {
+  std::vector<int64_t> limits;
+  for (const v1::Device& device : list.devices) limits.push_back(device.limit_bytes());
+  return limits;
+}
+
+TEST(Devices, ReadsCountsAndSizes) {
+  const DeviceList list =
+      parse_devices("2xcpu@512MiB, cpu@300000000,CPU@1.5GB", DeviceUse::kRun, laptop());
+  EXPECT_THAT(limits_of(list), ElementsAre(512 * kMiB, 512 * kMiB, 300'000'000, 1'500'000'000));
+  EXPECT_EQ(list.devices[0].threads(), 2);
+  EXPECT_THAT(list.notes, IsEmpty());
+}
+
+TEST(Devices, DefaultsToEveryGpuOrElseTheCpuAloud) {
+  EXPECT_THAT(limits_of(parse_devices("", DeviceUse::kRun, two_cards())),
+              ElementsAre(77 * kGiB, 8 * kGiB));
+  const DeviceList cpu = parse_devices("", DeviceUse::kRun, laptop());
+  EXPECT_EQ(cpu.devices.at(0).kind(), "cpu");
+  EXPECT_THAT(cpu.notes, ElementsAre(HasSubstr("no driver")));
+}
+
+TEST(Devices, ArenasAndReservesStayWithinTheHost) {
+  const DeviceList list = parse_devices("cpu@6GiB,cpu@1GiB,cpu", DeviceUse::kRun, laptop());
+  int64_t total = 0;
+  for (const v1::Device& device : list.devices)
+    total += device.limit_bytes() + device.reserve_bytes();
+  EXPECT_LT(total, 8 * kGiB);
+  EXPECT_EQ(list.devices[1].limit_bytes(), kGiB);
+  EXPECT_THAT(list.notes, ElementsAre(HasSubstr("cut")));
+}
+
+TEST(Devices, APlanMayDescribeALargerMachine) {
+  const DeviceList list = parse_devices("cpu@64GiB", DeviceUse::kPlan, laptop());
+  EXPECT_THAT(limits_of(list), ElementsAre(64 * kGiB));
+  EXPECT_THAT(list.notes, ElementsAre(HasSubstr("a run here")));
+}
+
+TEST(Devices, RanksOnOneCardShareIt) {
+  EXPECT_THAT(limits_of(parse_devices("2xcuda:1", DeviceUse::kRun, two_cards())),
+              ElementsAre(3 * kGiB, 3 * kGiB));
+}
+
+TEST(Devices, NamedCardsAreForPlanningOnly) {
+  EXPECT_THAT(limits_of(parse_devices("a10g,V100-16GB@6GiB", DeviceUse::kPlan, laptop())),
+              ElementsAre(22587 * kMiB - 2 * kGiB, 6 * kGiB));
+  EXPECT_THAT(bad_input_of([] { parse_devices("A10G", DeviceUse::kRun, laptop()); }),
+              HasSubstr("berth plan"));
+}
+
+TEST(Devices, NamesWhatIsWrong) {
+  const std::pair<const char*, const char*> cases[] = {{"tpu", "'tpu'"},
+                                                       {"cpu@lots", "'lots'"},
+                                                       {"cpu@0", "'0'"},
+                                                       {"cpu@nan", "'nan'"},
+                                                       {"0xcpu", "'0xcpu'"},
+                                                       {"cuda:x", "'cuda:x'"},
+                                                       {"cuda:2", "2 card(s)"},
+                                                       {"3xcuda", "cuda:2"},
+                                                       {"cpu,cuda", "never share"},
+                                                       {"1000xcpu,1000xcpu", "more than 1024"}};
+  for (const auto& one : cases) {
+    EXPECT_THAT(bad_input_of([&] { parse_devices(one.first, DeviceUse::kRun, two_cards()); }),
+                HasSubstr(one.second));
+  }
+}
+
+TEST(Host, TheTightestCgroupOfEitherVersionWins) {
+  const TempDir root;
+  const auto put = [&](const std::string& path, std::string_view text) {
+    fs::create_directories((root.path() / path).parent_path());
+    write_file(root.path() / path, text);
+  };
+  put("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable: 8000 kB\n");
+  put("proc/self/cgroup", "4:memory:/old\n0::/pod/box\n");
+  put("sys/fs/cgroup/pod/box/memory.max", "max\n");
+  put("sys/fs/cgroup/pod/box/cpu.max", "max 100000\n");
+  EXPECT_EQ(measure_host(root.path()).memory_bytes, 8000 * kKiB);
+  put("sys/fs/cgroup/pod/memory.max", "5000\n");
+  put("sys/fs/cgroup/pod/cpu.max", "50000 100000\n");
+  EXPECT_EQ(measure_host(root.path()).memory_bytes, 5000);
+  EXPECT_EQ(measure_host(root.path()).cores, 1);
+  put("sys/fs/cgroup/memory/old/memory.limit_in_bytes", "4000\n");
+  EXPECT_EQ(measure_host(root.path()).memory_bytes, 4000);
+}
+
+}  // namespace
+}  // namespace berth

@@ -1,0 +1,78 @@
+#ifndef BERTH_TESTS_ENGINE_JOBS_H_
+#define BERTH_TESTS_ENGINE_JOBS_H_
+
+// Prepared jobs and devices, made without any files.
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <string>
+#include <vector>
+
+#include "berth/v1/job.pb.h"
+#include "common/error.h"
+#include "engine/job/resolve.h"
+#include "engine/plan/devices.h"
+
+namespace berth {
+
+inline constexpr const char* kBertBase = R"({"model_type": "bert", "vocab_size": 28996})";
+
+inline std::string tiny_config(int layers = 2, int heads = 2, int head_size = 4, int mlp = 20) {
+  return fmt::format(R"({{"model_type": "bert", "vocab_size": 30, "num_hidden_layers": {},
+      "num_attention_heads": {}, "hidden_size": {}, "intermediate_size": {}}})",
+                     layers, heads, heads * head_size, mlp);
+}
+
+inline v1::LengthStats stats_of(const std::vector<int>& lengths) {
+  v1::LengthStats stats;
+  for (const int length : lengths) {
+    stats.set_shortest(stats.rows() == 0 ? length : std::min(length, stats.shortest()));
+    stats.set_longest(std::max(length, stats.longest()));
+    stats.set_tokens(stats.tokens() + length);
+    stats.set_rows(stats.rows() + 1);
+  }
+  return stats;
+}
+
+// Two classes, and rows of those lengths.
+inline v1::PreparedJob job_for(const std::string& config, int batch_size,
+                               const std::vector<int>& train,
+                               const std::vector<int>& validation = {}) {
+  v1::JobSpec spec;
+  spec.set_model("model");
+  spec.set_batch_size(batch_size);
+  v1::PreparedJob job;
+  *job.mutable_job() = resolve_job(spec);
+  job.set_model_config(config);
+  v1::DataSummary& data = *job.mutable_data();
+  data.add_labels("no");
+  data.add_labels("yes");
+  data.set_train_rows(std::ssize(train));
+  data.set_validation_rows(std::ssize(validation));
+  *data.mutable_train_lengths() = stats_of(train);
+  *data.mutable_validation_lengths() = stats_of(validation);
+  return job;
+}
+
+// As on a machine with four cores, a terabyte and no GPU.
+inline std::vector<v1::Device> devices_of(const std::string& text) {
+  const Machine machine{{.memory_bytes = int64_t{1} << 40, .cores = 4}, [] { return CudaCards{}; }};
+  return parse_devices(text, DeviceUse::kPlan, machine).devices;
+}
+
+// The message of the kBadInput that `call` throws.
+template <typename Call>
+std::string bad_input_of(const Call& call) {
+  try {
+    call();
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), ErrorKind::kBadInput) << error.what();
+    return error.what();
+  }
+  return "nothing was thrown";
+}
+
+}  // namespace berth
+
+#endif  // BERTH_TESTS_ENGINE_JOBS_H_

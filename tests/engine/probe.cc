@@ -1,0 +1,104 @@
+// Runs a job through the real engine, ranks as threads, with a back end that can be watched and
+// broken. The end-to-end tests use it to see gradients, and to show that they notice faults.
+
+#include <CLI/CLI.hpp>
+#include <future>
+#include <iostream>
+
+#include "cli/job_file.h"
+#include "engine/checkpoint/pretrained.h"
+#include "engine/comm/gloo.h"
+#include "engine/plan/devices.h"
+#include "engine/plan/planner.h"
+#include "engine/prepare.h"
+#include "engine/rank.h"
+#include "kernels/cpu/backend.h"
+#include "tests/engine/local_rendezvous.h"
+#include "tests/engine/tampered_backend.h"
+#include "tests/kernels/cuda_host.h"
+
+namespace berth {
+namespace {
+
+struct ProbeOptions {
+  std::string job_file;
+  std::string devices = "cpu@256MiB";
+  std::string output_dir;
+  std::string gradients_dir;
+  Fault fault = Fault::kNone;
+};
+
+std::unique_ptr<Backend> open_backend(const v1::Device& device) {
+  if (device.kind() == "cpu") return open_cpu_backend(device.threads());
+  if (device.name().starts_with("cuda:")) return open_cuda_backend(device.cuda_index());
+  return open_cuda_host_backend();
+}
+
+// Saves the flat gradient as a model folder whose weights are the gradients.
+void save_gradients(const fs::path& folder, const RankTask& task, const std::vector<float>& flat) {
+  const auto backend = open_cpu_backend(1);
+  Device device(*backend, 2 * sizeof(float) * flat.size());
+  const Model model(config_for_job(task.job), DType::kF32, device);
+  device.upload(model.parameters().all().value, flat.data());
+  fs::create_directories(folder);
+  save_pretrained(folder, task.model_dir, task.job, model, device);
+}
+
+void probe_rank(const ProbeOptions& options, const RankTask& task, Rendezvous& rendezvous) {
+  const bool watch = task.rank == 0 && !options.gradients_dir.empty();
+  TamperedBackend backend(open_backend(task.plan.devices(task.rank).device()), options.fault,
+                          task.rank, watch);
+  const int size = task.plan.devices_size();
+  const std::unique_ptr<Communicator> ranks =
+      size == 1 ? std::make_unique<SingleRank>()
+                : connect_gloo(task.host, task.rank, size, rendezvous);
+  run_rank(task, backend, *ranks, [&](const v1::Progress& progress) {
+    if (watch && progress.step().step() == 1) {
+      save_gradients(options.gradients_dir, task, backend.stop_watching());
+    }
+  });
+}
+
+void probe(const ProbeOptions& options) {
+  const TempDir tokens;
+  const v1::JobSpec job = read_job(options.job_file, {});
+  RankTask task{.job = prepare_job(job, {job.model(), job.train_file(), job.validation_file()},
+                                   tokens.path()),
+                .model_dir = job.model(),
+                .tokens_dir = tokens.path(),
+                .output_dir = options.output_dir};
+  task.plan = plan_job(task.job, parse_devices(options.devices, DeviceUse::kPlan).devices);
+  if (!task.plan.fits()) throw std::runtime_error(task.plan.refusal());
+  fs::create_directories(task.output_dir);
+
+  LocalRendezvous rendezvous;
+  std::vector<std::future<void>> ranks;
+  for (task.rank = 0; task.rank < task.plan.devices_size(); ++task.rank) {
+    ranks.push_back(
+        std::async(std::launch::async, probe_rank, options, task, std::ref(rendezvous)));
+  }
+  for (std::future<void>& rank : ranks) rank.get();
+}
+
+}  // namespace
+}  // namespace berth
+
+int main(int argc, char** argv) try {
+  using berth::Fault;
+  const std::map<std::string, Fault> faults = {{"no-dropout", Fault::kNoDropout},
+                                               {"dropout-by-rank", Fault::kDropoutByRank},
+                                               {"micro-batch-mean", Fault::kMicroBatchMean}};
+  berth::ProbeOptions options;
+  CLI::App app("Trains a job whose model is a folder, for the tests.");
+  app.add_option("job", options.job_file)->required();
+  app.add_option("--devices", options.devices, "CPUs, one GPU, or A100-40GB for the host shim");
+  app.add_option("--output_dir", options.output_dir)->required();
+  app.add_option("--gradients", options.gradients_dir, "Where to save the first step's");
+  app.add_option("--fault", options.fault)->transform(CLI::CheckedTransformer(faults));
+  CLI11_PARSE(app, argc, argv);
+  berth::probe(options);
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

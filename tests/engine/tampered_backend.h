@@ -1,0 +1,92 @@
+#ifndef BERTH_TESTS_ENGINE_TAMPERED_BACKEND_H_
+#define BERTH_TESTS_ENGINE_TAMPERED_BACKEND_H_
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "kernels/backend.h"
+
+namespace berth {
+
+// Mistakes that other trainers have shipped, and that the tests must be able to see.
+enum class Fault {
+  kNone,
+  kNoDropout,
+  kDropoutByRank,   // Each rank draws masks of its own.
+  kMicroBatchMean,  // The loss is the mean of the micro-batches' means. For one rank only.
+};
+
+// Passes ops on to a real back end, with a fault planted in them, and can watch the gradient.
+class TamperedBackend final : public Backend {
+ public:
+  TamperedBackend(std::unique_ptr<Backend> real, Fault fault, int rank, bool watch_gradient)
+      : real_(std::move(real)), fault_(fault), rank_(rank), watching_(watch_gradient) {}
+
+  DeviceTraits traits() const override { return real_->traits(); }
+  std::byte* allocate(int64_t bytes) override { return real_->allocate(bytes); }
+  void upload(Tensor to, const void* host) override { real_->upload(to, host); }
+  void download(void* host, Tensor from) override { real_->download(host, from); }
+
+  void run(const Op& op, std::byte* scratch) override {
+    Op tampered = op;
+    std::visit([this](auto& one) { tamper(one); }, tampered);
+    if (const auto* norm = std::get_if<SumSquares>(&op)) finish_step(norm->x);
+    real_->run(tampered, scratch);
+  }
+
+  // Returns the whole gradient of the last step, before clipping.
+  std::vector<float> stop_watching() {
+    watching_ = false;
+    return std::move(gradient_);
+  }
+
+ private:
+  void tamper(Dropout& dropout) const {
+    if (fault_ == Fault::kNoDropout) dropout.rate = 0;
+    if (fault_ == Fault::kDropoutByRank) dropout.site += 1000 * rank_;
+  }
+
+  void tamper(AttentionBackward& op) const { tamper(op.forward.dropout); }
+
+  void tamper(CrossEntropy& op) {
+    if (fault_ != Fault::kMicroBatchMean) return;
+    op.scale = 1.0F / static_cast<float>(op.logits.rows);
+    loss_ = op.loss;
+    ++means_taken_;
+  }
+
+  template <typename OtherOp>
+  void tamper(OtherOp& op) const {
+    if constexpr (requires { op.dropout; }) tamper(op.dropout);
+  }
+
+  std::vector<float> values_of(const Tensor& tensor) {
+    std::vector<float> values(tensor.size());
+    real_->download(values.data(), tensor);
+    return values;
+  }
+
+  void finish_step(const Tensor& gradient) {
+    if (const int means = std::exchange(means_taken_, 0)) {
+      for (const Tensor& sum : {loss_, gradient}) {
+        std::vector<float> values = values_of(sum);
+        for (float& value : values) value /= static_cast<float>(means);
+        real_->upload(sum, values.data());
+      }
+    }
+    if (watching_) gradient_ = values_of(gradient);
+  }
+
+  std::unique_ptr<Backend> real_;
+  Fault fault_;
+  int rank_;
+  bool watching_;
+  Tensor loss_;
+  int means_taken_ = 0;
+  std::vector<float> gradient_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_TESTS_ENGINE_TAMPERED_BACKEND_H_
