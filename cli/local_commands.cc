@@ -9,9 +9,9 @@
 #include "cli/output_dir.h"
 #include "cli/plan_view.h"
 #include "cli/progress_view.h"
+#include "engine/model/folder.h"
 #include "engine/plan/devices.h"
 #include "engine/plan/planner.h"
-#include "proto/failure.h"
 #include "proto/json.h"
 
 namespace berth {
@@ -42,6 +42,11 @@ void train_into(const OutputDir& output, const LocalJob& job, const HashedInputs
                 const DeviceList& devices, bool json) {
   const std::stop_token stop = stop_on_signals();
   LocalCluster cluster(devices.devices, stop);
+  // The small files are needed again after training, when the user may have moved them.
+  for (const v1::Artifact& file : hashed.inputs.model_files()) {
+    if (file.name() != kWeightsFile)
+      cluster.client().upload(file, job.files.model_dir / file.name());
+  }
   for (const auto& [artifact, file] : hashed.files) {
     cluster.artifacts().borrow(artifact.sha256(), file);
   }

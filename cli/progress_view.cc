@@ -69,7 +69,7 @@ std::string describe_evaluation(const v1::Evaluation& evaluation) {
   const std::map<std::string, double> sorted(evaluation.metrics().begin(),
                                              evaluation.metrics().end());
   for (const auto& [name, value] : sorted) text += fmt::format("  {} {:.4f}", name, value);
-  return text + fmt::format("  ({} rows)", format_count(evaluation.rows()));
+  return text + fmt::format("  ({})", format_count(evaluation.rows(), "row"));
 }
 
 void require_success(const v1::Job& job) {

@@ -18,7 +18,7 @@ namespace berth {
 namespace {
 
 constexpr std::chrono::milliseconds kRedrawInterval{50};
-constexpr int kNarrowestBar = 10;
+constexpr int kNarrowestBar = 8;
 constexpr int kWidestBar = 30;
 
 bool write_text(std::FILE* stream, const std::string& text) {
@@ -65,6 +65,10 @@ std::string format_duration(double seconds) {
 
 std::string format_count(int64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
 
+std::string format_count(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
 std::string format_table(const std::vector<std::vector<std::string>>& rows, size_t first_numeric) {
   std::vector<size_t> widths(rows.front().size());
   for (const auto& row : rows) {
@@ -91,8 +95,8 @@ bool ProgressBar::is_shown() {
 void ProgressBar::draw(double fraction, std::vector<std::string> fields) {
   const auto now = std::chrono::steady_clock::now();
   if ((drawn_ && fraction < 1 && now - drawn_at_ < kRedrawInterval) || !is_shown()) return;
-  // A line that wraps cannot be redrawn, so the last column stays empty.
-  const int columns = terminal_columns() - 1;
+  // A line that wraps cannot be redrawn, so room is left even for an echoed "^C".
+  const int columns = terminal_columns() - 3;
   std::string text;
   int width = 0;
   for (; !fields.empty(); fields.pop_back()) {

@@ -23,8 +23,9 @@ void print_log(const std::string& text);
 std::string format_time(std::chrono::system_clock::time_point time);
 // "4:07" or "1:04:07".
 std::string format_duration(double seconds);
-// "3,668".
+// "3,668", and with a noun "3,668 rows" or "1 row".
 std::string format_count(int64_t count);
+std::string format_count(int64_t count, std::string_view noun);
 
 // The first row is the heading. Columns from `first_numeric` on are aligned to the right.
 std::string format_table(const std::vector<std::vector<std::string>>& rows, size_t first_numeric);

@@ -98,8 +98,11 @@ class Client::Caller {
     const Patience& patience = client_.patience_;
     if (now - *away_since_ >=
         (client_.connection_->has_answered ? patience.after_contact : patience.at_first)) {
+      // gRPC's message is a chain of causes, of which the last is the one to act on.
+      const std::string_view causes = error.what();
+      const size_t last = causes.rfind(": ");
       fail(ErrorKind::kPeerLost, "no berth server answers at {} ({})", client_.address().text(),
-           error.what());
+           last == causes.npos ? causes : causes.substr(last + 2));
     }
     // A channel notices that it has connected only while some thread waits on it.
     client_.connection_->channel->WaitForConnected(std::chrono::system_clock::now() + kRetryPause);

@@ -193,6 +193,16 @@ def test_a_signal_leaves_no_output_and_no_process(job, tmp_path, temp_folder, ho
     assert snapshot(job.parent) == before
 
 
+def test_the_inputs_may_be_moved_once_training_has_begun(tmp_path, tiny_model):
+    model = shutil.copytree(tiny_model, tmp_path / "job/model")
+    job = write_job(tmp_path / "job", model, make_rows(40), output_dir=str(tmp_path / "out"))
+    with Background(tmp_path / "train", "train", job, "--max_steps", 200) as run:
+        wait_for(lambda: "step 1/" in run.err.read_text())
+        shutil.rmtree(job.parent)
+        assert run.wait() == 0
+    assert (tmp_path / "out/vocab.txt").read_text() == (tiny_model / "vocab.txt").read_text()
+
+
 def test_a_folder_taken_during_training_loses_neither_model(job, tmp_path):
     with start_training(job, tmp_path / "train", "--max_steps", 200) as run:
         wait_for(run.children)

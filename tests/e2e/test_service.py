@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import resource
 import shutil
 import signal
 import socket
@@ -49,7 +50,7 @@ def assert_same_result(actual, expected):
 def test_a_cluster_gives_the_result_of_train_with_no_shared_files(cluster, tmp_path, tiny_model):
     model = shutil.copytree(tiny_model, tmp_path / "job/model")
     job = write_job(tmp_path / "job", model, make_rows(64), make_rows(20, seed=1))
-    expected = train(job, DEVICE, out="../expected")
+    expected = train(job, DEVICE, out=tmp_path / "expected")
     data_hash = hashlib.sha256((job.parent / "train.csv").read_bytes()).hexdigest()
 
     cluster.start_server()
@@ -176,6 +177,19 @@ def test_refusals_and_bad_input_keep_their_exit_codes_across_the_network(cluster
     assert "no job" in cluster.run("status", "nope", exit_code=2).stderr
     assert "What would fit" in cluster.run("watch", accepted, exit_code=3).stderr
     assert len(json.loads(cluster.run("jobs", "--json").stdout)) == 1
+
+
+def test_files_are_read_in_a_limited_child_whose_death_spares_the_server(cluster, job):
+    large = job.parent / "large.csv"
+    large.write_text("text,label\n" + "w1 w2 w3 w4,bird\nw5 w6 w7 w8,fish\n" * 1_000_000)
+    server = cluster.start_server()
+    client = cluster.start("submit", job, "--train_file", large)
+    (child,) = wait_for(server.children)
+    wait_for(lambda: child.rlimit(resource.RLIMIT_DATA)[0] == 2 << 30)
+    child.kill()
+    assert client.wait() == 1 and "signal 9" in client.err.read_text()
+    assert cluster.status(cluster.submit(job))["state"] == "QUEUED"
+    assert not list((cluster.folder / "server/scratch").iterdir())
 
 
 def test_a_server_shares_neither_its_port_nor_its_state(cluster, tmp_path):
