@@ -103,7 +103,8 @@ Integer integer_value(const JobSetting& setting) {
   if (!read_number(setting, number) || number != std::floor(number)) {
     refuse_value(setting, "a whole number");
   }
-  if (std::abs(number) > std::min<double>(std::numeric_limits<Integer>::max(), 0x1p53)) {
+  if (std::abs(number) >
+      std::min(static_cast<double>(std::numeric_limits<Integer>::max()), 0x1p53)) {
     refuse_value(setting, "a smaller number");
   }
   return static_cast<Integer>(number);

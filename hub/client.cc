@@ -54,7 +54,11 @@ std::optional<RemoteFile> HubClient::describe(const std::string& revision,
   }
   std::string etag = http_.first_header("x-linked-etag");
   if (status != 200 && etag.empty()) {
-    if (status == 404 && http_.last_header("x-error-code") != "RepoNotFound") return std::nullopt;
+    const std::string reason = http_.last_header("x-error-code");
+    if (reason == "RevisionNotFound" && is_commit(revision)) {
+      throw HubDenial(fmt::format("{} has no commit {} on the hub", id_, revision));
+    }
+    if (status == 404 && reason != "RepoNotFound") return std::nullopt;
     fail_with_status(status);
   }
 

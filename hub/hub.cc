@@ -130,7 +130,7 @@ class ModelFetch {
   // Other programs leave no mark of which are absent, and without the hub their snapshots must do.
   void fetch_tokenizer() {
     std::array files = kTokenizerFiles;
-    std::ranges::stable_partition(files, [](std::string_view file) {
+    std::stable_partition(files.begin(), files.end(), [](std::string_view file) {
       return std::ranges::count(kVocabularyFiles, file) == 0;
     });
     const HasFile has = [&](const std::string& file) { return cache_.has(commit_, file); };

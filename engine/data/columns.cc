@@ -128,7 +128,7 @@ class ColumnChooser {
 
   // Empty unless the choice is plain.
   std::vector<size_t> infer_texts() const {
-    const std::vector<size_t> free = free_columns();
+    std::vector<size_t> free = free_columns();
     if (free.size() == 1 && !label_.empty()) return free;
     if (free.size() > kMostColumnsToInferFrom) return {};
     std::vector<size_t> paired;

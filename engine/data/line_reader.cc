@@ -8,7 +8,7 @@
 namespace berth {
 namespace {
 
-constexpr size_t kReadBytes = 256 * kKiB;
+constexpr size_t kReadBytes = 64 * kKiB;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 // What people give by mistake, by how it starts.

@@ -87,11 +87,15 @@ class AccentAndCaseFolder {
  public:
   AccentAndCaseFolder(const BertNormalizer& steps, std::string& out) : steps_(steps), out_(out) {}
 
+  void push_ascii(char character) {
+    if (!marks_.empty()) flush();
+    const bool lower = steps_.lowercase && character >= 'A' && character <= 'Z';
+    out_ += static_cast<char>(lower ? character | 0x20 : character);
+  }
+
   void push(char32_t character) {
     if (character < 0x80) {
-      flush();
-      const bool lower = steps_.lowercase && character >= 'A' && character <= 'Z';
-      out_ += static_cast<char>(lower ? character | 0x20 : character);
+      push_ascii(static_cast<char>(character));
     } else if (!steps_.strip_accents || in_ranges(character, kClassifiedSinceUnicode8)) {
       flush();
       emit(character);
@@ -102,7 +106,6 @@ class AccentAndCaseFolder {
 
   // NFD sorts each run of combining marks, and a few of those outlive the stripping.
   void flush() {
-    if (marks_.empty()) return;
     std::ranges::stable_sort(marks_, {}, combining_class);
     for (const char32_t mark : marks_) emit(mark);
     marks_.clear();
@@ -171,6 +174,11 @@ std::string BertNormalizer::normalize(std::string_view text) const {
   normalized.reserve(text.size());
   AccentAndCaseFolder folder(*this, normalized);
   while (!text.empty()) {
+    if (text.front() >= ' ' && text.front() <= '~') {  // No step but lower-casing touches these.
+      folder.push_ascii(text.front());
+      text.remove_prefix(1);
+      continue;
+    }
     char32_t character = take_character(text);
     if (clean_text) {
       const CharacterClass kind = classify_character(character);

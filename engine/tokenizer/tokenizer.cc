@@ -51,6 +51,7 @@ Tokenizer::Tokenizer(std::unique_ptr<const SubwordModel> model, std::vector<Adde
 
 std::vector<int32_t> Tokenizer::pieces(std::string_view text) const {
   std::vector<int32_t> ids;
+  ids.reserve(text.size() / 3);  // Enough for most English.
   split_on_tokens(text, raw_tokens_, ids, [&](std::string_view raw) {
     split_on_tokens(model_->normalize(raw), normalized_tokens_, ids,
                     [&](std::string_view plain) { model_->append_pieces(plain, ids); });

@@ -177,6 +177,13 @@ def test_follows_a_branch_and_shares_unchanged_files(hub):
     assert "revision v9" in hub.locate(revision="v9", exit_code=2)
 
 
+def test_a_lost_commit_does_not_mark_its_files_absent(hub):
+    hub.locate(parts=CONFIG)
+    hub.commits.clear()
+    assert "no commit" in hub.locate(revision=FIRST, exit_code=2)
+    assert list(hub.home.glob("hub/*/.no_exist")) == []
+
+
 def test_follows_a_renamed_model(hub):
     assert contents(hub.locate("old-name")) == FILES
 

@@ -18,8 +18,7 @@ TEST_F(DataTest, ReadsOneTableInManyForms) {
            "Text | Label\none | x\ntwo | y\n",
            "text, label,\n\"one\", \"x\",\ntwo, y\n",
            ",text,label\n0,one,x\n1,two,y\n",
-           "\n{\"text\": \"one\", \"label\": "
-           "\"x\"}\r\n{\"label\":\"y\",\"n\":[{}],\"text\":\"two\"}",
+           "\n{\"text\":\"one\",\"label\":\"x\"}\r\n{\"label\":\"y\",\"n\":[{}],\"text\":\"two\"}",
        }) {
     EXPECT_THAT(rows(text), ElementsAre("2|one|x", "3|two|y")) << text;
   }
