@@ -9,8 +9,8 @@ find_package(Boost REQUIRED COMPONENTS context)
 file(CONFIGURE OUTPUT cuda_kernels.cc
      CONTENT "#include \"${PROJECT_BINARY_DIR}/kernels/cuda/kernels.cu\"\n")
 berth_library(berth_cuda_host
-  SOURCES cuda_host.cc shim/cublas_lt.cc shim/grid.cc shim/runtime.cc
-          ${CMAKE_CURRENT_BINARY_DIR}/cuda_kernels.cc
+  SOURCES ${CMAKE_CURRENT_BINARY_DIR}/cuda_kernels.cc cuda_host.cc
+          shim/cublas_lt.cc shim/grid.cc shim/runtime.cc
   PUBLIC berth_kernels
   PRIVATE berth_cuda_sources Boost::context)
 target_include_directories(berth_cuda_host PRIVATE shim/include)

@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 #include <deque>
+#include <memory>
 #include <mutex>
 #include <set>
 
-#include "common/error.h"
 #include "common/units.h"
 #include "tests/kernels/shim/grid.h"
 
@@ -24,10 +24,8 @@ struct ShimStream {
     return true;
   }
 
-  cudaError_t wait(uint64_t count) {
-    if (!advance(count)) berth::fail(berth::ErrorKind::kInternal, "CUDA shim: an endless wait");
-    return cudaSuccess;
-  }
+  // Where a card would wait for ever, this fails.
+  cudaError_t wait(uint64_t count) { return advance(count) ? cudaSuccess : cudaErrorNotReady; }
 };
 
 struct ShimEvent {
@@ -103,9 +101,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return stream->wait(stream->queued()); }
 
-cudaError_t cudaStreamQuery(cudaStream_t stream) {
-  return stream->advance(stream->queued()) ? cudaSuccess : cudaErrorNotReady;
-}
+cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   *event = new ShimEvent;
