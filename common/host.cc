@@ -3,7 +3,9 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,13 +24,41 @@ std::vector<int64_t> read_limits(const fs::path& path) {
   return limits;
 }
 
-int64_t available_memory(const fs::path& root) {
-  std::ifstream meminfo(root / "proc/meminfo");
-  int64_t kibibytes = 0;
-  for (std::string word; meminfo >> word;) {
-    if (word == "MemAvailable:" && meminfo >> kibibytes) return kibibytes * kKiB;
+// The number after the word `key`, in a file of such pairs.
+std::optional<int64_t> read_statistic(const fs::path& path, std::string_view key) {
+  std::ifstream file(path);
+  int64_t value = 0;
+  for (std::string word; file >> word;) {
+    if (word == key && file >> value) return value;
   }
-  fail(ErrorKind::kSystem, "cannot read MemAvailable from /proc/meminfo");
+  return std::nullopt;
+}
+
+int64_t available_memory(const fs::path& root) {
+  const std::optional<int64_t> kibibytes = read_statistic(root / "proc/meminfo", "MemAvailable:");
+  if (!kibibytes) fail(ErrorKind::kSystem, "cannot read MemAvailable from /proc/meminfo");
+  return *kibibytes * kKiB;
+}
+
+// What one version of cgroups calls a group's figures.
+struct MemoryNames {
+  const char* limit;
+  const char* usage;
+  std::array<const char*, 2> cached;  // In memory.stat. The kernel gives these up when pressed.
+};
+
+constexpr MemoryNames kCgroupVersions[] = {
+    {"memory.max", "memory.current", {"active_file", "inactive_file"}},
+    {"memory.limit_in_bytes",
+     "memory.usage_in_bytes",
+     {"total_active_file", "total_inactive_file"}}};
+
+int64_t memory_in_use(const fs::path& folder, const MemoryNames& names) {
+  int64_t used = 0;
+  std::ifstream(folder / names.usage) >> used;
+  for (const char* key : names.cached)
+    used -= read_statistic(folder / "memory.stat", key).value_or(0);
+  return std::max<int64_t>(used, 0);
 }
 
 // The folders of this process's cgroups and of their ancestors, any of which may set a limit.
@@ -54,9 +84,9 @@ HostResources measure_host(const fs::path& root) {
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) host.cores = CPU_COUNT(&allowed);
 
   for (const fs::path& folder : cgroup_folders(root)) {
-    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
-      for (const int64_t limit : read_limits(folder / name)) {
-        host.memory_bytes = std::min(host.memory_bytes, limit);
+    for (const MemoryNames& names : kCgroupVersions) {
+      for (const int64_t limit : read_limits(folder / names.limit)) {
+        host.memory_bytes = std::min(host.memory_bytes, limit - memory_in_use(folder, names));
       }
     }
     std::vector<int64_t> quota_and_period;

@@ -8,7 +8,7 @@ namespace berth {
 
 // What this process may use of its machine.
 struct HostResources {
-  int64_t memory_bytes = 0;  // The smaller of the memory available now and the cgroup's limit.
+  int64_t memory_bytes = 0;  // Available now, both on the machine and under the cgroup's limit.
   int cores = 1;             // Within the affinity mask and the cgroup's quota.
 };
 

@@ -138,11 +138,17 @@ void save_pretrained(const fs::path& output_dir, const fs::path& model_dir,
   }
   SafetensorsWriter writer(output_dir / kWeightsFile, entries);
   for (const NamedParameter& named : model.parameters().named()) {
-    for_each_piece(named.parameter.value,
-                   [&](int64_t /*first*/, Tensor piece, std::span<float> buffer) {
-                     device.download(buffer.data(), piece);
-                     writer.append(buffer);
-                   });
+    for_each_piece(named.parameter.value, [&](int64_t /*first*/, Tensor piece,
+                                              std::span<float> buffer) {
+      device.download(buffer.data(), piece);
+      // A step's loss is from before its update, so nothing has yet vouched for the last one.
+      if (!std::all_of(buffer.begin(), buffer.end(), [](float x) { return std::isfinite(x); })) {
+        fail(ErrorKind::kDiverged,
+             "training diverged in the last step: {} is not finite; try a lower learning_rate",
+             named.name);
+      }
+      writer.append(buffer);
+    });
   }
 
   write_file(output_dir / kConfigFile, finetuned_config_json(job));

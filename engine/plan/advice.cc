@@ -14,8 +14,11 @@
 namespace berth {
 namespace {
 
-int64_t least_mebibytes(const v1::PreparedJob& job, const v1::Device& device) {
-  Sizer sizer(job, choose_precision(job.job(), {&device, 1}));
+// For as many devices like this one as the job pins, or for one. Fewer CPU ranks have more threads
+// each, and so more scratch.
+int64_t least_mebibytes(const v1::PreparedJob& job, v1::Device device) {
+  device.set_threads(device.machine_cores() / std::max(1, job.job().data_parallel()));
+  Sizer sizer(job, best_precision(job.job(), device));
   return ceil_div(sizer.least_bytes(device), kMiB);
 }
 
@@ -71,11 +74,12 @@ void suggest_removing_pins(const v1::PreparedJob& job, std::span<const v1::Devic
 
 }  // namespace
 
-std::string smallest_device(const v1::PreparedJob& job, const v1::Device& like) {
+std::string smallest_device(v1::PreparedJob job, const v1::Device& like) {
+  job.mutable_job()->clear_data_parallel();
   if (like.kind() == "cpu") return fmt::format("cpu@{}MiB", least_mebibytes(job, like));
   for (const KnownCard& card : known_cards()) {
     const v1::Device device = device_of_card(card, /*several_ranks=*/false);
-    if (serves_precision(job.job(), {&device, 1}) &&
+    if (serves_precision(job.job(), device) &&
         least_mebibytes(job, device) * kMiB <= device.limit_bytes()) {
       return device.name();
     }

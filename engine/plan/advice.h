@@ -13,7 +13,7 @@ namespace berth {
 
 // The smallest device of the same kind as `like` that runs the job alone, written as for
 // --devices. Empty if no known card does.
-std::string smallest_device(const v1::PreparedJob& job, const v1::Device& like);
+std::string smallest_device(v1::PreparedJob job, const v1::Device& like);
 
 // Sets the refusal and the suggestions of a plan whose devices are sized and too small.
 void explain_refusal(const v1::PreparedJob& job, std::span<const v1::Device> devices,

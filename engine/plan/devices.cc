@@ -175,6 +175,7 @@ class DeviceListBuilder {
     std::vector<v1::Device*> devices;
     for (v1::Device& device : list_.devices) {
       device.set_threads(threads);
+      device.set_machine_cores(machine_.host.cores);
       device.set_reserve_bytes(cpu_reserve_bytes(threads));
       devices.push_back(&device);
     }

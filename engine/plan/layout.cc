@@ -1,7 +1,6 @@
 #include "engine/plan/layout.h"
 
 #include <algorithm>
-#include <numeric>
 #include <vector>
 
 #include "common/error.h"
@@ -11,19 +10,29 @@
 namespace berth {
 namespace {
 
-bool all_have_bf16(std::span<const v1::Device> devices) {
-  return std::all_of(devices.begin(), devices.end(),
-                     [](const v1::Device& device) { return device.compute_capability() >= 80; });
+bool has_bf16(const v1::Device& device) { return device.compute_capability() >= 80; }
+
+// The positions of the devices that can compute in that precision, the largest device first.
+std::vector<int> candidates_for(const std::string& precision, std::span<const v1::Device> devices) {
+  std::vector<int> positions;
+  for (int i = 0; i < std::ssize(devices); ++i) {
+    if (precision != "bf16" || has_bf16(devices[i])) positions.push_back(i);
+  }
+  std::stable_sort(positions.begin(), positions.end(), [&](int a, int b) {
+    return devices[a].limit_bytes() > devices[b].limit_bytes();
+  });
+  return positions;
 }
 
 void check_pins(const v1::PreparedJob& job, std::span<const v1::Device> devices) {
   const v1::JobSpec& spec = job.job();
-  if (!serves_precision(spec, devices)) {
+  const int64_t able = std::ssize(candidates_for(spec.precision(), devices));
+  if (able == 0) {
     bad_input("precision: bf16 needs GPUs of compute capability 8.0 or more; use fp32 or auto");
   }
-  if (spec.data_parallel() > std::ssize(devices)) {
-    bad_input("data_parallel is {}, but there are only {} device(s)", spec.data_parallel(),
-              devices.size());
+  if (spec.data_parallel() > able) {
+    bad_input("data_parallel is {}, but only {} device(s) can run this job", spec.data_parallel(),
+              able);
   }
   if (spec.has_max_devices() && spec.data_parallel() > spec.max_devices()) {
     bad_input("data_parallel is {}, but max_devices is {}", spec.data_parallel(),
@@ -42,34 +51,15 @@ int64_t most_ranks(const v1::PreparedJob& job, int64_t devices) {
   return spec.has_max_devices() ? std::min<int64_t>(useful, spec.max_devices()) : useful;
 }
 
-}  // namespace
-
-bool serves_precision(const v1::JobSpec& job, std::span<const v1::Device> devices) {
-  return job.precision() != "bf16" || all_have_bf16(devices);
-}
-
-std::string choose_precision(const v1::JobSpec& job, std::span<const v1::Device> devices) {
-  if (job.precision() != "auto") return job.precision();
-  return all_have_bf16(devices) ? "bf16" : "fp32";
-}
-
-v1::Plan choose_layout(const v1::PreparedJob& job, std::span<const v1::Device> devices) {
-  check_pins(job, devices);
-  v1::Plan plan;
-  plan.set_precision(choose_precision(job.job(), devices));
-  plan.set_tensor_parallel(1);
-  Sizer sizer(job, plan.precision());
-
-  std::vector<int> largest_first(devices.size());
-  std::iota(largest_first.begin(), largest_first.end(), 0);
-  std::stable_sort(largest_first.begin(), largest_first.end(), [&](int a, int b) {
-    return devices[a].limit_bytes() > devices[b].limit_bytes();
-  });
+v1::Plan layout_in(const std::string& precision, const v1::PreparedJob& job,
+                   std::span<const v1::Device> devices) {
+  const std::vector<int> candidates = candidates_for(precision, devices);
+  Sizer sizer(job, precision);
 
   // Shares are equal, but for the remainder, which goes to the largest devices.
   const int64_t rows = full_batch_rows(job);
   const auto part_of = [&](int64_t place, int64_t ranks) {
-    const int position = largest_first[place];
+    const int position = candidates[place];
     v1::DevicePlan part =
         sizer.size_for(devices[position], rows / ranks + (place < rows % ranks ? 1 : 0));
     part.set_position(position);
@@ -81,18 +71,46 @@ v1::Plan choose_layout(const v1::PreparedJob& job, std::span<const v1::Device> d
     return place < 0;
   };
 
-  const int64_t most = most_ranks(job, std::ssize(devices));
+  const int64_t most = most_ranks(job, std::ssize(candidates));
   const int64_t fewest = job.job().has_data_parallel() ? most : 1;
   int64_t ranks = most;
   while (ranks >= fewest && !all_fit(ranks)) --ranks;
 
+  v1::Plan plan;
   plan.set_fits(ranks >= fewest);
+  plan.set_precision(precision);
   plan.set_data_parallel(plan.fits() ? ranks : most);
-  for (int64_t place = 0; place < (plan.fits() ? ranks : std::ssize(devices)); ++place) {
+  plan.set_tensor_parallel(1);
+  for (int64_t place = 0; place < (plan.fits() ? ranks : std::ssize(candidates)); ++place) {
     *plan.add_devices() = part_of(place, plan.data_parallel());
   }
   std::sort(plan.mutable_devices()->begin(), plan.mutable_devices()->end(),
             [](const auto& a, const auto& b) { return a.position() < b.position(); });
+  return plan;
+}
+
+}  // namespace
+
+bool serves_precision(const v1::JobSpec& job, const v1::Device& device) {
+  return job.precision() != "bf16" || has_bf16(device);
+}
+
+std::string best_precision(const v1::JobSpec& job, const v1::Device& device) {
+  if (job.precision() != "auto") return job.precision();
+  return has_bf16(device) ? "bf16" : "fp32";
+}
+
+v1::Plan choose_layout(const v1::PreparedJob& job, std::span<const v1::Device> devices) {
+  check_pins(job, devices);
+  if (job.job().precision() != "auto") return layout_in(job.job().precision(), job, devices);
+  if (std::all_of(devices.begin(), devices.end(), has_bf16)) return layout_in("bf16", job, devices);
+
+  // An old card that the job would not use anyway must not hold the others back.
+  v1::Plan plan = layout_in("fp32", job, devices);
+  if (std::all_of(plan.devices().begin(), plan.devices().end(),
+                  [](const v1::DevicePlan& part) { return has_bf16(part.device()); })) {
+    if (v1::Plan narrow = layout_in("bf16", job, devices); narrow.fits()) return narrow;
+  }
   return plan;
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "engine/batch/row_order.h"
 #include "engine/batch/split.h"
 #include "engine/plan/advice.h"
@@ -11,10 +13,15 @@
 namespace berth {
 namespace {
 
-std::string why_devices_idle(const v1::PreparedJob& job, int used) {
+std::string why_devices_idle(const v1::PreparedJob& job, std::span<const v1::Device> devices,
+                             int used) {
   if (job.job().has_data_parallel()) return "data_parallel says so";
   if (job.job().max_devices() == used) return "max_devices says so";
   if (full_batch_rows(job) == used) return "a batch has no more rows than that";
+  if (!std::all_of(devices.begin(), devices.end(),
+                   [&](const v1::Device& device) { return serves_precision(job.job(), device); })) {
+    return "the others lack bf16, or are too small";
+  }
   return "the others are too small to hold the model and a micro-batch";
 }
 
@@ -34,7 +41,8 @@ v1::Plan plan_job(const v1::PreparedJob& job, std::span<const v1::Device> device
     explain_refusal(job, devices, plan);
   } else if (plan.devices_size() < std::ssize(devices)) {
     plan.add_notes(fmt::format("The job uses {} of the {} devices: {}.", plan.devices_size(),
-                               devices.size(), why_devices_idle(job, plan.devices_size())));
+                               devices.size(),
+                               why_devices_idle(job, devices, plan.devices_size())));
   }
   return plan;
 }

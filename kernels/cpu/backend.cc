@@ -7,6 +7,7 @@
 #include <span>
 
 #include "common/error.h"
+#include "common/host.h"
 #include "common/units.h"
 #include "kernels/cpu/simd.h"
 #include "kernels/cpu/team.h"
@@ -37,12 +38,7 @@ class CpuBackend final : public Backend {
     blocks_.emplace_back(memory, bytes);
     // Huge pages spare the GEMMs most TLB misses. It is only advice, so a refusal does not matter.
     ::madvise(memory, bytes, MADV_HUGEPAGE);
-    // Linux lends pages only when they are first written, which must not be at step 342.
-    constexpr int64_t kSmallestPage = 4 * kKiB;
-    const auto touch = [&](int /*part*/, int64_t first, int64_t end) {
-      for (int64_t page = first; page < end; ++page) memory[page * kSmallestPage] = std::byte{0};
-    };
-    cpu::Team(threads_, nullptr).split(ceil_div(bytes, kSmallestPage), kSmallestPage, touch);
+    occupy(blocks_.back());
     return memory;
   }
 
@@ -51,6 +47,28 @@ class CpuBackend final : public Backend {
   void run(const Op& op, std::byte* scratch) override { runner_(op, cpu::Team(threads_, scratch)); }
 
  private:
+  // Linux lends a page only when it is first written, which must not be at step 342, and it kills a
+  // process that takes too many. So this writes to them all, looking before each stretch whether
+  // the rest are still to be had: another process may have taken them since the plan was made.
+  void occupy(std::span<std::byte> block) const {
+    constexpr int64_t kSmallestPage = 4 * kKiB;
+    constexpr int64_t kStretch = 128 * kMiB;
+    for (int64_t done = 0; done < std::ssize(block); done += kStretch) {
+      const int64_t left = std::ssize(block) - done;
+      if (const int64_t free = measure_host().memory_bytes; free < left) {
+        fail(ErrorKind::kDoesNotFit,
+             "the job needs an arena of {}, and this machine now has only {} free",
+             format_bytes(std::ssize(block)), format_bytes(done + free));
+      }
+      const auto touch = [&](int /*part*/, int64_t first, int64_t end) {
+        for (int64_t page = first; page < end; ++page)
+          block[done + page * kSmallestPage] = std::byte{0};
+      };
+      const int64_t pages = ceil_div(std::min(left, kStretch), kSmallestPage);
+      cpu::Team(threads_, nullptr).split(pages, kSmallestPage, touch);
+    }
+  }
+
   int threads_;
   cpu::OpRunner runner_;
   std::vector<std::span<std::byte>> blocks_;

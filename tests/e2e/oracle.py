@@ -174,12 +174,12 @@ def read_run(job_file, output):
     )
 
 
-def run_probe(job_file, devices, *flags, out="probed"):
+def run_probe(job_file, devices, fault=None, out="probed"):
     """Trains with berth's engine under the test tool, which also shows the first gradients."""
     folder = job_file.parent / out
     gradients = job_file.parent / f"{out}-gradients"
-    options = ["--devices", devices, "--output_dir", folder, "--gradients", gradients, *flags]
-    subprocess.run([BUILD / "berth_probe", job_file, *options], check=True, timeout=900)
+    command = [BUILD / "berth_probe", job_file, devices, folder, gradients]
+    subprocess.run(command + ([fault] if fault else []), check=True, timeout=900)
     run = read_run(job_file, Output(folder))
     run.gradients = safetensors.torch.load_file(gradients / "model.safetensors")
     return run

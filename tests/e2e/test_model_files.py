@@ -113,4 +113,6 @@ def test_the_output_works_in_a_pipeline_and_records_the_run(tmp_path, tiny_model
 def test_a_run_that_diverges_fails_and_names_the_step(tmp_path, tiny_model):
     job = write_job(tmp_path, tiny_model, ROWS, learning_rate=1e30)
     assert "diverged at step 2" in berth("train", job, exit_code=1).stderr
+    last_step = berth("train", job, "--max_steps", 1, "--learning_rate", 1e39, exit_code=1)
+    assert "diverged in the last step" in last_step.stderr
     assert not (tmp_path / "out").exists()

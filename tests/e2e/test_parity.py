@@ -98,7 +98,7 @@ def test_the_comparison_notices_small_mistakes(tmp_path, device, tiny_model):
 
 def test_a_trainer_that_skipped_dropout_would_be_caught(tmp_path, device, tiny_model):
     job = parity_job(tmp_path, tiny_model)
-    faulty = run_probe(job, f"{device}@256MiB", "--fault", "no-dropout")
+    faulty = run_probe(job, f"{device}@256MiB", fault="no-dropout")
     assert "loss" in mismatches(faulty, run_pytorch(job))
 
 

@@ -87,5 +87,5 @@ def test_planted_faults_are_noticed(tmp_path, job, whole, fault, devices, keys):
     variant = tmp_path / "job.json"
     variant.write_text(json.dumps(json.loads(job.read_text()) | keys))
     assert not mismatches(run_probe(variant, devices, out="sound"), whole)
-    faulty = run_probe(variant, devices, "--fault", fault, out="faulty")
+    faulty = run_probe(variant, devices, fault, out="faulty")
     assert "loss" in mismatches(faulty, whole)

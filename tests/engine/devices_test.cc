@@ -107,6 +107,9 @@ TEST(Host, TheTightestCgroupOfEitherVersionWins) {
   EXPECT_EQ(measure_host(root.path()).cores, 1);
   put("sys/fs/cgroup/memory/old/memory.limit_in_bytes", "4000\n");
   EXPECT_EQ(measure_host(root.path()).memory_bytes, 4000);
+  put("sys/fs/cgroup/pod/memory.current", "3000\n");
+  put("sys/fs/cgroup/pod/memory.stat", "anon 2000\ninactive_file 600\nactive_file 400\n");
+  EXPECT_EQ(measure_host(root.path()).memory_bytes, 5000 - 2000);
 }
 
 }  // namespace

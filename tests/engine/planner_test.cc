@@ -52,6 +52,14 @@ TEST(Planner, TheSmallestDeviceIsTheSmallest) {
   EXPECT_FALSE(plan_on(bert_base_job(), fmt::format("cpu@{}", bytes - kMiB)).fits());
 }
 
+TEST(Planner, TheSuggestedDevicesFitThoughTheyHaveMoreThreads) {
+  for (const int length : {128, 256, 384, 512}) {
+    const v1::Plan plan = plan_on(bert_base_job(length), "4xcpu@1GiB");
+    EXPECT_THAT(plan.suggestions(), Contains(HasSubstr(plan.smallest_device())));
+    EXPECT_TRUE(plan_on(bert_base_job(length), plan.smallest_device()).fits()) << length;
+  }
+}
+
 TEST(Planner, SuggestsTheLongestLengthThatFits) {
   const v1::Plan plan = plan_on(bert_base_job(512), "cpu@1750MiB");
   ASSERT_FALSE(plan.fits());
@@ -75,6 +83,13 @@ TEST(Planner, PrecisionFollowsTheWeakestCard) {
   EXPECT_EQ(plan_on(bert_base_job(), "H100,A10G").precision(), "bf16");
   EXPECT_EQ(plan_on(bert_base_job(), "H100,T4").precision(), "fp32");
   EXPECT_EQ(plan_on(bert_base_job(), "cpu").precision(), "fp32");
+  EXPECT_EQ(plan_on(bert_base_job(), "T4@1GiB,4xH100").precision(), "bf16");
+
+  v1::PreparedJob insisting = bert_base_job();
+  insisting.mutable_job()->set_precision("bf16");
+  const v1::Plan plan = plan_on(insisting, "V100-32GB,A10G");
+  ASSERT_EQ(plan.devices_size(), 1);
+  EXPECT_EQ(plan.devices(0).name(), "A10G");
 }
 
 TEST(Planner, PinsThatNoMemoryCouldServeAreBadInput) {

@@ -1,7 +1,10 @@
 // Runs a job through the real engine, ranks as threads, with a back end that can be watched and
 // broken. The end-to-end tests use it to see gradients, and to show that they notice faults.
+//
+//   berth_probe JOB DEVICES OUTPUT_DIR GRADIENTS_DIR [FAULT]
+//
+// The job's model is a folder. DEVICES are CPUs, one GPU, or A100-40GB for the host shim.
 
-#include <CLI/CLI.hpp>
 #include <future>
 #include <iostream>
 
@@ -22,11 +25,19 @@ namespace {
 
 struct ProbeOptions {
   std::string job_file;
-  std::string devices = "cpu@256MiB";
+  std::string devices;
   std::string output_dir;
-  std::string gradients_dir;
-  Fault fault = Fault::kNone;
+  std::string gradients_dir;  // For those of the first step.
+  Fault fault;
 };
+
+ProbeOptions read_options(const std::vector<std::string>& words) {
+  const std::map<std::string, Fault> faults = {{"no-dropout", Fault::kNoDropout},
+                                               {"dropout-by-rank", Fault::kDropoutByRank},
+                                               {"micro-batch-mean", Fault::kMicroBatchMean}};
+  return {words.at(0), words.at(1), words.at(2), words.at(3),
+          words.size() > 4 ? faults.at(words[4]) : Fault::kNone};
+}
 
 std::unique_ptr<Backend> open_backend(const v1::Device& device) {
   if (device.kind() == "cpu") return open_cpu_backend(device.threads());
@@ -45,7 +56,7 @@ void save_gradients(const fs::path& folder, const RankTask& task, const std::vec
 }
 
 void probe_rank(const ProbeOptions& options, const RankTask& task, Rendezvous& rendezvous) {
-  const bool watch = task.rank == 0 && !options.gradients_dir.empty();
+  const bool watch = task.rank == 0;
   TamperedBackend backend(open_backend(task.plan.devices(task.rank).device()), options.fault,
                           task.rank, watch);
   const int size = task.plan.devices_size();
@@ -84,19 +95,7 @@ void probe(const ProbeOptions& options) {
 }  // namespace berth
 
 int main(int argc, char** argv) try {
-  using berth::Fault;
-  const std::map<std::string, Fault> faults = {{"no-dropout", Fault::kNoDropout},
-                                               {"dropout-by-rank", Fault::kDropoutByRank},
-                                               {"micro-batch-mean", Fault::kMicroBatchMean}};
-  berth::ProbeOptions options;
-  CLI::App app("Trains a job whose model is a folder, for the tests.");
-  app.add_option("job", options.job_file)->required();
-  app.add_option("--devices", options.devices, "CPUs, one GPU, or A100-40GB for the host shim");
-  app.add_option("--output_dir", options.output_dir)->required();
-  app.add_option("--gradients", options.gradients_dir, "Where to save the first step's");
-  app.add_option("--fault", options.fault)->transform(CLI::CheckedTransformer(faults));
-  CLI11_PARSE(app, argc, argv);
-  berth::probe(options);
+  berth::probe(berth::read_options({argv + 1, argv + argc}));
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
