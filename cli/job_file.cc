@@ -29,7 +29,7 @@ constexpr const char* kUnsupportedKeys[] = {
     "early_stopping_patience", "encoding", "greater_is_better", "label_separator", "line_by_line",
     "load_best_model_at_end", "loss", "metric_for_best_model", "mlm_probability", "pool",
     "pooling", "priority", "save_minutes", "save_steps", "save_total_limit", "score_range",
-    "validation_split"};
+    "time_limit", "validation_split"};
 // clang-format on
 
 // What transformers and its example scripts call things, and what to do instead.

@@ -198,7 +198,11 @@ void resolve_numerics(v1::JobSpec& job) {
   if (!job.has_seed()) job.set_seed(42);
   if (job.seed() < 0) bad_input("seed must be 0 or more, not {}", job.seed());
   if (!job.has_shuffle()) job.set_shuffle(true);
-  if (job.has_dropout()) require_fraction("dropout", job.dropout());
+  if (job.has_dropout()) {
+    require_fraction("dropout", job.dropout());
+    // Devices take the rate in fp32, where a number just below 1 is 1.
+    require_fraction("dropout", static_cast<float>(job.dropout()));
+  }
   job.set_precision(choose("precision", job.precision(),
                            {.supported = {"auto", "fp32", "bf16"}, .planned = {"fp16"}}));
 }
