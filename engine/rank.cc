@@ -30,6 +30,8 @@ void let_ranks_share_cards(const RankTask& task, Rendezvous& rendezvous) {
   }
   if (std::ssize(cards) == task.plan.devices_size()) return;
   ::setenv("NCCL_HOSTID", fmt::format("{}-rank-{}", name, task.rank).c_str(), /*replace=*/1);
+  // Hosts that only seem different must not be probed for an NVLink fabric between them.
+  ::setenv("NCCL_MNNVL_ENABLE", "0", /*replace=*/0);
   if (hosts.size() == 1) ::setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
 }
 

@@ -79,9 +79,11 @@ Multiplier::Multiplier(int64_t workspace_bytes) : workspace_bytes_(workspace_byt
 }
 
 void Multiplier::enqueue(const Matmul& op, Call call) {
-  if (try_enqueue(op, call)) return;
+  // The heuristic is meant to allow for the bias's alignment, but kernels that it chose have been
+  // reported to fault below 16 bytes.
+  if (alignment_of(op.bias) >= 16 && try_enqueue(op, call)) return;
   if (op.bias.present()) {
-    // Not every shape and type has an algorithm that adds a bias.
+    // Nor has every shape and type an algorithm that adds a bias.
     Matmul onto_bias = op;
     onto_bias.bias = {};
     onto_bias.accumulate = true;

@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import random
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BERTH_BUILD_DIR", ROOT / "build"))
 BERTH = BUILD / "berth"
+COMMAND_SECONDS = int(os.environ.get("BERTH_COMMAND_SECONDS", 600))
 
 SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 # Each is one token. Each class has three favourites, which make up most of its rows.
@@ -107,12 +109,19 @@ def write_job(folder, model, rows, validation_rows=None, **keys):
     return path
 
 
-def berth(*arguments, exit_code=0, timeout=600, **options):
-    """Runs the command to its end, and checks how it ended."""
-    command = [str(word) for word in (BERTH, *arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
-    assert result.returncode == exit_code, f"{command}\n{result.stdout}\n{result.stderr}"
+def run_program(*command, exit_code=0, timeout=COMMAND_SECONDS, **options):
+    """Runs a program to its end, and checks how it ended."""
+    words = [str(word) for word in command]
+    try:
+        result = subprocess.run(words, capture_output=True, text=True, timeout=timeout, **options)
+    except subprocess.TimeoutExpired as hang:
+        raise TimeoutError(f"{hang}\n{(hang.stderr or b'').decode(errors='replace')}") from None
+    assert result.returncode == exit_code, f"{words}\n{result.stdout}\n{result.stderr}"
     return result
+
+
+def berth(*arguments, **options):
+    return run_program(BERTH, *arguments, **options)
 
 
 def plan(job, devices, *flags, exit_code=0):
@@ -139,7 +148,19 @@ class Output:
         return [line[name] for line in self.metrics]
 
 
+# Ranks that cannot connect would make every later test of several ranks wait out its time too.
+hangs_of_several_ranks = []
+
+
 def train(job, devices="cpu@256MiB", *flags, out="out"):
     """Runs `berth train`, writing to the folder `out` beside the job file."""
-    berth("train", job, "--devices", devices, "--output_dir", job.parent / out, *flags)
+    several_ranks = "," in devices or re.match(r"(?!1x)\d+x", devices)
+    if several_ranks and hangs_of_several_ranks:
+        pytest.fail(f"not tried, since {hangs_of_several_ranks[0]} hung")
+    try:
+        berth("train", job, "--devices", devices, "--output_dir", job.parent / out, *flags)
+    except TimeoutError:
+        if several_ranks:
+            hangs_of_several_ranks.append(devices)
+        raise
     return Output(job.parent / out)

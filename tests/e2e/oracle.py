@@ -5,7 +5,6 @@ import csv
 import itertools
 import json
 import math
-import subprocess
 from dataclasses import dataclass, field
 from unittest import mock
 
@@ -13,7 +12,7 @@ import numpy as np
 import safetensors.torch
 import torch
 import transformers
-from harness import BUILD, Output
+from harness import BUILD, Output, run_program
 
 # In fp32, PyTorch differs from itself by about 1e-7 in a tiny model's loss when a batch is split,
 # while the wrong GELU moves it by 7e-5 and a forgotten weight decay by 3e-5.
@@ -178,8 +177,8 @@ def run_probe(job_file, devices, fault=None, out="probed"):
     """Trains with berth's engine under the test tool, which also shows the first gradients."""
     folder = job_file.parent / out
     gradients = job_file.parent / f"{out}-gradients"
-    command = [BUILD / "berth_probe", job_file, devices, folder, gradients]
-    subprocess.run(command + ([fault] if fault else []), check=True, timeout=900)
+    faults = [fault] if fault else []
+    run_program(BUILD / "berth_probe", job_file, devices, folder, gradients, *faults)
     run = read_run(job_file, Output(folder))
     run.gradients = safetensors.torch.load_file(gradients / "model.safetensors")
     return run
