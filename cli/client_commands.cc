@@ -154,6 +154,9 @@ void fetch_command(const Arguments& arguments) {
                 output.path().string());
     }
   } else {
+    int64_t result_bytes = 0;
+    for (const v1::Artifact& file : job.outputs()) result_bytes += file.size_bytes();
+    output.require_room(result_bytes);
     TransferView view("Downloading");
     output.write(job.outputs(), [&](const v1::Artifact& file, const fs::path& to) {
       write_verified(to, file.sha256(), file.size_bytes(), [&](const ByteSink& sink) {

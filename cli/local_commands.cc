@@ -1,6 +1,8 @@
 // The commands that need no server.
 
 #include <fmt/format.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 
 #include "cli/commands.h"
 #include "cli/interruption.h"
@@ -38,6 +40,20 @@ void require_same_job(const OutputDir& output, const nlohmann::ordered_json& rep
   }
 }
 
+// A temporary folder on a tmpfs is memory that no arena can have. The token files and the new model
+// that go there are seldom more than twice the inputs: ids take four bytes, and weights are
+// widened.
+Machine machine_for(const HashedInputs& hashed) {
+  Machine machine;
+  struct statfs file_system {};
+  if (::statfs(fs::temp_directory_path().c_str(), &file_system) == 0 &&
+      file_system.f_type == TMPFS_MAGIC) {
+    for (const auto& [artifact, file] : hashed.files)
+      machine.host.memory_bytes -= 2 * artifact.size_bytes();
+  }
+  return machine;
+}
+
 void train_into(const OutputDir& output, const LocalJob& job, const HashedInputs& hashed,
                 const DeviceList& devices, bool json) {
   const std::stop_token stop = stop_on_signals();
@@ -63,7 +79,7 @@ void train_into(const OutputDir& output, const LocalJob& job, const HashedInputs
   const v1::Job ended = cluster.client().get(answer.job().id());
   require_success(ended);
   output.write(ended.outputs(), [&](const v1::Artifact& file, const fs::path& to) {
-    fs::copy_file(cluster.artifacts().path(file.sha256()), to);
+    cluster.artifacts().export_to(file.sha256(), to);
   });
 }
 
@@ -79,10 +95,10 @@ v1::Plan plan_here(const Arguments& arguments) {
 
 void train_command(const Arguments& arguments) {
   const v1::JobSpec spec = read_job(arguments.job_file, arguments.job_flags);
-  const DeviceList devices = parse_devices(arguments.devices, DeviceUse::kRun);
   const OutputDir output(output_path(spec, arguments.job_file), arguments.overwrite);
   const LocalJob job = locate_inputs(spec, Purpose::kTrain);
   const HashedInputs hashed = hash_inputs(job);
+  const DeviceList devices = parse_devices(arguments.devices, DeviceUse::kRun, machine_for(hashed));
 
   if (const auto report = output.report(); report && !arguments.overwrite) {
     require_same_job(output, *report, job, hashed);

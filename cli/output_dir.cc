@@ -96,10 +96,6 @@ void OutputDir::require_room(int64_t bytes) const {
 
 void OutputDir::write(const google::protobuf::RepeatedPtrField<v1::Artifact>& files,
                       const Fetch& fetch) const {
-  int64_t bytes = 0;
-  for (const v1::Artifact& file : files) bytes += file.size_bytes();
-  require_room(bytes);
-
   const fs::path folder = nearest_existing_folder();
   const TempDir staging(folder, kStagingPrefix);
   const fs::path staged = staging.path() / "result";
@@ -159,11 +155,11 @@ void OutputDir::publish(const fs::path& staged) const {
 }
 
 std::vector<std::string> job_differences(const ordered_json& reported, const ordered_json& job) {
-  // Files are compared by their contents instead, and the rest shape only the plan.
+  // Files are compared by their contents instead, and the rest do not shape the result.
   static const std::set<std::string_view> kIgnored = {
-      "inputs",     "model",          "model_revision", "train_file",      "validation_file",
-      "output_dir", "max_devices",    "data_parallel",  "tensor_parallel", "micro_batch_tokens",
-      "recompute",  "shard_optimizer"};
+      "inputs",     "model",           "model_revision", "train_file",      "validation_file",
+      "output_dir", "max_devices",     "data_parallel",  "tensor_parallel", "micro_batch_tokens",
+      "recompute",  "shard_optimizer", "run_name"};
   const auto spell = [](const ordered_json& value) {
     return value.is_null() ? "unset" : value.dump();
   };

@@ -91,6 +91,17 @@ void ArtifactStore::link(const std::string& sha256, const fs::path& folder,
   fs::create_symlink(path(sha256), folder / name);
 }
 
+void ArtifactStore::export_to(const std::string& sha256, const fs::path& to) const {
+  const fs::path from = path(sha256);
+  // A borrowed file is the user's own, and two outputs that are alike must not become one file.
+  if (!fs::is_symlink(from) && fs::hard_link_count(from) == 1) {
+    std::error_code other_file_system;
+    fs::create_hard_link(from, to, other_file_system);
+    if (!other_file_system) return;
+  }
+  fs::copy_file(from, to);
+}
+
 void ArtifactStore::trim(int64_t bytes) {
   std::vector<std::pair<fs::file_time_type, fs::path>> newest_first;
   for (const auto& entry : fs::directory_iterator(dir_)) {

@@ -50,6 +50,10 @@ class ArtifactStore {
   // Makes the file appear as `folder`/`name`, with no copy.
   void link(const std::string& sha256, const fs::path& folder, const std::string& name) const;
 
+  // Makes `to` a regular file with these contents. On the store's own file system that takes no
+  // more room, as the two then share their bytes: it is for a store that is about to be discarded.
+  void export_to(const std::string& sha256, const fs::path& to) const;
+
   // Removes the oldest files until `bytes` or fewer remain. No file may be in use.
   void trim(int64_t bytes);
 

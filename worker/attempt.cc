@@ -54,8 +54,11 @@ v1::RankOrder Attempt::fetch_inputs(const fs::path& folder) {
   const std::pair<const char*, const google::protobuf::RepeatedPtrField<v1::Artifact>&> groups[] = {
       {"model", assignment_.model_files()}, {"tokens", assignment_.token_files()}};
 
-  // Rank 0 will save the model in fp32. A full disk is better found now than after training.
-  int64_t needed = assignment_.ranks(0) == 0 ? 4 * assignment_.plan().parameters() : 0;
+  // Rank 0 will save the model in fp32, and logs and events are written all along. A full disk is
+  // better found now than after training.
+  constexpr int64_t kRoomForLogs = 16 * kMiB;
+  int64_t needed =
+      kRoomForLogs + (assignment_.ranks(0) == 0 ? 4 * assignment_.plan().parameters() : 0);
   for (const auto& [subfolder, files] : groups) {
     for (const v1::Artifact& file : files)
       needed += cache.has(file.sha256()) ? 0 : file.size_bytes();

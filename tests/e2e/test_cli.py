@@ -9,7 +9,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import BERTH, Output, berth, make_rows, plan, train, write_job
+from harness import BERTH, Output, berth, make_rows, make_tiny_model, plan, train, write_job
 from processes import DEVICE, Background, is_gone, wait_for
 
 
@@ -216,3 +216,28 @@ def test_a_folder_taken_during_training_loses_neither_model(job, tmp_path):
         assert str(kept) in run.err.read_text()
     assert Output(kept).report["steps"] == 200
     assert (job.parent / "out/config.json").read_text() == "mine"
+
+
+def test_a_disk_with_room_for_one_model_is_enough(tmp_path, monkeypatch):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    model = make_tiny_model(tmp_path / "model", vocab_size=125_000)  # 23 MiB
+    job = write_job(tmp_path / "job", model, make_rows(8), max_steps=1)
+    monkeypatch.setenv("TMPDIR", str(disk))
+
+    def train_on_disk(size):
+        script = 'mount -t tmpfs -o size="$1" none "$2" && shift 2 && exec "$@"'
+        command = [BERTH, "train", job, "--devices", DEVICE, "--output_dir", disk / "out"]
+        return subprocess.run(
+            [*private, "sh", "-c", script, "sh", size, disk, *command],
+            capture_output=True,
+            text=True,
+        )
+
+    private = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*private, "mount", "-t", "tmpfs", "none", disk]).returncode != 0:
+        pytest.skip("this user cannot mount a file system of its own")
+    enough = train_on_disk("44m")
+    assert enough.returncode == 0, enough.stderr
+    too_little = train_on_disk("22m")
+    assert too_little.returncode == 3 and "step 1" not in too_little.stderr
