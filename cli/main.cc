@@ -31,7 +31,7 @@ void run(const std::vector<std::string>& words) {
   ::setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);
   // For the ranks. By default an OpenMP thread spins for milliseconds while it waits for another,
   // which on a busy machine takes the very core that the other needs.
-  ::setenv("GOMP_SPINCOUNT", "3000", /*overwrite=*/0);
+  ::setenv("GOMP_SPINCOUNT", "20000", /*overwrite=*/0);
   // A reader that goes away must not end us before we have cleaned up.
   std::signal(SIGPIPE, SIG_IGN);
   run_command_line(words);
