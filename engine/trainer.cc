@@ -92,7 +92,7 @@ std::vector<float> Trainer::predict(std::span<const MicroBatch> mine, int64_t fi
 void Trainer::rehearse(const Budget& budget) {
   const v1::LengthStats& training = job_.data().train_lengths();
   const v1::LengthStats& validation = job_.data().validation_lengths();
-  const std::vector<int32_t> ids(std::max(training.longest(), validation.longest()));
+  const std::vector<int32_t> ids(longest_row(job_.data()));
   const auto worst = [&](const v1::LengthStats& lengths) {
     return std::array{made_up_batch(worst_shape(budget, lengths), ids, !device_.is_dry())};
   };

@@ -15,6 +15,10 @@ int64_t full_batch_rows(const v1::PreparedJob& job) {
   return std::min<int64_t>(job.job().batch_size(), job.data().train_lengths().rows());
 }
 
+int32_t longest_row(const v1::DataSummary& data) {
+  return std::max(data.train_lengths().longest(), data.validation_lengths().longest());
+}
+
 std::vector<std::vector<BatchRow>> deal_rows(std::vector<BatchRow> rows,
                                              std::span<const int64_t> shares) {
   std::stable_sort(rows.begin(), rows.end(), [](const BatchRow& a, const BatchRow& b) {

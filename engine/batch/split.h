@@ -22,6 +22,9 @@ struct Budget {
 // The rows in a full batch, of training or of evaluation.
 int64_t full_batch_rows(const v1::PreparedJob& job);
 
+// In the training and the validation rows together.
+int32_t longest_row(const v1::DataSummary& data);
+
 // Gives each rank at most its share of the rows, and tokens in proportion to it as nearly as a
 // greedy choice can. The shares add up to the number of rows or more. Longest rows come first.
 std::vector<std::vector<BatchRow>> deal_rows(std::vector<BatchRow> rows,

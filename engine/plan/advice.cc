@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/units.h"
+#include "engine/batch/split.h"
 #include "engine/plan/cards.h"
 #include "engine/plan/layout.h"
 #include "engine/plan/sizer.h"
@@ -78,7 +79,7 @@ std::string smallest_device(v1::PreparedJob job, const v1::Device& like) {
   job.mutable_job()->clear_data_parallel();
   if (like.kind() == "cpu") return fmt::format("cpu@{}MiB", least_mebibytes(job, like));
   for (const KnownCard& card : known_cards()) {
-    const v1::Device device = device_of_card(card, /*several_ranks=*/false);
+    const v1::Device device = device_of_card(card);
     if (serves_precision(job.job(), device) &&
         least_mebibytes(job, device) * kMiB <= device.limit_bytes()) {
       return device.name();

@@ -17,13 +17,13 @@ std::span<const KnownCard> known_cards() {
 
 int64_t cuda_reserve_bytes(bool several_ranks) { return several_ranks ? 2 * kGiB : kGiB; }
 
-v1::Device device_of_card(const KnownCard& card, bool several_ranks) {
+v1::Device device_of_card(const KnownCard& card) {
   v1::Device device;
   device.set_name(std::string(card.name));
   device.set_kind("cuda");
   device.set_card(device.name());
   device.set_compute_capability(card.compute_capability);
-  device.set_reserve_bytes(cuda_reserve_bytes(several_ranks));
+  device.set_reserve_bytes(cuda_reserve_bytes(/*several_ranks=*/false));
   device.set_limit_bytes(card.mebibytes * kMiB - device.reserve_bytes());
   return device;
 }

@@ -22,8 +22,8 @@ std::span<const KnownCard> known_cards();
 // What a rank on any card holds back: for its context, and NCCL's buffers if it has company.
 int64_t cuda_reserve_bytes(bool several_ranks);
 
-// The whole card, as a device.
-v1::Device device_of_card(const KnownCard& card, bool several_ranks);
+// The whole card, as the only device of a job.
+v1::Device device_of_card(const KnownCard& card);
 
 }  // namespace berth
 

@@ -156,7 +156,7 @@ class DeviceListBuilder {
                   entry.kind);
       }
       card_bytes_[std::string(card.name)] = card.mebibytes * kMiB;
-      return device_of_card(card, /*several_ranks=*/false);
+      return device_of_card(card);
     }
     refuse_kind(entry);
   }

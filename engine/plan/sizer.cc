@@ -22,10 +22,6 @@ DeviceTraits traits_of(const v1::Device& device) {
 
 }  // namespace
 
-int32_t longest_row(const v1::DataSummary& data) {
-  return std::max(data.train_lengths().longest(), data.validation_lengths().longest());
-}
-
 Sizer::Sizer(const v1::PreparedJob& job, std::string precision)
     : job_(job), precision_(std::move(precision)), config_(config_for_job(job)) {}
 

@@ -44,9 +44,6 @@ inline bool fits_its_device(const v1::DevicePlan& plan) {
   return plan.planned_bytes() <= plan.limit_bytes();
 }
 
-// In the training and the validation rows together.
-int32_t longest_row(const v1::DataSummary& data);
-
 }  // namespace berth
 
 #endif  // BERTH_ENGINE_PLAN_SIZER_H_
