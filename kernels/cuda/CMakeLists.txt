@@ -7,7 +7,7 @@ berth_library(berth_cuda_loader
 # because nvcc parses the headers again for each file and architecture.
 set(kernel_includes
   attention.cu attention_mma.cu cudnn/slots.cu elementwise.cu embeddings.cu launch.cu lookup.cu
-  loss.cu norm.cu optimizer.cu reduce.cu)
+  loss.cu norm.cu norm_in_registers.cu optimizer.cu reduce.cu)
 list(TRANSFORM kernel_includes REPLACE "(.+)" "#include \"kernels/cuda/\\1\"\n")
 list(JOIN kernel_includes "" kernel_includes)
 file(CONFIGURE OUTPUT kernels.cu CONTENT "${kernel_includes}")

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "kernels/cuda/access.cuh"
 #include "kernels/cuda/quad.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/scratch.h"
@@ -26,47 +27,84 @@ struct Normal {
   float density;
 };
 
-__device__ Normal normal_at(float x, GeluForm form) {
-  if (form == GeluForm::kErf) {
-    constexpr float kInverseSqrt2 = 0.70710678F;
+// Both forms find the smaller tail first, which keeps its precision far from zero. With the
+// library's erff and expf, the arithmetic would take longer than the trip to memory.
+template <GeluForm kForm>
+__device__ Normal normal_at(float x) {
+  float tail = 0;
+  float density = 0;
+  if constexpr (kForm == GeluForm::kErf) {
+    // Abramowitz and Stegun's formula 26.2.17, which is within 7.5e-8.
     constexpr float kInverseSqrt2Pi = 0.39894228F;
-    return {0.5F + 0.5F * erff(x * kInverseSqrt2), kInverseSqrt2Pi * expf(-0.5F * x * x)};
+    const float t = ptx::reciprocal(1 + 0.2316419F * fabsf(x));
+    density = kInverseSqrt2Pi * fast_exp(-0.5F * x * x);
+    tail = density * t *
+           (0.319381530F +
+            t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
+  } else {
+    // (1 + tanh(u / 2)) / 2 is the logistic function of u.
+    constexpr float kLinear = 1.5957691216F;  // 2·√(2 / π)
+    constexpr float kCubic = kLinear * 0.044715F;
+    // The tails are exactly 0 before this bound, which keeps an infinity from multiplying them.
+    const float square = fminf(x * x, 144);
+    const float odds = fast_exp(-fabsf(x) * (kLinear + kCubic * square));
+    const float body = ptx::reciprocal(1 + odds);
+    tail = odds * body;
+    density = tail * body * (kLinear + 3 * kCubic * square);
   }
-  // (1 + tanh(u / 2)) / 2 is the logistic function of u.
-  constexpr float kLinear = 1.5957691216F;  // 2·√(2 / π)
-  constexpr float kCubic = kLinear * 0.044715F;
-  // The tails are exactly 0 before this bound, which keeps an infinity from multiplying them.
-  const float square = fminf(x * x, 144);
-  const float odds = expf(-fabsf(x) * (kLinear + kCubic * square));
-  const float body = 1 / (1 + odds);
-  const float tail = odds * body;
-  return {x < 0 ? tail : body, tail * body * (kLinear + 3 * kCubic * square)};
+  return {x < 0 ? tail : 1 - tail, density};
 }
 
+// Calls use(x's Normal, i) for each element, with the form decided once for all of them.
+template <typename Use>
+__device__ void for_normals(Octet x, GeluForm form, Use use) {
+  if (form == GeluForm::kErf) {
+    unrolled<kOctet>([&](int i) { use(normal_at<GeluForm::kErf>(x[i]), i); });
+  } else {
+    unrolled<kOctet>([&](int i) { use(normal_at<GeluForm::kTanh>(x[i]), i); });
+  }
+}
+
+constexpr int kGeluRowsAtOnce = 4;
+
+template <typename Access>
 __global__ void bias_gelu(BiasGelu op) {
-  const auto [row, col] = own_place<kOctet>(op.x);
-  if (row >= op.x.rows) return;
-  const Octet x = load<kOctet>(op.x, row, col) + load_f32<kOctet>(op.bias, 0, col);
-  store(op.out, row, col, make_octet([&](int i) { return x[i] * normal_at(x[i], op.form).cdf; }));
+  const int64_t col = strip_column<kOctet>();
+  const Octet bias = load_f32<kOctet>(op.bias, 0, col);
+  for_own_rows<kGeluRowsAtOnce>(
+      op.x, col, [&](int64_t row) { return Access::template load<kOctet>(op.x, row, col); },
+      [&](int64_t row, Octet x) {
+        x = x + bias;
+        for_normals(x, op.form, [&](Normal normal, int i) { x[i] *= normal.cdf; });
+        Access::store(op.out, row, col, x);
+      });
 }
 
+template <typename Access>
 __global__ void bias_gelu_backward(BiasGeluBackward op, Tensor partials) {
+  struct Operands {
+    Octet x, d;
+  };
   const int64_t col = strip_column<kOctet>();
   const Octet bias = load_f32<kOctet>(op.bias, 0, col);
   Octet d_bias;
-  for_own_rows(op.x, col, [&](int64_t row) {
-    Octet x = load<kOctet>(op.x, row, col) + bias;
-    Octet d = load<kOctet>(op.d, row, col);
-#pragma unroll
-    for (int i = 0; i < kOctet; ++i) {
-      const Normal normal = normal_at(x[i], op.form);
-      d[i] *= normal.cdf + x[i] * normal.density;
-      x[i] *= normal.cdf;
-    }
-    store(op.d, row, col, d);
-    store(op.x, row, col, x);
-    d_bias = d_bias + d;
-  });
+  for_own_rows<2>(
+      op.x, col,
+      [&](int64_t row) {
+        return Operands{Access::template load<kOctet>(op.x, row, col),
+                        Access::template load<kOctet>(op.d, row, col)};
+      },
+      [&](int64_t row, const Operands& loaded) {
+        Octet x = loaded.x + bias;
+        Octet d = loaded.d;
+        for_normals(x, op.form, [&](Normal normal, int i) {
+          d[i] *= normal.cdf + x[i] * normal.density;
+          x[i] *= normal.cdf;
+        });
+        Access::store(op.d, row, col, d);
+        Access::store(op.x, row, col, x);
+        d_bias = d_bias + d;
+      });
   store_partial(partials, d_bias);
 }
 
@@ -106,13 +144,20 @@ void enqueue_broadcast(const Tensor& out, const Tensor& row, Call call) {
 }
 
 void enqueue(const BiasGelu& op, Call call) {
-  launch<bias_gelu>(thread_per<kOctet>(op.x), call, op);
+  const int64_t parts =
+      std::min(ceil_div(op.x.rows, kGeluRowsAtOnce * kBlockWarps), kMostBlocksInY);
+  with_best_access({op.x, op.out}, [&]<typename Access>(Access) {
+    launch<bias_gelu<Access>>(block_per_strip<kOctet>(op.x, parts), call, op);
+  });
 }
 
 void enqueue(const BiasGeluBackward& op, Call call) {
   const Tensor partials = partial_column_sums(op.d, call.scratch);
-  launch<bias_gelu_backward>(block_per_strip<kOctet>(op.d, partials.rows), call, op, partials);
-  enqueue_add_partials(op.d_bias, partials, call);
+  with_best_access({op.x, op.d}, [&]<typename Access>(Access) {
+    launch<bias_gelu_backward<Access>>(block_per_strip<kOctet>(op.d, partials.rows), call, op,
+                                       partials);
+  });
+  enqueue_add_partials({{{op.d_bias, partials}}}, call);
 }
 
 void enqueue(const Activate& op, Call call) { launch<activate>(thread_per<kQuad>(op.x), call, op); }

@@ -11,9 +11,11 @@
 
 #include <cstdint>
 #include <cstring>
+#include <numbers>
 #include <type_traits>
 
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/ptx.cuh"
 #include "kernels/tensor.h"
 
 namespace berth::cuda {
@@ -31,7 +33,14 @@ inline constexpr int kOctet = 8;
 using Quad = Floats<kQuad>;
 using Octet = Floats<kOctet>;
 
-// f(0) to f(N - 1).
+// f(0) to f(kCount - 1), unrolled so that arrays stay in registers.
+template <int kCount, typename F>
+__device__ inline void unrolled(F f) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) f(i);
+}
+
+// The values of f(0) to f(N - 1).
 template <int N, typename F>
 __device__ inline Floats<N> make_floats(F f) {
   Floats<N> result;
@@ -66,6 +75,9 @@ __device__ inline Floats<N> operator*(Floats<N> a, float b) {
   return make_floats<N>([&](int i) { return a[i] * b; });
 }
 
+// eˣ, to within about |x| units of the last place. Subnormal results are flushed to zero.
+__device__ inline float fast_exp(float x) { return ptx::exp2(x * std::numbers::log2e_v<float>); }
+
 __device__ inline float total(Quad a) { return (a[0] + a[1]) + (a[2] + a[3]); }
 __device__ inline float total(Octet a) {
   return total(make_quad([&](int i) { return a[i] + a[i + kQuad]; }));
@@ -97,6 +109,13 @@ struct alignas(2 * N) Halfwords {
 
   __device__ uint16_t operator[](int i) const { return words[i / 2] >> (i % 2 * 16); }
 };
+
+template <int N>
+__device__ inline Halfwords<N> narrow(DType dtype, Floats<N> x) {
+  Halfwords<N> bits = {};
+  unrolled<N / 2>([&](int i) { bits.words[i] = narrow_pair(dtype, x[2 * i], x[2 * i + 1]); });
+  return bits;
+}
 
 template <typename T>
 __device__ inline T* elements(const Tensor& tensor, int64_t row = 0, int64_t col = 0) {
@@ -179,9 +198,7 @@ __device__ inline void store(const Tensor& tensor, int64_t row, int64_t col, Flo
   if (tensor.dtype == DType::kF32) return store_f32(tensor, row, col, x);
   const int64_t count = tensor.cols - col;
   if (count <= 0) return;
-  Halfwords<N> bits = {};
-#pragma unroll
-  for (int i = 0; i < N / 2; ++i) bits.words[i] = narrow_pair(tensor.dtype, x[2 * i], x[2 * i + 1]);
+  const Halfwords<N> bits = narrow(tensor.dtype, x);
   uint16_t* to = elements<uint16_t>(tensor, row, col);
   if (is_vector<N>(to, count)) {
     store_whole(to, bits);

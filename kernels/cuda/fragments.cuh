@@ -19,13 +19,6 @@ inline constexpr int kWarpRows = 16;
 inline constexpr int kBlockRows = kWarps * kWarpRows;
 inline constexpr int kRowLanes = 4;  // That share a row.
 
-// f(0) to f(kCount - 1), unrolled so that arrays stay in registers.
-template <int kCount, typename F>
-__device__ inline void unrolled(F f) {
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) f(i);
-}
-
 // Within the block's rows.
 __device__ inline int warp_row() { return warp_index() * kWarpRows; }
 __device__ inline int own_row(int half) { return warp_row() + half * 8 + lane_index() / kRowLanes; }

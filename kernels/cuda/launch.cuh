@@ -18,9 +18,11 @@ inline constexpr int kWarpSize = 32;
 inline constexpr int kBlockWarps = 8;
 inline constexpr int kBlockThreads = kBlockWarps * kWarpSize;
 
+inline constexpr int64_t kMostBlocksInY = 65535;
+
 struct Grid {
   int64_t x = 1;  // Up to 2³¹ - 1.
-  int64_t y = 1;  // Up to 65,535.
+  int64_t y = 1;  // Up to kMostBlocksInY.
   int threads = kBlockThreads;
   int shared_bytes = 0;  // Up to 48 KiB, which every card allows.
 };

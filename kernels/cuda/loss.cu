@@ -30,8 +30,8 @@ __device__ Softmax own_softmax(const Tensor& logits, int64_t row, int thread, in
     float largest = own.largest;
 #pragma unroll
     for (int i = 0; i < kOctet; ++i) largest = fmaxf(largest, x[i]);
-    const Octet weights = make_octet([&](int i) { return expf(x[i] - largest); });
-    own = {largest, own.sum * expf(own.largest - largest) + total(weights)};
+    const Octet weights = make_octet([&](int i) { return fast_exp(x[i] - largest); });
+    own = {largest, own.sum * fast_exp(own.largest - largest) + total(weights)};
   }
   return own;
 }
@@ -45,8 +45,9 @@ __device__ Softmax lanes_softmax(Softmax own) {
 // The gradient of scale * the cross-entropy, for logits among which number `wanted` is the class's.
 __device__ Octet softmax_gradient(Octet logits, Softmax whole, int64_t wanted, float scale) {
   const float factor = scale / whole.sum;
-  return make_octet(
-      [&](int i) { return expf(logits[i] - whole.largest) * factor - (i == wanted ? scale : 0); });
+  return make_octet([&](int i) {
+    return fast_exp(logits[i] - whole.largest) * factor - (i == wanted ? scale : 0);
+  });
 }
 
 __global__ void cross_entropy(CrossEntropy op, double* row_losses) {

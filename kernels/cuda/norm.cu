@@ -1,5 +1,8 @@
+// Layer norm for rows of any width, type and alignment.
+
 #include <cmath>
 
+#include "kernels/cuda/norm.cuh"
 #include "kernels/cuda/quad.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/scratch.h"
@@ -49,78 +52,64 @@ __global__ void add_norm(AddNorm op) {
   });
 }
 
-// The backward pass sums both along rows and down columns. The first kernel takes the rows' sums,
-// after which the second can work on strips of columns and do everything else.
-struct RowMeans {
-  float gradient;    // Of g = the result's gradient * gamma.
-  float projection;  // Of g * normalized.
-};
-
-__device__ Octet load_d_result(const AddNormBackward& op, int64_t row, int64_t col) {
-  const Tensor d_result = op.d_out.cols > 0 ? op.d_out : op.d_stream;
-  return load_f32<kOctet>(d_result, row, col);
+__device__ NormGradient<kOctet> load_gradient(const AddNormBackward& op, int64_t row, int64_t col) {
+  return {op, row, load_f32<kOctet>(op.d_stream, row, col), load_f32<kOctet>(op.d_out, row, col),
+          load<kOctet>(op.normalized, row, col)};
 }
 
+// The backward pass sums both along rows and down columns. The first kernel takes the rows' sums,
+// after which the second can work on strips of columns and do everything else.
 __global__ void add_norm_row_means(RowMeans* means, AddNormBackward op) {
   const int64_t row = global_warp();
   if (row >= op.d_stream.rows) return;
-  float gradient = 0;
-  float projection = 0;
+  RowMeans sums = {};
   for_own_columns<kOctet>(op.d_stream, [&](int64_t col) {
-    const Octet g = load_d_result(op, row, col) * load_f32<kOctet>(op.gamma, 0, col);
-    gradient += total(g);
-    projection += total(g * load<kOctet>(op.normalized, row, col));
+    const RowMeans terms = load_gradient(op, row, col).terms(load_f32<kOctet>(op.gamma, 0, col));
+    sums = {sums.gradient + terms.gradient, sums.projection + terms.projection};
   });
   const float width = op.d_stream.cols;
-  const RowMeans result{lanes_sum(gradient) / width, lanes_sum(projection) / width};
+  const RowMeans result{lanes_sum(sums.gradient) / width, lanes_sum(sums.projection) / width};
   if (lane_index() == 0) means[row] = result;
 }
 
-__global__ void add_norm_backward(AddNormBackward op, const RowMeans* means, Tensor gamma_partials,
-                                  Tensor beta_partials, Tensor bias_partials) {
+__global__ void add_norm_backward(AddNormBackward op, const RowMeans* means,
+                                  NormPartials partials) {
   const int64_t col = strip_column<kOctet>();
   const Octet gamma = load_f32<kOctet>(op.gamma, 0, col);
-  Octet d_gamma;
-  Octet d_beta;
-  Octet d_bias;
-  for_own_rows(op.d_stream, col, [&](int64_t row) {
-    const Octet d = load_d_result(op, row, col);
-    const Octet normalized = load<kOctet>(op.normalized, row, col);
-    const RowMeans mean = means[row];
-    const float inverse_std = elements<float>(op.inverse_std)[row];
-    const Octet bypassed = op.d_out.cols > 0 ? load_f32<kOctet>(op.d_stream, row, col) : Octet{};
-    const Octet d_sum =
-        bypassed + make_octet([&](int i) {
-          return (d[i] * gamma[i] - mean.gradient - normalized[i] * mean.projection) * inverse_std;
-        });
-    const Octet d_branch = dropped(d_sum, op.dropout, mask_key(op.dropout, row), col);
-    store_f32(op.d_stream, row, col, d_sum);
-    store(op.d_branch, row, col, d_branch);
-    d_gamma = d_gamma + d * normalized;
-    d_beta = d_beta + d;
-    d_bias = d_bias + d_branch;
-  });
-  store_partial(gamma_partials, d_gamma);
-  store_partial(beta_partials, d_beta);
-  store_partial(bias_partials, d_bias);
+  NormSums<kOctet> sums;
+  for_own_rows<1>(
+      op.d_stream, col, [&](int64_t row) { return load_gradient(op, row, col); },
+      [&](int64_t row, const NormGradient<kOctet>& gradient) {
+        const Octet d_sum = gradient.of_sum(gamma, means[row]);
+        const Octet d_branch = dropped(d_sum, op.dropout, mask_key(op.dropout, row), col);
+        store_f32(op.d_stream, row, col, d_sum);
+        store(op.d_branch, row, col, d_branch);
+        sums.add(gradient, d_branch);
+      });
+  store_partial(partials.gamma, sums.gamma);
+  store_partial(partials.beta, sums.beta);
+  store_partial(partials.bias, sums.bias);
 }
 
 }  // namespace
 
-void enqueue(const AddNorm& op, Call call) { launch<add_norm>(warp_per_row(op.stream), call, op); }
+void enqueue(const AddNorm& op, Call call) {
+  if (!try_enqueue_in_registers(op, call)) launch<add_norm>(warp_per_row(op.stream), call, op);
+}
 
 void enqueue(const AddNormBackward& op, Call call) {
-  const int64_t bytes = partial_column_sums_bytes(op.d_stream);
-  const Tensor gamma = partial_column_sums(op.d_stream, call.scratch);
-  const Tensor beta = partial_column_sums(op.d_stream, call.scratch + bytes);
-  const Tensor bias = partial_column_sums(op.d_stream, call.scratch + 2 * bytes);
-  auto* means = reinterpret_cast<RowMeans*>(call.scratch + 3 * bytes);
-  launch<add_norm_row_means>(warp_per_row(op.d_stream), call, means, op);
-  launch<add_norm_backward>(block_per_strip<kOctet>(op.d_stream, gamma.rows), call, op, means,
-                            gamma, beta, bias);
-  enqueue_add_partials(op.d_gamma, gamma, call);
-  enqueue_add_partials(op.d_beta, beta, call);
-  if (op.d_branch.present()) enqueue_add_partials(op.d_bias, bias, call);
+  const int64_t bytes = padded_bytes(partial_norm_sums(op.d_stream));
+  const auto part = [&](int i) { return partial_norm_sums(op.d_stream, call.scratch + i * bytes); };
+  const NormPartials partials{part(0), part(1), part(2)};
+  if (!try_enqueue_in_registers(op, partials, call)) {
+    auto* means = reinterpret_cast<RowMeans*>(call.scratch + 3 * bytes);
+    launch<add_norm_row_means>(warp_per_row(op.d_stream), call, means, op);
+    launch<add_norm_backward>(block_per_strip<kOctet>(op.d_stream, partials.gamma.rows), call, op,
+                              means, partials);
+  }
+  enqueue_add_partials(
+      {{{op.d_gamma, partials.gamma}, {op.d_beta, partials.beta}, {op.d_bias, partials.bias}}},
+      call);
 }
 
 }  // namespace berth::cuda

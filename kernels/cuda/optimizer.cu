@@ -19,15 +19,15 @@ __device__ float clip_factor(const Clipping& clipping) {
 }
 
 __global__ void adamw(AdamW op) {
-  const int64_t col = global_thread() * kOctet;
+  const int64_t col = global_thread() * kQuad;
   if (col >= op.weights.cols) return;
   if (!has_overflowed(op.clipping)) {
-    const Octet gradient = load_f32<kOctet>(op.gradient, 0, col) * clip_factor(op.clipping);
-    Octet mean = load_f32<kOctet>(op.mean, 0, col);
-    Octet variance = load_f32<kOctet>(op.variance, 0, col);
-    Octet weights = load_f32<kOctet>(op.weights, 0, col);
+    const Quad gradient = load_f32(op.gradient, 0, col) * clip_factor(op.clipping);
+    Quad mean = load_f32(op.mean, 0, col);
+    Quad variance = load_f32(op.variance, 0, col);
+    Quad weights = load_f32(op.weights, 0, col);
 #pragma unroll
-    for (int i = 0; i < kOctet; ++i) {
+    for (int i = 0; i < kQuad; ++i) {
       mean[i] += (gradient[i] - mean[i]) * op.one_minus_beta1;
       variance[i] += (gradient[i] * gradient[i] - variance[i]) * op.one_minus_beta2;
       weights[i] = weights[i] * op.decay -
@@ -38,7 +38,7 @@ __global__ void adamw(AdamW op) {
     store_f32(op.weights, 0, col, weights);
     store(op.low_weights, 0, col, weights);
   }
-  store_f32(op.gradient, 0, col, Octet{});
+  store_f32(op.gradient, 0, col, Quad{});
 }
 
 // One pass gives both kinds of sum. Lanes past the last column stay, with zeros, for the shuffles.
@@ -122,16 +122,13 @@ __global__ void adafactor_step(AdafactorStep op) {
 
 }  // namespace
 
-void enqueue(const AdamW& op, Call call) {
-  launch<adamw>(thread_per<kOctet>(op.weights), call, op);
-}
+void enqueue(const AdamW& op, Call call) { launch<adamw>(thread_per<kQuad>(op.weights), call, op); }
 
 void enqueue(const AddSquareSums& op, Call call) {
   const Tensor cols = partial_column_sums(op.x, call.scratch);
   const Tensor rows = partial_row_sums(op.x, call.scratch + padded_bytes(cols));
   launch<square_sums_in_parts>(block_per_strip(op.x, cols.rows), call, rows, cols, op.x);
-  enqueue_add_partials(op.row_sums, rows, call);
-  enqueue_add_partials(op.col_sums, cols, call);
+  enqueue_add_partials({{{op.row_sums, rows}, {op.col_sums, cols}}}, call);
 }
 
 void enqueue(const AdafactorFactors& op, Call call) {

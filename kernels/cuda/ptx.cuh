@@ -31,6 +31,8 @@ __device__ bool has_sm80();
 
 // 2ˣ to within two units of the last place, with subnormal results flushed to zero.
 __device__ float exp2(float x);
+// 1 / x to within one unit of the last place, with subnormals flushed to zero.
+__device__ float reciprocal(float x);
 
 // From sm75 on. Loads four matrices from shared memory. Lane l gives the address of row l % 8 of
 // matrix l / 8.
@@ -70,6 +72,11 @@ __device__ inline uint32_t shared_address(const void* pointer) {
 
 __device__ inline float exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline float reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
 

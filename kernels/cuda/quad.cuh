@@ -23,14 +23,16 @@ __device__ inline uint64_t mask_key(const Dropout& dropout, int64_t row, uint32_
 // What dropout multiplies one element by.
 __device__ inline float mask_factor(const Dropout& dropout, uint64_t key, int64_t col) {
   if (dropout.rate == 0) return 1;
-  const float kept = 1 / (1 - dropout.rate);
+  const float kept = ptx::reciprocal(1 - dropout.rate);
   return draw(key, col) < drop_threshold(dropout.rate) ? 0 : kept;
 }
 
 // `x` is the elements of a row from `col` on.
-__device__ inline Octet dropped(Octet x, const Dropout& dropout, uint64_t key, int64_t col) {
+template <int N>
+__device__ inline Floats<N> dropped(Floats<N> x, const Dropout& dropout, uint64_t key,
+                                    int64_t col) {
   if (dropout.rate == 0) return x;
-  return make_octet([&](int i) { return x[i] * mask_factor(dropout, key, col + i); });
+  return make_floats<N>([&](int i) { return x[i] * mask_factor(dropout, key, col + i); });
 }
 
 // A launch with one thread for each quad or octet of `shape`, and where that thread's begins.

@@ -1,22 +1,40 @@
+#include "kernels/cuda/access.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/scratch.h"
 
 namespace berth::cuda {
 namespace {
 
+template <typename Access>
 __global__ void sum_columns_in_parts(Tensor partials, Tensor x) {
   const int64_t col = strip_column<kOctet>();
   Octet sum;
-  for_own_rows(x, col, [&](int64_t row) { sum = sum + load<kOctet>(x, row, col); });
+  for_own_rows<4>(
+      x, col, [&](int64_t row) { return Access::template load<kOctet>(x, row, col); },
+      [&](int64_t /*row*/, Octet values) { sum = sum + values; });
   store_partial(partials, sum);
 }
 
-__global__ void add_partials(Tensor sums, Tensor partials) {
-  const int64_t col = strip_column();
+// There is little to add and the card waits for it, so a block has few columns and many threads for
+// each: a line of lanes across, and all its lines down.
+constexpr int kLineLanes = 4;
+constexpr int kBlockLines = kBlockThreads / kLineLanes;
+
+__global__ void add_partials(AddPartials first, AddPartials second, AddPartials third) {
+  const auto [sums, partials] = blockIdx.y == 0 ? first : blockIdx.y == 1 ? second : third;
+  const int64_t col = (int64_t{blockIdx.x} * kLineLanes + threadIdx.x % kLineLanes) * kQuad;
   Quad sum;
-  for_own_rows(partials, col, [&](int64_t row) { sum = sum + load_f32(partials, row, col); });
+  if (col < sums.cols) {
+    // The rows of partials are padded to whole quads. What is in the padding is never stored.
+#pragma unroll 4
+    for (int64_t row = threadIdx.x / kLineLanes; row < partials.rows; row += kBlockLines) {
+      sum = sum + *reinterpret_cast<const Quad*>(elements<float>(partials, row, col));
+    }
+  }
   sum = warps_sum(sum);
-  if (warp_index() == 0) store_f32(sums, 0, col, load_f32(sums, 0, col) + sum);
+  if (warp_index() != 0) return;
+  sum = make_quad([&](int i) { return lanes_sum<kWarpSize, kLineLanes>(sum[i]); });
+  if (lane_index() < kLineLanes) store_f32(sums, 0, col, load_f32(sums, 0, col) + sum);
 }
 
 __global__ void total_terms(float* result, TotalMode mode, const double* terms, int64_t count) {
@@ -40,8 +58,13 @@ __global__ void sum_squares_in_parts(double* partials, Tensor x) {
 
 }  // namespace
 
-void enqueue_add_partials(const Tensor& sums, const Tensor& partials, Call call) {
-  launch<add_partials>(block_per_strip(partials, 1), call, sums, partials);
+void enqueue_add_partials(const std::array<AddPartials, 3>& parts, Call call) {
+  Grid grid{.shared_bytes = kBlockThreads * sizeof(Quad)};
+  for (int i = 0; i < std::ssize(parts) && parts[i].sums.present(); ++i) {
+    grid.x = std::max(grid.x, ceil_div(parts[i].sums.cols, kLineLanes * kQuad));
+    grid.y = i + 1;
+  }
+  launch<add_partials>(grid, call, parts[0], parts[1], parts[2]);
 }
 
 void enqueue_total(const Tensor& result, TotalMode mode, int64_t count, Call call) {
@@ -51,8 +74,11 @@ void enqueue_total(const Tensor& result, TotalMode mode, int64_t count, Call cal
 
 void enqueue(const AddColumnSums& op, Call call) {
   const Tensor partials = partial_column_sums(op.x, call.scratch);
-  launch<sum_columns_in_parts>(block_per_strip<kOctet>(op.x, partials.rows), call, partials, op.x);
-  enqueue_add_partials(op.sums, partials, call);
+  with_best_access({op.x}, [&]<typename Access>(Access) {
+    launch<sum_columns_in_parts<Access>>(block_per_strip<kOctet>(op.x, partials.rows), call,
+                                         partials, op.x);
+  });
+  enqueue_add_partials({{{op.sums, partials}}}, call);
 }
 
 void enqueue(const SumSquares& op, Call call) {

@@ -4,6 +4,7 @@
 // Sums across threads. Their order follows from shapes alone: what spans blocks goes through
 // scratch and a second kernel, never through atomics.
 
+#include <array>
 #include <cmath>
 
 #include "kernels/cuda/quad.cuh"
@@ -13,11 +14,12 @@ namespace berth::cuda {
 
 inline constexpr unsigned kWholeWarp = 0xffffffff;
 
-// Over each run of kLanes lanes, for all of them. The whole warp must call these together.
-template <int kLanes = kWarpSize, typename T>
+// Over each run of kLanes lanes, for all of them; or over those of a run that are a multiple of
+// kApart from each other. The whole warp must call these together.
+template <int kLanes = kWarpSize, int kApart = 1, typename T>
 __device__ inline T lanes_sum(T value) {
 #pragma unroll
-  for (int step = kLanes / 2; step > 0; step /= 2)
+  for (int step = kLanes / 2; step >= kApart; step /= 2)
     value += __shfl_xor_sync(kWholeWarp, value, step);
   return value;
 }
@@ -70,14 +72,22 @@ __device__ inline int64_t strip_column() {
   return (int64_t{blockIdx.x} * kWarpSize + lane_index()) * N;
 }
 
-// `col` is the lane's strip_column().
-template <typename Visit>
-__device__ inline void for_own_rows(const Tensor& shape, int64_t col, Visit visit) {
+// Calls use(row, load(row)) for the warp's rows, with kAtOnce loads under way together. `col` is
+// the lane's strip_column().
+template <int kAtOnce, typename Load, typename Use>
+__device__ inline void for_own_rows(const Tensor& shape, int64_t col, Load load, Use use) {
   if (col >= shape.cols) return;
   const int64_t step = gridDim.y * kBlockWarps;
 #pragma unroll 1
-  for (int64_t row = blockIdx.y * kBlockWarps + warp_index(); row < shape.rows; row += step) {
-    visit(row);
+  for (int64_t row = blockIdx.y * kBlockWarps + warp_index(); row < shape.rows;
+       row += kAtOnce * step) {
+    const auto exists = [&](int i) { return row + i * step < shape.rows; };
+    decltype(load(row)) loaded[kAtOnce];
+    // To load the first row again costs less than a branch between the loads.
+    unrolled<kAtOnce>([&](int i) { loaded[i] = load(exists(i) ? row + i * step : row); });
+    unrolled<kAtOnce>([&](int i) {
+      if (exists(i)) use(row + i * step, loaded[i]);
+    });
   }
 }
 
@@ -88,8 +98,14 @@ __device__ inline void store_partial(const Tensor& partials, Floats<N> sum) {
   if (warp_index() == 0) store_f32(partials, blockIdx.y, strip_column<N>(), sum);
 }
 
-// sums += the column sums of `partials`.
-void enqueue_add_partials(const Tensor& sums, const Tensor& partials, Call call);
+// sums += the column sums of `partials`, which is laid out as scratch.h says.
+struct AddPartials {
+  Tensor sums;
+  Tensor partials;
+};
+
+// Those before the first whose `sums` is absent, in one launch.
+void enqueue_add_partials(const std::array<AddPartials, 3>& parts, Call call);
 
 enum class TotalMode { kSet, kAdd };
 

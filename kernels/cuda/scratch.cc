@@ -14,7 +14,7 @@ struct ScratchSize {
   int64_t operator()(const AddColumnSums& op) const { return partial_column_sums_bytes(op.x); }
   int64_t operator()(const ScatterAddRows& /*op*/) const { return 3 * kScatterRows * kInt; }
   int64_t operator()(const AddNormBackward& op) const {
-    return 3 * partial_column_sums_bytes(op.d_stream) + 2 * op.d_stream.rows * kFloat;
+    return 3 * padded_bytes(partial_norm_sums(op.d_stream)) + 2 * op.d_stream.rows * kFloat;
   }
   int64_t operator()(const BiasGeluBackward& op) const { return partial_column_sums_bytes(op.d); }
   int64_t operator()(const Attention& op) const { return attention_scratch_bytes(op, traits); }

@@ -26,6 +26,13 @@ inline Tensor partial_column_sums(const Tensor& x, std::byte* data = nullptr) {
           round_up(x.cols, 4)};
 }
 
+// The same for each of a layer norm's parameters. One block makes a whole row of this, so there are
+// as many rows as fill a large card.
+inline Tensor partial_norm_sums(const Tensor& x, std::byte* data = nullptr) {
+  return {data, DType::kF32, std::min<int64_t>(ceil_div(x.rows, 4), 512), x.cols,
+          round_up(x.cols, 4)};
+}
+
 // A block that sums down columns in quads has this many of them.
 inline constexpr int64_t kStripColumns = 128;
 

@@ -159,9 +159,17 @@ std::vector<OpFamily> layer_families() {
                                     {1, 1, 1, kKeepSum},
                                     {5, 771, 1, kKeepSum},
                                     {131, 70, 1, kKeepSum | kOptionals | kDrop},
-                                    {600, 64, 1, kKeepSum | kOptionals}});
+                                    {600, 64, 1, kKeepSum | kOptionals},
+                                    // Rows of whole vectors, up to the widest that a block holds.
+                                    {7, 8, 1, kOptionals | kF32Out},
+                                    {9, 136, 1, kExtreme},
+                                    {35, 200, 1, kKeepSum | kOptionals | kDrop},
+                                    {3, 2048, 1, kOptionals | kDrop},
+                                    {3, 2056, 1, kOptionals},
+                                    {4099, 768, 1, kFullSize | kKeepSum | kOptionals}});
   const std::vector<OpCase> activations =
-      matrices(kOtherForm, {{9, 70, 1, kExtreme}, {9, 70, 1, kExtreme | kOtherForm}});
+      matrices(kOtherForm,
+               {{9, 70, 1, kExtreme}, {9, 70, 1, kExtreme | kOtherForm}, {77, 264, 1, kExtreme}});
   return {
       {"Zero", zero, matrices(0, {{1, 9, 1, kOptionals}})},
       {"Copy", copy,

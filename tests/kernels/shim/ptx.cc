@@ -112,6 +112,8 @@ bool has_sm80() { return shim_compute_capability >= 80; }
 
 float exp2(float x) { return x < -126 ? 0 : std::exp2(x); }
 
+float reciprocal(float x) { return 1 / x; }
+
 void load_matrices(uint32_t (&matrices)[4], const void* row) {
   test::emulate_ldmatrix(matrices, row, /*transposed=*/false);
 }

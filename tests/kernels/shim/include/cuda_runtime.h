@@ -6,6 +6,7 @@
 // a missing wait shows.
 
 #include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -36,6 +37,7 @@ void __stwb(T* to, T value) {
   *to = value;
 }
 
+inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
 
 uint64_t shim_shuffle_xor(unsigned mask, uint64_t bits, int lane_mask);
