@@ -23,8 +23,8 @@ CARDS = {
     86: "A10G, A40, and sm89's L4 and RTX 4090",
     90: "H100",
 }
-# A P100's limit, and any other card's too unless a kernel opts in to more, which none of ours does.
-MOST_SHARED_BYTES = 48 * 1024
+# A P100's limit, which binds all but the kernels that are for sm90 alone.
+MOST_SHARED_BYTES = dict.fromkeys(CARDS, 48 * 1024) | {90: 227 * 1024}
 
 
 @dataclass
@@ -35,12 +35,12 @@ class Kernel:
     local_bytes: int
     shared_bytes: int
 
-    def faults(self) -> list[str]:
+    def faults(self, architecture: int) -> list[str]:
         found = [
             (self.spilled_bytes > 0, f"spills {self.spilled_bytes} bytes of registers"),
             (self.local_bytes > 0, f"has {self.local_bytes} bytes of local memory"),
             (
-                self.shared_bytes > MOST_SHARED_BYTES,
+                self.shared_bytes > MOST_SHARED_BYTES[architecture],
                 f"has {self.shared_bytes} bytes of shared memory, which is too much",
             ),
         ]
@@ -83,7 +83,8 @@ def compile_kernels(nvcc: str, sources: list[Path], architecture: int) -> list[K
         unit = Path(folder) / "kernels.cu"
         unit.write_text("".join(f'#include "{source.resolve()}"\n' for source in sources))
         flags = ["-std=c++20", "--expt-relaxed-constexpr", "-Wno-deprecated-gpu-targets"]
-        flags += [f"-I{ROOT}", f"-arch=sm_{architecture}", "-cubin", "-Xptxas=--verbose"]
+        target = "90a" if architecture == 90 else architecture
+        flags += [f"-I{ROOT}", f"-arch=sm_{target}", "-cubin", "-Xptxas=--verbose"]
         log = run(nvcc, *flags, "--keep", "--keep-dir", folder, "-o", f"{folder}/out.cubin", unit)
         return read_kernels(log, unit.with_suffix(".ptx").read_text())
 
@@ -110,7 +111,7 @@ def main() -> int:
         for kernel in kernels:
             if options.verbose:
                 print(f"  {kernel}")
-            for fault in kernel.faults():
+            for fault in kernel.faults(architecture):
                 print(f"  FAILED: {fault}")
                 failed = True
     return int(failed)

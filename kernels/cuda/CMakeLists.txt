@@ -33,6 +33,9 @@ if(BERTH_CUDA_ARCHITECTURES)
 elseif(CUDAToolkit_VERSION_MAJOR LESS 13)
   list(PREPEND CMAKE_CUDA_ARCHITECTURES 60-real 70-real)
 endif()
+# Warpgroups' products are in sm90a alone, whose code no later card can use.
+list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90-real$" "90a-real")
+list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90$" "90a-real;90-virtual")
 enable_language(CUDA)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake knows this from 3.25.2 on.
 

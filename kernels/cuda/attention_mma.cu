@@ -24,9 +24,13 @@ constexpr float kLn2 = std::numbers::ln2_v<float>;
 // Each is the most that makes no kernel spill. key_gradients has two results, and sm75 has to copy
 // through registers.
 constexpr int kForwardStep = 64;
-constexpr int kBackwardStep = 32;
+template <Unit kUnit>
+constexpr int kBackwardStep = kUnit == Unit::kWarpgroup ? 64 : 32;
 constexpr int kBlocksOfQueries = ptx::kTarget >= 80 ? 3 : 2;
-constexpr int kBlocksOfKeys = 2;
+template <Unit kUnit>
+constexpr int kForwardBlocks = kUnit == Unit::kWarpgroup ? 4 : kBlocksOfQueries;
+template <Unit kUnit>
+constexpr int kBlocksOfKeys = kUnit == Unit::kWarpgroup ? 3 : 2;
 
 template <int kStep, int kHead>
 struct KeyStage {
@@ -55,22 +59,28 @@ struct QueryStage {
   }
 };
 
-// A block's shared memory. One stage is fetched while the other is used. The kept tiles only pass
-// through on their way to and from registers, so they share the second stage's room.
-template <typename Stage, int kKept, int kHead>
+// A block's shared memory. One stage is fetched while the other is used. Where warps multiply,
+// the kept tiles only pass through on their way to and from registers, so they share the second
+// stage's room.
+template <Unit kUnit, typename Stage, int kKept, int kHead>
 union Pipeline {
   Stage stages[2];
   struct {
-    Stage first;
+    Stage apart[kUnit == Unit::kWarp ? 1 : 2];
     Tile<kBlockRows, kHead> kept[kKept];
   } ends;
 
-  // Calls use(stage, its first row) from `begin` on. `ends.first` must have been fetched.
+  __device__ static Pipeline& of_block() {
+    if constexpr (kUnit == Unit::kWarpgroup) ptx::require_warpgroups();
+    return shared<Pipeline>();
+  }
+
+  // Calls use(stage, its first row) from `begin` on. The first stage must have been fetched.
   template <typename Fetch, typename Use>
   __device__ void stream(int begin, int end, Fetch fetch_stage, Use use) {
 #pragma unroll 1
     for (int first = begin, i = 0; first < end; first += Stage::kRows, i ^= 1) {
-      await_fetches();
+      await_fetches<kUnit>();
       if (first + Stage::kRows < end) fetch_stage(stages[i ^ 1], first + Stage::kRows);
       use(stages[i], first);
     }
@@ -78,22 +88,24 @@ union Pipeline {
   }
 };
 
-template <int kHead>
-using ForwardPipeline = Pipeline<KeyStage<kForwardStep, kHead>, 1, kHead>;
-template <int kHead>
-using QueryPipeline = Pipeline<KeyStage<kBackwardStep, kHead>, 2, kHead>;
-template <int kHead>
-using KeyPipeline = Pipeline<QueryStage<kBackwardStep, kHead>, 2, kHead>;
+template <Unit kUnit, int kHead>
+using ForwardPipeline = Pipeline<kUnit, KeyStage<kForwardStep, kHead>, 1, kHead>;
+template <Unit kUnit, int kHead>
+using QueryPipeline = Pipeline<kUnit, KeyStage<kBackwardStep<kUnit>, kHead>, 2, kHead>;
+template <Unit kUnit, int kHead>
+using KeyPipeline = Pipeline<kUnit, QueryStage<kBackwardStep<kUnit>, kHead>, 2, kHead>;
 
-// Whether any of the warp's queries sees a key from `first_key` on.
+// Whether any of the warp's queries sees a key from `first_key` on. A warp that multiplies alone
+// can skip the other tiles.
 __device__ bool warp_sees(const AttentionBlock& block, int first_key) {
   const int first_query = block.first + warp_row();
   return first_query < block.queries && block.sees(first_query + kWarpRows - 1, first_key);
 }
 
 // Only a tile at the end of the keys, or on the diagonal, has any to hide.
-template <int kStep>
-__device__ void hide_unseen_keys(Sums<kStep>& dots, const AttentionBlock& block, int first_key) {
+template <Unit kUnit, int kStep>
+__device__ void hide_unseen_keys(Sums<kUnit, kStep>& dots, const AttentionBlock& block,
+                                 int first_key) {
   if (block.sees(block.first + warp_row(), first_key + kStep - 1)) return;
   dots.each([&](int half, int column, float& dot) {
     if (!block.sees(block.first + own_row(half), first_key + column)) dot = -INFINITY;
@@ -102,30 +114,30 @@ __device__ void hide_unseen_keys(Sums<kStep>& dots, const AttentionBlock& block,
 
 // The softmax is taken online: sums are kept relative to the largest score so far, and are scaled
 // down when a larger one comes.
-template <DType kType, int kHead>
-__global__ void __launch_bounds__(kThreads, kBlocksOfQueries) attention(Attention op) {
+template <Unit kUnit, DType kType, int kHead>
+__global__ void __launch_bounds__(kThreads, kForwardBlocks<kUnit>) attention(Attention op) {
   const AttentionBlock block(op, kBlockRows);
   if (block.first >= block.queries) return;
-  auto& pipeline = shared<ForwardPipeline<kHead>>();
+  auto& pipeline = ForwardPipeline<kUnit, kHead>::of_block();
   auto& kept = pipeline.ends.kept[0];
   const auto fetch_keys = [&](auto& stage, int first) { stage.fetch_rows(block, op, first); };
   kept.fetch_rows(block.of_queries(op.q), block.first);
-  fetch_keys(pipeline.ends.first, 0);
+  fetch_keys(pipeline.stages[0], 0);
   const uint64_t mask_keys[2] = {block.mask_key_of(op.dropout, block.first + own_row(0)),
                                  block.mask_key_of(op.dropout, block.first + own_row(1))};
-  await_fetches();
-  Factor<kType, kHead> q;
-  q.load(kept);
+  await_fetches<kUnit>();
+  const Kept<kUnit, kType, kHead> q(kept);
 
   const float to_exponent = block.scale * kLog2e;
   const uint32_t threshold = drop_threshold(op.dropout.rate);
-  Sums<kHead> out;
+  Sums<kUnit, kHead> out;
   float largest[2] = {-INFINITY, -INFINITY};
   float totals[2] = {};
   pipeline.stream(0, block.keys_seen, fetch_keys, [&](auto& stage, int first_key) {
-    if (!warp_sees(block, first_key)) return;
-    Sums<kForwardStep> weights;
-    weights.add_dots(q, stage.k);
+    if (kUnit == Unit::kWarp && !warp_sees(block, first_key)) return;
+    Sums<kUnit, kForwardStep> weights;
+    weights.find_dots(q, stage.k);
+    weights.await();
     hide_unseen_keys(weights, block, first_key);
 
     float peaks[2] = {-INFINITY, -INFINITY};
@@ -148,6 +160,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksOfQueries) attention(Attentio
       });
     }
     out.add_product(weights.template rounded<kType>(), stage.v);
+    out.await();
   });
   if (!warp_sees(block, 0)) return;
 
@@ -185,9 +198,9 @@ __device__ QueryFacts gather_facts(const AttentionBlock& block, const AttentionB
 // The softmax's backward pass for one tile. `weights` comes as q·k and leaves as the weights that
 // dropout kept, not yet scaled up. `d_scores` comes as d_out·v and leaves as the scores' gradient.
 // Both callbacks take an element's half and column.
-template <int kStep, typename FactsOf, typename KeyOf>
-__device__ void softmax_backward(Sums<kStep>& weights, Sums<kStep>& d_scores, float scale,
-                                 float rate, FactsOf facts_of, KeyOf key_of) {
+template <Unit kUnit, int kStep, typename FactsOf, typename KeyOf>
+__device__ void softmax_backward(Sums<kUnit, kStep>& weights, Sums<kUnit, kStep>& d_scores,
+                                 float scale, float rate, FactsOf facts_of, KeyOf key_of) {
   const auto run = [&](auto drops) {
     const uint32_t threshold = drop_threshold(rate);
     const float kept = drops ? 1 / (1 - rate) : 1;
@@ -204,18 +217,18 @@ __device__ void softmax_backward(Sums<kStep>& weights, Sums<kStep>& d_scores, fl
   rate > 0 ? run(std::true_type()) : run(std::false_type());
 }
 
-template <DType kType, int kHead>
+template <Unit kUnit, DType kType, int kHead>
 __global__ void __launch_bounds__(kThreads, kBlocksOfQueries)
     query_gradients(AttentionBackward op, QueryFacts* all_facts) {
   const Attention& forward = op.forward;
   const AttentionBlock block(forward, kBlockRows);
   if (block.first >= block.queries) return;
-  auto& pipeline = shared<QueryPipeline<kHead>>();
+  auto& pipeline = QueryPipeline<kUnit, kHead>::of_block();
   auto& kept = pipeline.ends.kept;
   const auto fetch_keys = [&](auto& stage, int first) { stage.fetch_rows(block, forward, first); };
   kept[0].fetch_rows(block.of_queries(forward.q), block.first);
   kept[1].fetch_rows(block.of_queries(op.d_out), block.first);
-  fetch_keys(pipeline.ends.first, 0);
+  fetch_keys(pipeline.stages[0], 0);
   QueryFacts facts[2] = {};
   unrolled<2>([&](int half) {
     const int query = block.first + own_row(half);
@@ -224,23 +237,24 @@ __global__ void __launch_bounds__(kThreads, kBlocksOfQueries)
       block.of_queries(all_facts)[query] = facts[half];
     }
   });
-  await_fetches();
-  Factor<kType, kHead> q, d_out;
-  q.load(kept[0]);
-  d_out.load(kept[1]);
+  await_fetches<kUnit>();
+  const Kept<kUnit, kType, kHead> q(kept[0]), d_out(kept[1]);
 
-  Sums<kHead> d_q;
+  Sums<kUnit, kHead> d_q;
   pipeline.stream(0, block.keys_seen, fetch_keys, [&](auto& stage, int first_key) {
-    if (!warp_sees(block, first_key)) return;
-    Sums<kBackwardStep> weights, d_scores;
-    weights.add_dots(q, stage.k);
-    d_scores.add_dots(d_out, stage.v);
+    if (kUnit == Unit::kWarp && !warp_sees(block, first_key)) return;
+    Sums<kUnit, kBackwardStep<kUnit>> weights, d_scores;
+    weights.find_dots(q, stage.k);
+    d_scores.find_dots(d_out, stage.v);
+    weights.await();
+    d_scores.await();
     hide_unseen_keys(weights, block, first_key);
     softmax_backward(
         weights, d_scores, block.scale, forward.dropout.rate,
         [&](int half, int) { return facts[half]; },
         [&](int, int column) { return first_key + column; });
     d_q.add_product(d_scores.template rounded<kType>(), stage.k);
+    d_q.await();
   });
   d_q.each([&](int, int, float& sum) { sum *= block.scale; });
   d_q.template store<kType>(block.of_queries(op.d_q), block.first, kept[0]);
@@ -248,32 +262,32 @@ __global__ void __launch_bounds__(kThreads, kBlocksOfQueries)
 
 // Its scores are transposed: a row is a key. Neither end needs a mask, since queries past the last
 // arrive as zeros and so add nothing, and keys past the last are never stored.
-template <DType kType, int kHead>
-__global__ void __launch_bounds__(kThreads, kBlocksOfKeys)
+template <Unit kUnit, DType kType, int kHead>
+__global__ void __launch_bounds__(kThreads, kBlocksOfKeys<kUnit>)
     key_gradients(AttentionBackward op, QueryFacts* all_facts) {
   const Attention& forward = op.forward;
   const AttentionBlock block(forward, kBlockRows);
   if (block.first >= block.keys) return;
-  auto& pipeline = shared<KeyPipeline<kHead>>();
+  auto& pipeline = KeyPipeline<kUnit, kHead>::of_block();
   auto& kept = pipeline.ends.kept;
   const auto fetch_queries = [&](auto& stage, int first) {
     stage.fetch_rows(block, op, all_facts, first);
   };
   kept[0].fetch_rows(block.of_keys(forward.k), block.first);
   kept[1].fetch_rows(block.of_keys(forward.v), block.first);
-  fetch_queries(pipeline.ends.first, block.first_seeing);
-  await_fetches();
-  Factor<kType, kHead> k, v;
-  k.load(kept[0]);
-  v.load(kept[1]);
+  fetch_queries(pipeline.stages[0], block.first_seeing);
+  await_fetches<kUnit>();
+  const Kept<kUnit, kType, kHead> k(kept[0]), v(kept[1]);
 
   const int first_key = block.first + warp_row();
-  Sums<kHead> d_k, d_v;
+  Sums<kUnit, kHead> d_k, d_v;
   pipeline.stream(block.first_seeing, block.queries, fetch_queries, [&](auto& stage, int first) {
-    if (!block.sees(first + kBackwardStep - 1, first_key)) return;
-    Sums<kBackwardStep> weights, d_scores;
-    weights.add_dots(k, stage.q);
-    d_scores.add_dots(v, stage.d_out);
+    if (kUnit == Unit::kWarp && !block.sees(first + kBackwardStep<kUnit> - 1, first_key)) return;
+    Sums<kUnit, kBackwardStep<kUnit>> weights, d_scores;
+    weights.find_dots(k, stage.q);
+    d_scores.find_dots(v, stage.d_out);
+    weights.await();
+    d_scores.await();
     if (forward.causal && first < first_key + kWarpRows) {
       weights.each([&](int half, int column, float& dot) {
         if (first + column < block.first + own_row(half)) dot = -INFINITY;
@@ -285,6 +299,8 @@ __global__ void __launch_bounds__(kThreads, kBlocksOfKeys)
         [&](int half, int) { return block.first + own_row(half); });
     d_v.add_product(weights.template rounded<kType>(), stage.d_out);
     d_k.add_product(d_scores.template rounded<kType>(), stage.q);
+    d_v.await();
+    d_k.await();
   });
   const float scaled_up = 1 / (1 - forward.dropout.rate);
   d_k.each([&](int, int, float& sum) { sum *= block.scale; });
@@ -293,29 +309,35 @@ __global__ void __launch_bounds__(kThreads, kBlocksOfKeys)
   d_v.template store<kType>(block.of_keys(op.d_v), block.first, kept[1]);
 }
 
-template <DType kType, int kHead>
+template <Unit kUnit, DType kType, int kHead>
 struct Kernels {
   template <typename Shared>
   static Grid grid(const Attention& op) {
-    static_assert(sizeof(Shared) <= 32 * kKiB, "two blocks must fit on sm75");
+    static_assert(kUnit == Unit::kWarpgroup || sizeof(Shared) <= 32 * kKiB,
+                  "two blocks must fit on sm75");
     return block_per_tile(op, kBlockRows, kThreads, sizeof(Shared));
   }
 
   static void enqueue(const Attention& op, Call call) {
-    launch<attention<kType, kHead>>(grid<ForwardPipeline<kHead>>(op), call, op);
+    launch<attention<kUnit, kType, kHead>>(grid<ForwardPipeline<kUnit, kHead>>(op), call, op);
   }
 
   static void enqueue(const AttentionBackward& op, Call call) {
     auto* facts = reinterpret_cast<QueryFacts*>(call.scratch);
-    launch<query_gradients<kType, kHead>>(grid<QueryPipeline<kHead>>(op.forward), call, op, facts);
-    launch<key_gradients<kType, kHead>>(grid<KeyPipeline<kHead>>(op.forward), call, op, facts);
+    launch<query_gradients<kUnit, kType, kHead>>(grid<QueryPipeline<kUnit, kHead>>(op.forward),
+                                                 call, op, facts);
+    launch<key_gradients<kUnit, kType, kHead>>(grid<KeyPipeline<kUnit, kHead>>(op.forward), call,
+                                               op, facts);
   }
 };
 
 template <DType kType, typename Body>
 void enqueue_in(const Body& op, Call call) {
-  head_size(forward_of(op)) == 32 ? Kernels<kType, 32>::enqueue(op, call)
-                                  : Kernels<kType, 64>::enqueue(op, call);
+  if (head_size(forward_of(op)) == 32) return Kernels<Unit::kWarp, kType, 32>::enqueue(op, call);
+  const int card = call.traits.compute_capability;
+  card == 90 && ptx::compiled_capability(card) == 90
+      ? Kernels<Unit::kWarpgroup, kType, 64>::enqueue(op, call)
+      : Kernels<Unit::kWarp, kType, 64>::enqueue(op, call);
 }
 
 }  // namespace

@@ -19,6 +19,10 @@ inline constexpr int kWarpRows = 16;
 inline constexpr int kBlockRows = kWarps * kWarpRows;
 inline constexpr int kRowLanes = 4;  // That share a row.
 
+// Who multiplies. A warp loads the right factor for itself. On sm90 a block's four warps can
+// instead share one reading of it, if it is 64 by 64, and go on while the tensor cores work.
+enum class Unit { kWarp, kWarpgroup };
+
 // Within the block's rows.
 __device__ inline int warp_row() { return warp_index() * kWarpRows; }
 __device__ inline int own_row(int half) { return warp_row() + half * 8 + lane_index() / kRowLanes; }
@@ -36,8 +40,10 @@ __device__ inline void fetch(T& to, const T* from, bool present) {
 }
 
 // Of the whole block, which must call it together.
+template <Unit kUnit>
 __device__ inline void await_fetches() {
   if (ptx::has_sm80()) ptx::await_copies();
+  if constexpr (kUnit == Unit::kWarpgroup) ptx::publish_to_products();
   __syncthreads();
 }
 
@@ -95,14 +101,26 @@ class Tile {
 template <DType kType, int kCols>
 struct Factor {
   uint32_t squares[kCols / 16][4];
-
-  __device__ void load(Tile<kBlockRows, kCols>& tile) {
-    unrolled<kCols / 16>([&](int i) { ptx::load_matrices(squares[i], tile.down(warp_row(), i)); });
-  }
 };
 
-// A warp's rows of a result.
-template <int kCols>
+// The block's rows of a left factor that serves many products. A warp takes its own into registers,
+// after which the tile is free. A warpgroup's products read the tile itself.
+template <Unit kUnit, DType kType, int kCols>
+struct Kept : Factor<kType, kCols> {
+  __device__ explicit Kept(Tile<kBlockRows, kCols>& tile) {
+    unrolled<kCols / 16>(
+        [&](int i) { ptx::load_matrices(this->squares[i], tile.down(warp_row(), i)); });
+  }
+};
+template <DType kType, int kCols>
+struct Kept<Unit::kWarpgroup, kType, kCols> {
+  __device__ explicit Kept(Tile<kBlockRows, kCols>& tile) : tile(tile) {}
+
+  Tile<kBlockRows, kCols>& tile;
+};
+
+// A warp's rows of a result. After a product they are not to be touched until await().
+template <Unit kUnit, int kCols>
 class Sums {
  public:
   // Calls visit(half, column, value, the same element of each of `others`) for the lane's share.
@@ -116,20 +134,32 @@ class Sums {
     });
   }
 
-  // += a·bᵀ.
+  // Sets new sums to a·bᵀ.
   template <DType kType, int kDepth>
-  __device__ void add_dots(const Factor<kType, kDepth>& a, Tile<kCols, kDepth>& b) {
-    add<kType>(a.squares, [&](uint32_t(&matrices)[4], int k, int j) {
-      ptx::load_matrices(matrices, b.across(16 * j, k));
-    });
+  __device__ void find_dots(const Kept<kUnit, kType, kDepth>& a, Tile<kCols, kDepth>& b) {
+    if constexpr (kUnit == Unit::kWarpgroup) {
+      ptx::start_dots<kType>(values_, &a.tile, &b);
+    } else {
+      add<kType>(a.squares, [&](uint32_t(&matrices)[4], int k, int j) {
+        ptx::load_matrices(matrices, b.across(16 * j, k));
+      });
+    }
   }
 
   // += a·b.
   template <DType kType, int kDepth>
   __device__ void add_product(const Factor<kType, kDepth>& a, Tile<kDepth, kCols>& b) {
-    add<kType>(a.squares, [&](uint32_t(&matrices)[4], int k, int j) {
-      ptx::load_matrices_transposed(matrices, b.down(16 * k, j));
-    });
+    if constexpr (kUnit == Unit::kWarpgroup) {
+      ptx::start_product<kType>(values_, a.squares, &b);
+    } else {
+      add<kType>(a.squares, [&](uint32_t(&matrices)[4], int k, int j) {
+        ptx::load_matrices_transposed(matrices, b.down(16 * k, j));
+      });
+    }
+  }
+
+  __device__ void await() {
+    if constexpr (kUnit == Unit::kWarpgroup) ptx::await_products(values_);
   }
 
   // A result is spread over the lanes just as a left factor is, so nothing has to move.

@@ -19,12 +19,13 @@ inline constexpr int kBlockWarps = 8;
 inline constexpr int kBlockThreads = kBlockWarps * kWarpSize;
 
 inline constexpr int64_t kMostBlocksInY = 65535;
+inline constexpr int kUsualSharedBytes = 48 << 10;
 
 struct Grid {
   int64_t x = 1;  // Up to 2³¹ - 1.
   int64_t y = 1;  // Up to kMostBlocksInY.
   int threads = kBlockThreads;
-  int shared_bytes = 0;  // Up to 48 KiB, which every card allows.
+  int shared_bytes = 0;  // More than kUsualSharedBytes only for a card that is known to have it.
 };
 
 // Every kernel that some launch in the program names.
@@ -36,6 +37,11 @@ inline const bool kListed = (kernel_list().push_back(reinterpret_cast<const void
 template <auto kKernel, typename... Args>
 void launch(const Grid& grid, Call call, const Args&... args) {
   static_cast<void>(kListed<kKernel>);
+  if (grid.shared_bytes > kUsualSharedBytes) {
+    check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kKernel),
+                               cudaFuncAttributeMaxDynamicSharedMemorySize, grid.shared_bytes),
+          "asking for shared memory");
+  }
   cudaLaunchConfig_t config = {};
   // A grid that is too large stays so, for CUDA to refuse, rather than wrapping round.
   config.gridDim =
@@ -46,7 +52,8 @@ void launch(const Grid& grid, Call call, const Args&... args) {
   check(cudaLaunchKernelEx(&config, kKernel, args...), "launching a kernel");
 }
 
-extern __shared__ float4 shared_memory[];
+// A warpgroup's product needs its tile aligned so.
+extern __shared__ __align__(1024) float4 shared_memory[];
 
 // The block's shared memory, which the launch sized for a T.
 template <typename T>

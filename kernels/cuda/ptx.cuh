@@ -54,6 +54,25 @@ __device__ void start_copy(void* to, const void* from, bool present);
 // Waits for the copies that this thread has started.
 __device__ void await_copies();
 
+// The rest is for sm90 alone. A warpgroup is four neighbouring warps, which must reach a product
+// together. Every matrix is 64 by 64. In registers each warp has 16 of its rows, laid out as for
+// multiply_16. In shared memory it is a tile on a multiple of 1,024 bytes, with the 16 bytes number
+// c of row r in place c ^ r % 8 of that row.
+
+// Stops the kernel on any other card, for which the code after it is then not compiled.
+__device__ void require_warpgroups();
+// Lets products read what this thread has put into shared memory, after the next barrier.
+__device__ void publish_to_products();
+// Starts sums = a·bᵀ, of two tiles.
+template <DType kType>
+__device__ void start_dots(float (&sums)[8][4], const void* a, const void* b);
+// Starts sums += a·b. `a` must be new in each turn of a loop: ptxas 13.0 reuses its registers.
+template <DType kType>
+__device__ void start_product(float (&sums)[8][4], const uint32_t (&a)[4][4], const void* b);
+// Waits for the products that this warpgroup has started. Until it has been called for `sums`,
+// they must be left alone.
+__device__ void await_products(float (&sums)[8][4]);
+
 #ifdef __CUDACC__
 
 inline int compiled_capability(int compute_capability) {
@@ -139,6 +158,80 @@ __device__ inline void start_copy(void* to, const void* from, bool present) {
 
 __device__ inline void await_copies() { BERTH_ASM_FROM(80, "cp.async.wait_all;" : : : "memory"); }
 
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define BERTH_ASM_SM90A(...) asm volatile(__VA_ARGS__)
+#else
+#define BERTH_ASM_SM90A(...) stop()
+#endif
+#define BERTH_FOUR(as, x) as(x[0]), as(x[1]), as(x[2]), as(x[3])
+#define BERTH_SUMS(as)                                                           \
+  BERTH_FOUR(as, sums[0]), BERTH_FOUR(as, sums[1]), BERTH_FOUR(as, sums[2]),     \
+      BERTH_FOUR(as, sums[3]), BERTH_FOUR(as, sums[4]), BERTH_FOUR(as, sums[5]), \
+      BERTH_FOUR(as, sums[6]), BERTH_FOUR(as, sums[7])
+#define BERTH_WGMMA_OF(type, ...)                                                               \
+  BERTH_ASM_SM90A("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type                   \
+                  " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "    \
+                  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, " \
+                  "%31}, " __VA_ARGS__)
+#define BERTH_WGMMA(...)                                                    \
+  if constexpr (kType == DType::kBF16) BERTH_WGMMA_OF("bf16", __VA_ARGS__); \
+  if constexpr (kType == DType::kF16) BERTH_WGMMA_OF("f16", __VA_ARGS__)
+
+__device__ inline void require_warpgroups() { BERTH_ASM_SM90A(""); }
+
+__device__ inline void publish_to_products() {
+  BERTH_ASM_SM90A("fence.proxy.async.shared::cta;" : : : "memory");
+}
+
+// The ISA's descriptor of the part of a tile from that row and column on. Its unit is 16 bytes, and
+// it says that rows are swizzled by 128 bytes, with 1,024 from one set of eight to the next.
+__device__ inline uint64_t describe(const void* tile, int row, int column) {
+  constexpr uint64_t kLayout = 1ULL << 62 | 64ULL << 32 | 1ULL << 16;
+  return kLayout | ((shared_address(tile) >> 4 & 0x3fff) + 8 * row + column / 8);
+}
+
+template <DType kType>
+__device__ inline void start_dots(float (&sums)[8][4], const void* a, const void* b) {
+  BERTH_ASM_SM90A("wgmma.fence.sync.aligned;" : : : "memory");
+  BERTH_WGMMA("%32, %33, 0, 1, 1, 0, 0;"
+              : BERTH_SUMS("=f")
+              : "l"(describe(a, 0, 0)), "l"(describe(b, 0, 0)));
+#pragma unroll
+  for (int k = 16; k < 64; k += 16) {
+    BERTH_WGMMA("%32, %33, 1, 1, 1, 0, 0;"
+                : BERTH_SUMS("+f")
+                : "l"(describe(a, 0, k)), "l"(describe(b, 0, k)));
+  }
+  BERTH_ASM_SM90A("wgmma.commit_group.sync.aligned;" : : : "memory");
+}
+
+template <DType kType>
+__device__ inline void start_product(float (&sums)[8][4], const uint32_t (&a)[4][4],
+                                     const void* b) {
+  // Naming the operands keeps the compiler from working them out after the fence.
+  BERTH_ASM_SM90A("wgmma.fence.sync.aligned;"
+                  : BERTH_SUMS("+f")
+                  : BERTH_FOUR("r", a[0]), BERTH_FOUR("r", a[1]), BERTH_FOUR("r", a[2]),
+                    BERTH_FOUR("r", a[3])
+                  : "memory");
+#pragma unroll
+  for (int k = 0; k < 4; ++k) {
+    BERTH_WGMMA("{%32, %33, %34, %35}, %36, 1, 1, 1, 1;"
+                : BERTH_SUMS("+f")
+                : BERTH_FOUR("r", a[k]), "l"(describe(b, 16 * k, 0)));
+  }
+  BERTH_ASM_SM90A("wgmma.commit_group.sync.aligned;" : : : "memory");
+}
+
+__device__ inline void await_products(float (&sums)[8][4]) {
+  BERTH_ASM_SM90A("wgmma.wait_group.sync.aligned 0;" : BERTH_SUMS("+f") : : "memory");
+}
+
+#undef BERTH_WGMMA
+#undef BERTH_WGMMA_OF
+#undef BERTH_SUMS
+#undef BERTH_FOUR
+#undef BERTH_ASM_SM90A
 #undef BERTH_ASM_FROM
 
 #endif  // __CUDACC__

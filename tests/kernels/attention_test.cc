@@ -60,6 +60,15 @@ TEST_P(AttentionPathTest, TuringUsesItsOwnInstructions) {
   EXPECT_EQ(products.of_16_columns, 0);
 }
 
+TEST_P(AttentionPathTest, HopperMultipliesHeadsOf64ByWarpgroups) {
+  const std::vector<OpCase> cases = {{1, 64, 1, kDrop | kFiller | kStridedViews, {70, 1}},
+                                     {1, 64, 1, kFewQueries, {65, 40}},
+                                     {1, 64, 1, kCausal, {129}}};
+  EXPECT_GT(expect_right(GetParam(), cases, 90).of_warpgroups, 0);
+  EXPECT_EQ(expect_right(GetParam(), {kShortCase}, 90).of_warpgroups, 0);
+  EXPECT_EQ(expect_right(GetParam(), {{1, 64, 1, 0, {9}}}, 100).of_warpgroups, 0);
+}
+
 // Lengths fall on and beside the edges of fragments and tiles.
 TEST_P(AttentionPathTest, TensorCoresAreRightOnRandomBatches) {
   // --gtest_shuffle --gtest_repeat=N tries other batches.

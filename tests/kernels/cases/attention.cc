@@ -79,6 +79,7 @@ std::vector<OpCase> attention_cases() {
           {1, 100, 1, kFewQueries, {50, 20}},
           {1, 4, 1, kExtreme, {40, 3}},
           {1, 32, 1, kExtreme, {70, 3}},
+          {1, 64, 1, kFullSize | kExtreme, {70, 3}},
           {12, 64, 1, kFullSize | kDrop | kStridedViews, {512, 53, 128, 7}},
           {12, 64, 1, kFullSize | kFiller | kStridedViews, {511, 1, 17, 128}},
           {1, 1, 1, kCausal, {1}},

@@ -9,7 +9,7 @@ namespace berth::test {
 
 inline constexpr unsigned kWarpLanes = 32;
 inline constexpr unsigned kMaxBlockThreads = 512;
-inline constexpr size_t kMaxSharedBytes = 48 << 10;
+inline constexpr size_t kMaxSharedBytes = 64 << 10;
 
 // Runs a kernel on this thread, one block at a time, with a fiber for each of the block's threads.
 // Each warp goes as far as it can before the next begins, and each lane as far as it can within its

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct PendingCopy {
 };
 
 thread_local std::vector<PendingCopy> pending_copies[kMaxBlockThreads];
+thread_local std::vector<std::function<void()>> pending_products[kMaxBlockThreads];
+constinit thread_local bool copies_are_published[kMaxBlockThreads] = {};
 constinit thread_local MatrixProducts matrix_products;
 
 // The ISA's groupID and threadID_in_group.
@@ -98,6 +101,45 @@ void emulate_mma(float (&c)[4], const uint32_t (&a)[kDepth / 4], const uint32_t 
   ++(kDepth == 8 ? matrix_products.of_8_columns : matrix_products.of_16_columns);
 }
 
+using Sums64 = float[8][4];
+using Factor64 = uint32_t[4][4];
+
+// Two elements of a tile as one register. The swizzle takes bits 7 to 9 of an address into 4 to 6.
+uint32_t pair_in(const void* tile, unsigned row, unsigned column, bool down) {
+  const auto element = [&](unsigned offset) -> uint32_t {
+    return static_cast<const uint16_t*>(tile)[(offset ^ (offset >> 3 & 0x70)) / 2];
+  };
+  const unsigned first = 128 * row + 2 * column;
+  return element(first) | element(first + (down ? 128 : 2)) << 16;
+}
+
+// A warp's share of four wgmma m64n64k16.
+template <DType kType>
+void emulate_wgmma(Sums64& c, const Factor64& a, const void* b, bool transpose_b) {
+  for (unsigned square = 0; square < 4; ++square) {
+    for (unsigned j = 0; j < 8; ++j) {
+      const auto from = [&](unsigned k) {
+        const unsigned n = 8 * j + group_id();
+        return transpose_b ? pair_in(b, n, k, /*down=*/false) : pair_in(b, k, n, /*down=*/true);
+      };
+      const unsigned k = 16 * square + 2 * id_in_group();
+      emulate_mma<kType, 16>(c[j], a[square], {from(k), from(k + 8)});
+    }
+  }
+  if (threadIdx.x == 0) ++matrix_products.of_warpgroups;
+}
+
+// Nothing is read from shared memory until the product is awaited.
+void defer_product(Sums64& sums, std::initializer_list<const void*> tiles,
+                   std::function<void()> product) {
+  for (const void* tile : tiles) {
+    if (shared_row(tile) % 64 != 0) kernel_fault("a product's tile is misaligned");
+  }
+  if (!copies_are_published[threadIdx.x]) kernel_fault("a product lacks its fence");
+  std::memset(sums, 0xff, sizeof sums);
+  pending_products[threadIdx.x].push_back(std::move(product));
+}
+
 }  // namespace
 
 MatrixProducts take_matrix_products() { return std::exchange(matrix_products, {}); }
@@ -152,6 +194,52 @@ void await_copies() {
     std::memcpy(to, from == nullptr ? kZeros : from, test::kRowBytes);
   }
   test::pending_copies[threadIdx.x].clear();
+  test::copies_are_published[threadIdx.x] = false;
+}
+
+void require_warpgroups() {
+  if (shim_compute_capability != 90) test::kernel_fault("the card has no warpgroups");
+}
+
+void publish_to_products() {
+  require_warpgroups();
+  test::copies_are_published[threadIdx.x] = true;
+}
+
+template <DType kType>
+void start_dots(test::Sums64& sums, const void* a, const void* b) {
+  test::defer_product(sums, {a, b}, [&sums, a, b] {
+    const unsigned row = threadIdx.x / test::kWarpLanes % 4 * 16 + test::group_id();
+    test::Factor64 factor = {};
+    for (unsigned i = 0; i < 16; ++i) {
+      factor[i / 4][i % 4] =
+          test::pair_in(a, row + i % 2 * 8, i / 2 * 8 + 2 * test::id_in_group(), /*down=*/false);
+    }
+    std::memset(sums, 0, sizeof sums);
+    test::emulate_wgmma<kType>(sums, factor, b, /*transpose_b=*/true);
+  });
+}
+template void start_dots<DType::kBF16>(test::Sums64&, const void*, const void*);
+template void start_dots<DType::kF16>(test::Sums64&, const void*, const void*);
+
+template <DType kType>
+void start_product(test::Sums64& sums, const test::Factor64& a, const void* b) {
+  struct {
+    test::Sums64 sums;
+    test::Factor64 a;
+  } given = {};
+  std::memcpy(given.sums, sums, sizeof sums);
+  std::memcpy(given.a, a, sizeof a);
+  test::defer_product(sums, {b}, [given, &sums, b] {
+    std::memcpy(sums, given.sums, sizeof sums);
+    test::emulate_wgmma<kType>(sums, given.a, b, /*transpose_b=*/false);
+  });
+}
+template void start_product<DType::kBF16>(test::Sums64&, const test::Factor64&, const void*);
+template void start_product<DType::kF16>(test::Sums64&, const test::Factor64&, const void*);
+
+void await_products(float (&/*sums*/)[8][4]) {
+  for (const auto& product : std::exchange(test::pending_products[threadIdx.x], {})) product();
 }
 
 }  // namespace berth::cuda::ptx

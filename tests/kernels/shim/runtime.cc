@@ -1,8 +1,8 @@
 #include <cuda_runtime.h>
 
 #include <cstdlib>
+#include <map>
 #include <mutex>
-#include <set>
 
 #include "common/units.h"
 #include "tests/kernels/shim/grid.h"
@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kCardBytes = 4 * berth::kGiB;
 
 std::mutex loaded_kernels_mutex;
-std::set<const void*> loaded_kernels;
+std::map<const void*, size_t> loaded_kernels;  // And the shared memory that each may have.
 
 }  // namespace
 
@@ -95,7 +95,16 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* /*attributes*/, const void* kernel) {
   const std::lock_guard lock(loaded_kernels_mutex);
-  loaded_kernels.insert(kernel);
+  loaded_kernels.try_emplace(kernel, 48 * berth::kKiB);
+  return cudaSuccess;
+}
+
+cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute /*attribute*/, int value) {
+  const size_t bytes = value;
+  if (shim_compute_capability < 70 || bytes > berth::test::kMaxSharedBytes)
+    return cudaErrorInvalidValue;
+  const std::lock_guard lock(loaded_kernels_mutex);
+  loaded_kernels.at(kernel) = bytes;
   return cudaSuccess;
 }
 
@@ -108,9 +117,9 @@ cudaError_t shim_launch(const cudaLaunchConfig_t& config, const void* kernel,
       block.y * block.z != 1) {
     return cudaErrorInvalidConfiguration;
   }
-  if (config.dynamicSmemBytes > berth::test::kMaxSharedBytes) return cudaErrorInvalidValue;
   const std::lock_guard lock(loaded_kernels_mutex);
   if (!loaded_kernels.contains(kernel)) return cudaErrorMemoryAllocation;
+  if (config.dynamicSmemBytes > loaded_kernels[kernel]) return cudaErrorInvalidValue;
   shim_enqueue(config.stream, [config, thread = std::move(thread)] {
     berth::test::run_grid(config, thread);
     return true;
