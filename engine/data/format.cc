@@ -112,6 +112,11 @@ Format find_format(const v1::JobSpec& job, v1::Purpose purpose, const DataFile& 
         "objects. Convert it with `jq -c . FILE` or, for rows under a key, `jq -c '.KEY[]' FILE`{}",
         file.name, may_be_text ? ". If it is plain text, set `format: text`" : "");
   }
+  if (has_extension(file, {".json"}) &&
+      (start.starts_with("//") || start.starts_with("/*") || start.starts_with("```"))) {
+    bad_input("{} begins with a comment or a Markdown fence, which JSON cannot have: remove it{}",
+              file.name, may_be_text ? ". If it is plain text, set `format: text`" : "");
+  }
   const bool is_array = start == "[" || start.starts_with("[{") ||
                         (start.starts_with('[') && has_extension(file, {".json"}));
   if (format == "jsonl" || format == "json" || is_array || start.starts_with("{\"") ||

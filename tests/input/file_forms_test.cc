@@ -205,6 +205,13 @@ TEST(FileBytes, RefusesAGzipBombEarly) {
   EXPECT_LT(unpacked.size(), kGzipBytesOfAnyRatio + kMiB);
 }
 
+TEST_F(DataTest, NamesACommentOrAFenceBeforeJson) {
+  train_name_ = "train.json";
+  for (const std::string before : {"// Rows.", "/* Rows. */", "```json"}) {
+    EXPECT_TRUE(refused(before + "\n[{\"text\": \"a\", \"label\": 1}]", {"train.json", "comment"}));
+  }
+}
+
 TEST_F(DataTest, RefusesAnArrayThatIsNotWhole) {
   const std::string opening = "[\n{\"text\": \"a\", \"label\": 1}";
   for (const char* rest :
