@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "tests/kernels/rounding.h"
+
 namespace berth::test {
 namespace {
 

@@ -6,6 +6,7 @@
 
 #include "kernels/precision.h"
 #include "kernels/random.h"
+#include "tests/kernels/rounding.h"
 
 struct ShimBlas {
   int compute_capability;

@@ -11,6 +11,7 @@
 #include "common/error.h"
 #include "kernels/cuda/attender.h"
 #include "kernels/precision.h"
+#include "tests/kernels/rounding.h"
 #include "tests/kernels/shim/grid.h"
 
 namespace berth::test {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/precision.h"
+#include "tests/kernels/rounding.h"
 
 using Bytes = std::vector<std::byte>;
 

@@ -1,7 +1,7 @@
 #ifndef BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_BF16_H_
 #define BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_BF16_H_
 
-#include "kernels/precision.h"
+#include "tests/kernels/rounding.h"
 
 struct __nv_bfloat16 {
   uint16_t bits;
