@@ -12,6 +12,7 @@ namespace berth {
 // rounding. One that fails a card's self-check is switched off.
 struct FastPaths {
   bool tensor_core_attention = true;
+  bool warpgroup_attention = true;  // One way to do the former.
   bool cudnn_attention = true;
   bool graphs = true;
 
@@ -23,8 +24,9 @@ struct NamedFastPath {
   bool FastPaths::*on;
 };
 
-inline constexpr std::array<NamedFastPath, 3> kFastPaths = {
+inline constexpr std::array<NamedFastPath, 4> kFastPaths = {
     {{"tensor-core-attention", &FastPaths::tensor_core_attention},
+     {"warpgroup-attention", &FastPaths::warpgroup_attention},
      {"cudnn-attention", &FastPaths::cudnn_attention},
      {"graphs", &FastPaths::graphs}}};
 

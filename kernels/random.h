@@ -32,17 +32,28 @@ inline constexpr uint32_t kDrawStride = 0x9e3779b9U;
 inline constexpr uint32_t kDrawMultiplier1 = 0x7feb352dU;
 inline constexpr uint32_t kDrawMultiplier2 = 0x846ca68bU;
 
-// 32 random bits for one column of a line. It uses 32-bit arithmetic alone, to suit SIMD lanes.
-BERTH_HOST_DEVICE constexpr uint32_t draw(uint64_t key, uint32_t column) {
+// All of a draw but its last step. It uses 32-bit arithmetic alone, to suit SIMD lanes.
+BERTH_HOST_DEVICE constexpr uint32_t stir(uint64_t key, uint32_t column) {
   uint32_t x = column * kDrawStride + static_cast<uint32_t>(key);
   x = (x ^ (x >> 16)) * kDrawMultiplier1 + static_cast<uint32_t>(key >> 32);
-  x = (x ^ (x >> 15)) * kDrawMultiplier2;
+  return (x ^ (x >> 15)) * kDrawMultiplier2;
+}
+
+// 32 random bits for one column of a line.
+BERTH_HOST_DEVICE constexpr uint32_t draw(uint64_t key, uint32_t column) {
+  const uint32_t x = stir(key, column);
   return x ^ (x >> 16);
 }
 
 // An element is dropped when its draw is below this. `rate` is in [0, 1).
 BERTH_HOST_DEVICE constexpr uint32_t drop_threshold(float rate) {
   return static_cast<uint32_t>(rate * 4294967296.0F);
+}
+
+// draw(key, column) < threshold, with one shift fewer: the lower half of a draw decides only where
+// its upper half is the threshold's.
+BERTH_HOST_DEVICE constexpr bool is_dropped(uint64_t key, uint32_t column, uint32_t threshold) {
+  return (stir(key, column) ^ (threshold >> 16)) < threshold;
 }
 
 }  // namespace berth

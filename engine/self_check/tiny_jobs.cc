@@ -16,7 +16,6 @@ namespace berth {
 namespace {
 
 constexpr int kTinyVocabulary = 53;
-constexpr int kTinyHeads = 2;
 constexpr int kTinyRows = 3;
 constexpr double kTinyLearningRate = 1e-3;
 
@@ -29,7 +28,7 @@ std::string tiny_config_json(const TinyJob& tiny) {
            "num_hidden_layers": {4}, "n_layers": {4}, "n_layer": {4},
            "intermediate_size": 40, "hidden_dim": 40, "n_inner": 40,
            "max_position_embeddings": {5}, "n_positions": {5}}})",
-      tiny.family, kTinyVocabulary, kTinyHeads, kTinyHeads * tiny.head_size, tiny.layers,
+      tiny.family, kTinyVocabulary, tiny.heads, tiny.heads * tiny.head_size, tiny.layers,
       tiny.longest);
 }
 
@@ -114,11 +113,14 @@ class TinyRows {
 
 }  // namespace
 
-// A row of 70 tokens spans more than one of attention's tiles, and is long enough for cuDNN.
+// A row of 70 tokens spans more than one of attention's tiles, and is long enough for cuDNN. One of
+// 130 makes attention reuse its shared memory, and three heads of 64 take two warps of a norm.
 std::span<const TinyJob> tiny_jobs() {
   static constexpr TinyJob kJobs[] = {
       {"a BERT classifier", "bert", "classification", "", "adamw", 0.1, 2, 64, 70},
       {"a GPT-2 language model", "gpt2", "causal-lm", "", "adafactor", 0, 1, 64, 70},
+      {"a wider GPT-2", "gpt2", "causal-lm", "", "adamw", 0.1, 1, 64, 130, 3},
+      {"a RoBERTa classifier", "roberta", "classification", "", "adamw", 0, 1, 64, 20},
       {"GPT-2 embeddings", "gpt2", "embedding", "softmax", "adamw", 0.1, 1, 32, 20},
       {"BERT embeddings", "bert", "embedding", "cosine", "adamw", 0, 1, 32, 70},
       {"RoBERTa embeddings", "roberta", "embedding", "cosent", "adamw", 0.1, 1, 12, 20},

@@ -22,6 +22,7 @@ struct TinyJob {
   int layers;
   int head_size;
   int32_t longest;  // The first row's tokens. The others are shorter.
+  int heads = 2;
 };
 
 // A BERT classifier and a GPT-2 language model come first.

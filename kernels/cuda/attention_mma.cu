@@ -156,7 +156,7 @@ __global__ void __launch_bounds__(kThreads, kForwardBlocks<kUnit>) attention(Att
     });
     if (threshold > 0) {
       weights.each([&](int half, int column, float& weight) {
-        if (draw(mask_keys[half], first_key + column) < threshold) weight = 0;
+        if (is_dropped(mask_keys[half], first_key + column, threshold)) weight = 0;
       });
     }
     out.add_product(weights.template rounded<kType>(), stage.v);
@@ -208,7 +208,7 @@ __device__ void softmax_backward(Sums<kUnit, kStep>& weights, Sums<kUnit, kStep>
       const QueryFacts facts = facts_of(half, column);
       const float probability =
           ptx::exp2(fmaf(weight, scale * kLog2e, facts.log_sum_exp * -kLog2e));
-      const bool dropped = drops && draw(facts.mask_key, key_of(half, column)) < threshold;
+      const bool dropped = drops && is_dropped(facts.mask_key, key_of(half, column), threshold);
       weight = dropped ? 0 : probability;
       d_score = probability * ((dropped ? 0 : d_score) * kept - facts.out_dot);
     };
@@ -335,7 +335,7 @@ template <DType kType, typename Body>
 void enqueue_in(const Body& op, Call call) {
   if (head_size(forward_of(op)) == 32) return Kernels<Unit::kWarp, kType, 32>::enqueue(op, call);
   const int card = call.traits.compute_capability;
-  card == 90 && ptx::compiled_capability(card) == 90
+  call.traits.paths.warpgroup_attention&& card == 90 && ptx::compiled_capability(card) == 90
       ? Kernels<Unit::kWarpgroup, kType, 64>::enqueue(op, call)
       : Kernels<Unit::kWarp, kType, 64>::enqueue(op, call);
 }

@@ -2,7 +2,6 @@
 // each thread, so every element is read once and stays in a register while the block sums its row.
 // kernels/cuda/norm.cu takes all other rows.
 
-#include <array>
 #include <cmath>
 
 #include "kernels/cuda/access.cuh"
@@ -59,12 +58,13 @@ struct OwnQuads {
   __device__ bool has(int i) const { return i < rows_; }
   __device__ int64_t row(int i) const { return first_ + (has(i) ? i : 0); }
 
-  // Under one test of the rate, their loads are under way together.
-  template <int kRows>
-  __device__ std::array<uint64_t, kRows> mask_keys(const Dropout& dropout) const {
-    std::array<uint64_t, kRows> keys = {};
-    if (dropout.rate != 0) unrolled<kRows>([&](int i) { keys[i] = mask_key(dropout, row(i)); });
-    return keys;
+  // To be loaded along with the rows, and made into their masks' keys only later.
+  __device__ uint64_t token_key(const Dropout& dropout, int i) const {
+    return dropout.rate == 0 ? 0 : elements<uint64_t>(dropout.token_keys)[row(i)];
+  }
+
+  __device__ Quad dropped(Quad x, const Dropout& dropout, uint64_t token_key) const {
+    return cuda::dropped(x, dropout, line_key(token_key, dropout.site, dropout.first_head), col);
   }
 
   int col;
@@ -78,15 +78,15 @@ template <typename Access>
 __global__ void __launch_bounds__(kMostRowThreads) add_norm_in_registers(AddNorm op) {
   const OwnQuads own(op.stream, int64_t{blockIdx.x} * kForwardRows);
   Quad sums[kForwardRows], branches[kForwardRows];
+  uint64_t keys[kForwardRows] = {};
   unrolled<kForwardRows>([&](int i) {
+    keys[i] = own.token_key(op.dropout, i);
     sums[i] = Access::load_f32(op.stream, own.row(i), own.col);
     branches[i] = Access::template load<kQuad>(op.branch, own.row(i), own.col);
   });
   const Quad bias = Access::load_f32(op.bias, 0, own.col);
-  const auto keys = own.mask_keys<kForwardRows>(op.dropout);
-  unrolled<kForwardRows>([&](int i) {
-    sums[i] = sums[i] + dropped(branches[i] + bias, op.dropout, keys[i], own.col);
-  });
+  unrolled<kForwardRows>(
+      [&](int i) { sums[i] = sums[i] + own.dropped(branches[i] + bias, op.dropout, keys[i]); });
 
   RowSums<kForwardRows> row_sums(op.stream.cols);
   const auto row_means = [&](auto term) {
@@ -127,12 +127,13 @@ __global__ void __launch_bounds__(kMostRowThreads)
        first += gridDim.x * kBackwardRows) {
     const OwnQuads own(op.d_stream, first);
     NormGradient<kQuad> rows[kBackwardRows];
+    uint64_t keys[kBackwardRows] = {};
     unrolled<kBackwardRows>([&](int i) {
+      keys[i] = own.token_key(op.dropout, i);
       rows[i] = {op, own.row(i), Access::load_f32(op.d_stream, own.row(i), col),
                  Access::load_f32(op.d_out, own.row(i), col),
                  Access::template load<kQuad>(op.normalized, own.row(i), col)};
     });
-    const auto keys = own.mask_keys<kBackwardRows>(op.dropout);
     const auto totals = row_sums.of(make_floats<2 * kBackwardRows>([&](int j) {
       const RowMeans terms = rows[j / 2].terms(gamma);
       return !own.has(j / 2) ? 0 : j % 2 == 0 ? terms.gradient : terms.projection;
@@ -140,7 +141,7 @@ __global__ void __launch_bounds__(kMostRowThreads)
     unrolled<kBackwardRows>([&](int i) {
       if (!own.has(i)) return;
       const Quad d_sum = rows[i].of_sum(gamma, {totals[2 * i] * share, totals[2 * i + 1] * share});
-      const Quad d_branch = dropped(d_sum, op.dropout, keys[i], col);
+      const Quad d_branch = own.dropped(d_sum, op.dropout, keys[i]);
       Access::store_f32(op.d_stream, own.row(i), col, d_sum);
       Access::store(op.d_branch, own.row(i), col, d_branch);
       sums.add(rows[i], d_branch);

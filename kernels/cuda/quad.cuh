@@ -24,7 +24,7 @@ __device__ inline uint64_t mask_key(const Dropout& dropout, int64_t row, uint32_
 __device__ inline float mask_factor(const Dropout& dropout, uint64_t key, int64_t col) {
   if (dropout.rate == 0) return 1;
   const float kept = ptx::reciprocal(1 - dropout.rate);
-  return draw(key, col) < drop_threshold(dropout.rate) ? 0 : kept;
+  return is_dropped(key, col, drop_threshold(dropout.rate)) ? 0 : kept;
 }
 
 // `x` is the elements of a row from `col` on.

@@ -21,20 +21,26 @@ constexpr int kLineLanes = 4;
 constexpr int kBlockLines = kBlockThreads / kLineLanes;
 
 __global__ void add_partials(AddPartials first, AddPartials second, AddPartials third) {
-  const auto [sums, partials] = blockIdx.y == 0 ? first : blockIdx.y == 1 ? second : third;
+  const AddPartials own = blockIdx.y == 0 ? first : blockIdx.y == 1 ? second : third;
+  const Tensor& partials = own.partials;
   const int64_t col = (int64_t{blockIdx.x} * kLineLanes + threadIdx.x % kLineLanes) * kQuad;
   Quad sum;
-  if (col < sums.cols) {
-    // The rows of partials are padded to whole quads. What is in the padding is never stored.
+  const auto add_rows = [&](auto load_row) {
 #pragma unroll 4
     for (int64_t row = threadIdx.x / kLineLanes; row < partials.rows; row += kBlockLines) {
-      sum = sum + *reinterpret_cast<const Quad*>(elements<float>(partials, row, col));
+      sum = sum + load_row(row);
     }
+  };
+  if (col + kQuad <= partials.cols) {
+    add_rows(
+        [&](int64_t row) { return *reinterpret_cast<Quad*>(elements<float>(partials, row, col)); });
+  } else if (col < partials.cols) {
+    add_rows([&](int64_t row) { return load_f32(partials, row, col); });
   }
   sum = warps_sum(sum);
   if (warp_index() != 0) return;
   sum = make_quad([&](int i) { return lanes_sum<kWarpSize, kLineLanes>(sum[i]); });
-  if (lane_index() < kLineLanes) store_f32(sums, 0, col, load_f32(sums, 0, col) + sum);
+  if (lane_index() < kLineLanes) store_f32(own.sums, 0, col, load_f32(own.sums, 0, col) + sum);
 }
 
 __global__ void total_terms(float* result, TotalMode mode, const double* terms, int64_t count) {

@@ -61,14 +61,14 @@ def job(tmp_path, tiny_model):
 
 
 def test_a_path_that_poisons_the_card_is_switched_off_and_the_job_runs(card, job, monkeypatch):
-    monkeypatch.setenv("BERTH_PATHS_OFF", "cudnn-attention,graphs")
+    monkeypatch.setenv("BERTH_PATHS_OFF", "warpgroup-attention,cudnn-attention,graphs")
     program = card(fault="poison", faulty_path="tensor-core-attention")
     said = run_program(program, "train", job).stderr
     assert "WARNING: cuda:0 failed its self-check with tensor-core-attention" in said
     assert "Attention: CUDA failed: an illegal memory access" in said
-    assert "Paths off:   tensor-core-attention, cudnn-attention, graphs" in said
+    assert "Paths off:   tensor-core-attention, warpgroup-attention, cudnn-attention" in said
     (part,) = Output(job.parent / "out").report["plan"]["devices"]
-    assert len(part["device"]["paths_off"]) == 3
+    assert len(part["device"]["paths_off"]) == 4
 
 
 @pytest.mark.parametrize("command", ["train", "mpirun", "evaluate", "worker"])

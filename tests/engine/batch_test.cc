@@ -131,5 +131,16 @@ TEST(Buckets, RowsOfOneLengthGetNoFiller) {
   EXPECT_EQ(bucket.filler, 0);
 }
 
+TEST(Dropout, TheShortCutDecidesAsAWholeDrawDoes) {
+  for (uint32_t column = 0; column < 10'000; ++column) {
+    const uint64_t key = derive_key(7, column);
+    const uint32_t drawn = draw(key, column);
+    for (const uint32_t threshold :
+         {drawn, drawn + 1, drawn ^ (column & 0xffff), draw(1, column)}) {
+      ASSERT_EQ(is_dropped(key, column, threshold), drawn < threshold);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace berth

@@ -66,7 +66,9 @@ TEST_P(AttentionPathTest, HopperMultipliesHeadsOf64ByWarpgroups) {
                                      {1, 64, 1, kCausal, {129}}};
   EXPECT_GT(expect_right(GetParam(), cases, 90).of_warpgroups, 0);
   EXPECT_EQ(expect_right(GetParam(), {kShortCase}, 90).of_warpgroups, 0);
-  EXPECT_EQ(expect_right(GetParam(), {{1, 64, 1, 0, {9}}}, 100).of_warpgroups, 0);
+  const std::vector<OpCase> one = {{1, 64, 1, 0, {9}}};
+  EXPECT_EQ(expect_right(GetParam(), one, 100).of_warpgroups, 0);
+  EXPECT_EQ(expect_right(GetParam(), one, 90, {.warpgroup_attention = false}).of_warpgroups, 0);
 }
 
 // Lengths fall on and beside the edges of fragments and tiles.

@@ -64,6 +64,11 @@ TEST_P(GpuAttentionTest, MatchesWithoutCudnn) {
   check_on_card(GetParam(), {.cudnn_attention = false}, /*full_size=*/true);
 }
 
+TEST_P(GpuAttentionTest, MatchesWithoutCudnnOrWarpgroups) {
+  check_on_card(GetParam(), {.warpgroup_attention = false, .cudnn_attention = false},
+                /*full_size=*/true);
+}
+
 TEST_P(GpuAttentionTest, MatchesWithNoFastPath) {
   check_on_card(GetParam(), {.tensor_core_attention = false, .cudnn_attention = false},
                 /*full_size=*/true);
