@@ -1,12 +1,13 @@
 """Repeats two published results on the STS benchmark, with the real weights and settings.
 
 Allow an hour for each on two cores. A run that is stopped carries on when the command is given
-again. Exits 1 if a score is more than 1.5 points short.
+again. Exits 1 if a score, as a mean over the seeds, is more than 1.5 points short.
 """
 
 import argparse
 import subprocess
 from pathlib import Path
+from statistics import mean
 from typing import NamedTuple
 
 from command import Keys, read_report, train_command
@@ -53,8 +54,9 @@ RESULTS = {
 }
 
 
-def reproduces(name: str, stsb: Path, output: Path, devices: str) -> bool:
+def shortfall(name: str, seed: int, stsb: Path, output: Path, devices: str) -> float:
     result = RESULTS[name]
+    folder = output / f"{name}-{seed}"
     job = result.job | {
         "train_file": stsb / "sts-train.csv",
         "validation_file": stsb / result.scored_on,
@@ -62,19 +64,21 @@ def reproduces(name: str, stsb: Path, output: Path, devices: str) -> bool:
         "label_column": 4,
         "max_length": 128,
         "learning_rate": 2e-5,
+        "seed": seed,
         "eval_steps": 1_000_000,  # Only the last step is scored, so nothing is picked by its score.
     }
-    if status := subprocess.run(train_command(job, output / name, devices)).returncode:
+    if status := subprocess.run(train_command(job, folder, devices)).returncode:
         raise SystemExit(status)
-    report = read_report(output / name)
+    report = read_report(folder)
     scores = {key: 100 * report["validation"][key] for key in ("pearson", "spearman")}
     print(
-        f"{name}: Pearson {scores['pearson']:.2f} and Spearman {scores['spearman']:.2f},",
+        f"{name}, seed {seed}:",
+        f"Pearson {scores['pearson']:.2f} and Spearman {scores['spearman']:.2f},",
         f"after {report['steps']} steps in {report['seconds'] / 60:.0f} minutes;",
         f"the published {result.metric.title()} is {result.published}",
         flush=True,
     )
-    return scores[result.metric] >= result.published - ALLOWED_SHORTFALL
+    return result.published - scores[result.metric]
 
 
 def main() -> None:
@@ -82,12 +86,18 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="folder holding stsb")
     parser.add_argument("output", type=Path, help="folder for the checkpoints and the models")
     parser.add_argument("--runs", nargs="+", choices=RESULTS, default=list(RESULTS))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[42])
     parser.add_argument("--devices", default="cpu")
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
     folders = (args.data.resolve() / "stsb", args.output.resolve())
-    if short := [name for name in args.runs if not reproduces(name, *folders, args.devices)]:
-        raise SystemExit(f"More than {ALLOWED_SHORTFALL} points short: {', '.join(short)}")
+    short = []
+    for name in args.runs:
+        gap = mean(shortfall(name, seed, *folders, args.devices) for seed in args.seeds)
+        if gap > ALLOWED_SHORTFALL:
+            short.append(f"{name} is {gap:.2f} points short")
+    if short:
+        raise SystemExit("; ".join(short))
 
 
 if __name__ == "__main__":
