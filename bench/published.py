@@ -1,13 +1,12 @@
 """Repeats two published results on the STS benchmark, with the real weights and settings.
 
 Allow an hour for each on two cores. A run that is stopped carries on when the command is given
-again. Exits 1 if a score, as a mean over the seeds, is more than 1.5 points short.
+again. Exits 1 if a score is more than 1.5 points short.
 """
 
 import argparse
 import subprocess
 from pathlib import Path
-from statistics import mean
 from typing import NamedTuple
 
 from command import Keys, read_report, train_command
@@ -54,7 +53,7 @@ RESULTS = {
 }
 
 
-def shortfall(name: str, seed: int, stsb: Path, output: Path, devices: str) -> float:
+def reproduces(name: str, seed: int, stsb: Path, output: Path, devices: str) -> bool:
     result = RESULTS[name]
     folder = output / f"{name}-{seed}"
     job = result.job | {
@@ -78,7 +77,7 @@ def shortfall(name: str, seed: int, stsb: Path, output: Path, devices: str) -> f
         f"the published {result.metric.title()} is {result.published}",
         flush=True,
     )
-    return result.published - scores[result.metric]
+    return scores[result.metric] >= result.published - ALLOWED_SHORTFALL
 
 
 def main() -> None:
@@ -91,13 +90,14 @@ def main() -> None:
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
     folders = (args.data.resolve() / "stsb", args.output.resolve())
-    short = []
-    for name in args.runs:
-        gap = mean(shortfall(name, seed, *folders, args.devices) for seed in args.seeds)
-        if gap > ALLOWED_SHORTFALL:
-            short.append(f"{name} is {gap:.2f} points short")
+    short = [
+        f"{name} with seed {seed}"
+        for name in args.runs
+        for seed in args.seeds
+        if not reproduces(name, seed, *folders, args.devices)
+    ]
     if short:
-        raise SystemExit("; ".join(short))
+        raise SystemExit(f"More than {ALLOWED_SHORTFALL} points short: {', '.join(short)}")
 
 
 if __name__ == "__main__":
