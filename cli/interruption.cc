@@ -50,11 +50,21 @@ void answer_signals(std::stop_source& first, std::stop_source& second) {
   std::_Exit(1);
 }
 
+// oneDNN 2.6 points the stack into the heap while it multiplies, so a handler that ran on that
+// thread would overwrite other allocations. Threads inherit the mask, OpenMP's among them.
+void leave_signals_to_earlier_threads() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGUSR1}) ::sigaddset(&signals, number);
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
+
 SignalTokens install_handlers() {
   ::sem_init(&signalled, 0, 0);
   std::stop_source first;
   std::stop_source second;
   std::thread([first, second]() mutable { answer_signals(first, second); }).detach();
+  leave_signals_to_earlier_threads();
 
   struct sigaction action {};
   action.sa_handler = [](int number) {

@@ -9,6 +9,9 @@ namespace berth {
 // From the first call on, SIGINT, SIGTERM, SIGHUP and SIGUSR1 request a stop on the returned token
 // instead of ending the process. Call it before making anything that must be cleaned up. A later
 // SIGINT or SIGTERM ends the process at once.
+//
+// Make the first call on the main thread, before starting any thread that will run CPU ops: only
+// the caller and its later threads are safe from being interrupted by the handler.
 std::stop_token stop_on_signals();
 
 // The same, or once the command has run for `limit`. The first call's limit stands.

@@ -22,6 +22,7 @@ void run(const Matmul& op, const Team& team) {
   const int64_t depth = op.transpose_a ? op.a.rows : op.a.cols;
   const float keep = op.accumulate || op.bias.present() ? 1 : 0;
   omp_set_num_threads(team.parts());
+  // No signal handler may run on the team's threads meanwhile: see stop_on_signals().
   const dnnl_status_t status =
       dnnl_sgemm(op.transpose_a ? 'T' : 'N', op.transpose_b ? 'T' : 'N', op.c.rows, op.c.cols,
                  depth, 1, op.a.as<float>(), op.a.stride, op.b.as<float>(), op.b.stride, keep,

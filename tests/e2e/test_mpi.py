@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import signal
+import time
 
 import psutil
 import pytest
@@ -169,6 +170,18 @@ def test_sigusr1_stops_with_a_checkpoint(tmp_path, job):
         assert run.process.wait(30) == 75
         assert run.err.read_text().count("berth: stopped with a checkpoint") == 1
     assert list((tmp_path / "out").rglob("checkpoint-*"))
+
+
+def test_signals_that_arrive_while_a_rank_computes_damage_nothing(tmp_path, job):
+    """A handler that interrupts oneDNN overwrites the heap, so it must run on another thread."""
+    with Running(tmp_path, job, *ENDLESS, "--tensor_parallel", 2) as run:
+        _, second = run.wait_for_a_step()  # Only the first rank's signal stops the job.
+        for _ in range(2000):
+            second.send_signal(signal.SIGUSR1)
+            time.sleep(0.0005)
+        assert run.process.poll() is None
+        run.process.send_signal(signal.SIGUSR1)
+        assert run.process.wait(30) == 75
 
 
 def test_a_job_moves_between_mpirun_and_plain_berth_without_changing_a_bit(job):
