@@ -20,6 +20,16 @@ from speed_jobs import JOBS, SpeedJob, prepare
 from speed_trials import Trial, try_berth, try_peer
 
 CPU_JOBS = [name for name, job in JOBS.items() if job.device == "cpu"]
+TWO_THROUGH_SHARED_MEMORY = (
+    "mpirun -np 2 --bind-to none --allow-run-as-root --oversubscribe"
+    " --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo"
+)
+
+
+class Placement(NamedTuple):
+    cores: str
+    devices: str = "cpu"
+    launcher: str = ""
 
 
 class Figures(NamedTuple):
@@ -105,22 +115,25 @@ def tabulate(name: str, figures: dict[str, Figures]) -> list[str]:
 
 
 def compare_ranks(data: Path | None, rounds: int) -> list[str]:
-    """Each rank gets one core, in the layout that the planner picks.
+    """Ways to use a second core. Two ranks get one each, in the layout that the planner picks.
 
     Cores share caches, memory and a power budget. Two separate jobs, one on each core, show how
     much the machine would let two ranks gain if they exchanged nothing.
     """
     job = dataclasses.replace(JOBS["bert"], timed_steps=2)
     first, second, *_ = map(str, sorted(os.sched_getaffinity(0)))
+    both = f"{first},{second}"
     setups = {
-        "one rank": [[first]],
-        "two ranks": [[first, second]],
-        "two jobs": [[first], [second]],
+        "one rank": [Placement(first)],
+        "two ranks": [Placement(both, devices="2xcpu")],
+        "under MPI": [Placement(both, launcher=TWO_THROUGH_SHARED_MEMORY)],
+        "two cores": [Placement(both)],
+        "two jobs": [Placement(first), Placement(second)],
     }
 
-    def rates_on(cores: list[str]) -> list[float]:
-        confined = ("taskset", "--cpu-list", ",".join(cores))
-        steps = try_berth(job, keys, f"{len(cores)}xcpu", confined).steps[job.untimed_steps :]
+    def rates_on(place: Placement) -> list[float]:
+        prefix = ("taskset", "--cpu-list", place.cores, *place.launcher.split())
+        steps = try_berth(job, keys, place.devices, prefix).steps[job.untimed_steps :]
         return [step["tokens"] / step["seconds"] for step in steps]
 
     rates: dict[str, list[float]] = defaultdict(list)
