@@ -5,11 +5,13 @@ set(BERTH_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=
 option(BERTH_CUDA_MODULE "Build the CUDA back end, if a CUDA toolkit is found" ON)
 set(BERTH_CUDA_MAJOR "" CACHE STRING "The major version that the CUDA toolkit must have, if any")
 set(BERTH_CUDA_ARCHITECTURES "" CACHE STRING "The cards to compile for, if not all")
+set(CUDNN_FRONTEND_INCLUDE_DIR "" CACHE PATH "cuDNN's frontend, if it is not to be fetched")
 option(BERTH_TESTS "Build the tests" ON)
 option(BERTH_FUZZ "Build the fuzzer, which needs Clang" OFF)
 
 include(cmake/toolchain.cmake)
 include(cmake/targets.cmake)
+include(cmake/wheels.cmake)
 
 # Each folder may include only those that it links, and so only those above it here.
 add_subdirectory(common)

@@ -39,12 +39,12 @@ std::string unless_zero(int64_t number) { return number == 0 ? "" : std::to_stri
 // allows, and '!' is used beyond that.
 std::string memory_bar(const v1::Device& device, const v1::DeviceMemory& memory) {
   constexpr size_t kCells = 20;
-  const double reserve = device.reserve_bytes();
-  const double total = std::max(1.0, device.limit_bytes() + reserve);
+  const double total =
+      std::max<double>(1, device.limit_bytes() + device.reserve_bytes() + device.slack_bytes());
   const auto cells = [&](double bytes) {
     return static_cast<size_t>(std::ceil(std::clamp(bytes / total, 0.0, 1.0) * kCells));
   };
-  const double allowed = memory.planned_bytes() > 0 ? memory.planned_bytes() + reserve : 0;
+  const double allowed = memory.planned_bytes() + memory.reserve_bytes();
   const double used = memory.used_bytes();
   std::string bar(cells(std::min(used, allowed)), '#');
   if (used > allowed) {
@@ -138,8 +138,9 @@ std::string describe_workers(const WorkerList& workers) {
       const v1::DeviceMemory memory =
           i < status.memory_size() ? status.memory(i) : v1::DeviceMemory();
       rows.push_back({worker.id(), worker.name(), device.name(), format_bytes(device.limit_bytes()),
-                      format_bytes(device.reserve_bytes()), memory_bar(device, memory),
-                      status.job_ids(i), bytes_unless_zero(memory.planned_bytes()),
+                      format_bytes(std::max(device.reserve_bytes(), memory.reserve_bytes())),
+                      memory_bar(device, memory), status.job_ids(i),
+                      bytes_unless_zero(memory.planned_bytes()),
                       bytes_unless_zero(memory.used_bytes()), worker.pool(),
                       status.draining() ? "draining" : ""});
     }

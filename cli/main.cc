@@ -14,6 +14,7 @@
 #include "cli/terminal.h"
 #include "cli/train_run.h"
 #include "coordinator/preparation.h"
+#include "engine/plan/measure.h"
 #include "engine/self_check/trial.h"
 #include "proto/failure.h"
 #include "worker/rank_process.h"
@@ -37,6 +38,7 @@ void run(const std::vector<std::string>& words) {
   if (words == std::vector<std::string>{kRankSubcommand}) return serve_rank();
   if (words == std::vector<std::string>{kPrepareSubcommand}) return serve_preparation();
   if (words == std::vector<std::string>{kTrialSubcommand}) return serve_trial();
+  if (words == std::vector<std::string>{kMeasureSubcommand}) return serve_measurement();
 
   // gRPC's threads come and go. With a heap for each, memory would creep up for as long as we ran.
   ::mallopt(M_ARENA_MAX, 1);

@@ -9,7 +9,6 @@
 #include <array>
 
 #include "common/error.h"
-#include "engine/plan/cards.h"
 
 namespace berth {
 namespace {
@@ -40,7 +39,7 @@ class OwnDevice {
     Machine machine = imagined_machine({.memory_bytes = kBoundless}, {});
     machine.prove = nullptr;  // Each process proves only its own card, when it takes its share.
     machine.find_cards = [&] {
-      cards = find_cuda_cards_measuring(std::nullopt);
+      cards = find_cuda_cards();
       for (CudaCard& card : cards.cards) card.free_bytes = kBoundless;
       return cards;
     };
@@ -85,18 +84,14 @@ class OwnDevice {
     const bool has_quota = claim_.usable_cores < CPU_COUNT(&claim_.allowed_cores);
     const int cores = has_quota ? claim_.usable_cores : CPU_COUNT(&shared.allowed_cores);
 
-    // A list of one would leave no room for NCCL.
-    const int64_t for_nccl =
-        cuda_reserve_bytes(team_.size() > 1) - cuda_reserve_bytes(entries.size() > 1);
     CudaCard card = card_;
-    card.free_bytes = shared.free_bytes - for_nccl;
+    card.free_bytes = shared.free_bytes;
     DeviceList list = parse_devices(fmt::to_string(fmt::join(entries, ",")), DeviceUse::kRun,
                                     imagined_machine({shared.free_bytes, cores}, {{card}}));
     v1::Device device = list.devices[own];
     device.set_node(team_.node_of(team_.rank()));
     list.notes.insert(list.notes.begin(), notes_.begin(), notes_.end());
     if (claim_.is_card) {
-      device.set_reserve_bytes(device.reserve_bytes() + for_nccl);
       if (entries.size() > 1) {
         list.notes.push_back(fmt::format("{} processes share {} on {}, which is slow.",
                                          entries.size(), name_, device.node()));
@@ -116,8 +111,8 @@ class OwnDevice {
   }
 
   void measure_card(int index) {
-    for (const CudaCard& card : find_cuda_cards_measuring(index).cards) {
-      if (card.index == index) card_ = card;
+    for (const CudaCard& card : find_cuda_cards().cards) {
+      if (card.index == index) card_ = with_measured_memory(card);
     }
     claim_.is_card = true;
     claim_.free_bytes = card_.free_bytes;

@@ -1,6 +1,7 @@
 #ifndef BERTH_COORDINATOR_CLUSTER_H_
 #define BERTH_COORDINATOR_CLUSTER_H_
 
+#include <algorithm>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -36,13 +37,17 @@ struct ClusterDevice {
   DeviceState state = DeviceState::kFree;
   int holder = -1;  // If busy, the job's place in Cluster::running.
   bool draining = false;
-  // Set for a while after a launch has found less memory than the device's own limit.
-  std::optional<int64_t> lowered_limit;
+  // Set for a while after a launch has found less memory than the device's limit and slack.
+  std::optional<int64_t> lowered_room;
   bool disk_is_full = false;  // That, and not memory, is why.
 
   const v1::Worker& worker() const { return registration->worker(); }
   const v1::Device& device() const { return worker().devices(index); }
-  int64_t limit_now() const { return lowered_limit.value_or(device().limit_bytes()); }
+  // For the arena, and for NCCL's buffers if the job has any.
+  int64_t room_now() const {
+    return lowered_room.value_or(device().limit_bytes() + device().slack_bytes());
+  }
+  int64_t limit_now() const { return std::min(device().limit_bytes(), room_now()); }
   bool in_service() const { return !draining && state != DeviceState::kUnready; }
   bool serves(const std::string& pool) const { return pool.empty() || worker().pool() == pool; }
   // Whether its worker is that one, or has taken over that one's state folder.

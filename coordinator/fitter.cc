@@ -131,7 +131,10 @@ Fit Fitter::ask_planner(const QueuedJob& job, const std::vector<size_t>& devices
   for (const size_t i : devices) {
     const ClusterDevice& entry = cluster_.devices[i];
     v1::Device& device = offered.emplace_back(entry.device());
-    if (limits == Limits::kAsNow) device.set_limit_bytes(entry.limit_now());
+    if (limits == Limits::kAsNow) {
+      device.set_limit_bytes(entry.limit_now());
+      device.set_slack_bytes(entry.room_now() - entry.limit_now());
+    }
   }
   std::optional<v1::Plan> previous;
   if (job.previous_plan != nullptr) previous = in_rank_order(*job.previous_plan);

@@ -118,9 +118,9 @@ void Roster::note_shortage(const std::string& worker_id, const v1::Shortage& sho
   lower_limits(after, worker_id, shortage);
   for (size_t i = 0; i < after.devices.size(); ++i) {
     const ClusterDevice& entry = after.devices[i];
-    if (entry.limit_now() == before.devices[i].limit_now()) continue;
+    if (entry.room_now() == before.devices[i].room_now()) continue;
     Member& member = members_.at(entry.worker().id());
-    member.lowered_limits[entry.index] = entry.limit_now();
+    member.lowered_rooms[entry.index] = entry.room_now();
     member.lowered_until = now_ + kShortageLeases * lease_;
     member.disk_is_full = shortage.disk();
   }
@@ -129,8 +129,8 @@ void Roster::note_shortage(const std::string& worker_id, const v1::Shortage& sho
 bool Roster::expire() {
   bool changed = false;
   for (auto& [id, member] : members_) {
-    if (member.lowered_limits.empty() || now_ < member.lowered_until) continue;
-    member.lowered_limits.clear();
+    if (member.lowered_rooms.empty() || now_ < member.lowered_until) continue;
+    member.lowered_rooms.clear();
     changed = true;
   }
   // A worker that has not let go within a lease has said so since, or is lost.
@@ -206,10 +206,10 @@ Cluster Roster::cluster() const {
     const int count = entry.worker().devices_size();
     ranges.emplace_hint(ranges.end(), id, std::pair(cluster.devices.size(), count));
     for (; entry.index < count; ++entry.index) {
-      const auto lowered = member.lowered_limits.find(entry.index);
+      const auto lowered = member.lowered_rooms.find(entry.index);
       ClusterDevice& added = cluster.devices.emplace_back(entry);
-      if (lowered == member.lowered_limits.end()) continue;
-      added.lowered_limit = lowered->second;
+      if (lowered == member.lowered_rooms.end()) continue;
+      added.lowered_room = lowered->second;
       added.disk_is_full = member.disk_is_full;
     }
   }
@@ -250,6 +250,7 @@ std::vector<v1::WorkerStatus> Roster::statuses() const {
         status.set_job_ids(device, job->record.job().id());
         v1::DeviceMemory& memory = *status.mutable_memory(device);
         memory.set_planned_bytes(plan.devices(rank).planned_bytes());
+        memory.set_reserve_bytes(plan.devices(rank).device().reserve_bytes());
         if (device < std::ssize(member.used_bytes))
           memory.set_used_bytes(member.used_bytes[device]);
       }

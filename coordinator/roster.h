@@ -78,8 +78,8 @@ class Roster {
     bool leaving = false;
     std::vector<int64_t> used_bytes;  // By device, as of its last heartbeat.
     AttemptKeys running;
-    AttemptKeys remains;                    // Attempts that are over, and not reported gone.
-    std::map<int, int64_t> lowered_limits;  // By device.
+    AttemptKeys remains;                   // Attempts that are over, and not reported gone.
+    std::map<int, int64_t> lowered_rooms;  // By device.
     Millis lowered_until{0};
     bool disk_is_full = false;
   };

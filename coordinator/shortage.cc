@@ -15,12 +15,12 @@ void share_pool(std::vector<ClusterDevice*> devices, int64_t bytes) {
     bytes = std::max<int64_t>(bytes - entry->device().reserve_bytes(), 0);
   }
   std::stable_sort(devices.begin(), devices.end(),
-                   [](const auto* a, const auto* b) { return a->limit_now() < b->limit_now(); });
+                   [](const auto* a, const auto* b) { return a->room_now() < b->room_now(); });
   int64_t unserved = std::ssize(devices);
   for (ClusterDevice* entry : devices) {
     const int64_t share = bytes / unserved--;
-    if (share < entry->limit_now()) entry->lowered_limit = share;
-    bytes -= entry->limit_now();
+    if (share < entry->room_now()) entry->lowered_room = share;
+    bytes -= entry->room_now();
   }
 }
 

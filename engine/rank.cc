@@ -1,6 +1,7 @@
 #include "engine/rank.h"
 
 #include "engine/comm/gloo.h"
+#include "engine/comm/grid.h"
 #include "engine/comm/nccl.h"
 #include "engine/loops.h"
 #include "engine/plan/dry_run.h"
@@ -24,11 +25,10 @@ RunEnd open_and_run(const RankTask& task, Communicator* hosts, Rendezvous& rende
   if (size == 1) {
     own = std::make_unique<SingleRank>();
   } else if (on_card) {
-    const bool has_subgroups = task.plan.data_parallel() > 1 && task.plan.tensor_parallel() > 1;
-    own = connect_nccl(
-        *backend,
-        {.rank = task.rank, .size = size, .host = task.host, .light_traffic = has_subgroups},
-        rendezvous);
+    const bool light = has_subgroups(size, task.plan.tensor_parallel());
+    own = connect_nccl(*backend,
+                       {.rank = task.rank, .size = size, .host = task.host, .light_traffic = light},
+                       rendezvous);
   } else if (hosts == nullptr) {
     own = connect_gloo(task.host, task.rank, size, rendezvous);
   }

@@ -1,5 +1,7 @@
 #include "monitoring/worker_metrics.h"
 
+#include <algorithm>
+
 namespace berth {
 namespace {
 
@@ -7,9 +9,9 @@ void add_memory(const DeviceReading& reading, const prometheus::Labels& labels, 
   const v1::Device& device = reading.device;
   scrape.gauge("berth_device_memory_total_bytes",
                "All that berth may take of the device: the largest arena, and the reserve.", labels,
-               device.limit_bytes() + device.reserve_bytes());
+               device.limit_bytes() + device.reserve_bytes() + device.slack_bytes());
   scrape.gauge("berth_device_memory_reserve_bytes", "What a rank may hold besides its arena.",
-               labels, device.reserve_bytes());
+               labels, std::max(device.reserve_bytes(), reading.tenant.reserve_bytes));
   scrape.gauge("berth_device_memory_planned_bytes", "The arena in the plan of the device's job.",
                labels, reading.tenant.planned_bytes);
   scrape.gauge("berth_device_memory_used_bytes", "What the rank's process holds of the device.",

@@ -20,8 +20,10 @@ CARDS = {
     70: "V100",
     75: "T4, TITAN RTX",
     80: "A100",
-    86: "A10G, A40, and sm89's L4 and RTX 4090",
-    90: "H100",
+    86: "A10G, A40, A6000, RTX 3090, and sm89's L4, L40S and RTX 4090",
+    90: "H100, H200",
+    100: "B200",
+    120: "RTX 5090",
 }
 # A P100's limit, which binds all but the kernels that are for sm90 alone.
 MOST_SHARED_BYTES = dict.fromkeys(CARDS, 48 * 1024) | {90: 227 * 1024}

@@ -19,6 +19,7 @@ namespace berth {
 struct Tenant {
   std::string job_id;  // Empty on a device that is free.
   int64_t planned_bytes = 0;
+  int64_t reserve_bytes = 0;  // In its plan, which may hold back more than the device does.
   int pid = 0;
 };
 

@@ -8,7 +8,7 @@
 #include "common/host.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "kernels/cuda/loader.h"
+#include "engine/plan/measure.h"
 
 namespace berth {
 namespace {
@@ -59,8 +59,9 @@ std::vector<Demand> demands_on_cards(const v1::Assignment& assignment) {
   }
   std::vector<Demand> demands;
   for (const auto& [index, demand] : by_card) {
-    for (const CudaCard& card : find_cuda_cards_measuring(index).cards) {
-      if (card.index != index) continue;
+    for (const CudaCard& found : find_cuda_cards().cards) {
+      if (found.index != index) continue;
+      const CudaCard card = with_measured_memory(found);
       demands.emplace_back(demand).pool.set_free_bytes(card.free_bytes + card.own_bytes);
     }
   }

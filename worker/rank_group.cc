@@ -35,8 +35,10 @@ RankGroup::RankGroup(const v1::RankOrder& order, const Client& client, Outbox& o
     Rank& started =
         ranks_.emplace_back(std::move(own), fmt::format("rank {}{}", rank, options_.place));
     if (options_.meter == nullptr || i >= assignment.devices_size()) continue;
+    const v1::DevicePlan& plan = assignment.plan().devices(rank);
     const Tenant tenant{.job_id = assignment.attempt().job_id(),
-                        .planned_bytes = assignment.plan().devices(rank).planned_bytes(),
+                        .planned_bytes = plan.planned_bytes(),
+                        .reserve_bytes = plan.device().reserve_bytes(),
                         .pid = started.process.pid()};
     started.tenancy = options_.meter->let(assignment.devices(i), tenant);
   }

@@ -17,12 +17,17 @@ struct Groups {
   Communicator& shards;
 };
 
+// Whether the replicas and the shards are groups of their own. A group that is everybody is not
+// made again, since each of NCCL's takes memory.
+inline bool has_subgroups(int ranks, int tensor_parallel) {
+  return tensor_parallel > 1 && tensor_parallel < ranks;
+}
+
 // Makes and owns a rank's groups. Every rank of `all` constructs one at the same point.
 class RankGrid {
  public:
   RankGrid(Communicator& all, int tensor_parallel) : all_(all), wide_(tensor_parallel > 1) {
-    // A group that is everybody is not made again: each of NCCL's takes memory.
-    if (tensor_parallel == 1 || tensor_parallel == all.size()) return;
+    if (!has_subgroups(all.size(), tensor_parallel)) return;
     replicas_ = all.split(all.rank() % tensor_parallel);
     shards_ = all.split(all.rank() / tensor_parallel);
   }

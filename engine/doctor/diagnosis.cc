@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "common/units.h"
-#include "engine/plan/cards.h"
+#include "engine/plan/reserve.h"
 #include "kernels/cuda/toolkit.h"
 
 namespace berth {
@@ -169,10 +169,18 @@ class Diagnosis {
     }
     const std::string built = "berth was built with CUDA " + cuda_release(libraries.runtime);
     const int served = facts_.driver.cuda_version;
-    if (served / 1000 >= libraries.runtime / 1000) return ok("runtime", built);
+    if (served >= libraries.runtime) return ok("runtime", built);
+    const std::string older =
+        fmt::format("{}, but the driver serves only CUDA {}", built, cuda_release(served));
+    if (served / 1000 == libraries.runtime / 1000) {
+      add(Verdict::kWarning, "runtime",
+          older + ", so it can run berth's machine code but compile no PTX",
+          fmt::format("If a card fails below, upgrade the driver to one for CUDA {}.",
+                      cuda_release(libraries.runtime)));
+      return true;
+    }
     const bool needs_13 = libraries.runtime >= 13000;
-    return add(Verdict::kFailed, "runtime",
-               fmt::format("{}, but the driver serves only CUDA {}", built, cuda_release(served)),
+    return add(Verdict::kFailed, "runtime", older,
                fmt::format("Upgrade the driver to {} or later{}.", needs_13 ? 580 : 525,
                            served >= 12000 ? ", or use berth's CUDA 12 build" : ""));
   }
@@ -218,6 +226,17 @@ class Diagnosis {
     if (!unsupported.empty()) {
       add(Verdict::kFailed, "device", unsupported,
           "Until then berth leaves the card alone, and CUDA_VISIBLE_DEVICES can hide it.", device);
+    } else if (const int runtime = facts_.libraries.runtime;
+               facts_.driver.cuda_version < runtime &&
+               !cuda::runs_machine_code(capability, facts_.libraries.machine_code)) {
+      add(Verdict::kFailed, "device",
+          fmt::format("this build has no machine code for {} (sm{}), and the driver is too old to "
+                      "compile it",
+                      seen.name, capability),
+          fmt::format("Upgrade the driver to one for CUDA {}, or build berth with "
+                      "-DBERTH_CUDA_ARCHITECTURES={}.",
+                      cuda_release(runtime), capability),
+          device);
     } else if (tried == facts_.tried_cards.end()) {
       add(Verdict::kFailed, "device",
           fmt::format("the driver shows {}, but {}", seen.name, facts_.why_no_cards),
@@ -234,7 +253,7 @@ class Diagnosis {
   // A context of our own is counted in what is not free, and stays within a rank's reserve.
   bool judge_memory(const std::string& device, const CudaCard& card,
                     const std::vector<CardUser>& users) {
-    const int64_t reserve = cuda_reserve_bytes(/*several_ranks=*/false);
+    const int64_t reserve = cuda_reserve_bytes();
     const std::string free =
         fmt::format("{} free of {}", format_bytes(card.free_bytes), format_bytes(card.total_bytes));
     if (users.empty() && card.total_bytes - card.free_bytes <= reserve) {
@@ -274,9 +293,9 @@ class Diagnosis {
     }
     for (const FailedPath& path : proof.failed) {
       add(Verdict::kWarning, "fast-path", fmt::format("{} is off: {}", path.name, path.why),
-          fmt::format("Jobs run without it, more slowly. BERTH_PATHS_OFF={} spares trying it each "
-                      "time. A newer driver or library may mend it. {}",
-                      path.name, kReportIt),
+          fmt::format("Jobs run without it, more slowly, until the doctor finds it sound. A newer "
+                      "driver or library may mend it. {}",
+                      kReportIt),
           device);
     }
   }

@@ -10,6 +10,7 @@
 #include "common/error.h"
 #include "common/files.h"
 #include "common/module.h"
+#include "engine/plan/measure.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/cuda/switches.h"
 
@@ -51,12 +52,12 @@ CudaLibrary find_nccl() {
 }
 
 void try_cards(MachineFacts& facts) {
-  const CudaCards found = find_cuda_cards();
+  const CudaCards found = find_measured_cards();
   facts.why_no_cards = found.why_none;
   std::vector<std::future<CardProof>> proofs;
   proofs.reserve(found.cards.size());
   for (const CudaCard& card : found.cards) {
-    proofs.push_back(std::async(std::launch::async, prove_card, card, facts.wanted_paths));
+    proofs.push_back(std::async(std::launch::async, prove_card_afresh, card, facts.wanted_paths));
   }
   std::vector<int> sound;
   for (size_t i = 0; i < proofs.size(); ++i) {

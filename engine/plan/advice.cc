@@ -11,6 +11,7 @@
 #include "common/units.h"
 #include "engine/plan/cards.h"
 #include "engine/plan/devices.h"
+#include "engine/plan/reserve.h"
 #include "engine/plan/search.h"
 #include "kernels/cuda/toolkit.h"
 
@@ -29,20 +30,18 @@ std::optional<int64_t> least_enough(int64_t most, const Test& is_enough) {
   return enough;
 }
 
-// A list of so many devices like this one. CPU ranks divide their machine's cores, and cards in
-// company hold more back.
+// A list of so many devices like this one. CPU ranks divide their machine's cores.
 std::vector<v1::Device> copies_of(v1::Device device, int64_t count) {
   if (device.kind() == "cpu") {
     device.set_threads(std::max<int>(device.threads(), device.machine_cores() / count));
-  } else {
-    const int64_t extra = cuda_reserve_bytes(count > 1) - device.reserve_bytes();
-    device.set_limit_bytes(device.limit_bytes() - std::max<int64_t>(extra, 0));
   }
   return {static_cast<size_t>(count), device};
 }
 
+// The least cap, on devices that are large enough for it.
 std::optional<int64_t> least_mebibytes(DryRuns& runs, const v1::JobSpec& spec,
                                        std::vector<v1::Device> devices) {
+  for (v1::Device& device : devices) device.set_slack_bytes(most_nccl_reserve_bytes());
   return least_enough(int64_t{1} << 30, [&](int64_t mebibytes) {
     for (v1::Device& device : devices) device.set_limit_bytes(mebibytes * kMiB);
     return job_fits(runs, spec, devices);
@@ -98,11 +97,10 @@ std::string without_pins(const Refused& job) {
 std::string with_more_devices(const Refused& job) {
   const std::optional<int64_t> count = fewest_copies(job.runs, job.largest, kMaxDevices);
   if (!count) return "";
-  const int64_t limit = copies_of(job.largest, *count).front().limit_bytes();
   if (job.largest.kind() == "cuda") {
-    return fmt::format("It fits {} cards like this {}, with {} each.", *count, job.largest.card(),
-                       format_bytes(limit));
+    return fmt::format("It fits {} cards like this {}.", *count, job.largest.card());
   }
+  const int64_t limit = job.largest.limit_bytes();
   const std::string size =
       limit % kMiB == 0 ? fmt::format("{}MiB", limit / kMiB) : std::to_string(limit);
   // They share one machine's memory, which may be the very thing that is short.
@@ -129,10 +127,7 @@ std::string with_larger_cards(const Refused& job) {
   for (const KnownCard& card : known_cards()) {
     if (card.compute_capability < cuda::oldest_capability(toolkit)) continue;
     const v1::Device device = device_of_card(card);
-    if (copies_of(device, std::ssize(job.devices)).front().limit_bytes() <=
-        job.largest.limit_bytes()) {
-      continue;
-    }
+    if (device.limit_bytes() <= job.largest.limit_bytes()) continue;
     const int64_t most = &card == &known_cards().back() ? kMaxDevices : std::ssize(job.devices);
     if (const std::optional<int64_t> count = fewest_copies(job.runs, device, most)) {
       return *count == 1 ? fmt::format("It fits one whole {}.", card.name)
@@ -277,7 +272,7 @@ void explain_refusal(DryRuns& runs, std::span<const v1::Device> devices, v1::Pla
       parts.begin(), parts.end(),
       [](const auto& a, const auto& b) { return a.limit_bytes() < b.limit_bytes(); });
   for (const auto advise : kAdvice) {
-    const std::string sentence = advise({runs, devices, largest.device()});
+    const std::string sentence = advise({runs, devices, devices[largest.position()]});
     if (!sentence.empty()) plan.add_suggestions(sentence);
   }
 }

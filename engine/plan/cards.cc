@@ -5,13 +5,14 @@
 #include <string>
 
 #include "common/units.h"
-#include "kernels/cuda/reserve.h"
+#include "engine/plan/reserve.h"
 
 namespace berth {
 namespace {
 
 constexpr double kPcie3 = 32;
 constexpr double kPcie4 = 64;
+constexpr double kPcie5 = 128;
 
 v1::Link link_of(double bytes_per_second, double latency_seconds) {
   v1::Link link;
@@ -34,7 +35,7 @@ v1::Rates typical_core() {
 v1::Rates sustained_rates(const KnownCard& card, double link_gigabytes_per_second) {
   constexpr double kSustainedMemory = 0.8;
   constexpr double kSustainedLink = 0.7;
-  const bool nvlink = link_gigabytes_per_second > kPcie4;
+  const bool nvlink = link_gigabytes_per_second > kPcie5;
   v1::Rates rates;
   rates.set_fp32_flops(card.fp32_teraflops * 1e12 * card.sustained);
   rates.set_half_flops(card.half_teraflops * 1e12 * card.sustained);
@@ -63,27 +64,28 @@ const KnownCard* card_named(const std::string& name) {
 }  // namespace
 
 std::span<const KnownCard> known_cards() {
-  // The T4 and the L4 are held back by their power, and the RTX 4090 has no peer-to-peer copies.
+  // The T4, the L4 and the L40S are held back by their power, and GeForce cards have no
+  // peer-to-peer copies.
   static constexpr KnownCard kCards[] = {
       {"T4", "T4", 75, 14913, 8.1, 65, 320, kPcie3, 0.45},
       {"V100-16GB", "V100", 70, 16130, 15.7, 125, 900, 300, 0.8},
       {"P100", "P100", 60, 16280, 9.3, 9.3, 732, kPcie3, 0.8},
       {"L4", "L4", 89, 22563, 30.3, 121, 300, kPcie4, 0.45},
       {"A10G", "A10G", 86, 22587, 35, 70, 600, kPcie4, 0.8},
+      {"RTX3090", "3090", 86, 24074, 35.6, 71, 936, kPcie4 / 2, 0.8},
       {"RTX4090", "4090", 89, 24074, 82.6, 165, 1008, kPcie4 / 2, 0.8},
       {"TITAN-RTX", "TITAN RTX", 75, 24212, 16.3, 130, 672, kPcie3, 0.8},
+      {"RTX5090", "5090", 120, 32061, 104.8, 209.5, 1792, kPcie5 / 2, 0.8},
       {"V100-32GB", "V100", 70, 32494, 15.7, 125, 900, 300, 0.8},
       {"A100-40GB", "A100", 80, 40442, 19.5, 312, 1555, 600, 0.8},
       {"A40", "A40", 86, 45360, 37.4, 150, 696, kPcie4, 0.8},
+      {"L40S", "L40S", 89, 45404, 91.6, 362, 864, kPcie4, 0.6},
+      {"A6000", "A6000", 86, 48404, 38.7, 155, 768, kPcie4, 0.8},
       {"A100-80GB", "A100", 80, 81051, 19.5, 312, 2000, 600, 0.8},
-      {"H100", "H100", 90, 81079, 67, 989, 3350, 900, 0.7}};
+      {"H100", "H100", 90, 81079, 67, 989, 3350, 900, 0.7},
+      {"H200", "H200", 90, 143073, 67, 989, 4800, 900, 0.7},
+      {"B200", "B200", 100, 182620, 75, 2250, 7700, 1800, 0.7}};
   return kCards;
-}
-
-int64_t cuda_reserve_bytes(bool several_ranks, int64_t warm_bytes) {
-  constexpr int64_t kDrift = 64 * kMiB;  // From one process to the next.
-  const int64_t alone = std::max(kGiB, warm_bytes + kDrift + cuda::kSpareBytes);
-  return several_ranks ? alone + kGiB : alone;
 }
 
 v1::Device device_of_card(const KnownCard& card) {
@@ -92,7 +94,7 @@ v1::Device device_of_card(const KnownCard& card) {
   device.set_kind("cuda");
   device.set_card(device.name());
   device.set_compute_capability(card.compute_capability);
-  device.set_reserve_bytes(cuda_reserve_bytes(/*several_ranks=*/false));
+  device.set_reserve_bytes(cuda_reserve_bytes());
   device.set_limit_bytes(card.mebibytes * kMiB - device.reserve_bytes());
   *device.mutable_rates() = tabled_rates(device);
   return device;

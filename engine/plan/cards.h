@@ -30,10 +30,6 @@ std::span<const KnownCard> known_cards();
 // Named cards are taken to sit in machines of so many.
 inline constexpr int kCardsPerNode = 8;
 
-// What a rank on a card holds back: for what it takes when warm, if that has been measured, for
-// what it may load later, and for NCCL's buffers if it has company.
-int64_t cuda_reserve_bytes(bool several_ranks, int64_t warm_bytes = 0);
-
 // The whole card, as the only device of a job.
 v1::Device device_of_card(const KnownCard& card);
 

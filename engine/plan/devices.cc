@@ -14,7 +14,7 @@
 #include "common/error.h"
 #include "common/units.h"
 #include "engine/plan/cards.h"
-#include "engine/plan/measure.h"
+#include "engine/plan/reserve.h"
 #include "kernels/cuda/switches.h"
 
 namespace berth {
@@ -24,9 +24,6 @@ constexpr int64_t kNoCap = std::numeric_limits<int64_t>::max();
 
 // The host's memory that a coordinator, a worker and the reading of data may need.
 constexpr int64_t kServiceReserve = 256 * kMiB;
-
-// A CPU rank's own code, heap and buffers, and oneDNN's packing space for each thread.
-int64_t cpu_reserve_bytes(int threads) { return (96 + 16 * int64_t{threads}) * kMiB; }
 
 // [Nx]KIND[@SIZE].
 struct Entry {
@@ -79,6 +76,10 @@ void set_paths(v1::Device& device, FastPaths paths) {
   for (const NamedFastPath& path : kFastPaths) {
     if (!(paths.*path.on)) device.add_paths_off(std::string(path.name));
   }
+}
+
+int64_t most_slack(const v1::Device& device) {
+  return device.kind() == "cuda" ? most_nccl_reserve_bytes() : 0;
 }
 
 // Turns entries into devices, and then fits their limits to the memory that they share.
@@ -152,7 +153,7 @@ class DeviceListBuilder {
       device.set_card(card.name);
       device.set_compute_capability(card.compute_capability);
       card_bytes_[device.name()] = card.free_bytes + card.own_bytes;
-      device.set_reserve_bytes(card.own_bytes);
+      device.set_reserve_bytes(cuda_reserve_bytes(card.own_bytes));
       return device;
     }
     if (found().cards.empty()) bad_input("--devices asks for a GPU, but {}", found().why_none);
@@ -197,14 +198,12 @@ class DeviceListBuilder {
   void share_cards() {
     std::map<std::string, std::vector<v1::Device*>> on_present_card;
     for (v1::Device& device : list_.devices) {
-      const bool is_present = device.name().starts_with("cuda:");
-      device.set_reserve_bytes(
-          cuda_reserve_bytes(list_.devices.size() > 1, is_present ? device.reserve_bytes() : 0));
-      if (is_present) {
+      if (device.name().starts_with("cuda:")) {
         on_present_card[device.name()].push_back(&device);
       } else {
         const int64_t whole = card_bytes_[device.name()] - device.reserve_bytes();
         device.set_limit_bytes(std::min(device.limit_bytes(), whole));
+        device.set_slack_bytes(std::min(whole - device.limit_bytes(), most_slack(device)));
       }
     }
     for (const auto& [name, devices] : on_present_card)
@@ -287,8 +286,8 @@ class DeviceListBuilder {
     return any;
   }
 
-  // After their reserves, small caps are met in full and the others divide what is left. When only
-  // planning, a cap may describe another machine, so it stands.
+  // After their reserves, small caps are met in full, with their slack, and the others divide what
+  // is left. When only planning, a cap may describe another machine, so it stands.
   void share_memory(std::vector<v1::Device*> devices, int64_t bytes, const std::string& owner) {
     std::stable_sort(devices.begin(), devices.end(), [](const v1::Device* a, const v1::Device* b) {
       return a->limit_bytes() < b->limit_bytes();
@@ -300,10 +299,16 @@ class DeviceListBuilder {
     int64_t unserved = std::ssize(devices);
     for (v1::Device* device : devices) {
       const int64_t cap = device->limit_bytes();
-      const int64_t granted = std::min(cap, bytes / unserved--);
-      bytes -= granted;
+      const int64_t share = bytes / unserved--;
+      const int64_t granted = std::min(cap, share);
+      device->set_slack_bytes(std::min(share - granted, most_slack(*device)));
+      bytes -= granted + device->slack_bytes();
       caps_exceed |= cap != kNoCap && granted < cap;
-      if (cap == kNoCap || use_ == DeviceUse::kRun) device->set_limit_bytes(granted);
+      if (cap == kNoCap || use_ == DeviceUse::kRun) {
+        device->set_limit_bytes(granted);
+      } else if (granted < cap) {
+        device->set_slack_bytes(most_slack(*device));
+      }
     }
     if (caps_exceed) {
       list_.notes.push_back(fmt::format(

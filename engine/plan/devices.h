@@ -8,6 +8,7 @@
 
 #include "berth/v1/plan.pb.h"
 #include "common/host.h"
+#include "engine/plan/measure.h"
 #include "engine/self_check/proof.h"
 #include "kernels/cuda/loader.h"
 
@@ -21,7 +22,7 @@ v1::Rates rates_here(const v1::Device& device);
 // The hardware that a device list is read against. The defaults are this machine's.
 struct Machine {
   HostResources host = measure_host();
-  std::function<CudaCards()> find_cards = find_cuda_cards;         // Called only if needed.
+  std::function<CudaCards()> find_cards = find_measured_cards;     // Called only if needed.
   std::function<v1::Rates(const v1::Device&)> rates = rates_here;  // Once for identical devices.
   std::string node = host_name();
   // Called for several cards at the same time. If it is null, cards are taken on trust.

@@ -5,6 +5,7 @@
 
 #include "common/units.h"
 #include "engine/model/vocabulary_head.h"
+#include "engine/plan/reserve.h"
 #include "engine/trainer.h"
 
 namespace berth {
@@ -188,11 +189,11 @@ v1::DevicePlan DryRuns::rehearse(const Layout& layout, const v1::Device& device,
                                  const Budget& budget) {
   v1::DevicePlan part = rehearsal(rank_for(layout, traits_of(device)), budget);
   part.set_name(device.name());
-  part.set_limit_bytes(device.limit_bytes());
-  part.set_shortfall_bytes(std::max<int64_t>(0, part.planned_bytes() - device.limit_bytes()));
+  part.set_limit_bytes(limit_in(layout, device));
+  part.set_shortfall_bytes(std::max<int64_t>(0, part.planned_bytes() - part.limit_bytes()));
   part.set_micro_batch_tokens(budget.tokens);
   part.set_micro_batch_rows(budget.rows);
-  *part.mutable_device() = device;
+  *part.mutable_device() = device_in(layout, device);
   return part;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <condition_variable>
+#include <cstring>
 #include <ctime>
 #include <fstream>
 #include <future>
@@ -13,13 +14,14 @@
 #include <optional>
 #include <vector>
 
+#include "common/child_process.h"
 #include "common/error.h"
 #include "common/files.h"
 #include "common/units.h"
 #include "engine/comm/gloo.h"
 #include "engine/plan/cards.h"
+#include "engine/self_check/trial.h"
 #include "kernels/cpu/backend.h"
-#include "kernels/cuda/loader.h"
 #include "kernels/device.h"
 #include "kernels/precision.h"
 
@@ -136,11 +138,36 @@ double time_loopback() {
   return coarsely(std::min(rate, other.get()));
 }
 
+// Parent and child are the same program, so questions and answers travel as their bytes.
+struct CardQuestion {
+  enum Subject { kMemory, kRates } subject = kMemory;
+  int index = 0;
+};
+
+template <typename T>
+std::string_view bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+template <typename T>
+std::optional<T> from_bytes(const std::optional<std::string>& bytes) {
+  if (!bytes || bytes->size() != sizeof(T)) return std::nullopt;
+  T value;
+  std::memcpy(&value, bytes->data(), sizeof value);
+  return value;
+}
+
+// Nothing if the child fails, crashes or hangs.
+template <typename Answer>
+std::optional<Answer> ask_child(const CardQuestion& question) {
+  const std::chrono::seconds limit = trial_time_limit();
+  const ChildProcess child(kMeasureSubcommand);
+  child.link().send(bytes_of(question));
+  return child.link().wait(limit) ? from_bytes<Answer>(child.link().receive()) : std::nullopt;
+}
+
 // A CPU is timed on one thread by that thread's own clock, which stops while others have its core.
-Measured time_device(const v1::Device& device) {
-  if (device.kind() == "cuda") {
-    return time_ops(*open_cuda_backend(device.cuda_index()), CLOCK_MONOTONIC, 4096, 256 * kMiB);
-  }
+Measured time_core() {
   Measured core = time_ops(*open_cpu_backend(1), CLOCK_THREAD_CPUTIME_ID, 512, 24 * kMiB);
   core.link_bytes = time_loopback();
   return core;
@@ -179,13 +206,14 @@ std::optional<Measured> recall_or_time(const v1::Device& device, const fs::path&
   const fs::path file = cache_dir.empty() ? fs::path() : cache_dir / kRatesFolder / name;
   std::optional<Measured> rates = recall_rates(file);
   if (rates) return rates;
+  // The device may be too full just now. The table serves until it is not.
   try {
-    rates = time_device(device);
+    rates = device.kind() == "cpu"
+                ? time_core()
+                : ask_child<Measured>({CardQuestion::kRates, device.cuda_index()});
   } catch (const Error&) {
-    rates.reset();  // The device may be too full just now. The table serves until it is not.
+    rates.reset();
   }
-  // This ends by destroying the card's context, and makes none on the cards of other processes.
-  if (device.kind() == "cuda") find_cuda_cards_measuring(device.cuda_index());
   return rates && !file.empty() ? remember_rates(file, *rates) : rates;
 }
 
@@ -203,6 +231,42 @@ v1::Rates measure_rates(const v1::Device& device, const fs::path& cache_dir) {
     *tabled.mutable_rates() = device.kind() == "cpu" ? on_threads(rates, device.threads()) : rates;
   }
   return rates_of(tabled);
+}
+
+CudaCard with_measured_memory(CudaCard card) {
+  // A card that gives no answer is taken to be empty, so that its self-check runs and says why.
+  const CardMemory memory = ask_child<CardMemory>({CardQuestion::kMemory, card.index})
+                                .value_or(CardMemory{.free_bytes = card.total_bytes});
+  card.free_bytes = memory.free_bytes;
+  card.own_bytes = memory.own_bytes;
+  return card;
+}
+
+CudaCards find_measured_cards() {
+  CudaCards found = find_cuda_cards();
+  std::vector<std::future<CudaCard>> measured;
+  measured.reserve(found.cards.size());
+  for (const CudaCard& card : found.cards) {
+    measured.push_back(std::async(std::launch::async, with_measured_memory, card));
+  }
+  std::ranges::transform(measured, found.cards.begin(), [](auto& card) { return card.get(); });
+  return found;
+}
+
+void serve_measurement() {
+  const ProcessLink link = attach_to_parent("berth-measure");
+  const std::optional<CardQuestion> question = from_bytes<CardQuestion>(link.receive());
+  if (!question) return;
+  try {
+    if (question->subject == CardQuestion::kMemory) {
+      return link.send(bytes_of(measure_cuda_memory(question->index)));
+    }
+    const std::unique_ptr<Backend> card =
+        open_cuda_backend(question->index, {.cudnn_attention = false});
+    link.send(bytes_of(time_ops(*card, CLOCK_MONOTONIC, 4096, 256 * kMiB)));
+  } catch (const Error&) {
+    link.send("");
+  }
 }
 
 }  // namespace berth

@@ -10,6 +10,7 @@
 #include "engine/model/model.h"
 #include "engine/plan/advice.h"
 #include "engine/plan/pool.h"
+#include "engine/plan/reserve.h"
 #include "engine/plan/search.h"
 #include "engine/plan/task_notes.h"
 
@@ -81,7 +82,7 @@ std::optional<v1::Plan> moved_to(std::span<const v1::Device> devices, DryRuns& r
     const Budget budget{part->micro_batch_tokens(), part->micro_batch_rows()};
     const int64_t need = runs.rehearse(layout_of(plan), part->device(), budget).planned_bytes();
     int position = part->position() % count;
-    for (int tried = 1; taken[position] || devices[position].limit_bytes() < need ||
+    for (int tried = 1; taken[position] || limit_in(layout_of(plan), devices[position]) < need ||
                         !computes_alike(devices[position], part->device());
          ++tried) {
       if (tried == count) return std::nullopt;

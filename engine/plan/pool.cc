@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "common/units.h"
+#include "engine/plan/reserve.h"
 
 namespace berth {
 namespace {
@@ -23,13 +24,14 @@ Pool::Pool(DryRuns& runs, const v1::JobSpec& spec, DType low, std::span<const v1
     const v1::Device& device = devices[position];
     if (!computes_in(device, low)) continue;
     const DeviceTraits traits = traits_of(device);
-    auto sort = std::find_if(sorts_.begin(), sorts_.end(),
-                             [&](const Sort& other) { return other.traits == traits; });
+    auto sort = std::find_if(sorts_.begin(), sorts_.end(), [&](const Sort& other) {
+      return other.traits == traits && other.devices.front()->slack_bytes() == device.slack_bytes();
+    });
     if (sort == sorts_.end()) sort = sorts_.insert(sort, {traits, {}});
-    sort->limits.push_back(device.limit_bytes());
+    sort->devices.push_back(&device);
     members_.push_back({&device, position, static_cast<int>(sort - sorts_.begin())});
   }
-  for (Sort& sort : sorts_) std::sort(sort.limits.begin(), sort.limits.end());
+  for (Sort& sort : sorts_) std::ranges::sort(sort.devices, {}, &v1::Device::limit_bytes);
 }
 
 std::vector<LayoutFamily> Pool::families() const {
@@ -77,7 +79,7 @@ std::vector<Pool::Capacity> Pool::capacities(const Layout& layout) const {
   std::vector<Capacity> capacities;
   for (const Member& member : members_) {
     const Needs& needs = needs_by_sort[member.sort];
-    const int64_t room = member.device->limit_bytes() - upkeep;
+    const int64_t room = limit_in(layout, *member.device) - upkeep;
     Capacity& capacity = capacities.emplace_back(Capacity{.tokens = fewest_tokens});
     for (int i = 0; i < 3 && needs.least[i] <= room; ++i) capacity.share = shares[i];
     if (room >= needs.most) {
@@ -100,7 +102,7 @@ Budget Pool::largest_budget(const Layout& layout, std::span<const int> group, in
       const Member& member = members_[index];
       return upkeep + runs_.micro_batch_bytes(layout, sorts_[member.sort].traits,
                                               runs_.budget(tokens, share)) <=
-             member.device->limit_bytes();
+             limit_in(layout, *member.device);
     });
   };
   const int64_t most = most_tokens(sorts_[members_[group.front()].sort].traits, share);
@@ -118,7 +120,7 @@ std::vector<v1::DevicePlan> Pool::least_needs(const Layout& layout) const {
   const int64_t rows = runs_.batch_rows();
   const auto room = [&](int index) {
     const Member& member = members_[index];
-    return member.device->limit_bytes() -
+    return limit_in(layout, *member.device) -
            least_bytes(layout, sorts_[member.sort].traits, ceil_div(rows, layout.data_parallel));
   };
   std::vector<int> order(size());
@@ -143,7 +145,9 @@ double Pool::overload(const Layout& layout) const {
   std::vector<double> ratios;
   for (const Sort& sort : sorts_) {
     const double need = runs_.least_upkeep_bytes(layout) + least_bytes(layout, sort.traits, share);
-    for (const int64_t limit : sort.limits) ratios.push_back(need / std::max<int64_t>(limit, 1));
+    for (const v1::Device* device : sort.devices) {
+      ratios.push_back(need / std::max<int64_t>(limit_in(layout, *device), 1));
+    }
   }
   const auto tightest = ratios.begin() + layout.ranks() - 1;
   std::nth_element(ratios.begin(), tightest, ratios.end());
@@ -166,11 +170,12 @@ int64_t Pool::least_bytes(const Layout& layout, const DeviceTraits& traits, int6
 }
 
 int Pool::count_holding(const Layout& layout, int64_t upkeep_bytes, int64_t share) const {
+  const auto limit = [&](const v1::Device* device) { return limit_in(layout, *device); };
   int count = 0;
   for (const Sort& sort : sorts_) {
-    if (sort.limits.back() < upkeep_bytes) continue;
+    if (limit(sort.devices.back()) < upkeep_bytes) continue;
     const int64_t need = upkeep_bytes + least_bytes(layout, sort.traits, share);
-    count += sort.limits.end() - std::lower_bound(sort.limits.begin(), sort.limits.end(), need);
+    count += sort.devices.end() - std::ranges::lower_bound(sort.devices, need, {}, limit);
   }
   return count;
 }

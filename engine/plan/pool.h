@@ -58,9 +58,10 @@ class Pool {
   double overload(const Layout& layout) const;
 
  private:
+  // Its devices have one slack, so their limits are in the same order in every layout.
   struct Sort {
     DeviceTraits traits;
-    std::vector<int64_t> limits;  // Ascending.
+    std::vector<const v1::Device*> devices;  // The smallest first.
   };
 
   int64_t least_tokens() const;

@@ -21,9 +21,13 @@ struct Habits {
   // The most of the gradients' journey that the last backward pass can hide. The embeddings'
   // gradients leave after it, and on a CPU the cores that compute also do the sending.
   double overlap;
+  // What it costs to send a tensor round a ring at all. A sum goes round twice, and NCCL's
+  // non-blocking mode starts a thread for it, which the rank must wait for.
+  double trip_seconds = 0;
 };
 constexpr Habits kCpuHabits{.half_rate_tokens = 12, .attention_efficiency = 0.5, .overlap = 0};
-constexpr Habits kGpuHabits{.half_rate_tokens = 128, .attention_efficiency = 0.5, .overlap = 0.8};
+constexpr Habits kGpuHabits{
+    .half_rate_tokens = 128, .attention_efficiency = 0.5, .overlap = 0.8, .trip_seconds = 15e-6};
 
 // Ranks that take turns on a core also evict each other's data, and keep their peers waiting.
 constexpr double kCrowdingExponent = 1.25;
@@ -37,10 +41,13 @@ const Habits& habits_of(bool cpu) { return cpu ? kCpuHabits : kGpuHabits; }
 struct Timing::Ring {
   double seconds_per_byte = 0;
   double hop_seconds = 0;
+  double trip_seconds = 0;
   bool spans_nodes = false;
 
   double seconds(const Traffic& traffic, int ranks) const {
-    return (ranks - 1) * (traffic.trips * hop_seconds + traffic.bytes / ranks * seconds_per_byte);
+    if (ranks == 1) return 0;
+    return traffic.trips * trip_seconds +
+           (ranks - 1) * (traffic.trips * hop_seconds + traffic.bytes / ranks * seconds_per_byte);
   }
 };
 
@@ -150,7 +157,8 @@ double Timing::work_seconds(const Work& work, int member) const {
 }
 
 Timing::Ring Timing::ring_of(std::span<const int> members, std::span<const double> crowding) const {
-  Ring ring{.spans_nodes = std::any_of(members.begin(), members.end(), [&](int member) {
+  Ring ring{.trip_seconds = habits_of(on_cpus_).trip_seconds,
+            .spans_nodes = std::any_of(members.begin(), members.end(), [&](int member) {
               return node_of(member) != node_of(members.front());
             })};
   for (const int member : members) {

@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <fstream>
+#include <optional>
 #include <set>
+#include <span>
 #include <sstream>
 
 #include "common/files.h"
@@ -20,30 +23,52 @@ std::string text_if_any(const fs::path& file) {
   return text.str();
 }
 
-// The note that a card has passed with some paths. It holds a digest of all that the pass depended
-// on, so one that is stale, half written or of another format is simply no note.
+// The note that a card has passed: a line for the digest of all that the verdict depended on, one
+// for each path that failed, and one that ends it. One that is stale or half written is simply no
+// note.
 class PassNote {
  public:
-  PassNote(const CudaCard& card, FastPaths paths) : digest_(digest_of_software()) {
+  PassNote(const CudaCard& card, FastPaths wanted) : digest_(digest_of_software()) {
     Sha256 name;
     name.update(card.uuid);
-    for (const NamedFastPath& path : kFastPaths) name.update(paths.*path.on ? path.name : "");
+    for (const NamedFastPath& path : kFastPaths) name.update(wanted.*path.on ? path.name : "");
     const fs::path cache = default_cache_dir();
-    if (!cache.empty()) file_ = cache / "self-checks-1" / name.finish();
+    if (!cache.empty()) file_ = cache / "self-checks-2" / name.finish();
   }
 
-  bool exists() const { return text_if_any(file_) == digest_; }
+  // The paths that failed, if there is a note.
+  std::optional<std::vector<FailedPath>> read() const {
+    std::ifstream text(file_);
+    std::string line;
+    if (!std::getline(text, line) || line != digest_) return std::nullopt;
+    std::vector<FailedPath> failed;
+    while (std::getline(text, line) && line != kEnd) {
+      const size_t space = line.find(' ');
+      const auto* path = std::ranges::find(kFastPaths, line.substr(0, space), &NamedFastPath::name);
+      if (path == kFastPaths.end()) return std::nullopt;
+      failed.push_back({path->name, line.substr(space + 1)});
+    }
+    return line == kEnd ? std::optional(failed) : std::nullopt;
+  }
 
   // A cache that cannot be written costs only the time to check again.
-  void set(bool passed) const {
+  void write(const CardProof& proof) const {
     std::error_code ignored;
     fs::remove(file_, ignored);
-    if (!passed) return;
+    if (!proof.result.passed) return;
     fs::create_directories(file_.parent_path(), ignored);
-    std::ofstream(file_) << digest_;
+    std::ofstream text(file_);
+    text << digest_ << '\n';
+    for (FailedPath path : proof.failed) {
+      std::ranges::replace(path.why, '\n', ' ');
+      text << path.name << ' ' << path.why << '\n';
+    }
+    text << kEnd;
   }
 
  private:
+  static constexpr std::string_view kEnd = "passed";
+
   static std::string digest_of_software() {
     Sha256 digest;
     digest.update(text_if_any("/proc/sys/kernel/random/boot_id"));
@@ -68,6 +93,22 @@ class PassNote {
   fs::path file_;
   std::string digest_;
 };
+
+FastPaths without(std::span<const FailedPath> failed, FastPaths paths) {
+  for (const FailedPath& path : failed) {
+    paths.*std::ranges::find(kFastPaths, path.name, &NamedFastPath::name)->on = false;
+  }
+  return paths;
+}
+
+CardProof prove_without(std::span<const FailedPath> failed, const CudaCard& card,
+                        FastPaths wanted) {
+  CardProof proof = find_sound_paths(without(failed, wanted),
+                                     [&](FastPaths paths) { return try_ops(card.index, paths); });
+  proof.failed.insert(proof.failed.begin(), failed.begin(), failed.end());
+  PassNote(card, wanted).write(proof);
+  return proof;
+}
 
 }  // namespace
 
@@ -99,16 +140,19 @@ CardProof find_sound_paths(FastPaths wanted, const std::function<TrialResult(Fas
   return proof;
 }
 
+CardProof prove_card_afresh(const CudaCard& card, FastPaths wanted) {
+  return prove_without({}, card, wanted);
+}
+
 CardProof prove_card(const CudaCard& card, FastPaths wanted) {
-  CardProof proof =
-      find_sound_paths(wanted, [&](FastPaths paths) { return try_ops(card.index, paths); });
-  PassNote(card, wanted).set(proof.result.passed && proof.failed.empty());
-  return proof;
+  return prove_without(PassNote(card, wanted).read().value_or(std::vector<FailedPath>()), card,
+                       wanted);
 }
 
 CardProof prove_card_once(const CudaCard& card, FastPaths wanted) {
-  if (!PassNote(card, wanted).exists()) return prove_card(card, wanted);
-  return {.paths = wanted, .result = {.passed = true, .account = "it has passed before"}};
+  const std::optional<std::vector<FailedPath>> failed = PassNote(card, wanted).read();
+  if (!failed) return prove_card_afresh(card, wanted);
+  return {without(*failed, wanted), *failed, {.passed = true, .account = "it has passed before"}};
 }
 
 }  // namespace berth

@@ -27,10 +27,15 @@ struct CardProof {
 // Keeps as many of the `wanted` paths as pass together. A sound card needs one trial.
 CardProof find_sound_paths(FastPaths wanted, const std::function<TrialResult(FastPaths)>& trial);
 
-// Tries the card. A clean pass is noted in the user's cache, and anything less erases that note.
+// Tries the card with all the wanted paths. A pass is noted in the user's cache, with the paths
+// that failed, and a failure erases that note. It holds until the machine restarts or the software
+// changes.
+CardProof prove_card_afresh(const CudaCard& card, FastPaths wanted);
+
+// The same, but paths that the note has as failed stay off untried: one that hangs takes minutes.
 CardProof prove_card(const CudaCard& card, FastPaths wanted);
 
-// The same, unless the card has passed cleanly since the machine started, with this same software.
+// The same, but a card that has a note is not tried at all.
 CardProof prove_card_once(const CudaCard& card, FastPaths wanted);
 
 }  // namespace berth

@@ -113,12 +113,13 @@ class TinyRows {
 
 }  // namespace
 
-// A row of 70 tokens spans more than one of attention's tiles, and is long enough for cuDNN. One of
-// 130 makes attention reuse its shared memory, and three heads of 64 take two warps of a norm.
+// A row of 70 tokens spans more than one of attention's tiles, one of 130 makes attention reuse its
+// shared memory, and one of 260 is long enough for cuDNN. Three heads of 64 take two warps of a
+// norm.
 std::span<const TinyJob> tiny_jobs() {
   static constexpr TinyJob kJobs[] = {
       {"a BERT classifier", "bert", "classification", "", "adamw", 0.1, 2, 64, 70},
-      {"a GPT-2 language model", "gpt2", "causal-lm", "", "adafactor", 0, 1, 64, 70},
+      {"a GPT-2 language model", "gpt2", "causal-lm", "", "adafactor", 0, 1, 64, 260},
       {"a wider GPT-2", "gpt2", "causal-lm", "", "adamw", 0.1, 1, 64, 130, 3},
       {"a RoBERTa classifier", "roberta", "classification", "", "adamw", 0, 1, 64, 20},
       {"GPT-2 embeddings", "gpt2", "embedding", "softmax", "adamw", 0.1, 1, 32, 20},

@@ -35,18 +35,6 @@ struct TrialOrder {
   int ranks = 0;  // None for a trial of the ops.
 };
 
-// A sound card needs a few seconds, unless the driver must first compile every kernel for it.
-std::chrono::seconds trial_time_limit() {
-  const char* typed = std::getenv("BERTH_SELF_CHECK_SECONDS");
-  const std::string_view text = typed == nullptr || *typed == '\0' ? "120" : typed;
-  int seconds = 0;
-  const char* end = std::from_chars(text.begin(), text.end(), seconds).ptr;
-  if (end != text.end() || seconds < 1 || seconds > 86'400) {
-    bad_input("BERTH_SELF_CHECK_SECONDS is '{}', not a whole number from 1 to 86400", text);
-  }
-  return std::chrono::seconds(seconds);
-}
-
 TrialResult read_answer(const ChildProcess& child) {
   const std::optional<std::string> answer = child.link().receive();
   if (!answer) return {false, "the check " + child.describe_end()};
@@ -131,6 +119,18 @@ std::string sum_over_ranks(const TrialOrder& order, const fs::path& folder) {
 }
 
 }  // namespace
+
+// A sound card needs a few seconds, unless the driver must first compile every kernel for it.
+std::chrono::seconds trial_time_limit() {
+  const char* typed = std::getenv("BERTH_SELF_CHECK_SECONDS");
+  const std::string_view text = typed == nullptr || *typed == '\0' ? "120" : typed;
+  int seconds = 0;
+  const char* end = std::from_chars(text.begin(), text.end(), seconds).ptr;
+  if (end != text.end() || seconds < 1 || seconds > 86'400) {
+    bad_input("BERTH_SELF_CHECK_SECONDS is '{}', not a whole number from 1 to 86400", text);
+  }
+  return std::chrono::seconds(seconds);
+}
 
 TrialResult try_ops(int card, FastPaths paths) {
   const TrialOrder order{.card = card, .paths = paths};

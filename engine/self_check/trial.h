@@ -4,6 +4,7 @@
 // Checks that run in child processes. A device may then crash, hang or ruin its CUDA context at no
 // cost to the caller, and no context outlives the check.
 
+#include <chrono>
 #include <span>
 #include <string>
 
@@ -20,6 +21,9 @@ struct TrialResult {
   bool passed = false;
   std::string account;  // What was found, or what went wrong.
 };
+
+// After this long a child counts as hung. Throws kBadInput for a bad BERTH_SELF_CHECK_SECONDS.
+std::chrono::seconds trial_time_limit();
 
 // compare_with_cpu, in each precision that the device has.
 TrialResult try_ops(int card, FastPaths paths = {});

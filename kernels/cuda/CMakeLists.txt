@@ -26,13 +26,22 @@ if(NOT CUDAToolkit_FOUND)
 endif()
 
 set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
-# sm86's code also runs on sm89. Later cards compile the PTX on first use.
+# Machine code also runs on the later cards of its major version, as sm86's does on sm89. Any other
+# card has its driver compile the PTX, which a driver older than the toolkit cannot do.
 set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 90)
-if(BERTH_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES ${BERTH_CUDA_ARCHITECTURES})
-elseif(CUDAToolkit_VERSION_MAJOR LESS 13)
+if(CUDAToolkit_VERSION_MAJOR LESS 13)
   list(PREPEND CMAKE_CUDA_ARCHITECTURES 60-real 70-real)
 endif()
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+  list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
+endif()
+if(BERTH_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES ${BERTH_CUDA_ARCHITECTURES})
+endif()
+set(machine_code ${CMAKE_CUDA_ARCHITECTURES})
+list(FILTER machine_code INCLUDE REGEX "^[0-9]+[a-z]?(-real)?$")
+list(TRANSFORM machine_code REPLACE "^([0-9]+).*" "\\1")
+list(JOIN machine_code "," machine_code)
 # Warpgroups' products are in sm90a alone, whose code no later card can use.
 list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90-real$" "90a-real")
 list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90$" "90a-real;90-virtual")
@@ -50,6 +59,7 @@ set_target_properties(berth_cuda_kernels PROPERTIES
 add_library(berth_cuda MODULE module.cc cudnn/open.cc $<TARGET_OBJECTS:berth_cuda_kernels>)
 target_link_libraries(berth_cuda PRIVATE
   berth_cuda_sources berth_cuda_loader CUDA::cudart_static CUDA::cublasLt ${CMAKE_DL_LIBS})
+target_compile_definitions(berth_cuda PRIVATE BERTH_MACHINE_CODE=${machine_code})
 target_link_options(berth_cuda PRIVATE LINKER:--no-undefined LINKER:--as-needed)
 set_target_properties(berth_cuda PROPERTIES
   UNITY_BUILD ON CXX_VISIBILITY_PRESET hidden LINKER_LANGUAGE CXX)

@@ -8,10 +8,6 @@
 namespace berth::cuda {
 namespace {
 
-ForEachPacked<std::byte*> values_of(const Attention& op) {
-  return {op.q.data, op.k.data, op.v.data, op.out.data};
-}
-
 template <typename Body>
 void enqueue_own(const Body& op, Call call) {
   if (!try_enqueue_on_tensor_cores(op, call)) enqueue_portable(op, call);
@@ -36,23 +32,12 @@ void Attender::enqueue(const Attention& op, Call call) {
   CudnnPlan* plan = problem ? plan_for(*problem) : nullptr;
   if (!problem || plan == nullptr) return enqueue_own(op, call);
   enqueue_slots(op, *problem, call);
-  plan->enqueue(values_of(op), {}, CudnnScratch(*problem, call.scratch), call.stream);
+  plan->enqueue({op.q.data, op.k.data, op.v.data, op.out.data},
+                CudnnScratch(*problem, call.scratch), call.stream);
   enqueue_statistics(op, *problem, call);
 }
 
-void Attender::enqueue(const AttentionBackward& op, Call call) {
-  const std::optional<CudnnProblem> problem = cudnn_problem(op, call.traits);
-  CudnnPlan* plan = problem ? plan_for(*problem) : nullptr;
-  if (!problem || plan == nullptr) return enqueue_own(op, call);
-  const CudnnScratch scratch(*problem, call.scratch);
-  enqueue_slots(op.forward, *problem, call);
-  enqueue_statistics(op.forward, *problem, call);
-  // Over packed rows, some versions read parts of the workspace that they have not written.
-  check(cudaMemsetAsync(scratch.workspace, 0, plan->workspace_bytes(), call.stream),
-        "clearing cuDNN's workspace");
-  plan->enqueue(values_of(op.forward), {op.d_q.data, op.d_k.data, op.d_v.data, op.d_out.data},
-                scratch, call.stream);
-}
+void Attender::enqueue(const AttentionBackward& op, Call call) { enqueue_own(op, call); }
 
 // Plans are kept for good, and refusals too: the buckets bound their number.
 CudnnPlan* Attender::plan_for(const CudnnProblem& problem) {

@@ -17,9 +17,9 @@ class Attender {
   // For the current card.
   explicit Attender(const DeviceTraits& traits);
 
-  // Each only queues work, but may first have cuDNN compile a plan for a new bucket of shapes.
+  // Each only queues work. The first may have cuDNN compile a plan for a new bucket of shapes.
   void enqueue(const Attention& op, Call call);
-  void enqueue(const AttentionBackward& op, Call call);
+  static void enqueue(const AttentionBackward& op, Call call);
 
  private:
   // Null if our own kernels are to take the op.
@@ -40,7 +40,7 @@ template <typename Body>
 bool try_enqueue_on_tensor_cores(const Body& op, Call call);
 
 // These two work on the call's CudnnScratch. The first fills its offsets and counts. The second
-// copies the op's log_sum_exp from it after a forward plan, or to it before a backward one.
+// copies the op's log_sum_exp from it once the plan has run.
 void enqueue_slots(const Attention& op, const CudnnProblem& problem, Call call);
 void enqueue_statistics(const Attention& op, const CudnnProblem& problem, Call call);
 

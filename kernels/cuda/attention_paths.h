@@ -34,13 +34,14 @@ bool suits_tensor_cores(const AttentionBackward& op);
 // Whether any op on such a device is for cuDNN.
 bool may_use_cudnn(const DeviceTraits& traits);
 
-// What to ask of cuDNN, if the op is for it. Its scratch then holds a CudnnScratch.
+// What to ask of cuDNN, if the op is for it. Its scratch then holds a CudnnScratch. No backward
+// pass is: the only one of cuDNN's that repeats bit for bit keeps a length × length matrix for each
+// head, which must be cleared before every call.
 std::optional<CudnnProblem> cudnn_problem(const Attention& op, const DeviceTraits& traits);
-std::optional<CudnnProblem> cudnn_problem(const AttentionBackward& op, const DeviceTraits& traits);
 
 // Enough for whichever path takes the op, or any smaller one.
 int64_t attention_scratch_bytes(const Attention& op, const DeviceTraits& traits);
-int64_t attention_scratch_bytes(const AttentionBackward& op, const DeviceTraits& traits);
+int64_t attention_scratch_bytes(const AttentionBackward& op);
 
 }  // namespace berth::cuda
 

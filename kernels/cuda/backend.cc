@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
-#include <mutex>
 #include <vector>
 
 #include "common/error.h"
@@ -32,8 +30,6 @@ constexpr int64_t kMostOwnBytes = kGiB;
 // By Phase.
 constexpr std::array kPhaseNames = {"", "forward", "head", "backward", "update"};
 
-std::atomic<int> open_backends = 0;
-
 CudaCard describe_card(int index) {
   cudaDeviceProp properties = {};
   check(cudaGetDeviceProperties(&properties, index), "looking at a card");
@@ -58,14 +54,12 @@ class CudaBackend final : public Backend {
         attender_(traits_) {
     load_kernels();
     warm_up_matmul();
-    ++open_backends;
   }
 
   ~CudaBackend() override {
     cudaSetDevice(card_);
     cudaStreamSynchronize(queue_.stream());
     if (phase_ != Phase::kNone) nvtxRangePop();
-    --open_backends;
   }
 
   DeviceTraits traits() const override { return traits_; }
@@ -161,7 +155,7 @@ class CudaBackend final : public Backend {
 
   void dispatch(const Matmul& op, Call call) { multiplier_.enqueue(op, call); }
   void dispatch(const Attention& op, Call call) { attender_.enqueue(op, call); }
-  void dispatch(const AttentionBackward& op, Call call) { attender_.enqueue(op, call); }
+  static void dispatch(const AttentionBackward& op, Call call) { Attender::enqueue(op, call); }
   template <typename Other>
   void dispatch(const Other& op, Call call) {
     enqueue(op, call);
@@ -178,43 +172,36 @@ class CudaBackend final : public Backend {
   std::vector<DeviceMemory> allocations_;
 };
 
-// The card is current.
-void measure_warm(CudaCard& card) {
-  try {
-    const CudaBackend warm(card, {});
-    card.free_bytes = free_bytes();
-  } catch (const Error&) {
-    card.free_bytes = free_bytes();  // Whoever opens the card will learn what is wrong with it.
-  }
-  card.own_bytes =
-      card.free_bytes == 0 ? 0 : std::min(card.total_bytes - card.free_bytes, kMostOwnBytes);
-}
-
 }  // namespace
 
-CudaCards find_cards(const std::function<bool(int index)>& measure) {
-  // A reset would destroy the context under another thread that is measuring the same card.
-  static std::mutex one_at_a_time;
-  const std::lock_guard lock(one_at_a_time);
+CudaCards find_cards() {
   int count = 0;
   check(cudaGetDeviceCount(&count), "looking for cards");
   CudaCards found;
   std::string why_none = "the driver shows no card";
   for (int index = 0; index < count; ++index) {
-    CudaCard card = describe_card(index);
+    const CudaCard card = describe_card(index);
     if (card.compute_capability < oldest_capability(CUDART_VERSION)) {
       why_none = why_unsupported(card.name, card.compute_capability, CUDART_VERSION);
       continue;
-    }
-    if (measure(index) && cudaSetDevice(index) == cudaSuccess) {
-      measure_warm(card);
-      // The runtime has one context a card, so an open back end would lose its own with it.
-      if (open_backends == 0) cudaDeviceReset();
     }
     found.cards.push_back(card);
   }
   if (found.cards.empty()) found.why_none = why_none;
   return found;
+}
+
+CardMemory measure_memory(int index) {
+  if (cudaSetDevice(index) != cudaSuccess) return {};
+  const CudaCard card = describe_card(index);
+  int64_t free = 0;
+  try {
+    const CudaBackend warm(card, {});
+    free = free_bytes();
+  } catch (const Error&) {
+    free = free_bytes();  // Whoever opens the card will learn what is wrong with it.
+  }
+  return {free, free == 0 ? 0 : std::min(card.total_bytes - free, kMostOwnBytes)};
 }
 
 std::unique_ptr<Backend> open_backend(int index, FastPaths paths) {

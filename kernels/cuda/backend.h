@@ -3,7 +3,6 @@
 
 // What the module provides. The rest of berth reaches it through kernels/cuda/loader.h.
 
-#include <functional>
 #include <memory>
 
 #include "kernels/backend.h"
@@ -12,7 +11,9 @@
 namespace berth::cuda {
 
 // Throws kSystem if the driver cannot be used.
-CudaCards find_cards(const std::function<bool(int index)>& measure);
+CudaCards find_cards();
+
+CardMemory measure_memory(int index);
 
 std::unique_ptr<Backend> open_backend(int index, FastPaths paths = {});
 

@@ -5,6 +5,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace berth {
 
@@ -19,6 +20,7 @@ struct CudaLibraries {
   int runtime = 0;        // The version that is linked into the module: 12090 for 12.9.
   CudaLibrary cublas_lt;  // Absent whenever the CUDA module cannot be loaded.
   CudaLibrary cudnn;
+  std::vector<int> machine_code;  // The compute capabilities that the kernels were assembled for.
 };
 
 // Loads the modules, but makes no context. Does not throw.

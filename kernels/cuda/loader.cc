@@ -7,17 +7,6 @@
 #include "kernels/cuda/module.h"
 
 namespace berth {
-namespace {
-
-CudaCards ask_for_cards(const std::function<bool(int index)>& measure) {
-  try {
-    return cuda_module().find_cards(measure);
-  } catch (const std::exception& error) {
-    return {.why_none = error.what()};
-  }
-}
-
-}  // namespace
 
 const CudaModule& cuda_module() {
   // Asking for the driver first spares a machine without one from mapping 500 MiB of cuBLASLt.
@@ -28,12 +17,14 @@ const CudaModule& cuda_module() {
 }
 
 CudaCards find_cuda_cards() {
-  return ask_for_cards([](int) { return true; });
+  try {
+    return cuda_module().find_cards();
+  } catch (const std::exception& error) {
+    return {.why_none = error.what()};
+  }
 }
 
-CudaCards find_cuda_cards_measuring(std::optional<int> index) {
-  return ask_for_cards([&](int candidate) { return candidate == index; });
-}
+CardMemory measure_cuda_memory(int index) { return cuda_module().measure_memory(index); }
 
 std::unique_ptr<Backend> open_cuda_backend(int index, FastPaths paths) {
   return cuda_module().open_backend(index, paths);

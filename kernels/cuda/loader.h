@@ -6,7 +6,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,11 +28,16 @@ struct CudaCards {
   std::string why_none;  // When there are none: no module, no library, no driver or no card.
 };
 
-// Leaves no context behind on any card, and does not throw. Threads that call it take turns.
+// Makes no context, so their free_bytes and own_bytes are left at zero. Does not throw.
 CudaCards find_cuda_cards();
-// The same, with the free_bytes of one card or of none. Measuring takes some of a card's memory for
-// a moment, which would spoil the figure of another process that is measuring it too.
-CudaCards find_cuda_cards_measuring(std::optional<int> index);
+
+struct CardMemory {
+  int64_t free_bytes = 0;
+  int64_t own_bytes = 0;
+};
+
+// Leaves a context on the card, so it is for a process that is about to end.
+CardMemory measure_cuda_memory(int index);
 
 // Throws kSystem with the reason if the module or the card is not there.
 std::unique_ptr<Backend> open_cuda_backend(int index, FastPaths paths = {});

@@ -11,7 +11,8 @@ namespace {
 CudaLibraries linked_libraries() {
   return {.runtime = CUDART_VERSION,
           .cublas_lt = {.version = static_cast<int>(cublasLtGetVersion()),
-                        .least_version = CUBLAS_VER_MAJOR * 10000 + CUBLAS_VER_MINOR * 100}};
+                        .least_version = CUBLAS_VER_MAJOR * 10000 + CUBLAS_VER_MINOR * 100},
+          .machine_code = {BERTH_MACHINE_CODE}};
 }
 
 }  // namespace
@@ -19,6 +20,7 @@ CudaLibraries linked_libraries() {
 
 extern "C" [[gnu::visibility("default")]] const berth::CudaModule berth_cuda_module = {
     .find_cards = berth::cuda::find_cards,
+    .measure_memory = berth::cuda::measure_memory,
     .open_backend = berth::cuda::open_backend,
     .libraries = berth::cuda::linked_libraries,
 };

@@ -1,7 +1,6 @@
 #ifndef BERTH_KERNELS_CUDA_MODULE_H_
 #define BERTH_KERNELS_CUDA_MODULE_H_
 
-#include <functional>
 #include <memory>
 
 #include "kernels/backend.h"
@@ -12,7 +11,8 @@ namespace berth {
 
 // The table of libberth_cuda.so. See common/module.h and kernels/cuda/loader.h.
 struct CudaModule {
-  CudaCards (*find_cards)(const std::function<bool(int index)>& measure);
+  CudaCards (*find_cards)();
+  CardMemory (*measure_memory)(int index);
   std::unique_ptr<Backend> (*open_backend)(int index, FastPaths paths);
   CudaLibraries (*libraries)();  // All but cuDNN, which has a module of its own.
 };

@@ -18,9 +18,7 @@ struct ScratchSize {
   }
   int64_t operator()(const BiasGeluBackward& op) const { return partial_column_sums_bytes(op.d); }
   int64_t operator()(const Attention& op) const { return attention_scratch_bytes(op, traits); }
-  int64_t operator()(const AttentionBackward& op) const {
-    return attention_scratch_bytes(op, traits);
-  }
+  int64_t operator()(const AttentionBackward& op) const { return attention_scratch_bytes(op); }
   int64_t operator()(const CrossEntropy& op) const { return op.logits.rows * kDouble; }
   int64_t operator()(const SquaredError& op) const { return op.predictions.rows * kDouble; }
   int64_t operator()(const BinaryCrossEntropy& op) const { return op.logits.rows * kDouble; }

@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -12,6 +14,13 @@ namespace berth::cuda {
 
 // CUDA 13 dropped Pascal and Volta.
 constexpr int oldest_capability(int toolkit) { return toolkit >= 13000 ? 75 : 60; }
+
+// Whether a card runs some of that machine code, and so needs no PTX compiled for it.
+inline bool runs_machine_code(int capability, std::span<const int> machine_code) {
+  return std::ranges::any_of(machine_code, [&](int built) {
+    return built / 10 == capability / 10 && built <= capability;
+  });
+}
 
 // Why the card cannot be used and what would help, as a phrase. Empty if it can.
 inline std::string why_unsupported(std::string_view card, int capability, int toolkit) {

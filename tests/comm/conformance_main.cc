@@ -54,7 +54,7 @@ int run_over_gloo(int rank, Rendezvous& rendezvous) {
 }
 
 int run_over_nccl(int rank, Rendezvous& rendezvous) {
-  const CudaCards found = find_cuda_cards_measuring(std::nullopt);
+  const CudaCards found = find_cuda_cards();
   if (found.cards.empty()) fail(ErrorKind::kSystem, "no GPU: {}", found.why_none);
   const auto backend = open_cuda_backend(found.cards[rank % found.cards.size()].index);
   return run_tests(*backend,

@@ -74,12 +74,12 @@ class FakeMemory:
 class Background:
     """One `berth` command, with its two streams in files."""
 
-    def __init__(self, stem, *arguments, env=None, launcher=()):
+    def __init__(self, stem, *arguments, env=None, launcher=(), program=BERTH):
         self.started = time.monotonic()
         self.out, self.err = stem.with_suffix(".out"), stem.with_suffix(".err")
         with self.out.open("w") as out, self.err.open("w") as err:
             self.process = subprocess.Popen(
-                [str(word) for word in (*launcher, BERTH, *arguments)],
+                [str(word) for word in (*launcher, program, *arguments)],
                 stdout=out,
                 stderr=err,
                 env=os.environ | (env or {}),
@@ -141,7 +141,8 @@ class Cluster:
         worker = self.start(
             "worker", "--state_dir", self.folder / name, "--devices", devices, *flags, **options
         )
-        wait_for(lambda: "has registered" in worker.err.read_text())
+        wait_for(lambda: "has registered" in worker.err.read_text() or worker.process.poll())
+        assert worker.process.poll() is None, worker.err.read_text()
         return worker
 
     def ranks(self):

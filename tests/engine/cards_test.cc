@@ -117,15 +117,15 @@ double gap(const Observed& got, const Observed& wanted) {
                    of(got.validation_loss, wanted.validation_loss)});
 }
 
-// With dropout, tensor cores train. Without it cuDNN does, once the rows are long enough. One job's
+// With dropout, tensor cores train. Without it cuDNN takes the forward pass of long rows. One job's
 // gap is a matter of luck, so the jobs' are added up.
 TEST(FastAttention, KeepsWithinThePlanAndTwiceThePortableKernelsGapToFp32) {
   double fast_gaps = 0;
   double portable_gaps = 0;
   for (int seed = 1; seed <= 4; ++seed) {
     SCOPED_TRACE(seed);
-    RandomCase random(seed, /*for_fast_attention=*/true);
     const bool drops = seed % 2 == 0;
+    RandomCase random(seed, /*fast_length=*/drops ? 65 : 257);
     if (!drops) random.lengthen_rows();
     random.spec().set_dropout(drops ? 0.1 : 0);
     const Observed cpu = random.run(in_fp32(random, 1).plan_alone("cpu"));

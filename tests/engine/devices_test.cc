@@ -67,7 +67,7 @@ TEST(Devices, ReadsBackAnyListOfSizes) {
 
 TEST(Devices, DefaultsToEveryGpuOrElseTheCpuAloud) {
   EXPECT_THAT(limits_of(parse_devices("", DeviceUse::kRun, two_cards())),
-              ElementsAre(77 * kGiB, 8 * kGiB));
+              ElementsAre(78 * kGiB, 9 * kGiB));
   const DeviceList cpu = parse_devices("", DeviceUse::kRun, laptop());
   EXPECT_EQ(cpu.devices.at(0).kind(), "cpu");
   EXPECT_THAT(cpu.notes, ElementsAre(HasSubstr("no driver")));
@@ -157,7 +157,25 @@ TEST(Rates, ACardIsKnownByItsProductNameOrElseByItsGeneration) {
   EXPECT_EQ(sxm.half_flops(), devices_of("A100-80GB")[0].rates().half_flops());
   EXPECT_LT(5 * rates("NVIDIA A100-PCIE-40GB", 80).local_link().bytes_per_second(),
             sxm.local_link().bytes_per_second());
-  EXPECT_EQ(rates("NVIDIA H200", 90).half_flops(), devices_of("H100")[0].rates().half_flops());
+  EXPECT_EQ(rates("NVIDIA H800", 90).half_flops(), devices_of("H100")[0].rates().half_flops());
+
+  const std::pair<const char*, const char*> products[] = {{"H200", "NVIDIA H200"},
+                                                          {"B200", "NVIDIA B200"},
+                                                          {"L40S", "NVIDIA L40S"},
+                                                          {"A6000", "NVIDIA RTX A6000"},
+                                                          {"RTX3090", "NVIDIA GeForce RTX 3090"},
+                                                          {"RTX5090", "NVIDIA GeForce RTX 5090"}};
+  for (const auto& [name, product] : products) {
+    const v1::Device named = devices_of(name)[0];
+    EXPECT_EQ(rates(product, named.compute_capability()).DebugString(),
+              named.rates().DebugString());
+  }
+  EXPECT_GT(rates("NVIDIA H200", 90).local_link().bytes_per_second(),
+            sxm.local_link().bytes_per_second());
+}
+
+TEST(Devices, TheCatalogueHasTheSmallestCardFirst) {
+  EXPECT_TRUE(std::ranges::is_sorted(known_cards(), {}, &KnownCard::mebibytes));
 }
 
 TEST(Devices, APlanMayDescribeALargerMachine) {
@@ -168,12 +186,12 @@ TEST(Devices, APlanMayDescribeALargerMachine) {
 
 TEST(Devices, RanksOnOneCardShareIt) {
   EXPECT_THAT(limits_of(parse_devices("2xcuda:1", DeviceUse::kRun, two_cards())),
-              ElementsAre(3 * kGiB, 3 * kGiB));
+              ElementsAre(4 * kGiB, 4 * kGiB));
 }
 
 TEST(Devices, NamedCardsAreForPlanningOnly) {
   EXPECT_THAT(limits_of(parse_devices("a10g,V100-16GB@6GiB", DeviceUse::kPlan, laptop())),
-              ElementsAre(22587 * kMiB - 2 * kGiB, 6 * kGiB));
+              ElementsAre(22587 * kMiB - kGiB, 6 * kGiB));
   EXPECT_THAT(bad_input_of([] { parse_devices("A10G", DeviceUse::kRun, laptop()); }),
               HasSubstr("berth plan"));
 }

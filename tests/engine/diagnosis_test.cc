@@ -25,7 +25,7 @@ MachineFacts facts_with_cards(int count = 2) {
   MachineFacts facts = facts_without_gpu();
   facts.cards_on_bus = count;
   facts.driver = {.path = "/lib/libcuda.so.1", .cuda_version = 13000};
-  facts.libraries = {13000, {130100, 130100}, {91900}};
+  facts.libraries = {13000, {130100, 130100}, {92501}, {75, 80, 86, 90, 100, 120}};
   for (int index = 0; index < count; ++index) {
     facts.driver.cards.push_back({index, "A100", 80});
     facts.tried_cards[index] = {{index, "A100", 80, 40 * kGiB, 40 * kGiB - 500 * kMiB},
@@ -87,10 +87,30 @@ TEST(Doctor, ADriverMustServeTheRuntimesMajorVersion) {
   MachineFacts facts = facts_with_cards();
   facts.driver.cuda_version = 12040;
   EXPECT_THAT(complaints(facts), only("failed  runtime: .*13.0.*12.4 => .*580.*CUDA 12 build"));
-  facts.libraries.runtime = 12090;
+  facts.libraries.runtime = 12040;
   EXPECT_THAT(complaints(facts), IsEmpty());
+  facts.libraries.runtime = 12090;
   facts.driver.cuda_version = 11080;
   EXPECT_THAT(complaints(facts), only("12.9.*11.8 => .*525 or later\\.$"));
+}
+
+TEST(Doctor, ADriverOlderThanTheToolkitIsNamedAndFailsOnlyACardThatNeedsPtx) {
+  MachineFacts facts = facts_with_cards(1);
+  facts.libraries.runtime = 12090;
+  facts.driver.cuda_version = 12080;
+  const auto older = ContainsRegex("warning  runtime: .*CUDA 12.9.*only CUDA 12.8.*=> .*CUDA 12.9");
+  for (const int capability : {80, 89, 103, 120}) {
+    facts.driver.cards[0].compute_capability = capability;
+    EXPECT_THAT(complaints(facts), ElementsAre(older));
+  }
+  facts.libraries.machine_code = {80, 90};
+  EXPECT_THAT(
+      complaints(facts),
+      ElementsAre(
+          older,
+          ContainsRegex("failed cuda:0 device: .*no machine code.*sm120.*=> .*ARCHITECTURES=120")));
+  facts.driver.cuda_version = 12090;
+  EXPECT_THAT(complaints(facts), IsEmpty());
 }
 
 TEST(Doctor, NamesALibraryThatIsMissingOrOld) {

@@ -105,7 +105,12 @@ void probe(const ProbeOptions& options) {
 }  // namespace berth
 
 int main(int argc, char** argv) try {
-  berth::probe(berth::read_options({argv + 1, argv + argc}));
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  if (words == std::vector<std::string>{berth::kMeasureSubcommand}) {
+    berth::serve_measurement();
+  } else {
+    berth::probe(berth::read_options(words));
+  }
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -25,13 +25,15 @@ struct Observed {
 
 class RandomCase {
  public:
-  // With `for_fast_attention`, heads are of 32, and the longest row allowed has over 64 tokens.
-  explicit RandomCase(int seed, bool for_fast_attention = false) : random_(seed) {
-    const int most_tokens = for_fast_attention ? 72 : 24;
+  // With a `fast_length`, heads are of 32, and the longest row allowed has that many tokens or
+  // more.
+  explicit RandomCase(int seed, int fast_length = 0) : random_(seed) {
+    const bool for_fast_attention = fast_length > 0;
+    const int most_tokens = for_fast_attention ? fast_length + 7 : 24;
     draw_model(for_fast_attention, most_tokens);
     draw_task();
     batch_size_ = between(1, 9);
-    longest_ = between(for_fast_attention ? 65 : kShortest, most_tokens);
+    longest_ = between(for_fast_attention ? fast_length : kShortest, most_tokens);
     train_ = draw_lengths(between(1, 14));
     validation_ = draw_lengths(between(0, 6));
     write_random_weights(folder_.path() / kWeightsFile, config_for_job(job()));

@@ -79,13 +79,16 @@ class FaultyCard final : public ForwardingBackend {
   std::string fault_ = setting("SHIM_FAULT");
 };
 
-CudaCards find_shim_card(const std::function<bool(int)>& measure) {
+CudaCards find_shim_card() {
   shim_compute_capability = capability();
-  CudaCards found = cuda::find_cards(measure);
-  for (CudaCard& card : found.cards) {
-    if (!setting("SHIM_USER").empty()) card.free_bytes -= kUsersBytes;
-  }
-  return found;
+  return cuda::find_cards();
+}
+
+CardMemory measure_shim_card(int index) {
+  shim_compute_capability = capability();
+  CardMemory memory = cuda::measure_memory(index);
+  if (!setting("SHIM_USER").empty()) memory.free_bytes -= kUsersBytes;
+  return memory;
 }
 
 std::unique_ptr<Backend> open_shim_card(int index, FastPaths paths) {
@@ -128,7 +131,8 @@ struct NvmlUtilization {
 
 extern "C" {
 
-extern const CudaModule berth_cuda_module = {find_shim_card, open_shim_card, shim_libraries};
+extern const CudaModule berth_cuda_module = {find_shim_card, measure_shim_card, open_shim_card,
+                                             shim_libraries};
 
 int cuInit(unsigned /*flags*/) { return 0; }
 int cuDriverGetVersion(int* version) { return answer(version, 13000); }

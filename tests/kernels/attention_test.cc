@@ -23,7 +23,8 @@ namespace {
 constexpr int kAlignedRuns = 4;
 
 const OpCase kShortCase = {2, 32, 1, kFiller, {17, 1}};
-const OpCase kCaseForCudnn = {2, 32, 1, kFiller | kStridedViews, {17, 30, 1}};  // `longest` is 70.
+const OpCase kCaseForCudnn = {
+    2, 32, 1, kFiller | kStridedViews, {17, 217, 1}};  // `longest` is 257.
 
 MatrixProducts expect_right(const std::string& family, const std::vector<OpCase>& cases,
                             int capability, FastPaths paths = {}) {
@@ -94,40 +95,47 @@ TEST_P(AttentionPathTest, ThePortableKernelsTakeTheRest) {
   EXPECT_FALSE(uses_tensor_cores({2, 40, 1, 0, {17}}, 86));
 }
 
-TEST_P(AttentionPathTest, CudnnTakesWhatItCanWithOnePlanForABucket) {
+INSTANTIATE_TEST_SUITE_P(Ops, AttentionPathTest, testing::Values("Attention", "AttentionBackward"),
+                         [](const auto& info) { return info.param; });
+
+bool own_kernels_take(const char* family, const OpCase& shape, int capability,
+                      FastPaths paths = {}) {
+  return expect_right(family, {shape}, capability, paths).of_16_columns > 0;
+}
+
+TEST(CudnnTest, TakesWhatItCanWithOnePlanForABucket) {
   CudnnStandIn cudnn;
   OpCase in_the_same_bucket = kCaseForCudnn;
-  in_the_same_bucket.lengths = {1, 40, 2, 3};
-  const std::vector<OpCase> cases = {kCaseForCudnn, in_the_same_bucket, {1, 64, 1, kCausal, {33}}};
-  EXPECT_EQ(expect_right(GetParam(), cases, 90).of_16_columns, 0);
+  in_the_same_bucket.lengths = {1, 300, 2, 3};
+  const std::vector<OpCase> cases = {kCaseForCudnn, in_the_same_bucket, {1, 64, 1, kCausal, {217}}};
+  EXPECT_EQ(expect_right("Attention", cases, 90).of_16_columns, 0);
   EXPECT_EQ(cudnn.runs, 3 * kAlignedRuns);
   EXPECT_EQ(cudnn.builds, 2 * 2);
 }
 
-TEST_P(AttentionPathTest, CudnnIsNotAskedToBreakAPromise) {
+TEST(CudnnTest, IsNotAskedToBreakAPromiseOrToLose) {
   const CudnnStandIn cudnn;
-  EXPECT_TRUE(uses_tensor_cores({1, 32, 1, kDrop, {65}}, 90));
-  EXPECT_TRUE(uses_tensor_cores({1, 32, 1, kFewQueries, {30}}, 90));
-  EXPECT_TRUE(uses_tensor_cores(kShortCase, 90));
-  EXPECT_TRUE(uses_tensor_cores(kCaseForCudnn, 90, {.cudnn_attention = false}));
+  EXPECT_TRUE(own_kernels_take("Attention", {1, 32, 1, kDrop, {257}}, 90));
+  EXPECT_TRUE(own_kernels_take("Attention", {1, 32, 1, kFewQueries, {217}}, 90));
+  EXPECT_TRUE(own_kernels_take("Attention", {1, 32, 1, 0, {216}}, 90));
+  const OpCase suitable = {1, 32, 1, kCausal, {217}};
+  EXPECT_TRUE(own_kernels_take("AttentionBackward", suitable, 90));
+  EXPECT_TRUE(own_kernels_take("Attention", suitable, 100));
+  EXPECT_TRUE(own_kernels_take("Attention", suitable, 90, {.cudnn_attention = false}));
   EXPECT_EQ(cudnn.builds, 0);
-  EXPECT_EQ(uses_tensor_cores(kCaseForCudnn, 89), backward());
-  EXPECT_EQ(cudnn.builds, backward() ? 0 : 2);
+  EXPECT_FALSE(own_kernels_take("Attention", suitable, 80));
 }
 
-TEST_P(AttentionPathTest, OurKernelsStandInWhenCudnnDeclinesOrWantsMoreThanWasPlanned) {
+TEST(CudnnTest, OurKernelsStandInWhenItDeclinesOrWantsMoreThanWasPlanned) {
   for (const bool declines : {true, false}) {
     CudnnStandIn cudnn;
     cudnn.declines = declines;
     cudnn.extra_workspace_bytes = declines ? 0 : 1;
-    EXPECT_TRUE(uses_tensor_cores(kCaseForCudnn, 90));
+    EXPECT_TRUE(own_kernels_take("Attention", {1, 32, 1, kCausal, {217}}, 90));
     EXPECT_EQ(cudnn.builds, 2);
     EXPECT_EQ(cudnn.runs, 0);
   }
 }
-
-INSTANTIATE_TEST_SUITE_P(Ops, AttentionPathTest, testing::Values("Attention", "AttentionBackward"),
-                         [](const auto& info) { return info.param; });
 
 // The allowance for tensor cores' rounding must not hide one value among hundreds.
 TEST(AttentionToleranceTest, NoticesOneMissingValue) {
@@ -150,48 +158,40 @@ TEST(AttentionToleranceTest, NoticesOneMissingValue) {
   EXPECT_THAT(o.compare(before, right), testing::StartsWith("tensor 0 has"));
 }
 
-AttentionBackward shaped(int64_t heads, const std::vector<int32_t>& lengths) {
+Attention shaped(int64_t heads, const std::vector<int32_t>& lengths) {
   Operands shapes({.low = DType::kBF16});
-  auto op = std::get<AttentionBackward>(
-      family_named("AttentionBackward").build(shapes, {heads, 64, 1, 0, lengths}));
-  op.forward.longest = std::ranges::max(lengths);
+  auto op =
+      std::get<Attention>(family_named("Attention").build(shapes, {heads, 64, 1, 0, lengths}));
+  op.longest = std::ranges::max(lengths);
   return op;
 }
 
 constexpr DeviceTraits kHopper = {.kind = DeviceKind::kCuda, .compute_capability = 90};
 
 TEST(CudnnBudgetTest, CoversFullBatchesOfBertAndGpt2) {
-  EXPECT_TRUE(cuda::cudnn_problem(shaped(12, std::vector(32, 128)), kHopper));
-  EXPECT_TRUE(cuda::cudnn_problem(shaped(12, std::vector(32, 512)), kHopper));
-  EXPECT_TRUE(cuda::cudnn_problem(shaped(12, std::vector(8, 1024)), kHopper));
-  EXPECT_FALSE(cuda::cudnn_problem(shaped(12, std::vector(256, 512)), kHopper));
+  EXPECT_TRUE(cuda::cudnn_problem(shaped(12, std::vector(256, 512)), kHopper));
+  EXPECT_TRUE(cuda::cudnn_problem(shaped(12, std::vector(64, 1024)), kHopper));
+  EXPECT_FALSE(cuda::cudnn_problem(shaped(12, std::vector(512, 2048)), kHopper));
 }
 
 TEST(CudnnBudgetTest, RandomBatchesStayWithinTheirScratchAndFewPlans) {
   std::mt19937 random(7);
-  DeviceTraits without_cudnn = kHopper;
-  without_cudnn.paths.cudnn_attention = false;
   std::set<cuda::CudnnProblem> problems;
   for (int trial = 0; trial < 2000; ++trial) {
     std::vector<int32_t> lengths(1 + random() % (1 << random() % 11));
     const int32_t longest = 1 << random() % 13;
     for (int32_t& length : lengths) length = 1 + random() % longest;
-    const AttentionBackward op = shaped(12, lengths);
-    const auto expect_within = [&](const auto& body) {
-      const int64_t planned = cuda::scratch_bytes(body, kHopper);
-      const int64_t cap = op.d_q.rows <= 2048 ? cuda::matmul_workspace_bytes(kHopper) : 256 * kMiB;
-      EXPECT_LE(planned, std::max(cap, cuda::scratch_bytes(body, without_cudnn)));
-      const auto problem = cuda::cudnn_problem(body, kHopper);
-      if (!problem) return;
-      problems.insert(*problem);
-      EXPECT_LE(cuda::CudnnScratch(*problem).bytes(), planned);
-      EXPECT_GE(problem->slots, std::ssize(lengths));
-      EXPECT_GE(problem->length, op.forward.longest);
-    };
-    expect_within(op);
-    expect_within(op.forward);
+    const Attention op = shaped(12, lengths);
+    const int64_t planned = cuda::scratch_bytes(op, kHopper);
+    EXPECT_LE(planned, cuda::matmul_workspace_bytes(kHopper));
+    const auto problem = cuda::cudnn_problem(op, kHopper);
+    if (!problem) continue;
+    problems.insert(*problem);
+    EXPECT_LE(cuda::CudnnScratch(*problem).bytes(), planned);
+    EXPECT_GE(problem->slots, std::ssize(lengths));
+    EXPECT_GE(problem->length, op.longest);
   }
-  EXPECT_THAT(problems.size(), testing::AllOf(testing::Gt(20), testing::Le(75)));
+  EXPECT_THAT(problems.size(), testing::AllOf(testing::Gt(10), testing::Le(15)));
 }
 
 }  // namespace

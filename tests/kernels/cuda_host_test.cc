@@ -5,7 +5,6 @@
 
 #include <chrono>
 #include <cstdlib>
-#include <future>
 #include <numeric>
 
 #include "common/error.h"
@@ -91,31 +90,11 @@ TEST(CudaHostTest, CudnnIsNotEvenLoadedWhenItIsSwitchedOff) {
 TEST(CudaHostTest, MeasuresWhatAWarmBackEndTakesButNotWhatOthersHold) {
   for (const auto& [used, own] : {std::pair(700 * kMiB, 700 * kMiB), {3 * kGiB, kGiB}}) {
     shim_bytes_in_use = used;
-    const CudaCard card = cuda::find_cards([](int) { return true; }).cards.at(0);
+    const CardMemory card = cuda::measure_memory(0);
     EXPECT_EQ(card.free_bytes, 4 * kGiB - used);
     EXPECT_EQ(card.own_bytes, own);
   }
   shim_bytes_in_use = 0;
-}
-
-TEST(CudaHostTest, ThreadsTakeTurnsToLookForCards) {
-  std::future<CudaCards> second;
-  cuda::find_cards([&](int) {
-    second = std::async(std::launch::async, cuda::find_cards, [](int) { return false; });
-    EXPECT_EQ(second.wait_for(std::chrono::milliseconds(100)), std::future_status::timeout);
-    return true;
-  });
-  EXPECT_EQ(second.get().cards.size(), 1);
-}
-
-TEST(CudaHostTest, LookingForCardsSparesAnOpenBackEnd) {
-  const auto backend = open_cuda_host_backend();
-  const CudaCards found = cuda::find_cards([](int) { return true; });
-  ASSERT_EQ(found.cards.size(), 1);
-  EXPECT_EQ(found.cards[0].compute_capability, 80);
-  EXPECT_EQ(found.cards[0].free_bytes, 4 * kGiB);
-  Device device(*backend, kMiB);
-  EXPECT_NO_THROW(device.run(Activate{device.arena().tensor(DType::kF32, 1, 1)}));
 }
 
 }  // namespace

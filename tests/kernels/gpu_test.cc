@@ -7,8 +7,10 @@
 
 #include "common/error.h"
 #include "common/module.h"
+#include "kernels/cuda/cudnn/module.h"
 #include "kernels/cuda/loader.h"
 #include "kernels/cuda/module.h"
+#include "kernels/cuda/switches.h"
 #include "tests/kernels/op_checker.h"
 
 namespace berth::test {
@@ -38,9 +40,22 @@ TEST(ModuleTest, TheNcclModuleLoads) {
   EXPECT_NO_THROW(load_module("berth_nccl", "NCCL"));
 }
 
+TEST(ModuleTest, CudnnServesOnlyIfItSupportsEmptySequences) {
+  if (!was_built("libberth_cudnn.so")) GTEST_SKIP() << "this build has no cuDNN module";
+  if (!paths_left_on_by_user().cudnn_attention) GTEST_SKIP() << "cuDNN is switched off";
+  const auto* module = static_cast<const CudnnModule*>(load_module("berth_cudnn", "cuDNN"));
+  if (module->version() < 92500) {
+    EXPECT_THAT(load_cudnn, ThrowsMessage<Error>(HasSubstr("too old")));
+  } else {
+    EXPECT_NO_THROW(load_cudnn());
+  }
+}
+
+// With those of the paths that BERTH_PATHS_OFF leaves on.
 void check_on_card(const OpFamily& family, FastPaths paths, bool full_size) {
-  static const CudaCards found = find_cuda_cards_measuring(std::nullopt);
+  static const CudaCards found = find_cuda_cards();
   if (found.cards.empty()) GTEST_SKIP() << "no GPU: " << found.why_none;
+  for (const NamedFastPath& path : kFastPaths) paths.*path.on &= paths_left_on_by_user().*path.on;
   const std::unique_ptr<Backend> card = open_cuda_backend(found.cards[0].index, paths);
   for (const std::string& problem : check_family(*card, family, {.full_size = full_size})) {
     ADD_FAILURE() << problem;
@@ -57,21 +72,22 @@ TEST_P(GpuOpTest, SmallCasesMatch) { check_on_card(GetParam(), {}, /*full_size=*
 INSTANTIATE_TEST_SUITE_P(Ops, GpuOpTest, testing::ValuesIn(op_families()),
                          testing::PrintToStringParamName());
 
-// Each path hides those behind it. Graphs play no part in a single op.
+// Each path hides those behind it, so they are added one at a time, and the first test to fail
+// names the faulty one. Graphs play no part in a single op.
 class GpuAttentionTest : public testing::TestWithParam<OpFamily> {};
 
-TEST_P(GpuAttentionTest, MatchesWithoutCudnn) {
-  check_on_card(GetParam(), {.cudnn_attention = false}, /*full_size=*/true);
+TEST_P(GpuAttentionTest, Portable) {
+  check_on_card(GetParam(), {.tensor_core_attention = false, .cudnn_attention = false},
+                /*full_size=*/true);
 }
 
-TEST_P(GpuAttentionTest, MatchesWithoutCudnnOrWarpgroups) {
+TEST_P(GpuAttentionTest, TensorCore) {
   check_on_card(GetParam(), {.warpgroup_attention = false, .cudnn_attention = false},
                 /*full_size=*/true);
 }
 
-TEST_P(GpuAttentionTest, MatchesWithNoFastPath) {
-  check_on_card(GetParam(), {.tensor_core_attention = false, .cudnn_attention = false},
-                /*full_size=*/true);
+TEST_P(GpuAttentionTest, Warpgroup) {
+  check_on_card(GetParam(), {.cudnn_attention = false}, /*full_size=*/true);
 }
 
 INSTANTIATE_TEST_SUITE_P(Ops, GpuAttentionTest,

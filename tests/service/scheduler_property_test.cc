@@ -37,12 +37,12 @@ TEST(Shortage, LoweredLimitsFitThePoolAndTouchOnlyItsFreeDevices) {
       const std::string& worker = entry.worker().id();
       if (entry.holder >= 0 || entry.device().kind() != "cpu" || worker == "far" ||
           (worker == "b" && !pool.whole_node())) {
-        ASSERT_FALSE(entry.lowered_limit);
+        ASSERT_FALSE(entry.lowered_room);
         continue;
       }
       ASSERT_LE(entry.limit_now(), entry.device().limit_bytes());
       promised += entry.limit_now() + entry.device().reserve_bytes();
-      any_lowered |= entry.lowered_limit.has_value();
+      any_lowered |= entry.lowered_room.has_value();
     }
     ASSERT_LE(promised, pool.free_bytes());
     ASSERT_GE(promised, any_lowered ? pool.free_bytes() * 9 / 10 : 0);

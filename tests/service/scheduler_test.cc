@@ -1,4 +1,5 @@
 #include "coordinator/fitter.h"
+#include "coordinator/shortage.h"
 #include "tests/service/clusters.h"
 
 namespace berth {
@@ -156,12 +157,34 @@ TEST(Scheduler, AJobThatFitsNowhereIsRefusedOnlyOnceWorkersHaveSettled) {
 TEST(Scheduler, AJobThatOnlyALoweredLimitKeepsOutWaitsAndHoldsNobodyUp) {
   Cluster cluster;
   add_device(cluster, "a", device_with(8));
-  cluster.devices[0].lowered_limit = 4;
+  cluster.devices[0].lowered_room = 4;
   const std::vector<v1::JobSpec> queue = {job_needing(1, 8), job_needing(1, 4)};
   EXPECT_THAT(outcomes(cluster, queue),
               ElementsAre("wait: other programs hold memory that it needs: too small", "start a0"));
   cluster.patient = false;
   EXPECT_THAT(outcomes(cluster, queue), ElementsAre("refuse: too small", "start a0"));
+}
+
+TEST(Scheduler, AShortageTakesACardsSlackBeforeItsLimit) {
+  v1::Device card = device_with(1000, "cuda");
+  card.set_reserve_bytes(100);
+  card.set_slack_bytes(900);
+  for (const auto& [free, limit, slack] :
+       {std::tuple(4000, 1000, 900), {2000, 1000, 800}, {1000, 850, 0}}) {
+    Cluster cluster;
+    add_device(cluster, "a", card);
+    v1::Shortage shortage;
+    shortage.add_pools()->set_device("cuda");
+    shortage.mutable_pools(0)->set_free_bytes(free);
+    lower_limits(cluster, "a", shortage);
+    v1::Device offered;
+    decide(cluster, {job_needing(1)}, {}, [&](const auto& job, auto devices, const auto* previous) {
+      offered = devices.front();
+      return fake_plan(job, devices, previous);
+    });
+    EXPECT_EQ(offered.limit_bytes(), limit);
+    EXPECT_EQ(offered.slack_bytes(), slack);
+  }
 }
 
 TEST(Scheduler, AResumedJobIsOfferedTheKeeperOfItsCheckpointsFirstAndKeepsItsPrecision) {

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <set>
 
 #include "common/error.h"
@@ -14,13 +15,18 @@
 namespace berth {
 namespace {
 
-// Ordinals will not do: a launcher may show each process its own card as cuda:0.
-std::string current_card_uuid() {
+// What NCCL tells cards apart by: the host's name, the kernel's boot and the card's place on the
+// bus. Two MIG slices have UUIDs of their own but one place, and a launcher may show each process
+// its own card as cuda:0.
+std::string identify_card(const char* host_name) {
   int index = 0;
-  cudaDeviceProp properties = {};
+  cudaDeviceProp card = {};
   cuda::check(cudaGetDevice(&index), "looking at the card");
-  cuda::check(cudaGetDeviceProperties(&properties, index), "looking at the card");
-  return {properties.uuid.bytes, sizeof properties.uuid.bytes};
+  cuda::check(cudaGetDeviceProperties(&card, index), "looking at the card");
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  return fmt::format("{} {} {}:{}:{}", host_name, boot, card.pciDomainID, card.pciBusID,
+                     card.pciDeviceID);
 }
 
 // NCCL refuses two ranks on one card, unless they seem to be on different hosts. It then joins
@@ -29,7 +35,7 @@ void let_ranks_share_cards(const NcclOptions& options, Rendezvous& rendezvous) {
   char name[256] = {};
   ::gethostname(name, sizeof name - 1);
   rendezvous.put(fmt::format("host/{}", options.rank), fmt::format("{} {}", name, options.host));
-  rendezvous.put(fmt::format("card/{}", options.rank), current_card_uuid());
+  rendezvous.put(fmt::format("card/{}", options.rank), identify_card(name));
 
   std::set<std::string> hosts;
   std::set<std::string> cards;

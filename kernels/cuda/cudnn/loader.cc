@@ -23,17 +23,17 @@ void load_cudnn_graph() {
 }  // namespace
 
 const CudnnModule& load_cudnn() {
-  // The first with packed rows on sm8x, and with a sound backward pass over them on sm90.
-  constexpr int64_t kOldest = 91801;
+  // The first to support sequences of no length, which is what a plan's spare slots are.
+  constexpr int64_t kOldest = 92500;
   // Looking at a card also starts cuDNN, and does so outside the self-check's child process.
   if (!paths_left_on_by_user().cudnn_attention) {
     fail(ErrorKind::kSystem, "BERTH_PATHS_OFF switches cuDNN off");
   }
-  const auto& module = *static_cast<const CudnnModule*>(
-      load_module("berth_cudnn", "cuDNN 9 (with NVRTC and the cuDNN frontend)"));
+  const auto& module =
+      *static_cast<const CudnnModule*>(load_module("berth_cudnn", "cuDNN 9 with NVRTC"));
   load_cudnn_graph();
   if (const int64_t version = module.version(); version < kOldest) {
-    fail(ErrorKind::kSystem, "cuDNN {}.{}.{} is too old: berth can use 9.18.1 or later",
+    fail(ErrorKind::kSystem, "cuDNN {}.{}.{} is too old: berth can use 9.25 or later",
          version / 10000, version / 100 % 100, version % 100);
   }
   return module;

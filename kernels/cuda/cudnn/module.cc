@@ -17,10 +17,9 @@ namespace {
 namespace fe = cudnn_frontend;
 using Node = std::shared_ptr<fe::graph::Tensor_attributes>;
 
-// The names under which a graph is given its memory. The first three are followed by a Packed.
+// The names under which a graph is given its memory. The first two are followed by a Packed.
 enum Uid : int64_t {
   kValues = 10,
-  kGradients = 20,
   kOffsets = 30,
   kQueryCounts = 40,
   kKeyCounts,
@@ -53,37 +52,23 @@ class Description {
     }
   }
 
-  void add_forward() {
+  void add_attention() {
+    auto options = fe::graph::SDPA_attributes()
+                       .set_attn_scale(1 / std::sqrt(static_cast<float>(problem_.head_size)))
+                       .set_causal_mask(problem_.causal)
+                       .set_padding_mask(true)
+                       .set_seq_len_q(list(kQueryCounts, problem_.slots, fe::DataType_t::INT32))
+                       .set_seq_len_kv(list(kKeyCounts, problem_.slots, fe::DataType_t::INT32))
+                       .set_generate_stats(true);
     const auto [out, statistics] =
-        graph_.sdpa(input(kValues, kPackedQ), input(kValues, kPackedK), input(kValues, kPackedV),
-                    options<fe::graph::SDPA_attributes>().set_generate_stats(true));
-    as_packed(out, kValues, kPackedOut)->set_output(true);
+        graph_.sdpa(input(kPackedQ), input(kPackedK), input(kPackedV), options);
+    as_packed(out, kPackedOut)->set_output(true);
     as_statistics(statistics)->set_output(true);
   }
 
-  void add_backward() {
-    const auto gradients = graph_.sdpa_backward(
-        input(kValues, kPackedQ), input(kValues, kPackedK), input(kValues, kPackedV),
-        input(kValues, kPackedOut), input(kGradients, kPackedOut), as_statistics(node()),
-        options<fe::graph::SDPA_backward_attributes>().set_deterministic_algorithm(true));
-    for (const Packed i : {kPackedQ, kPackedK, kPackedV}) {
-      as_packed(gradients[i], kGradients, i)->set_output(true);
-    }
-  }
-
  private:
-  template <typename Options>
-  Options options() {
-    return Options()
-        .set_attn_scale(1 / std::sqrt(static_cast<float>(problem_.head_size)))
-        .set_causal_mask(problem_.causal)
-        .set_padding_mask(true)
-        .set_seq_len_q(list(kQueryCounts, problem_.slots, fe::DataType_t::INT32))
-        .set_seq_len_kv(list(kKeyCounts, problem_.slots, fe::DataType_t::INT32));
-  }
-
   Node node() { return graph_.tensor(fe::graph::Tensor_attributes()); }
-  Node input(Uid kind, Packed which) { return as_packed(node(), kind, which); }
+  Node input(Packed which) { return as_packed(node(), which); }
 
   Node list(int64_t name, int64_t count, fe::DataType_t type) {
     Node tensor = node();
@@ -91,9 +76,9 @@ class Description {
     return tensor;
   }
 
-  Node as_packed(Node tensor, Uid kind, Packed which) const {
+  Node as_packed(Node tensor, Packed which) const {
     const int64_t stride = problem_.strides[which];
-    tensor->set_uid(uid(kind, which))
+    tensor->set_uid(uid(kValues, which))
         .set_dim({problem_.slots, problem_.heads, problem_.length, problem_.head_size})
         .set_stride({problem_.length * stride, problem_.head_size, stride, 1})
         .set_ragged_offset(offsets_[which]);
@@ -123,13 +108,11 @@ struct Card {
 // The engine is the first choice of cuDNN's heuristic, never a timed one.
 class FrontendPlan final : public CudnnPlan {
  public:
-  FrontendPlan(const Card& card, const CudnnProblem& problem)
-      : handle_(card.handle.get()), backward_(problem.backward) {
+  FrontendPlan(const Card& card, const CudnnProblem& problem) : handle_(card.handle.get()) {
     if (card.properties) {
       graph_.set_device_properties(card.properties).set_sm_version(card.compute_capability);
     }
-    Description description(graph_, problem);
-    backward_ ? description.add_backward() : description.add_forward();
+    Description(graph_, problem).add_attention();
     check_cudnn(graph_.validate(), "checking a graph");
     check_cudnn(graph_.build_operation_graph(handle_), "reading a graph");
     check_cudnn(graph_.create_execution_plans({fe::HeurMode_t::A}), "looking for an engine");
@@ -141,15 +124,14 @@ class FrontendPlan final : public CudnnPlan {
 
   int64_t workspace_bytes() const override { return workspace_bytes_; }
 
-  void enqueue(const ForEachPacked<std::byte*>& values, const ForEachPacked<std::byte*>& gradients,
-               const CudnnScratch& scratch, void* stream) override {
+  void enqueue(const ForEachPacked<std::byte*>& values, const CudnnScratch& scratch,
+               void* stream) override {
     std::unordered_map<int64_t, void*> memory = {{kQueryCounts, scratch.query_counts},
                                                  {kKeyCounts, scratch.key_counts},
                                                  {kStatistics, scratch.statistics}};
     for (int i = 0; i < kPackedCount; ++i) {
       memory[uid(kValues, i)] = values[i];
       memory[uid(kOffsets, i)] = scratch.offsets[i];
-      if (backward_) memory[uid(kGradients, i)] = gradients[i];
     }
     check_cudnn(cudnnSetStream(handle_, static_cast<cudaStream_t>(stream)), "taking a stream");
     check_cudnn(graph_.execute(handle_, memory, scratch.workspace), "running attention");
@@ -157,7 +139,6 @@ class FrontendPlan final : public CudnnPlan {
 
  private:
   cudnnHandle_t handle_;
-  bool backward_;
   fe::graph::Graph graph_;
   int64_t workspace_bytes_ = 0;
 };

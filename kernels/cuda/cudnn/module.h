@@ -17,9 +17,8 @@ class CudnnPlan {
 
   virtual int64_t workspace_bytes() const = 0;
 
-  // Only queues work. The forward pass has no `gradients`.
-  virtual void enqueue(const ForEachPacked<std::byte*>& values,
-                       const ForEachPacked<std::byte*>& gradients, const CudnnScratch& scratch,
+  // Only queues work.
+  virtual void enqueue(const ForEachPacked<std::byte*>& values, const CudnnScratch& scratch,
                        void* stream) = 0;
 };
 
@@ -37,7 +36,7 @@ class Cudnn {
 namespace berth {
 
 struct CudnnModule {
-  int64_t (*version)();  // 91801 for 9.18.1.
+  int64_t (*version)();  // 92501 for 9.25.1.
   // For the current card. Throws kSystem if cuDNN cannot start.
   std::unique_ptr<cuda::Cudnn> (*open)();
   // For a card that is not there, described in cuDNN's JSON. Its plans cannot be run.

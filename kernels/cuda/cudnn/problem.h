@@ -1,7 +1,7 @@
 #ifndef BERTH_KERNELS_CUDA_CUDNN_PROBLEM_H_
 #define BERTH_KERNELS_CUDA_CUDNN_PROBLEM_H_
 
-// Attention in cuDNN's terms, with none of its types.
+// Attention's forward pass in cuDNN's terms, with none of its types.
 
 #include <array>
 #include <compare>
@@ -14,7 +14,7 @@
 
 namespace berth::cuda {
 
-// The tensors whose rows are packed. A gradient is laid out as the tensor that it belongs to.
+// The tensors whose rows are packed.
 enum Packed { kPackedQ, kPackedK, kPackedV, kPackedOut, kPackedCount };
 
 template <typename T>
@@ -23,7 +23,6 @@ using ForEachPacked = std::array<T, kPackedCount>;
 // All that a plan depends on. It serves any batch of up to `slots` examples of up to `length` rows.
 struct CudnnProblem {
   DType low = DType::kBF16;
-  bool backward = false;
   bool causal = false;
   int64_t slots = 0;
   int64_t length = 0;
@@ -35,11 +34,8 @@ struct CudnnProblem {
 
   int64_t statistics() const { return slots * heads * length; }
 
-  // What the plan may ask for: a little more than cuDNN 9.19 does, as scripts/cudnn-check shows.
-  // Its deterministic backward pass keeps the scores' gradients, and each query's d_out·out.
-  int64_t workspace_bytes() const {
-    return 64 * kKiB + slots * 2 * kKiB + (backward ? statistics() * (2 * length + 4) : 0);
-  }
+  // What the plan may ask for: a little more than cuDNN does, as scripts/cudnn-check shows.
+  int64_t workspace_bytes() const { return 64 * kKiB + slots * 2 * kKiB; }
 };
 
 // The device memory that a plan needs besides the packed tensors.

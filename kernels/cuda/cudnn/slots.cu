@@ -38,20 +38,12 @@ __global__ void describe_slots(Attention op, CudnnProblem problem, CudnnScratch 
   scratch.key_counts[slot] = keys.count;
 }
 
-// Out of cuDNN's layout after its forward pass, and into it before its backward pass. Block
-// (head, slot) has one line of that layout.
-__global__ void move_statistics(Attention op, CudnnProblem problem, float* statistics) {
+// Block (head, slot) has one line of cuDNN's layout.
+__global__ void pack_statistics(Attention op, CudnnProblem problem, const float* statistics) {
   const SlotRows queries(op.query_offsets, blockIdx.y);
-  float* line = statistics + (blockIdx.y * problem.heads + blockIdx.x) * problem.length;
-  for (int query = threadIdx.x; query < problem.length; query += kBlockThreads) {
-    const auto packed = [&] {
-      return elements<float>(op.log_sum_exp, queries.first + query, blockIdx.x);
-    };
-    if (problem.backward) {
-      line[query] = query < queries.count ? *packed() : 0;
-    } else if (query < queries.count) {
-      *packed() = line[query];
-    }
+  const float* line = statistics + (blockIdx.y * problem.heads + blockIdx.x) * problem.length;
+  for (int query = threadIdx.x; query < queries.count; query += kBlockThreads) {
+    *elements<float>(op.log_sum_exp, queries.first + query, blockIdx.x) = line[query];
   }
 }
 
@@ -63,7 +55,7 @@ void enqueue_slots(const Attention& op, const CudnnProblem& problem, Call call) 
 }
 
 void enqueue_statistics(const Attention& op, const CudnnProblem& problem, Call call) {
-  launch<move_statistics>({problem.heads, problem.slots}, call, op, problem,
+  launch<pack_statistics>({problem.heads, problem.slots}, call, op, problem,
                           CudnnScratch(problem, call.scratch).statistics);
 }
 

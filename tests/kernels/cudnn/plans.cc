@@ -55,35 +55,30 @@ struct Batch {
 // The corners of the buckets, with each type, head size and mask.
 constexpr Batch kBatches[] = {{DType::kBF16, 12, 64, 32, 512, false},
                               {DType::kBF16, 12, 64, 8, 1024, true},
-                              {DType::kF16, 12, 32, 512, 128, false},
+                              {DType::kF16, 2, 32, 512, 512, false},
                               {DType::kBF16, 2, 64, 1, 2048, true},
-                              {DType::kF16, 1, 64, 1, 65, false}};
+                              {DType::kF16, 1, 64, 1, 257, false}};
 
 // With q, k and v side by side in one matrix, as in a model.
-AttentionBackward op_for(const Batch& batch) {
+Attention op_for(const Batch& batch) {
   const int64_t rows = batch.examples * batch.length;
   const int64_t width = batch.heads * batch.head_size;
   const Tensor whole{nullptr, batch.low, rows, width, width};
   const Tensor third{nullptr, batch.low, rows, width, 3 * width};
   const Tensor offsets{nullptr, DType::kI32, 1, batch.examples + 1, batch.examples + 1};
-  return {third,
-          third,
-          third,
-          whole,
-          {.out = whole,
-           .q = third,
-           .k = third,
-           .v = third,
-           .query_offsets = offsets,
-           .key_offsets = offsets,
-           .heads = batch.heads,
-           .longest = batch.length,
-           .causal = batch.causal}};
+  return {.out = whole,
+          .q = third,
+          .k = third,
+          .v = third,
+          .query_offsets = offsets,
+          .key_offsets = offsets,
+          .heads = batch.heads,
+          .longest = batch.length,
+          .causal = batch.causal};
 }
 
 bool builds_within_plan(cuda::Cudnn& cudnn, const cuda::CudnnProblem& problem) {
-  fmt::print("{:8} {} {:3} x {:4}, {:2} heads of {:3}{:8} ",
-             problem.backward ? "backward" : "forward", precision_of(problem.low).name,
+  fmt::print("{} {:3} x {:4}, {:2} heads of {:3}{:8} ", precision_of(problem.low).name,
              problem.slots, problem.length, problem.heads, problem.head_size,
              problem.causal ? ", causal" : "");
   try {
@@ -110,13 +105,8 @@ bool check_cards(const std::vector<std::string>& chosen) {
     const auto cudnn = module.open_absent(capability, json_of(card));
     const DeviceTraits traits{.kind = DeviceKind::kCuda, .compute_capability = capability};
     for (const Batch& batch : kBatches) {
-      const AttentionBackward op = op_for(batch);
-      for (const auto& problem :
-           {cuda::cudnn_problem(op.forward, traits), cuda::cudnn_problem(op, traits)}) {
-        if (!problem) continue;
-        ++plans;
-        failures += !builds_within_plan(*cudnn, *problem);
-      }
+      ++plans;
+      failures += !builds_within_plan(*cudnn, cuda::cudnn_problem(op_for(batch), traits).value());
     }
   }
   fmt::print("{} of {} plans were built within their workspace\n", plans - failures, plans);

@@ -29,14 +29,8 @@ struct CudnnRun {
   using Rows = std::vector<std::vector<double>>;
 
   void operator()() {
-    const int64_t workspace_bytes = problem.workspace_bytes();
-    if (problem.backward &&
-        (scratch.workspace[0] != std::byte{0} ||
-         std::memcmp(scratch.workspace, scratch.workspace + 1, workspace_bytes - 1) != 0)) {
-      kernel_fault("cuDNN's workspace was not cleared");
-    }
-    std::memset(scratch.workspace, 0xff, workspace_bytes);
-    if (!problem.backward) std::fill_n(scratch.statistics, problem.statistics(), NAN);
+    std::memset(scratch.workspace, 0xff, problem.workspace_bytes());
+    std::fill_n(scratch.statistics, problem.statistics(), NAN);
     for (slot = 0; slot < problem.slots; ++slot) {
       for (const cuda::Packed which : {kPackedQ, kPackedK, kPackedV, kPackedOut}) {
         const int64_t span = scratch.offsets[which][slot + 1] - scratch.offsets[which][slot];
@@ -55,8 +49,8 @@ struct CudnnRun {
 
   // Calls visit(an element of `rows`, the same of the tensor), for the current slot and head.
   template <typename Visit>
-  Rows each_element(std::byte* tensor, cuda::Packed which, Rows rows, Visit visit) const {
-    auto* first = reinterpret_cast<uint16_t*>(tensor) + scratch.offsets[which][slot];
+  Rows each_element(cuda::Packed which, Rows rows, Visit visit) const {
+    auto* first = reinterpret_cast<uint16_t*>(values[which]) + scratch.offsets[which][slot];
     for (int32_t r = 0; r < count(which); ++r) {
       for (int64_t c = 0; c < problem.head_size; ++c) {
         visit(rows[r][c], first[r * problem.strides[which] + head * problem.head_size + c]);
@@ -67,13 +61,12 @@ struct CudnnRun {
   Rows zeros(cuda::Packed which) const {
     return {static_cast<size_t>(count(which)), std::vector<double>(problem.head_size)};
   }
-  Rows read(const ForEachPacked<std::byte*>& tensors, cuda::Packed which) const {
-    return each_element(tensors[which], which, zeros(which),
+  Rows read(cuda::Packed which) const {
+    return each_element(which, zeros(which),
                         [&](double& x, uint16_t bits) { x = from_16_bits(problem.low, bits); });
   }
-  void write(const ForEachPacked<std::byte*>& tensors, cuda::Packed which, const Rows& rows) const {
-    each_element(tensors[which], which, rows,
-                 [&](double x, uint16_t& bits) { bits = to_16_bits(problem.low, x); });
+  void write(cuda::Packed which, const Rows& rows) const {
+    each_element(which, rows, [&](double x, uint16_t& bits) { bits = to_16_bits(problem.low, x); });
   }
 
   static double dot(const std::vector<double>& a, const std::vector<double>& b) {
@@ -84,7 +77,7 @@ struct CudnnRun {
   }
 
   void attend() const {
-    const Rows q = read(values, kPackedQ), k = read(values, kPackedK), v = read(values, kPackedV);
+    const Rows q = read(kPackedQ), k = read(kPackedK), v = read(kPackedV);
     const double scale = 1 / std::sqrt(problem.head_size);
     const auto seen_by = [&](size_t i) { return problem.causal ? i + 1 : k.size(); };
     float* statistics = scratch.statistics + (slot * problem.heads + head) * problem.length;
@@ -95,34 +88,17 @@ struct CudnnRun {
         }
       }
     };
-    if (!problem.backward) {
-      std::vector<double> totals(q.size());
-      std::fill_n(statistics, q.size(), 0);
-      each_weight([&](size_t i, size_t, double weight) { totals[i] += weight; });
-      std::ranges::transform(totals, statistics, [](double total) { return std::log(total); });
-      Rows out = zeros(kPackedOut);
-      each_weight([&](size_t i, size_t j, double weight) { add(out[i], weight, v[j]); });
-      return write(values, kPackedOut, out);
-    }
-    if (std::any_of(statistics, statistics + problem.length,
-                    [](float x) { return std::isnan(x); })) {
-      kernel_fault("cuDNN was given statistics that are not numbers");
-    }
-    const Rows out = read(values, kPackedOut), d_out = read(gradients, kPackedOut);
-    Rows d_q = zeros(kPackedQ), d_k = zeros(kPackedK), d_v = zeros(kPackedV);
-    each_weight([&](size_t i, size_t j, double weight) {
-      const double d_dot = scale * weight * (dot(d_out[i], v[j]) - dot(d_out[i], out[i]));
-      add(d_q[i], d_dot, k[j]);
-      add(d_k[j], d_dot, q[i]);
-      add(d_v[j], weight, d_out[i]);
-    });
-    write(gradients, kPackedQ, d_q);
-    write(gradients, kPackedK, d_k);
-    write(gradients, kPackedV, d_v);
+    std::vector<double> totals(q.size());
+    std::fill_n(statistics, q.size(), 0);
+    each_weight([&](size_t i, size_t, double weight) { totals[i] += weight; });
+    std::ranges::transform(totals, statistics, [](double total) { return std::log(total); });
+    Rows out = zeros(kPackedOut);
+    each_weight([&](size_t i, size_t j, double weight) { add(out[i], weight, v[j]); });
+    write(kPackedOut, out);
   }
 
   CudnnProblem problem;
-  ForEachPacked<std::byte*> values, gradients;
+  ForEachPacked<std::byte*> values;
   CudnnScratch scratch;
   int64_t slot = 0;
   int64_t head = 0;
@@ -137,10 +113,10 @@ class StandInPlan final : public cuda::CudnnPlan {
     return problem_.workspace_bytes() + stand_in_.extra_workspace_bytes;
   }
 
-  void enqueue(const ForEachPacked<std::byte*>& values, const ForEachPacked<std::byte*>& gradients,
-               const CudnnScratch& scratch, void* stream) override {
+  void enqueue(const ForEachPacked<std::byte*>& values, const CudnnScratch& scratch,
+               void* stream) override {
     shim_enqueue(static_cast<cudaStream_t>(stream),
-                 [&runs = stand_in_.runs, run = CudnnRun{problem_, values, gradients, scratch}] {
+                 [&runs = stand_in_.runs, run = CudnnRun{problem_, values, scratch}] {
                    CudnnRun{run}();
                    ++runs;
                    return true;
@@ -158,7 +134,7 @@ class StandInCudnn final : public cuda::Cudnn {
 
   std::unique_ptr<cuda::CudnnPlan> build(const CudnnProblem& problem) override {
     ++stand_in_.builds;
-    if (stand_in_.declines || shim_compute_capability < (problem.backward ? 90 : 80)) {
+    if (stand_in_.declines || shim_compute_capability < 80) {
       fail(ErrorKind::kSystem, "there is no engine for this graph");
     }
     return std::make_unique<StandInPlan>(stand_in_, problem);

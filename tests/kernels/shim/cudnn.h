@@ -10,8 +10,7 @@ namespace berth::test {
 //
 // It stands in for libberth_cudnn.so, and computes attention from nothing but what cuDNN is told:
 // offsets in elements, counts, and padded statistics. It leaves NaN wherever cuDNN promises
-// nothing, and ends the process if those disagree or a backward pass's workspace has not been
-// cleared.
+// nothing, and ends the process if those disagree.
 struct CudnnStandIn {
   CudnnStandIn();
   ~CudnnStandIn();

@@ -49,12 +49,6 @@ cudaError_t cudaGetDevice(int* device) {
 
 cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
 
-cudaError_t cudaDeviceReset() {
-  const std::lock_guard lock(loaded_kernels_mutex);
-  loaded_kernels.clear();
-  return cudaSuccess;
-}
-
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   *total = kCardBytes;
   *free = kCardBytes - shim_bytes_in_use;

@@ -79,6 +79,7 @@ struct cudaDeviceProp {
   struct {
     char bytes[16];
   } uuid;
+  int pciDomainID, pciBusID, pciDeviceID;
 };
 struct cudaFuncAttributes {};
 struct cudaLaunchConfig_t {
@@ -95,7 +96,6 @@ cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
 cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
-cudaError_t cudaDeviceReset();
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
 cudaError_t cudaMalloc(void** memory, size_t bytes);
 cudaError_t cudaFree(void* memory);
