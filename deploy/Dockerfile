@@ -12,7 +12,7 @@ FROM base AS toolkit-cpu
 FROM docker.io/nvidia/cuda:12.9.1-devel-ubuntu22.04 AS toolkit-cuda12
 FROM docker.io/nvidia/cuda:13.0.2-devel-ubuntu22.04 AS toolkit-cuda13
 
-# Of the toolkit and NCCL, a running berth needs two libraries. For the CPU both folders are empty.
+# Of the toolkit and NCCL, a running berth needs three libraries. For the CPU both folders are empty.
 # Trivy takes the stage for an image with no tag.
 #trivy:ignore:DS-0001
 FROM toolkit-${VARIANT} AS toolkit
@@ -22,15 +22,32 @@ RUN mkdir /for-building /for-running \
          cp -a /usr/local/cuda/. /for-building \
          && cp -a /usr/include/nccl.h /for-building/include/ \
          && cp -a /usr/lib/*/libnccl.so* /for-building/lib64/ \
-         && cp -a /for-building/lib64/libcublasLt.so.* /for-building/lib64/libnccl.so.* /for-running; \
+         && cp -a /for-building/lib64/libcublasLt.so.* /for-building/lib64/libnccl.so.* \
+           /for-building/lib64/libnvrtc.so.* /for-building/lib64/libnvrtc-builtins.so.* /for-running; \
        fi
 
-FROM base AS build
+FROM base AS tools
 WORKDIR /src
 # Apart from the sources, so that changing them does not install the packages again.
 COPY scripts/common.sh scripts/setup scripts/
 RUN scripts/setup
+
+# NVIDIA's images for these toolkits have a cuDNN that is too old for berth, so it comes from their wheel.
+FROM tools AS cudnn
+ARG VARIANT
+COPY deploy/cudnn.txt .
+RUN mkdir -p /wheel/nvidia/cudnn/include /wheel/nvidia/cudnn/lib /licence \
+    && if [ "$VARIANT" != cpu ]; then \
+         grep "^nvidia-cudnn-cu${VARIANT#cuda}==" cudnn.txt >wanted.txt \
+         && python3 -m pip install --no-cache-dir --no-deps --upgrade --target /wheel \
+           --require-hashes --requirement wanted.txt \
+         && cp /wheel/*.dist-info/licenses/License.txt /licence/LICENSE.cudnn; \
+       fi
+
+FROM tools AS build
 COPY --from=toolkit /for-building /usr/local/cuda
+COPY --from=cudnn /wheel/nvidia/cudnn/include /usr/local/include
+COPY --from=cudnn /wheel/nvidia/cudnn/lib /usr/local/lib
 COPY . .
 ARG VARIANT
 # Such as "80;90". Empty means every card that the toolkit knows.
@@ -41,7 +58,7 @@ RUN --mount=type=cache,target=/root/.cache/ccache \
     else \
       scripts/package -DBERTH_CUDA_MAJOR="${VARIANT#cuda}" \
         -DBERTH_CUDA_ARCHITECTURES="$CUDA_ARCHITECTURES" \
-      && test -f build/libberth_nccl.so; \
+      && test -f build/libberth_nccl.so && test -f build/libberth_cudnn.so; \
     fi
 
 FROM base
@@ -49,6 +66,8 @@ LABEL org.opencontainers.image.title="berth" \
       org.opencontainers.image.description="Fine-tunes BERT and GPT-2 models on the devices you have" \
       org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=toolkit /for-running /usr/local/lib
+COPY --from=cudnn /wheel/nvidia/cudnn/lib /usr/local/lib
+COPY --from=cudnn /licence /usr/local/share/doc/cudnn
 RUN --mount=type=bind,from=build,source=/src/build,target=/mnt \
     apt-get update \
     && apt-get install -y --no-install-recommends /mnt/berth_*.deb \

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <vector>
 
 #include "common/error.h"
@@ -71,7 +72,7 @@ void for_each_job(std::span<const TinyJob> jobs, const Check& check) {
 // The workspaces of a card's libraries take most of it.
 int64_t tiny_arena_bytes(const DeviceTraits& traits, DType low) {
   Device dry(traits);
-  for (const TinyJob& job : tiny_jobs()) run_tiny_job(job, dry, low, /*steps=*/1);
+  for (const TinyJob& job : tiny_jobs(traits, low)) run_tiny_job(job, dry, low, /*steps=*/1);
   return dry.arena().peak_bytes();
 }
 
@@ -83,14 +84,15 @@ Agreement compare_with_cpu(Backend& backend, DType low) {
   Device cpu(*plainest, kCpuArenaBytes);
   const int64_t arena_bytes = tiny_arena_bytes(backend.traits(), low);
 
+  const std::vector<TinyJob> jobs = tiny_jobs(backend.traits(), low);
   MirroredBackend mirror(backend, cpu);
   Device mirrored(mirror, arena_bytes);
-  for_each_job(tiny_jobs(), [&](const TinyJob& job) { run_tiny_job(job, mirrored, low, 1); });
+  for_each_job(jobs, [&](const TinyJob& job) { run_tiny_job(job, mirrored, low, 1); });
   Agreement agreement{.ops = static_cast<int>(mirror.ops_seen().count()),
                       .closest_op = mirror.closest_call()};
 
   Device direct(backend, arena_bytes);
-  for_each_job(tiny_jobs().first(kWholeJobs), [&](const TinyJob& job) {
+  for_each_job(std::span(jobs).first(kWholeJobs), [&](const TinyJob& job) {
     agreement.closest_step = std::max(agreement.closest_step, compare_steps(job, direct, cpu, low));
   });
   return agreement;

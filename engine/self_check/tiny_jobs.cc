@@ -11,6 +11,7 @@
 #include "engine/keys.h"
 #include "engine/model/whole_tensors.h"
 #include "engine/trainer.h"
+#include "kernels/cuda/attention_paths.h"
 
 namespace berth {
 namespace {
@@ -116,17 +117,16 @@ class TinyRows {
 // A row of 70 tokens spans more than one of attention's tiles, one of 130 makes attention reuse its
 // shared memory, and one of 260 is long enough for cuDNN. Three heads of 64 take two warps of a
 // norm.
-std::span<const TinyJob> tiny_jobs() {
-  static constexpr TinyJob kJobs[] = {
-      {"a BERT classifier", "bert", "classification", "", "adamw", 0.1, 2, 64, 70},
-      {"a GPT-2 language model", "gpt2", "causal-lm", "", "adafactor", 0, 1, 64, 260},
-      {"a wider GPT-2", "gpt2", "causal-lm", "", "adamw", 0.1, 1, 64, 130, 3},
-      {"a RoBERTa classifier", "roberta", "classification", "", "adamw", 0, 1, 64, 20},
-      {"GPT-2 embeddings", "gpt2", "embedding", "softmax", "adamw", 0.1, 1, 32, 20},
-      {"BERT embeddings", "bert", "embedding", "cosine", "adamw", 0, 1, 32, 70},
-      {"RoBERTa embeddings", "roberta", "embedding", "cosent", "adamw", 0.1, 1, 12, 20},
-      {"a multi-label DistilBERT", "distilbert", "multi-label", "", "adamw", 0.1, 1, 12, 20}};
-  return kJobs;
+std::vector<TinyJob> tiny_jobs(const DeviceTraits& traits, DType low) {
+  const int32_t for_cudnn = cuda::may_use_cudnn(traits) && low != DType::kF32 ? 260 : 70;
+  return {{"a BERT classifier", "bert", "classification", "", "adamw", 0.1, 2, 64, 70},
+          {"a GPT-2 language model", "gpt2", "causal-lm", "", "adafactor", 0, 1, 64, for_cudnn},
+          {"a wider GPT-2", "gpt2", "causal-lm", "", "adamw", 0.1, 1, 64, 130, 3},
+          {"a RoBERTa classifier", "roberta", "classification", "", "adamw", 0, 1, 64, 20},
+          {"GPT-2 embeddings", "gpt2", "embedding", "softmax", "adamw", 0.1, 1, 32, 20},
+          {"BERT embeddings", "bert", "embedding", "cosine", "adamw", 0, 1, 32, 70},
+          {"RoBERTa embeddings", "roberta", "embedding", "cosent", "adamw", 0.1, 1, 12, 20},
+          {"a multi-label DistilBERT", "distilbert", "multi-label", "", "adamw", 0.1, 1, 12, 20}};
 }
 
 TinyResult run_tiny_job(const TinyJob& tiny, Device& device, DType low, int steps) {

@@ -5,7 +5,6 @@
 // attending: causal or not, with dropout and without, on heads that suit tensor cores or do not.
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "kernels/device.h"
@@ -26,7 +25,7 @@ struct TinyJob {
 };
 
 // A BERT classifier and a GPT-2 language model come first.
-std::span<const TinyJob> tiny_jobs();
+std::vector<TinyJob> tiny_jobs(const DeviceTraits& traits, DType low);
 
 struct TinyResult {
   std::vector<double> losses;  // By step, as are the norms.

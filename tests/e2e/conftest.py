@@ -1,9 +1,8 @@
 import os
-import shutil
 from contextlib import ExitStack
 
 import pytest
-from harness import BERTH, BUILD, make_tiny_model
+from harness import copy_berth_onto_shim, make_tiny_model
 from processes import Cluster
 
 # For PyTorch: tests run side by side, and tiny models gain nothing from threads.
@@ -41,13 +40,7 @@ def cluster(tmp_path):
 
 @pytest.fixture(scope="module")
 def berth_on_shim(tmp_path_factory):
-    """A copy of berth with the shim for its CUDA module and its driver."""
-    folder = tmp_path_factory.mktemp("with-a-card")
-    shutil.copy(BERTH, folder)
-    for name in ("libberth_cuda.so", "libcuda.so.1", "libnvidia-ml.so.1"):
-        (folder / name).symlink_to(BUILD / "libberth_shim_card.so")
-    (folder / "libberth_mpi.so").symlink_to(BUILD / "libberth_mpi.so")
-    return folder / "berth"
+    return copy_berth_onto_shim(tmp_path_factory.mktemp("with-a-card"))
 
 
 @pytest.fixture

@@ -42,6 +42,19 @@ def find_program(name):
     return shutil.which(name, path=PATH) or pytest.skip(f"{name} is not installed")
 
 
+def copy_berth_onto_shim(folder):
+    """A copy of berth with the shim for its CUDA module, and for its driver if the folder is on
+    LD_LIBRARY_PATH."""
+    # In the GPU bundle, BUILD has only scripts that start the programs.
+    programs = BUILD if (BUILD / "libberth_shim_card.so").exists() else BUILD.parent / "bin"
+    folder.mkdir(exist_ok=True)
+    shutil.copy(programs / "berth", folder)
+    for name in ("libberth_cuda.so", "libcuda.so.1", "libnvidia-ml.so.1"):
+        (folder / name).symlink_to(programs / "libberth_shim_card.so")
+    (folder / "libberth_mpi.so").symlink_to(programs / "libberth_mpi.so")
+    return folder / "berth"
+
+
 def make_tiny_model(folder, labels=CLASSES, seed=0, family="bert", task="classification", **config):
     """Saves a random two-layer model with the task's head, for `labels`; one means regression.
 

@@ -124,7 +124,7 @@ def test_a_pass_is_remembered_until_the_doctor_finds_a_fault(card, job):
     assert warnings()
 
 
-def test_a_path_that_hangs_is_found_once_and_stays_off_until_the_doctor_clears_it(
+def test_a_faulty_path_is_found_once_and_stays_off_until_the_doctor_clears_it(
     card, job, cluster, monkeypatch
 ):
     def paths_off():
@@ -133,15 +133,15 @@ def test_a_path_that_hangs_is_found_once_and_stays_off_until_the_doctor_clears_i
 
     by_hand = ["tensor-core-attention", "warpgroup-attention", "cudnn-attention"]
     monkeypatch.setenv("BERTH_PATHS_OFF", ",".join(by_hand))
-    monkeypatch.setenv("BERTH_SELF_CHECK_SECONDS", "10")
-    program = card(fault="hang", faulty_path="graphs")
+    program = card(fault="crash", faulty_path="graphs")
     assert paths_off()[0] == {"graphs"}
 
     # Any further trial of the path would now outlast the test.
+    card(fault="hang")
     monkeypatch.setenv("BERTH_SELF_CHECK_SECONDS", "86400")
     off, notes = paths_off()
     assert off == {"graphs"}
-    assert any("with graphs, which is switched off (the check hung" in note for note in notes)
+    assert any("with graphs, which is switched off (the check ended" in note for note in notes)
     cluster.start_server()
     worker = cluster.start_worker("worker", "cuda:0", program=program)
     assert "failed its self-check with graphs" in worker.err.read_text()

@@ -166,7 +166,8 @@ def test_a_devices_memory_is_its_ranks_and_goes_with_it(cluster, job):
         return json.loads(cluster.run("workers", "--json").stdout)[0]["memory"]
 
     expected = {"planned_bytes": planned["planned_bytes"], "used_bytes": pytest.approx(held, 0.01)}
-    wait_for(lambda: listed() == [{"planned_bytes": 0, "used_bytes": 0}, expected], seconds=8)
+    expected["reserve_bytes"] = planned["device"]["reserve_bytes"]
+    wait_for(lambda: listed() == [dict.fromkeys(expected, 0), expected], seconds=8)
     rank.resume()
     assert memory("used", slot="1", job_id=job_id) == pytest.approx(held, rel=0.05)
     assert memory("planned", slot="1") == planned["planned_bytes"]
@@ -200,8 +201,7 @@ def test_the_bars_show_memory_beyond_the_plan(cluster, job):
 def test_a_card_is_read_through_nvml(cluster, card, job, monkeypatch, tmp_path):
     monkeypatch.setenv("BERTH_PATHS_OFF", "all")
     cluster.start_server()
-    monkeypatch.setattr("processes.BERTH", card(changes=tmp_path))
-    worker = cluster.start_worker("a", "cuda@64MiB", *METRICS)
+    worker = cluster.start_worker("a", "cuda@64MiB", *METRICS, program=card(changes=tmp_path))
 
     def wait_until(name, value, **labels):
         wait_for(lambda: Scrape(worker).value(name, **labels) == value, seconds=20)

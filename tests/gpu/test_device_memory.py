@@ -1,14 +1,9 @@
 """The plan against the memory that a job really takes from the card."""
 
-import contextlib
-import time
-from concurrent.futures import ThreadPoolExecutor
-
-import psutil
 import pytest
-import torch
 from bert_base import make_bert_base
 from harness import make_rows, plan, train, write_job
+from memory_watch import MemoryWatch
 from oracle import require_precision
 
 MIB = 1 << 20
@@ -19,38 +14,15 @@ def model(tmp_path_factory):
     return make_bert_base(tmp_path_factory.mktemp("bert-base"))
 
 
-def bytes_in_use(device):
-    """On the whole card, since a container may hide which process holds what."""
-    if device != "cpu":
-        free, total = torch.cuda.mem_get_info(device)
-        return total - free
-    resident = 0
-    for process in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            memory = process.memory_info()
-            resident += memory.rss - memory.shared
-    return resident
-
-
-def train_and_watch(job, device, devices):
-    """The job's output, and the most memory that it was seen to take."""
-    before = most = bytes_in_use(device)
-    with ThreadPoolExecutor() as pool:
-        training = pool.submit(train, job, devices)
-        while not training.done():
-            most = max(most, bytes_in_use(device))
-            time.sleep(0.01)
-    return training.result(), most - before
-
-
 @pytest.mark.parametrize(
     ("precision", "ranks", "cap", "dropout"),
     [
         ("fp32", 1, "2GiB", 0.1),
         ("fp16", 1, "3GiB", 0.1),
-        ("bf16", 1, "3GiB", 0),  # cuDNN takes the backward pass too, where it can.
+        ("bf16", 1, "3GiB", 0),  # cuDNN takes the forward pass, where it can.
         ("bf16", 1, "8GiB", 0.1),
         ("fp32", 2, "2GiB", 0.1),
+        ("fp32", 4, "1GiB", 0.1),  # Each rank has three communicators.
     ],
 )
 def test_real_use_is_within_the_arena_and_the_reserve(
@@ -59,14 +31,17 @@ def test_real_use_is_within_the_arena_and_the_reserve(
     require_precision(device, precision)
     # Batches of many sizes, each met three times, load kernels and make graphs after the arena is
     # taken.
-    steps, batch = (2, 4) if device == "cpu" else (60 if ranks == 1 else 6, 32)
+    steps, batch = (2, 4) if device == "cpu" else {1: (60, 32), 2: (6, 32), 4: (2, 8)}[ranks]
     keys = {"max_steps": steps, "batch_size": batch, "shuffle": False, "learning_rate": 2e-5}
     rows = make_rows(644, words=(1, 126 if device == "cpu" else 510))
-    keys |= {"precision": precision, "dropout": dropout, "data_parallel": ranks}
+    keys |= {"precision": precision, "dropout": dropout, "data_parallel": min(ranks, 2)}
+    keys["tensor_parallel"] = max(ranks // 2, 1)
     job = write_job(tmp_path, model, rows[4:], rows[:4], **keys)
     devices = f"{ranks}x{device}@{cap}"
     plan(job, devices)  # The self-check and the timing of the card come first, and only once.
-    output, used = train_and_watch(job, device, devices)
+    with MemoryWatch(device) as memory:
+        output = train(job, devices)
+    used = memory.peak_bytes
 
     plans = output.report["plan"]["devices"]
     planned = sum(rank["planned_bytes"] for rank in plans)

@@ -5,7 +5,6 @@ from bert_base import write_fast_job
 from oracle import beyond_twice_pytorchs_gap
 
 
-# Attention with dropout is berth's own. Without, it is cuDNN's wherever that is used.
 @pytest.mark.parametrize("dropout", [0.1, 0])
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])

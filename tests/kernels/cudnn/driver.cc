@@ -19,8 +19,8 @@ int hand_out(void** handle) {
 // cuDNN only needs these to exist.
 [[gnu::alias("refuse_call")]] int cuCtxGetCurrent(), cuCtxGetLimit(), cuCtxPopCurrent(),
     cuCtxPushCurrent(), cuDeviceGet(), cuDeviceGetCount(), cuDriverGetVersion(), cuGetErrorName(),
-    cuGetErrorString(), cuKernelGetAttribute(), cuKernelSetAttribute(), cuLaunchCooperativeKernel(),
-    cuLaunchKernel(), cuLaunchKernelEx(), cuLibraryLoadFromFile(), cuLinkAddData(),
-    cuLinkComplete(), cuLinkCreate(), cuLinkDestroy(), cuOccupancyMaxPotentialClusterSize(),
-    cuStreamGetCtx();
+    cuGetErrorString(), cuKernelGetAttribute(), cuKernelGetFunction(), cuKernelSetAttribute(),
+    cuLaunchCooperativeKernel(), cuLaunchKernel(), cuLaunchKernelEx(), cuLibraryLoadFromFile(),
+    cuLinkAddData(), cuLinkComplete(), cuLinkCreate(), cuLinkDestroy(),
+    cuOccupancyMaxPotentialClusterSize(), cuStreamGetCtx();
 }

@@ -1,4 +1,4 @@
-"""`berth doctor` and a worker's start, on a card that is taken to be sound."""
+"""What a waiting worker holds of its card, and what `berth doctor` says that others hold."""
 
 import contextlib
 import json
@@ -15,17 +15,6 @@ GIB = 1 << 30
 def doctor():
     print(said := berth("doctor", "--json").stdout)
     return {f"{f['device']} {f['check']}".strip(): f for f in json.loads(said)["findings"]}
-
-
-def test_the_card_and_all_its_fast_paths_pass(device):
-    findings = doctor()
-    for subject in ("self-check", "collectives"):
-        for name, finding in findings.items():
-            if name.endswith(subject):
-                print(f"measured: {name}: {finding['detail']}")
-                assert finding["verdict"] == "ok"
-    assert f"{device} self-check" in findings
-    assert not [finding for name, finding in findings.items() if name.endswith("fast-path")]
 
 
 def test_a_worker_starts_in_seconds_and_holds_nothing_of_the_card(tmp_path, device):
