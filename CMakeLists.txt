@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(berth VERSION 0.4.0 LANGUAGES C CXX)
+project(berth VERSION 0.5.0 LANGUAGES C CXX)
 
 set(BERTH_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 option(BERTH_CUDA_MODULE "Build the CUDA back end, if a CUDA toolkit is found" ON)

@@ -1,6 +1,6 @@
 # berth's Debian package, installed on Debian 12. From the repository's root:
 #
-#   docker build -f deploy/Dockerfile --build-arg VARIANT=cuda13 -t berth:0.4.0-cuda13 .
+#   docker build -f deploy/Dockerfile --build-arg VARIANT=cuda13 -t berth:0.5.0-cuda13 .
 #
 # VARIANT is cpu, cuda12 or cuda13. docs/install.md says more.
 ARG VARIANT=cpu

@@ -5,7 +5,7 @@
 # For a P100, a V100 or a driver before 580, set BERTH_VARIANT=cuda12.
 services:
   worker:
-    image: berth:0.4.0-${BERTH_VARIANT:-cuda13}
+    image: berth:0.5.0-${BERTH_VARIANT:-cuda13}
     build:
       context: ..
       dockerfile: deploy/Dockerfile

@@ -10,7 +10,7 @@ x-confined: &confined
 
 x-berth: &berth
   <<: *confined
-  image: berth:0.4.0-cpu
+  image: berth:0.5.0-cpu
   pull_policy: never  # None is published. The server's entry builds it.
   init: true
 
