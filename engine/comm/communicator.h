@@ -19,6 +19,10 @@ namespace berth {
 // GPU, where calls on tensors only queue their work, a later call on the back end may throw
 // instead.
 //
+// On GPUs that order spans groups, as NCCL requires: there must be one sequence of all the groups'
+// collectives that every rank follows. A started sum takes its place in it when it is started. On
+// CPUs the ranks may start a sum at different points among other groups' calls.
+//
 // Tensors are contiguous, and are worked on in place, in order with the device's other work. Sums
 // are of fp32 or, on GPUs, 16 bits; they give every rank the same bits, and the same again on the
 // same input. "Part r" of a tensor is the r-th of size() equal runs of its elements. Whatever

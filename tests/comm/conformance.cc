@@ -203,8 +203,9 @@ TEST(Conformance, StartedSumsAreAllDoneAtFinish) {
   });
 }
 
-// The second replica starts its sum only once the first is past its start, and the first calls
-// finish() only once the second is past its finish. A sum done inside either call would hang.
+// The first replica calls finish() only once the second is past its finish. On CPUs, whose groups
+// need no common order, the second also starts its sum only once the first is past its start. A sum
+// done inside such a call would hang.
 TEST(Conformance, StartedSumsGoOnBesideOtherGroupsCollectives) {
   constexpr int kCount = 20'001;
   on_every_rank([](Backend& backend, Communicator& all) {
@@ -216,10 +217,11 @@ TEST(Conformance, StartedSumsGoOnBesideOtherGroupsCollectives) {
     const Tensor gradient = me.put(terms_of(id, kCount));
     const Tensor activation = me.put(terms_of(id, kCount));
     const bool first = groups.replicas.rank() == 0;
+    const bool starts_late = !first && backend.traits().kind == DeviceKind::kCpu;
 
-    if (!first) all.gather(id);
+    if (starts_late) all.gather(id);
     groups.replicas.start_all_reduce(gradient);
-    if (first) all.gather(id);
+    if (!starts_late) all.gather(id);
     groups.shards.all_reduce(activation);
     if (first) all.gather(id);
     groups.replicas.finish();

@@ -1,6 +1,7 @@
 #ifndef BERTH_TESTS_COMM_CONFORMANCE_H_
 #define BERTH_TESTS_COMM_CONFORMANCE_H_
 
+#include <chrono>
 #include <functional>
 
 #include "engine/comm/communicator.h"
@@ -9,6 +10,8 @@
 namespace berth::test {
 
 inline constexpr int kConformanceRanks = 4;
+// For NCCL, whose mistakes show as hangs.
+inline constexpr std::chrono::seconds kConformanceTimeout{30};
 
 // Defined by each program that holds a communicator to conformance.cc. It runs `body` for each rank
 // that is in this process.

@@ -14,6 +14,7 @@
 
 #include "common/error.h"
 #include "common/files.h"
+#include "common/units.h"
 #include "engine/comm/folder_rendezvous.h"
 #include "engine/comm/gloo.h"
 #include "engine/comm/mpi.h"
@@ -57,8 +58,13 @@ int run_over_nccl(int rank, Rendezvous& rendezvous) {
   const CudaCards found = find_cuda_cards();
   if (found.cards.empty()) fail(ErrorKind::kSystem, "no GPU: {}", found.why_none);
   const auto backend = open_cuda_backend(found.cards[rank % found.cards.size()].index);
-  return run_tests(*backend,
-                   *connect_nccl(*backend, {.rank = rank, .size = kConformanceRanks}, rendezvous));
+  // Ranks that share a card take turns on it and talk by sockets, so the usual warm-up of each
+  // group might outlast the timeout.
+  const NcclOptions options{.rank = rank,
+                            .size = kConformanceRanks,
+                            .timeout = kConformanceTimeout,
+                            .warm_up_bytes = 4 * kMiB};
+  return run_tests(*backend, *connect_nccl(*backend, options, rendezvous));
 }
 
 // The ranks are in another order than the processes. Before the test, they check the rendezvous

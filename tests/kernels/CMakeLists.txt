@@ -13,8 +13,8 @@ file(CONFIGURE OUTPUT cuda_kernels.cc
      CONTENT "#include \"${PROJECT_BINARY_DIR}/kernels/cuda/kernels.cu\"\n")
 berth_library(berth_cuda_host
   SOURCES ${CMAKE_CURRENT_BINARY_DIR}/cuda_kernels.cc cuda_host.cc
-          shim/cublas_lt.cc shim/cudnn.cc shim/grid.cc shim/nccl.cc shim/ptx.cc shim/runtime.cc
-          shim/streams.cc
+          shim/counting.cc shim/cublas_lt.cc shim/cudnn.cc shim/grid.cc shim/nccl.cc shim/ptx.cc
+          shim/runtime.cc shim/streams.cc
   PUBLIC berth_nccl_loader
   PRIVATE berth_cuda_sources berth_nccl_sources Boost::context)
 target_include_directories(berth_cuda_host PRIVATE shim/include)
@@ -27,8 +27,8 @@ berth_test(kernel_tests
   LABELS unit)
 
 berth_test(cuda_host_tests
-  SOURCES attention_test.cc cuda_host_test.cc graphs_test.cc nccl_test.cc shim/cublas_lt_test.cc
-          shim/grid_test.cc ../comm/conformance.cc
+  SOURCES attention_test.cc cuda_host_test.cc graphs_test.cc nccl_test.cc
+          shim/counting_test.cc shim/cublas_lt_test.cc shim/grid_test.cc ../comm/conformance.cc
   LIBRARIES berth_cuda_host berth_cuda_loader berth_op_cases
   LABELS cuda-host)
 target_include_directories(cuda_host_tests PRIVATE shim/include)

@@ -1,13 +1,17 @@
 // The NCCL communicator over stand-ins for NCCL and the card: the conformance test's ranks, and how
 // it warms up, closes and gives up.
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <nccl.h>
 
+#include <array>
 #include <cstdlib>
 #include <latch>
 #include <thread>
 
+#include "common/error.h"
+#include "engine/comm/grid.h"
 #include "kernels/cuda/queue.h"
 #include "kernels/device.h"
 #include "tests/comm/conformance.h"
@@ -28,7 +32,11 @@ void on_stand_in(int size, milliseconds timeout, const RankBody& body) {
   for (int rank = 0; rank < size; ++rank) {
     threads[rank] = std::jthread([&, rank] {
       const std::unique_ptr<Backend> backend = open_cuda_host_backend();
-      body(*backend, connect_stand_in_nccl(*backend, rank, size, rendezvous, timeout));
+      try {
+        body(*backend, connect_stand_in_nccl(*backend, rank, size, rendezvous, timeout));
+      } catch (const Error& error) {
+        ADD_FAILURE() << "rank " << rank << ": " << error.what();
+      }
     });
   }
 }
@@ -60,6 +68,54 @@ void expect_both_groups_aborted(milliseconds timeout, bool peer_aborts) {
     }
     over.arrive_and_wait();
   });
+}
+
+// Each of four ranks in a grid starts a sum in two of its groups, in the order that `pick` gives.
+// Returns the errors, but for those that only follow from another rank's.
+template <typename Pick>
+std::vector<std::string> refusals_of(const Pick& pick) {
+  std::vector<std::string> refusals(4);
+  std::latch connected(4);
+  on_stand_in(4, kConformanceTimeout, [&](Backend& backend, std::unique_ptr<Communicator> all) {
+    RankGrid grid(*all, 2);
+    Device device(backend, 512);
+    const std::array<Communicator*, 2> order = pick(grid.groups());
+    connected.arrive_and_wait();
+    try {
+      for (Communicator* group : order) {
+        group->start_all_reduce(device.arena().tensor(DType::kF32, 1, 1));
+      }
+      for (Communicator* group : order) group->finish();
+      backend.wait();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kPeerLost) refusals[all->rank()] = error.what();
+    }
+  });
+  std::erase(refusals, "");
+  return refusals;
+}
+
+TEST(Nccl, TheStandInRefusesRanksThatLaunchInDifferentOrders) {
+  const auto refused = testing::AllOf(testing::Not(testing::IsEmpty()),
+                                      testing::Each(testing::HasSubstr("in different orders")));
+  const auto in_turn = [](Communicator& one, Communicator& other, bool reversed) {
+    return reversed ? std::array{&other, &one} : std::array{&one, &other};
+  };
+  EXPECT_THAT(refusals_of([&](const Groups& g) { return in_turn(g.replicas, g.all, false); }),
+              testing::IsEmpty());
+  EXPECT_THAT(
+      refusals_of([&](const Groups& g) { return in_turn(g.replicas, g.all, g.all.rank() >= 2); }),
+      refused);
+  // No two ranks disagree here, as no two share both groups. The four wait for each other in a
+  // ring.
+  EXPECT_THAT(refusals_of([&](const Groups& g) {
+                return in_turn(g.replicas, g.shards, g.replicas.rank() == g.shards.rank());
+              }),
+              refused);
+  // Each tensor group has an order of its own, and the two can be merged.
+  EXPECT_THAT(
+      refusals_of([&](const Groups& g) { return in_turn(g.shards, g.all, g.all.rank() >= 2); }),
+      testing::IsEmpty());
 }
 
 TEST(Nccl, WarmsEachGroupUpAndClosesItGently) {
@@ -161,7 +217,7 @@ TEST(Nccl, ASilentPeerDoesTheSameAtTheDeadline) {
 }  // namespace
 
 void on_every_rank(const std::function<void(Backend&, Communicator&)>& body) {
-  on_stand_in(kConformanceRanks, kCollectiveTimeout,
+  on_stand_in(kConformanceRanks, kConformanceTimeout,
               [&](Backend& backend, std::unique_ptr<Communicator> all) { body(backend, *all); });
 }
 

@@ -1,6 +1,7 @@
 #include <cublasLt.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -25,6 +26,10 @@ struct ShimLayout {
     const int64_t i = row + col * ld;
     return type == CUDA_R_32F ? static_cast<const float*>(data)[i]
                               : berth::from_16_bits(dtype(), static_cast<const uint16_t*>(data)[i]);
+  }
+  float rounded(float value) const {
+    if (type == CUDA_R_32F) return value;
+    return berth::from_16_bits(dtype(), berth::to_16_bits(dtype(), value));
   }
   void set(void* data, int64_t row, int64_t col, float value) const {
     const int64_t i = row + col * ld;
@@ -71,10 +76,25 @@ bool is_aligned(const void* address, uint32_t alignment) {
   return reinterpret_cast<uintptr_t>(address) % alignment == 0;
 }
 
+// A tensor core adds a few exact products to its sum at a time, and cuts the result off towards
+// zero. The fewer at a time the larger the error, so this takes only four.
+float truncated_dot(const float* a, const float* b, int64_t count) {
+  constexpr int64_t kAtOnce = 4;
+  float sum = 0;
+  for (int64_t first = 0; first < count; first += kAtOnce) {
+    double exact = sum;
+    for (int64_t i = first; i < std::min(count, first + kAtOnce); ++i) exact += double{a[i]} * b[i];
+    sum = static_cast<float>(exact);
+    if (std::abs(sum) > std::abs(exact)) sum = std::nextafter(sum, 0.0F);
+  }
+  return sum;
+}
+
 // D = alpha·op(A)·op(B) + beta·C, plus a bias with one element for each row of D.
 struct Gemm {
   ShimProduct product;
   ShimLayout a, b, c, d;
+  ShimBlasRounding rounding = shim_blas_rounding;
 
   int64_t depth() const { return product.transpose_a == CUBLAS_OP_T ? a.rows : a.cols; }
   bool has_bias() const { return product.epilogue == CUBLASLT_EPILOGUE_BIAS; }
@@ -110,6 +130,11 @@ struct Gemm {
     return key;
   }
 
+  float dot(const float* row, const float* column) const {
+    if (rounding.truncates && a.type != CUDA_R_32F) return truncated_dot(row, column, depth());
+    return std::inner_product(column, column + depth(), row, 0.0F);
+  }
+
   void run(float alpha, const void* a_data, const void* b_data, float beta, const void* c_data,
            void* d_data) const {
     const int64_t k = depth();
@@ -125,8 +150,9 @@ struct Gemm {
         column[p] = product.transpose_b ? b.get(b_data, j, p) : b.get(b_data, p, j);
       }
       for (int64_t i = 0; i < d.rows; ++i) {
-        float sum = alpha * std::inner_product(column.begin(), column.end(), &rows[i * k], 0.0F);
+        float sum = alpha * dot(&rows[i * k], column.data());
         if (beta != 0) sum += beta * c.get(c_data, i, j);
+        if (has_bias() && rounding.before_bias) sum = d.rounded(sum);
         if (has_bias()) sum += d.get(product.bias, i, 0);
         d.set(d_data, i, j, sum);
       }
@@ -232,11 +258,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
       workspace_bytes < algorithm->workspace_bytes) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
-  shim_enqueue(stream, [=, scale = *static_cast<const float*>(alpha),
-                        keep = *static_cast<const float*>(beta)] {
+  shim_enqueue_launch(stream, [=, scale = *static_cast<const float*>(alpha),
+                               keep = *static_cast<const float*>(beta)] {
     if (workspace_bytes > 0) static_cast<char*>(workspace)[workspace_bytes - 1] = 1;
     gemm.run(scale, a, b, keep, c, d);
-    return true;
   });
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -115,12 +115,11 @@ class StandInPlan final : public cuda::CudnnPlan {
 
   void enqueue(const ForEachPacked<std::byte*>& values, const CudnnScratch& scratch,
                void* stream) override {
-    shim_enqueue(static_cast<cudaStream_t>(stream),
-                 [&runs = stand_in_.runs, run = CudnnRun{problem_, values, scratch}] {
-                   CudnnRun{run}();
-                   ++runs;
-                   return true;
-                 });
+    shim_enqueue_launch(static_cast<cudaStream_t>(stream),
+                        [&runs = stand_in_.runs, run = CudnnRun{problem_, values, scratch}] {
+                          CudnnRun{run}();
+                          ++runs;
+                        });
   }
 
  private:

@@ -10,6 +10,9 @@
 
 #include "kernels/precision.h"
 #include "tests/kernels/rounding.h"
+#include "tests/kernels/shim/counting.h"
+#include "tests/kernels/shim/launch_order.h"
+#include "tests/kernels/shim/streams.h"
 
 using Bytes = std::vector<std::byte>;
 
@@ -18,6 +21,7 @@ struct Meeting {
   struct Round {
     std::map<int, Bytes> inputs;
     std::map<int, std::shared_ptr<Meeting>> children;  // Of a split, by colour.
+    std::shared_ptr<berth::test::LaunchOrder> order = std::make_shared<berth::test::LaunchOrder>();
   };
   std::map<int, std::shared_ptr<Round>> rounds;  // Those that some rank has yet to call.
   std::map<int, int> callers;
@@ -29,6 +33,16 @@ namespace {
 std::mutex meetings_mutex;
 std::map<int, std::shared_ptr<Meeting>> meetings_by_id;
 thread_local int group_depth = 0;
+thread_local const char* last_nccl_error = "";
+
+// Returns false if that contradicts the order of the other ranks' launches.
+bool launch_next(const Meeting::Round& round) {
+  thread_local std::shared_ptr<berth::test::LaunchOrder> last;
+  const std::lock_guard lock(meetings_mutex);
+  if (last && !last->put_before(round.order)) return false;
+  last = round.order;
+  return true;
+}
 
 template <typename T>
 Bytes bytes_of(const T* data, size_t count) {
@@ -78,16 +92,19 @@ struct ShimNccl {
     return ncclInProgress;
   }
 
-  // Work that gives its input to the next round and, once all ranks have, uses what they gave.
-  std::function<bool()> meet(std::function<Bytes()> input,
-                             std::function<void(Meeting::Round&)> use) {
+  std::shared_ptr<Meeting::Round> next_round() {
     const std::lock_guard lock(meetings_mutex);
     const int call = calls++;
-    const auto round =
-        meeting->rounds.emplace(call, std::make_shared<Meeting::Round>()).first->second;
+    auto round = meeting->rounds.emplace(call, std::make_shared<Meeting::Round>()).first->second;
     if (++meeting->callers[call] == size) meeting->rounds.erase(call);
-    return [round, input = std::move(input), use = std::move(use), rank = rank, size = size,
-            aborted = aborted] {
+    return round;
+  }
+
+  // Work that gives its input to the round and, once all ranks have, uses what they gave.
+  std::function<bool()> meet(std::shared_ptr<Meeting::Round> round, std::function<Bytes()> input,
+                             std::function<void(Meeting::Round&)> use) {
+    return [round = std::move(round), input = std::move(input), use = std::move(use), rank = rank,
+            size = size, aborted = aborted] {
       if (*aborted) return true;
       const std::lock_guard lock(meetings_mutex);
       if (!round->inputs.contains(rank)) round->inputs[rank] = input();
@@ -97,15 +114,32 @@ struct ShimNccl {
     };
   }
 
-  ncclResult_t collective(cudaStream_t stream, const void* in, size_t bytes,
+  // What each rank sends in one trip round the ring, of a tensor of so many bytes.
+  size_t trip(size_t bytes) const { return bytes * (size - 1) / size; }
+
+  ncclResult_t collective(cudaStream_t stream, const void* in, size_t bytes, size_t sent_bytes,
                           std::function<void(Meeting::Round&)> use) {
     ++shim_nccl_counts().collectives;
-    return begin(
-        [this, stream, kernel = meet([=] { return bytes_of(in, bytes); }, std::move(use))] {
-          shim_enqueue(stream, kernel);
-          last_stream = stream;
-          return true;
-        });
+    berth::test::count_in(*stream,
+                          {.collectives = 1, .sent_bytes = static_cast<int64_t>(sent_bytes)});
+    const std::shared_ptr<Meeting::Round> round = next_round();
+    if (!launch_next(*round)) {
+      last_nccl_error =
+          "The ranks launch the collectives of their communicators in different orders, which "
+          "can deadlock";
+      return ncclInvalidUsage;
+    }
+    if (berth::test::is_unbacked(in)) {
+      bytes = 0;
+      use = [](Meeting::Round&) {};
+    }
+    return begin([this, stream,
+                  kernel = meet(
+                      round, [=] { return bytes_of(in, bytes); }, std::move(use))] {
+      shim_enqueue(stream, kernel);
+      last_stream = stream;
+      return true;
+    });
   }
 };
 
@@ -115,7 +149,7 @@ ShimNcclCounts& shim_nccl_counts() {
 }
 
 const char* ncclGetErrorString(ncclResult_t /*result*/) { return "the stand-in's error"; }
-const char* ncclGetLastError(ncclComm_t /*comm*/) { return ""; }
+const char* ncclGetLastError(ncclComm_t /*comm*/) { return last_nccl_error; }
 
 // The id's first bytes are zeros, so that it does not survive being taken for text.
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
@@ -135,7 +169,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id,
   if (config->blocking != 0 || !meetings_by_id.contains(number)) return ncclInvalidUsage;
   *comm = new ShimNccl{meetings_by_id[number], rank, size};
   lock.unlock();
-  return (*comm)->begin((*comm)->meet([] { return Bytes(); }, [](Meeting::Round&) {}));
+  return (*comm)->begin(
+      (*comm)->meet((*comm)->next_round(), [] { return Bytes(); }, [](Meeting::Round&) {}));
 }
 
 ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* child,
@@ -146,7 +181,7 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* chil
     const int choice[] = {color, key};
     return bytes_of(choice, sizeof choice);
   };
-  return comm->begin(comm->meet(input, [=](Meeting::Round& round) {
+  return comm->begin(comm->meet(comm->next_round(), input, [=](Meeting::Round& round) {
     *child = new ShimNccl{round.children.emplace(color, std::make_shared<Meeting>()).first->second};
     for (const auto& [rank, bytes] : round.inputs) {
       const auto* choice = reinterpret_cast<const int*>(bytes.data());
@@ -168,31 +203,38 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 
 ncclResult_t ncclAllReduce(const void* in, void* out, size_t count, ncclDataType_t type,
                            ncclRedOp_t /*op*/, ncclComm_t comm, cudaStream_t stream) {
-  return comm->collective(stream, in, count * size_of(type),
+  const size_t bytes = count * size_of(type);
+  return comm->collective(stream, in, bytes, comm->trip(2 * bytes),
                           [=](Meeting::Round& round) { sum(round, type, 0, count, out); });
 }
 
 ncclResult_t ncclReduceScatter(const void* in, void* out, size_t count, ncclDataType_t type,
                                ncclRedOp_t /*op*/, ncclComm_t comm, cudaStream_t stream) {
-  return comm->collective(
-      stream, in, comm->size * count * size_of(type),
-      [=](Meeting::Round& round) { sum(round, type, comm->rank * count, count, out); });
+  const size_t bytes = comm->size * count * size_of(type);
+  return comm->collective(stream, in, bytes, comm->trip(bytes), [=](Meeting::Round& round) {
+    sum(round, type, comm->rank * count, count, out);
+  });
 }
 
 ncclResult_t ncclAllGather(const void* in, void* out, size_t count, ncclDataType_t type,
                            ncclComm_t comm, cudaStream_t stream) {
-  return comm->collective(stream, in, count * size_of(type), [=](Meeting::Round& round) {
-    auto* next = static_cast<std::byte*>(out);
-    for (const auto& [rank, input] : round.inputs)
-      next = std::copy(input.begin(), input.end(), next);
-  });
+  const size_t bytes = count * size_of(type);
+  return comm->collective(stream, in, bytes, comm->trip(comm->size * bytes),
+                          [=](Meeting::Round& round) {
+                            auto* next = static_cast<std::byte*>(out);
+                            for (const auto& [rank, input] : round.inputs)
+                              next = std::copy(input.begin(), input.end(), next);
+                          });
 }
 
 ncclResult_t ncclBroadcast(const void* in, void* out, size_t count, ncclDataType_t type, int root,
                            ncclComm_t comm, cudaStream_t stream) {
-  return comm->collective(stream, in, count * size_of(type), [=](Meeting::Round& round) {
-    std::copy(round.inputs[root].begin(), round.inputs[root].end(), static_cast<std::byte*>(out));
-  });
+  const size_t bytes = count * size_of(type);
+  return comm->collective(stream, in, bytes, comm->size > 1 ? bytes : 0,
+                          [=](Meeting::Round& round) {
+                            std::copy(round.inputs[root].begin(), round.inputs[root].end(),
+                                      static_cast<std::byte*>(out));
+                          });
 }
 
 ncclResult_t ncclGroupStart() {

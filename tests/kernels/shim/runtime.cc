@@ -1,16 +1,16 @@
 #include <cuda_runtime.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <mutex>
 
 #include "common/units.h"
+#include "tests/kernels/shim/counting.h"
 #include "tests/kernels/shim/grid.h"
 #include "tests/kernels/shim/streams.h"
 
 namespace {
-
-constexpr size_t kCardBytes = 4 * berth::kGiB;
 
 std::mutex loaded_kernels_mutex;
 std::map<const void*, size_t> loaded_kernels;  // And the shared memory that each may have.
@@ -18,6 +18,8 @@ std::map<const void*, size_t> loaded_kernels;  // And the shared memory that eac
 }  // namespace
 
 constinit thread_local int shim_compute_capability = 80;
+constinit thread_local const char* shim_card_name = "host shim";
+constinit thread_local size_t shim_card_bytes = 4 * berth::kGiB;
 
 const char* cudaGetErrorString(cudaError_t error) {
   constexpr const char* kNames[] = {"no error",
@@ -37,8 +39,8 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-  *properties = {"host shim", kCardBytes, shim_compute_capability / 10,
-                 shim_compute_capability % 10};
+  *properties = {"", shim_card_bytes, shim_compute_capability / 10, shim_compute_capability % 10};
+  std::snprintf(properties->name, sizeof properties->name, "%s", shim_card_name);
   return cudaSetDevice(device);
 }
 
@@ -50,38 +52,49 @@ cudaError_t cudaGetDevice(int* device) {
 cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
-  *total = kCardBytes;
-  *free = kCardBytes - shim_bytes_in_use;
+  *total = shim_card_bytes;
+  *free = shim_card_bytes - shim_bytes_in_use;
   return cudaSuccess;
 }
 
-cudaError_t cudaMalloc(void** memory, size_t bytes) {
+cudaError_t cudaMallocHost(void** memory, size_t bytes) {
   if (berth::test::is_capturing()) return cudaErrorStreamCaptureUnsupported;
   if (posix_memalign(memory, 256, bytes) != 0) return cudaErrorMemoryAllocation;
   std::memset(*memory, 0xff, bytes);
   return cudaSuccess;
 }
 
-cudaError_t cudaFree(void* memory) {
+cudaError_t cudaFreeHost(void* memory) {
   std::free(memory);
   return cudaSuccess;
 }
 
-cudaError_t cudaMallocHost(void** memory, size_t bytes) { return cudaMalloc(memory, bytes); }
-cudaError_t cudaFreeHost(void* memory) { return cudaFree(memory); }
+cudaError_t cudaMalloc(void** memory, size_t bytes) {
+  if (berth::test::is_capturing()) return cudaErrorStreamCaptureUnsupported;
+  if (!berth::test::is_only_counting()) return cudaMallocHost(memory, bytes);
+  *memory = berth::test::allocate_unbacked(bytes);
+  return *memory == nullptr ? cudaErrorMemoryAllocation : cudaSuccess;
+}
+
+cudaError_t cudaFree(void* memory) {
+  return berth::test::free_unbacked(memory) ? cudaSuccess : cudaFreeHost(memory);
+}
 
 cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t stream) {
-  shim_enqueue(stream, [=] {
-    std::memset(memory, value, bytes);
-    return true;
-  });
+  shim_enqueue_launch(stream, [=] { std::memset(memory, value, bytes); });
   return cudaSuccess;
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
+  berth::test::count_in(*stream, {.copies = 1, .copied_bytes = static_cast<int64_t>(bytes)});
   shim_enqueue(stream, [=] {
-    std::memcpy(to, from, bytes);
+    if (berth::test::is_unbacked(to)) return true;
+    if (berth::test::is_unbacked(from)) {
+      std::memset(to, 0, bytes);
+    } else {
+      std::memcpy(to, from, bytes);
+    }
     return true;
   });
   return cudaSuccess;
@@ -114,9 +127,8 @@ cudaError_t shim_launch(const cudaLaunchConfig_t& config, const void* kernel,
   const std::lock_guard lock(loaded_kernels_mutex);
   if (!loaded_kernels.contains(kernel)) return cudaErrorMemoryAllocation;
   if (config.dynamicSmemBytes > loaded_kernels[kernel]) return cudaErrorInvalidValue;
-  shim_enqueue(config.stream, [config, thread = std::move(thread)] {
+  shim_enqueue_launch(config.stream, [config, thread = std::move(thread)] {
     berth::test::run_grid(config, thread);
-    return true;
   });
   return cudaSuccess;
 }

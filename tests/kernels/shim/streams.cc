@@ -9,15 +9,18 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <utility>
 
 struct ShimGraph {
   std::vector<std::function<bool()>> nodes;
+  berth::test::CardCounts counts;
 };
 
 struct ShimStream {
   std::unique_ptr<ShimGraph> capture;
   std::deque<std::function<bool()>> pending;
   uint64_t finished = 0;
+  uint64_t drained = 0;  // How much was queued when the host last waited for all of it.
 
   uint64_t queued() const { return finished + pending.size(); }
 
@@ -50,6 +53,9 @@ thread_local int open_captures = 0;
 cudaError_t host_wait(ShimStream& stream, uint64_t count) {
   if (is_capturing()) return cudaErrorStreamCaptureUnsupported;
   if (stream.finished < count) ++shim_counts().host_waits;
+  if (count == stream.queued() && std::exchange(stream.drained, count) < count) {
+    ++card_counts().drains;
+  }
   return stream.wait(count);
 }
 
@@ -58,6 +64,15 @@ cudaError_t host_wait(ShimStream& stream, uint64_t count) {
 ShimCounts& shim_counts() {
   thread_local ShimCounts counts;
   return counts;
+}
+
+void count_in(ShimStream& stream, const CardCounts& counts) {
+  if (stream.capture) {
+    stream.capture->counts += counts;
+  } else {
+    card_counts() += counts;
+    card_counts().launches_outside_graphs += counts.launches;
+  }
 }
 
 bool is_capturing() { return open_captures > 0; }
@@ -69,6 +84,15 @@ using berth::test::shim_counts;
 void shim_enqueue(cudaStream_t stream, std::function<bool()> work) {
   if (stream->capture) return stream->capture->nodes.push_back(std::move(work));
   stream->pending.push_back(std::move(work));
+}
+
+void shim_enqueue_launch(cudaStream_t stream, std::function<void()> work) {
+  berth::test::count_in(*stream, {.launches = 1});
+  if (berth::test::is_only_counting()) work = [] {};
+  shim_enqueue(stream, [work = std::move(work)] {
+    work();
+    return true;
+  });
 }
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned /*flags*/,
@@ -156,6 +180,7 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   for (const std::function<bool()>& node : executable->nodes) shim_enqueue(stream, node);
   ++shim_counts().graphs_launched;
+  berth::test::card_counts() += executable->counts;
   return cudaSuccess;
 }
 

@@ -4,6 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "tests/kernels/shim/counting.h"
+
+struct ShimStream;
+
 namespace berth::test {
 
 // What the calling thread has asked of the stand-in's streams, for tests to look at.
@@ -14,6 +18,9 @@ struct ShimCounts {
   std::vector<std::string> open_ranges;  // Of NVTX.
 };
 ShimCounts& shim_counts();
+
+// Adds to card_counts(): at once or, if the stream is capturing, whenever its graph is launched.
+void count_in(ShimStream& stream, const CardCounts& counts);
 
 // While it is, the thread may neither allocate nor wait.
 bool is_capturing();

@@ -51,6 +51,13 @@ struct cublasLtMatmulHeuristicResult_t {
 // How often this thread has asked the heuristic.
 extern constinit thread_local int64_t shim_blas_queries;
 
+// The ways in which a sound card rounds more than it has to. They hold for this thread's products.
+struct ShimBlasRounding {
+  bool before_bias = false;  // To the result's type, and again once the bias is added.
+  bool truncates = false;    // Sums of 16-bit factors, as tensor cores do.
+};
+inline thread_local ShimBlasRounding shim_blas_rounding;
+
 const char* cublasLtGetStatusString(cublasStatus_t status);
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle);
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle);

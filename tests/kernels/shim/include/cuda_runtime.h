@@ -127,9 +127,14 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
 
 // Of the card that this thread sees, so that ranks on threads can have unlike ones.
 extern constinit thread_local int shim_compute_capability;
+extern constinit thread_local const char* shim_card_name;
+extern constinit thread_local size_t shim_card_bytes;
 
 // Work that returns false is not ready, and holds up the stream until it is.
 void shim_enqueue(cudaStream_t stream, std::function<bool()> work);
+
+// Counts a launch, and queues its work unless the shim only counts.
+void shim_enqueue_launch(cudaStream_t stream, std::function<void()> work);
 
 // Refuses a kernel that cudaFuncGetAttributes has not loaded, as a full card would.
 cudaError_t shim_launch(const cudaLaunchConfig_t& config, const void* kernel,

@@ -2,7 +2,8 @@
 #define BERTH_TESTS_KERNELS_SHIM_INCLUDE_NCCL_H_
 
 // As much of NCCL as berth uses. The ranks are threads of one process, and only the non-blocking
-// mode exists: a call takes effect after a few polls, and another call before then is refused.
+// mode exists: a call takes effect after a few polls, and another call before then is refused. So
+// is a collective that leaves the ranks with no one order of launches over all their communicators.
 
 #include <cuda_runtime.h>
 
