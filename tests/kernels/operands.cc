@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "common/units.h"
 #include "kernels/backend.h"
@@ -107,8 +108,8 @@ Doubles Operands::read(const Tensor& tensor) {
           tensor.stride};
 }
 
-Doubles Operands::write(const Tensor& tensor, double tolerance) {
-  if (tensor.present()) results_.push_back({tensor, tolerance});
+Doubles Operands::write(const Tensor& tensor, double tolerance, std::vector<double> rounded_first) {
+  if (tensor.present()) results_.push_back({tensor, tolerance, std::move(rounded_first)});
   return read(tensor);
 }
 
@@ -161,7 +162,10 @@ std::string Operands::compare_result(const Result& result, std::span<const std::
     for (int64_t c = 0; c < tensor.cols; ++c) {
       const double got =
           decode(first + (r * tensor.stride + c) * size_of(tensor.dtype), tensor.dtype);
-      const double allowed = result.tolerance * largest + rounding * std::abs(wanted(r, c));
+      const double term =
+          result.rounded_first.empty() ? 0 : result.rounded_first[r * tensor.cols + c];
+      const double allowed =
+          result.tolerance * largest + rounding * (std::abs(wanted(r, c)) + std::abs(term));
       if (std::abs(got - wanted(r, c)) <= allowed) continue;
       return fmt::format("tensor {} has {} at ({}, {}), not {} within {:.2g}",
                          buffer_holding(tensor.data), got, r, c, wanted(r, c), allowed);

@@ -56,7 +56,9 @@ class Operands {
   Doubles read(const Tensor& tensor);
   // The same, noting that the op sets the tensor. A result may be off by `tolerance` times the
   // tensor's largest value (or 1, if that is larger), and by its rounding if it has 16 bits.
-  Doubles write(const Tensor& tensor, double tolerance = kF32Tolerance);
+  // `rounded_first` is empty, or has for each element a term of it that may be rounded so too.
+  Doubles write(const Tensor& tensor, double tolerance = kF32Tolerance,
+                std::vector<double> rounded_first = {});
   uint64_t token_key(const Dropout& dropout, int64_t row) const;
 
   // Makes inputs of the results so far, and rounds every value to its tensor's type.
@@ -81,6 +83,7 @@ class Operands {
   struct Result {
     Tensor tensor;
     double tolerance = 0;
+    std::vector<double> rounded_first;
   };
 
   std::byte* place(int64_t bytes, int64_t misalignment);

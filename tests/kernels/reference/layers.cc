@@ -1,5 +1,7 @@
 #include <cmath>
 #include <numbers>
+#include <utility>
+#include <vector>
 
 #include "tests/kernels/reference/bodies.h"
 
@@ -35,16 +37,25 @@ void compute(const Copy& op, Operands& o) {
   each(op.in, [&](int64_t r, int64_t c) { out(r, c) = in(r, c) * mask(o, op.dropout, r, c); });
 }
 
+// A sound card errs more than the other ops may, in two ways. cuBLASLt may round a product to 16
+// bits before it adds the bias. And tensor cores truncate their sums, so that the errors all lean
+// one way and grow with the depth, to more than kF32Tolerance at a depth of some thousands.
 void compute(const Matmul& op, Operands& o) {
-  const Doubles out = o.write(op.c), a = o.read(op.a), b = o.read(op.b), bias = o.read(op.bias);
+  constexpr int64_t kDeep = 1024;
+  constexpr double kTruncatedTolerance = 3e-5;
+  const Doubles out = o.read(op.c), a = o.read(op.a), b = o.read(op.b), bias = o.read(op.bias);
   const int64_t depth = op.transpose_a ? op.a.rows : op.a.cols;
+  std::vector<double> before_bias(op.bias.present() ? op.c.size() : 0);
   each(op.c, [&](int64_t r, int64_t c) {
-    double sum = op.accumulate ? out(r, c) : op.bias.present() ? bias[c] : 0;
+    double sum = 0;
     for (int64_t i = 0; i < depth; ++i) {
       sum += (op.transpose_a ? a(i, r) : a(r, i)) * (op.transpose_b ? b(c, i) : b(i, c));
     }
-    out(r, c) = sum;
+    if (op.bias.present()) before_bias[r * op.c.cols + c] = sum;
+    out(r, c) = sum + (op.accumulate ? out(r, c) : op.bias.present() ? bias[c] : 0);
   });
+  const bool truncated = op.a.dtype != DType::kF32 && depth > kDeep;
+  o.write(op.c, truncated ? kTruncatedTolerance : kF32Tolerance, std::move(before_bias));
 }
 
 void compute(const AddColumnSums& op, Operands& o) {
