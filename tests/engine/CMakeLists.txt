@@ -18,6 +18,12 @@ berth_test(engine_test
 target_compile_definitions(engine_test
   PRIVATE BERTH_TORCH_FILES="${CMAKE_CURRENT_SOURCE_DIR}/torch_files")
 
+berth_test(step_budget_test
+  SOURCES counted_job.cc counted_job_test.cc step_budget_test.cc
+  LIBRARIES berth_engine berth_cpu berth_cuda_host
+  LABELS cuda-host)
+target_include_directories(step_budget_test PRIVATE ../kernels/shim/include)
+
 berth_test(checkpoint_test
   SOURCES
     best_model_test.cc checkpoint_faults_test.cc checkpoint_resume_test.cc checkpoint_runs.cc

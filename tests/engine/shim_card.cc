@@ -6,6 +6,8 @@
 //   SHIM_FAULTY_PATH  The fast path without which it does not.
 //   SHIM_USER         The id of a process that holds 3 GiB of the card.
 //   SHIM_SLICE        If set, NVML gives no utilisation, as for a MIG slice.
+//   SHIM_COUNTS       A file. The card is then like an H100 with 80 GB, and only counts the work of
+//                     a job whose arena is over 128 MiB. Each step of it adds a line of JSON there.
 //   SHIM_CHANGES      A folder. A file there with one of these names overrides it at any time.
 
 #include <cuda_runtime.h>
@@ -16,17 +18,22 @@
 #include <cstdlib>
 #include <fstream>
 #include <string>
+#include <utility>
 
 #include "common/error.h"
 #include "common/units.h"
 #include "kernels/cuda/backend.h"
 #include "kernels/cuda/module.h"
+#include "tests/engine/counting_backend.h"
 #include "tests/engine/forwarding_backend.h"
 
 namespace berth {
 namespace {
 
 constexpr int64_t kUsersBytes = 3 * kGiB;
+constexpr int64_t kH100Bytes = 81'079 * kMiB;
+// More than the self-check takes, which must really compute.
+constexpr int64_t kMostComputedBytes = 128 * kMiB;
 constexpr int kNvmlNotSupported = 3;
 constexpr int kNvmlVersionMismatch = 25;
 
@@ -39,7 +46,16 @@ std::string setting(const char* name, const char* otherwise = "") {
   return value == nullptr ? otherwise : value;
 }
 
-int capability() { return std::stoi(setting("SHIM_CAPABILITY", "60")); }
+bool counts() { return !setting("SHIM_COUNTS").empty(); }
+int capability() { return std::stoi(setting("SHIM_CAPABILITY", counts() ? "90" : "60")); }
+const char* card_name() { return counts() ? "host shim for an H100" : "host shim"; }
+
+// To the shim, for the calling thread.
+void describe_card() {
+  shim_compute_capability = capability();
+  shim_card_name = card_name();
+  if (counts()) shim_card_bytes = kH100Bytes;
+}
 
 // As on a real card, nothing works again in the process after such a fault.
 bool poisoned = false;
@@ -79,13 +95,59 @@ class FaultyCard final : public ForwardingBackend {
   std::string fault_ = setting("SHIM_FAULT");
 };
 
+// A step ends with the download that follows its update. Its counts are all those since the
+// download before, so the first step's include the loading of the weights.
+class CountingCard final : public CountingBackend {
+ public:
+  CountingCard(int index, FastPaths paths)
+      : CountingBackend(cuda::open_backend(index, paths), kMostComputedBytes) {}
+
+  // A product that comes before any pass is there to time the card, which would seem boundlessly
+  // fast. Refused that, the planner goes by its table.
+  void run(const Op& op, std::byte* scratch) override {
+    if (only_counts() && !has_begun_ && std::holds_alternative<Matmul>(op)) {
+      fail(ErrorKind::kSystem, "the shim's card only counts, and cannot be timed");
+    }
+    CountingBackend::run(op, scratch);
+  }
+
+  void enter(Phase phase) override {
+    has_begun_ = true;
+    has_updated_ = has_updated_ || phase == Phase::kUpdate;
+    real_->enter(phase);
+  }
+
+  void download(void* host, Tensor from) override {
+    real_->download(host, from);
+    const test::CardCounts counted = std::exchange(test::card_counts(), {});
+    if (!only_counts() || !std::exchange(has_updated_, false)) return;
+    if (++step_ > 0) write_line(counted);
+  }
+
+ private:
+  void write_line(const test::CardCounts& counted) const {
+    std::string line = fmt::format(R"({{"step": {})", step_);
+    for (const test::NamedCount& named : test::kCardCounts) {
+      line += fmt::format(R"(, "{}": {})", named.name, counted.*named.count);
+    }
+    if (!(std::ofstream(file_, std::ios::app) << line << "}\n" << std::flush)) {
+      fail(ErrorKind::kSystem, "cannot write to {}, which SHIM_COUNTS names", file_);
+    }
+  }
+
+  std::string file_ = setting("SHIM_COUNTS");
+  bool has_begun_ = false;
+  bool has_updated_ = false;
+  int64_t step_ = -1;  // Of this process. The rehearsal is step 0.
+};
+
 CudaCards find_shim_card() {
-  shim_compute_capability = capability();
+  describe_card();
   return cuda::find_cards();
 }
 
 CardMemory measure_shim_card(int index) {
-  shim_compute_capability = capability();
+  describe_card();
   CardMemory memory = cuda::measure_memory(index);
   if (!setting("SHIM_USER").empty()) memory.free_bytes -= kUsersBytes;
   return memory;
@@ -93,7 +155,8 @@ CardMemory measure_shim_card(int index) {
 
 std::unique_ptr<Backend> open_shim_card(int index, FastPaths paths) {
   require_no_poison();
-  shim_compute_capability = capability();
+  describe_card();
+  if (counts()) return std::make_unique<CountingCard>(index, paths);
   return std::make_unique<FaultyCard>(index, paths);
 }
 
@@ -142,7 +205,7 @@ int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
   return answer(value, attribute == 75 ? capability() / 10 : capability() % 10);
 }
 int cuDeviceGetName(char* name, int length, int /*device*/) {
-  std::snprintf(name, length, "host shim");
+  std::snprintf(name, length, "%s", card_name());
   return 0;
 }
 
@@ -155,7 +218,8 @@ int nvmlDeviceGetComputeRunningProcesses_v2(void* /*card*/, unsigned* count, Nvm
 int nvmlDeviceGetMemoryInfo_v2(void* /*card*/, NvmlMemory* memory) {
   constexpr unsigned kVersion2 = 0x02000028;
   if (memory->version != kVersion2) return kNvmlVersionMismatch;
-  return answer(memory, {kVersion2, 16 * kGiB, kGiB, 10 * kGiB, 5 * kGiB});
+  const unsigned long long total = counts() ? kH100Bytes + kGiB : 16 * kGiB;
+  return answer(memory, {kVersion2, total, kGiB, total - 6 * kGiB, 5 * kGiB});
 }
 int nvmlDeviceGetUtilizationRates(void* /*card*/, NvmlUtilization* percent) {
   if (!setting("SHIM_SLICE").empty()) return kNvmlNotSupported;

@@ -1,0 +1,120 @@
+#include "tests/engine/counted_job.h"
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <future>
+#include <stop_token>
+
+#include "engine/checkpoint/safetensors.h"
+#include "engine/data/tokenize.h"
+#include "engine/model/folder.h"
+#include "engine/model/model.h"
+#include "engine/plan/dry_run.h"
+#include "engine/rank.h"
+#include "tests/engine/counting_backend.h"
+#include "tests/engine/jobs.h"
+#include "tests/engine/local_rendezvous.h"
+#include "tests/kernels/cuda_host.h"
+
+namespace berth {
+namespace {
+
+// The first launches its ops one by one, and the second captures them.
+constexpr size_t kStepsToSettle = 2;
+
+v1::PreparedJob prepare_counted_job(const CountedJob& counted, const CountedLayout& layout) {
+  v1::PreparedJob job =
+      job_for(counted.config, static_cast<int>(counted.lengths.size()), counted.lengths);
+  if (counted.task != "classification") job.mutable_data()->clear_labels();
+  v1::JobSpec& spec = *job.mutable_job();
+  spec.set_task(counted.task);
+  spec.set_dropout(counted.dropout);
+  spec.set_precision("bf16");
+  spec.set_shuffle(false);
+  spec.set_max_steps(100);  // It is stopped sooner, and so saves no model.
+  spec.set_data_parallel(layout.data_parallel);
+  spec.set_tensor_parallel(layout.tensor_parallel);
+  spec.set_shard_optimizer(layout.shard_optimizer);
+  spec.set_recompute(false);
+  return job;
+}
+
+// The file is sparse.
+void write_zero_weights(const fs::path& path, const ModelConfig& config) {
+  const Parameters parameters = list_parameters(config);
+  std::vector<StateTensor> tensors;
+  int64_t bytes = 0;
+  for (const NamedParameter& named : parameters.named()) {
+    tensors.push_back({named.name, named.shape});
+    bytes += named.rows() * named.cols() * size_of(DType::kF32);
+  }
+  write_file(path, safetensors_header(tensors));
+  fs::resize_file(path, fs::file_size(path) + bytes);
+}
+
+void write_zero_rows(const fs::path& path, const std::vector<int>& lengths) {
+  TokenFileWriter writer(path);
+  for (const int length : lengths) {
+    const std::vector<int32_t> ids(length);
+    writer.add({.ids = ids, .second_segment = length});
+  }
+  writer.finish();
+}
+
+void run_counted_rank(const RankTask& task, ShimMode mode, Rendezvous& rendezvous,
+                      const ProgressSink& progress) {
+  const v1::Device& device = task.plan.devices(task.rank).device();
+  const DeviceTraits traits = traits_of(device);
+  shim_card_bytes = device.limit_bytes() + device.reserve_bytes();
+  CountingBackend backend(open_cuda_host_backend(traits.compute_capability, traits.paths),
+                          mode == ShimMode::kOnlyCounts ? 0 : INT64_MAX);
+  const int size = task.plan.devices_size();
+  const std::unique_ptr<Communicator> ranks =
+      size == 1 ? std::make_unique<SingleRank>()
+                : connect_stand_in_nccl(backend, task.rank, size, rendezvous);
+  run_rank(task, backend, *ranks, progress);
+}
+
+}  // namespace
+
+test::CardCounts count_steady_step(const CountedJob& counted, const CountedLayout& layout,
+                                   ShimMode mode) {
+  const TempDir inputs;
+  const TempDir output;
+  std::stop_source stop;
+  RankTask task{.job = prepare_counted_job(counted, layout),
+                .model_dir = inputs.path(),
+                .tokens_dir = inputs.path(),
+                .output_dir = output.path(),
+                .stop = stop.get_token()};
+  std::vector<v1::Device> cards =
+      devices_of(fmt::format("{}xH100", layout.data_parallel * layout.tensor_parallel));
+  for (v1::Device& card : cards) card.add_paths_off("cudnn-attention");
+  task.plan = plan_job(task.job, cards);
+  if (!task.plan.fits()) fail(ErrorKind::kInternal, "no fit: {}", task.plan.DebugString());
+  write_zero_weights(inputs.path() / kWeightsFile, config_for_job(task.job));
+  write_zero_rows(inputs.path() / kTrainTokens, counted.lengths);
+
+  // An upload is cut in two where it meets the end of a segment of pinned memory. So that no figure
+  // depends on where in its segment the loading left off, it is that of the step with fewest cuts.
+  const size_t steps = kStepsToSettle + (mode == ShimMode::kOnlyCounts ? 16 : 1);
+  std::vector<test::CardCounts> so_far;
+  const ProgressSink note_counts = [&](const v1::Progress& progress) {
+    if (progress.has_step()) so_far.push_back(test::card_counts());
+    if (so_far.size() == steps) stop.request_stop();
+  };
+  LocalRendezvous rendezvous;
+  std::vector<std::future<void>> ranks;
+  for (task.rank = 0; task.rank < task.plan.devices_size(); ++task.rank) {
+    ranks.push_back(std::async(
+        std::launch::async, [&, task] { run_counted_rank(task, mode, rendezvous, note_counts); }));
+  }
+  for (std::future<void>& rank : ranks) rank.get();
+
+  std::vector<test::CardCounts> steady;
+  for (size_t i = kStepsToSettle; i < steps; ++i) steady.push_back(so_far.at(i) - so_far[i - 1]);
+  return std::ranges::min(steady, {}, &test::CardCounts::copies);
+}
+
+}  // namespace berth

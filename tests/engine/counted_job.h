@@ -1,0 +1,35 @@
+#ifndef BERTH_TESTS_ENGINE_COUNTED_JOB_H_
+#define BERTH_TESTS_ENGINE_COUNTED_JOB_H_
+
+#include <string>
+#include <vector>
+
+#include "tests/kernels/shim/counting.h"
+
+namespace berth {
+
+// A job in bf16 whose every batch is the same rows. Its weights are zeros.
+struct CountedJob {
+  std::string config;
+  std::string task = "classification";
+  double dropout = 0;
+  std::vector<int> lengths;  // Of the batch's rows.
+};
+
+struct CountedLayout {
+  int data_parallel = 1;
+  int tensor_parallel = 1;
+  bool shard_optimizer = false;
+};
+
+enum class ShimMode { kOnlyCounts, kComputes };
+
+// Plans the job for H100s without cuDNN, and runs the real training loop over the host shim, with a
+// thread for each rank. Returns what the first rank does from the end of one step to the end of the
+// next, once its graphs have been captured.
+test::CardCounts count_steady_step(const CountedJob& counted, const CountedLayout& layout,
+                                   ShimMode mode = ShimMode::kOnlyCounts);
+
+}  // namespace berth
+
+#endif  // BERTH_TESTS_ENGINE_COUNTED_JOB_H_

@@ -1,0 +1,57 @@
+// That the figures which the budgets are held to are right, on jobs small enough to compute.
+
+#include "tests/engine/counted_job.h"
+
+#include <gtest/gtest.h>
+
+#include "engine/model/model.h"
+#include "tests/engine/jobs.h"
+
+namespace berth {
+namespace {
+
+CountedJob tiny_counted_job() {
+  return {.config = tiny_config(/*layers=*/1, /*heads=*/2, /*head_size=*/32),
+          .dropout = 0.1,
+          .lengths = {9, 4, 7, 5}};
+}
+
+TEST(CountedJob, OnlyCountingChangesNoCount) {
+  for (const CountedLayout& layout : {CountedLayout{}, CountedLayout{2, 2, true}}) {
+    const test::CardCounts counted = count_steady_step(tiny_counted_job(), layout);
+    const test::CardCounts computed =
+        count_steady_step(tiny_counted_job(), layout, ShimMode::kComputes);
+    for (const test::NamedCount& named : test::kCardCounts) {
+      EXPECT_EQ(counted.*named.count, computed.*named.count) << named.name;
+      if (layout.data_parallel > 1) {
+        EXPECT_GT(counted.*named.count, 0) << named.name;
+      }
+    }
+  }
+}
+
+// The gradient goes round the ring twice; or with a sharded optimizer once, and then the weights
+// do.
+TEST(CountedJob, ReplicasSendWhatTheParametersImply) {
+  // Large enough that the padding between its tensors is a small part.
+  const CountedJob job{.config = tiny_config(/*layers=*/2, /*heads=*/4, /*head_size=*/64),
+                       .lengths = {9, 4, 7, 5}};
+  const Parameters parameters = list_parameters(config_for_job(job_for(job.config, 1, {1})));
+  double bytes = 0;
+  for (const NamedParameter& named : parameters.named()) bytes += 4.0 * named.rows() * named.cols();
+
+  EXPECT_EQ(count_steady_step(job, {}).sent_bytes, 0);
+  for (const int replicas : {2, 4}) {
+    for (const bool sharded : {false, true}) {
+      SCOPED_TRACE(fmt::format("{} replicas, sharded: {}", replicas, sharded));
+      const double implied = 2 * bytes * (replicas - 1) / replicas;
+      const auto sent =
+          static_cast<double>(count_steady_step(job, {replicas, 1, sharded}).sent_bytes);
+      EXPECT_GE(sent, implied);
+      EXPECT_LE(sent, 1.01 * implied);  // Padding, the loss, and the vote on stopping.
+    }
+  }
+}
+
+}  // namespace
+}  // namespace berth

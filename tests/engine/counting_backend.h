@@ -1,0 +1,49 @@
+#ifndef BERTH_TESTS_ENGINE_COUNTING_BACKEND_H_
+#define BERTH_TESTS_ENGINE_COUNTING_BACKEND_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "kernels/work.h"
+#include "tests/engine/forwarding_backend.h"
+#include "tests/kernels/shim/counting.h"
+
+namespace berth {
+
+// Goes round a back end on the host shim, and adds its ops' memory traffic to card_counts(). Once
+// it is asked for an arena of more than `most_computed_bytes`, the shim only counts. It can serve
+// NCCL, and stays on one thread.
+class CountingBackend : public ForwardingBackend {
+ public:
+  CountingBackend(std::unique_ptr<Backend> real, int64_t most_computed_bytes)
+      : ForwardingBackend(std::move(real)), most_computed_bytes_(most_computed_bytes) {}
+
+  std::byte* allocate(int64_t bytes) override {
+    if (bytes > most_computed_bytes_) only_counting_.emplace();
+    return real_->allocate(bytes);
+  }
+
+  void run(const Op& op, std::byte* scratch) override {
+    Work work;
+    work.add(op, /*scratch_bytes=*/0);
+    test::card_counts().memory_bytes += static_cast<int64_t>(work.memory_bytes);
+    real_->run(op, scratch);
+  }
+
+  void* stream() override { return real_->stream(); }
+  void wait() override { real_->wait(); }
+  void set_watch(const PeerWatch& watch) override { real_->set_watch(watch); }
+
+ protected:
+  bool only_counts() const { return only_counting_.has_value(); }
+
+ private:
+  int64_t most_computed_bytes_;
+  std::optional<test::OnlyCounting> only_counting_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_TESTS_ENGINE_COUNTING_BACKEND_H_

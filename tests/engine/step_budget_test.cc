@@ -1,0 +1,99 @@
+// What one full-size training step may ask of an H100, counted on the host shim.
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "tests/engine/counted_job.h"
+#include "tests/engine/jobs.h"
+
+namespace berth {
+namespace {
+
+// BERT-base on 32 rows with lengths like MRPC's: 53 on average, and up to 84.
+CountedJob mrpc() {
+  CountedJob job{.config = kBertBase, .dropout = 0.1};
+  for (int row = 0; row < 32; ++row) job.lengths.push_back(22 + 2 * (row * 13 % 32));
+  return job;
+}
+
+CountedJob bert_256() {
+  return {.config = kBertBase, .dropout = 0.1, .lengths = std::vector(256, 256)};
+}
+
+// GPT-2 124M.
+CountedJob gpt2_1024() {
+  return {.config = R"({"model_type": "gpt2", "vocab_size": 50257})",
+          .task = "causal-lm",
+          .lengths = std::vector(64, 1024)};
+}
+
+struct StepBudget {
+  const char* name;
+  CountedJob (*job)();
+  CountedLayout layout;
+  test::CardCounts most;  // For the first rank.
+
+  friend std::ostream& operator<<(std::ostream& out, const StepBudget& budget) {
+    return out << budget.name;
+  }
+};
+
+constexpr int64_t operator""_MB(unsigned long long count) {
+  return static_cast<int64_t>(count) * 1'000'000;
+}
+
+// These are today's figures, the bytes rounded up. Whoever lowers a count lowers its budget.
+// The columns are those of CardCounts, in tests/kernels/shim/counting.h.
+// clang-format off
+constexpr StepBudget kStepBudgets[] = {
+  //                                        launches
+  //                                        |    outside graphs
+  //                                        |    |    drains                        collectives
+  //                         {dp, tp,       |    |    |  copies                     |
+  //                          sharded}      |    |    |  |      copied      memory  |     sent
+  {"Mrpc",        mrpc,      {1, 1},       {404,  24, 2, 10,    35'000,   8'716_MB,  0,   0}},
+  {"Bert256",     bert_256,  {1, 1},       {471,  24, 2, 11, 1'317'000, 142'712_MB,  0,   0}},
+  {"Gpt2",        gpt2_1024, {1, 1},       {735, 329, 2, 12, 1'837'000, 208'235_MB,  0,   0}},
+  {"MrpcDp",      mrpc,      {2, 1},       {404,  33, 5, 12,    18'400,   6'817_MB, 20, 434_MB}},
+  {"MrpcSharded", mrpc,      {2, 1, true}, {457,  86, 5, 12,    18'400,   6'059_MB, 38, 434_MB}},
+  {"MrpcTp",      mrpc,      {1, 2},       {404, 248, 5, 12,    35'000,   5'080_MB, 53, 186_MB}},
+  {"MrpcDpTp",    mrpc,      {2, 2},       {404, 248, 5, 12,    18'400,   3'797_MB, 62, 318_MB}},
+  {"Gpt2Dp",      gpt2_1024, {2, 1},       {543, 204, 5, 13,   919'000, 106'743_MB, 22, 498_MB}},
+};
+// clang-format on
+
+// A count may be this far under its budget, which leaves room to round the bytes and little else.
+constexpr double kBudgetSlack = 0.02;
+
+class StepBudgets : public testing::TestWithParam<StepBudget> {};
+
+TEST_P(StepBudgets, AreKeptAndAreCurrent) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "loading full-size weights is slow under a sanitizer, which changes no count";
+#endif
+  const StepBudget& budget = GetParam();
+  const test::CardCounts counted = count_steady_step(budget.job(), budget.layout);
+  std::string table = fmt::format("{:<24}{:>14}{:>14}\n", budget.name, "counted", "budget");
+  bool sound = true;
+  for (const test::NamedCount& named : test::kCardCounts) {
+    const int64_t count = counted.*named.count;
+    const int64_t most = budget.most.*named.count;
+    const bool over = count > most;
+    const bool stale = static_cast<double>(count) < (1 - kBudgetSlack) * static_cast<double>(most);
+    table += fmt::format("{:<24}{:>14}{:>14}{}{}\n", named.name, count, most,
+                         over ? "  over its budget" : "",
+                         stale ? "  well under: lower the budget in kStepBudgets" : "");
+    sound = sound && !over && !stale;
+  }
+  EXPECT_TRUE(sound) << table;
+}
+
+INSTANTIATE_TEST_SUITE_P(H100, StepBudgets, testing::ValuesIn(kStepBudgets),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace berth
