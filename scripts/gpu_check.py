@@ -34,6 +34,7 @@ from gpu_sections import (  # noqa: E402
 
 # For removing the scratch folder and printing the summary.
 CLOSING_SECONDS = 4
+MAIN_JOB_FLAGS = ("data", "validation", "text-column", "label-column", "model", "steps")
 ROW = "{:13} {:8} {:>6} {:>6} {:>7} {:>7}"
 
 
@@ -66,7 +67,7 @@ def read_arguments() -> argparse.Namespace:
     add("sections", nargs="*", metavar="SECTION", help="by default all; doctor always comes first")
     add("--deadline", type=positive, metavar="SECONDS", help="stop in time to have ended by then")
     add("--rehearse", action="store_true", help="run on the CPU, to try all this without a card")
-    add("--jobs", type=positive, default=1, metavar="N", help="tests that may share the card")
+    add("--jobs", type=positive, metavar="N", help="tests that may share the card")
     add("--python", metavar="PROGRAM", help="one with PyTorch and transformers 5")
     add("--logs", type=Path, metavar="FOLDER", help="for gpu-check.log, which is added to")
     add = parser.add_argument_group("the main job").add_argument
@@ -86,11 +87,13 @@ def read_arguments() -> argparse.Namespace:
     return arguments
 
 
-def main_job_flags(arguments: argparse.Namespace) -> list[str]:
-    names = ("data", "validation", "label-column", "model", "steps")
-    flags = [(name, getattr(arguments, name.replace("-", "_"))) for name in names]
-    flags += [("text-column", column) for column in arguments.text_column or ()]
-    return [f"--{name}={value}" for name, value in flags if value]
+def flags_again(arguments: argparse.Namespace, *names: str) -> list[str]:
+    flags = []
+    for name in names:
+        given = getattr(arguments, name.replace("-", "_"))
+        for value in filter(None, given if isinstance(given, list) else [given]):
+            flags.append(f"--{name}" if value is True else f"--{name}={value}")
+    return flags
 
 
 def prepare_environment(build: Path, scratch: Path, rehearse: bool) -> None:
@@ -137,20 +140,20 @@ def describe_software(build: Path) -> str:
 
 
 def verdict_of(tally: Tally, rehearse: bool) -> str:
-    if tally.failures:
+    if tally.of("failed"):
         return "FAILED"
     if tally.stopped:
         return "stopped"
-    if tally.counts["passed"]:
+    if tally.of("passed"):
         return "ok"
     # On a card, a section that has checked nothing has not passed.
     return "skipped" if rehearse else "FAILED"
 
 
-def check(bench: Bench, names: list[str]) -> int:
+def check(bench: Bench, names: list[str], flags: list[str]) -> int:
     log, rehearse = bench.runner.log, bench.device == "cpu"
     rows = [ROW.format("section", "result", "passed", "failed", "skipped", "seconds")]
-    verdicts, failures, left = {}, [], list(names)
+    verdicts, figures, failures, left = {}, [], [], list(names)
     for name in names:
         if bench.runner.out_of_time() or not (bench.card_is_sound or name in FOR_ANY_CARD):
             continue
@@ -158,19 +161,21 @@ def check(bench: Bench, names: list[str]) -> int:
         tally, start = Tally(), time.time()
         SECTIONS[name](bench, tally)
         verdicts[name] = verdict_of(tally, rehearse)
-        counts = (tally.counts[kind] for kind in ("passed", "failed", "skipped"))
+        counts = (len(tally.of(kind)) for kind in ("passed", "failed", "skipped"))
         rows.append(ROW.format(name, verdicts[name], *counts, round(time.time() - start)))
-        failures += [f"FAILED in {name}: {failure}"[:200] for failure in tally.failures]
+        failures += [f"FAILED in {name}: {failure}"[:200] for failure in tally.of("failed")]
+        figures += tally.of("measured", "passed") if name == "job" else tally.of("measured")
         if not tally.stopped:
             left.remove(name)
 
-    lines = ["", *rows, *failures]
+    # What matters most comes last, where it is seen even if only the end of the output is kept.
+    lines = ["", *figures, "", *rows, *failures]
     off = os.environ.get("BERTH_PATHS_OFF")
     setting = f"BERTH_PATHS_OFF={shlex.quote(off)} " if off else ""
     if left and not bench.card_is_sound:
         lines.append(f"Not run, as the device failed its self-check: {' '.join(left)}")
     elif left:
-        words = ["scripts/gpu-check", *["--rehearse"] * rehearse, *bench.main_job_flags, *left]
+        words = [os.environ.get("BERTH_CHECK_COMMAND", "scripts/gpu-check"), *flags, *left]
         lines.append(f"Stopped with {len(left)} of {len(names)} sections unfinished. To go on:")
         lines.append(f"  {setting}{shlex.join(words)}")
     elif off:
@@ -211,10 +216,10 @@ def main() -> int:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         prepare_environment(build, Path(folder), arguments.rehearse)
         device = "cpu" if arguments.rehearse else "cuda"
-        bench = Bench(
-            runner, build, Path(folder), device, arguments.jobs, main_job_flags(arguments)
-        )
-        status = check(bench, list(dict.fromkeys(["doctor", *chosen])))
+        of_the_job = flags_again(arguments, *MAIN_JOB_FLAGS)
+        others = flags_again(arguments, "deadline", "rehearse", "jobs", "python", "logs")
+        bench = Bench(runner, build, Path(folder), device, arguments.jobs or 1, of_the_job)
+        status = check(bench, list(dict.fromkeys(["doctor", *chosen])), others + of_the_job)
     return 128 + signals[0] if signals else status
 
 

@@ -13,7 +13,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
@@ -56,9 +56,11 @@ class End(Enum):
 
 @dataclass
 class Tally:
-    counts: Counter[str] = field(default_factory=Counter)
-    failures: list[str] = field(default_factory=list)
+    lines: list[tuple[str, str]] = field(default_factory=list)  # Each one's kind and text.
     stopped: bool = False
+
+    def of(self, *kinds: str) -> list[str]:
+        return [text for kind, text in self.lines if kind in kinds]
 
 
 def interrupt_when_orphaned() -> None:
@@ -83,7 +85,6 @@ class Runner:
         """Commands run in `folder`, and none is still running at the time `stop_at`."""
         self.log, self.folder = log, folder
         self.stop_at = stop_at - GRACE_SECONDS
-        self.lock = threading.Lock()
 
     def stop(self) -> None:
         self.stop_at = 0
@@ -92,10 +93,7 @@ class Runner:
         return time.time() >= self.stop_at
 
     def record(self, tally: Tally, kind: str, text: str) -> None:
-        with self.lock:
-            tally.counts[kind] += 1
-            if kind == "failed":
-                tally.failures.append(text)
+        tally.lines.append((kind, text))
         self.log.say(f"{'FAILED' if kind == 'failed' else kind:9}{text}")
 
     def run(self, name: str, command: list[str], seconds: float, tally: Tally) -> bool:
@@ -103,19 +101,21 @@ class Runner:
         last_lines: deque[str] = deque(maxlen=12)
         failures: list[str] = []
 
-        def relay(line: str) -> None:
+        def relay(line: str) -> bool:
             if own := OWN_LINE.fullmatch(line):
                 kind, text = own.groups()
             elif theirs := GOOGLETEST_LINE.fullmatch(line):
                 kind, text = GOOGLETEST_WORDS[theirs[1]], theirs[2]
             else:
                 last_lines.append(line)
-                return self.log.keep(line)
+                self.log.keep(line)
+                return False
             self.record(tally, kind, text)
             if kind == "failed":
                 failures.append(text)
                 self.show(last_lines)
             last_lines.clear()
+            return True
 
         end, status = self.follow(command, seconds, relay)
         if end == End.STOPPED:
@@ -131,9 +131,12 @@ class Runner:
             self.log.say(f"{'':17}| {line[:160]}", timed=False)
 
     def follow(
-        self, command: list[str], seconds: float, take_line: Callable[[str], None]
+        self, command: list[str], seconds: float, take_line: Callable[[str], bool | None]
     ) -> tuple[End, int]:
-        """Runs a command, and gives each line of its output and errors to `take_line`."""
+        """Runs a command, and gives each line of its output and errors to `take_line`.
+
+        It has hung once `seconds` pass with no line that `take_line` calls a result.
+        """
         if self.out_of_time():
             return End.STOPPED, 0
         self.log.keep(f"$ {shlex.join(command)}")
@@ -149,13 +152,16 @@ class Runner:
             preexec_fn=interrupt_when_orphaned,
         )
 
+        hung_at = time.time() + seconds
+
         def read() -> None:
+            nonlocal hung_at
             for line in child.stdout or ():
-                take_line(line.rstrip("\n"))
+                if take_line(line.rstrip("\n")):
+                    hung_at = time.time() + seconds
 
         reader = threading.Thread(target=read, daemon=True)
         reader.start()
-        hung_at = time.time() + seconds
         end = End.FINISHED
         while child.poll() is None and end == End.FINISHED:
             time.sleep(0.02)

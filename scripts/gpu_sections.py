@@ -11,7 +11,8 @@ from pathlib import Path
 
 from gpu_runner import End, Runner, Tally
 
-SECTION_SECONDS = 450
+# With no result for this long, a test of pytest's has hung.
+SILENT_SECONDS = 450
 TEST_SECONDS = int(os.environ.get("BERTH_COMMAND_SECONDS", 90))
 # Each hides those before it, so the first of these op tests to fail names the faulty path.
 ATTENTION_PATHS = {
@@ -37,6 +38,7 @@ class Bench:
     jobs: int
     main_job_flags: list[str]
     card_is_sound: bool = True
+    cudnn_serves: bool = False
 
     def switch_off(self, path: str) -> None:
         os.environ["BERTH_PATHS_OFF"] = f"{os.environ.get('BERTH_PATHS_OFF', '')},{path}".strip(",")
@@ -50,7 +52,7 @@ def doctor(bench: Bench, tally: Tally) -> None:
     runner = bench.runner
     report = bench.scratch / "doctor.json"
     command = ["sh", "-c", 'exec "$0" doctor --json >"$1"', str(bench.build / "berth"), str(report)]
-    end, status = runner.follow(command, SECTION_SECONDS, runner.log.keep)
+    end, status = runner.follow(command, SILENT_SECONDS, runner.log.keep)
     tally.stopped = end == End.STOPPED
     if tally.stopped:
         return
@@ -71,6 +73,7 @@ def doctor(bench: Bench, tally: Tally) -> None:
     if checked not in ("ok", "failed"):
         raise CannotCheck("no GPU can be used; --rehearse runs the checks on the CPU")
     bench.card_is_sound = checked == "ok"
+    bench.cudnn_serves = verdicts.get("cudnn") == "ok"
 
 
 def main_job(device: str | None = None) -> Section:
@@ -113,6 +116,9 @@ def ops(bench: Bench, tally: Tally) -> None:
     all_pass("gpu_tests", [n for n in names if not any(part in n for part in ATTENTION_PATHS)])
     plainest_is_sound = True
     for part, path in ATTENTION_PATHS.items():
+        if path == "cudnn-attention" and not bench.cudnn_serves:
+            bench.runner.record(tally, "skipped", "attention by cuDNN, which does not serve here")
+            continue
         if all_pass("gpu_tests", [name for name in names if part in name]) or tally.stopped:
             continue
         if path and plainest_is_sound:
@@ -136,7 +142,7 @@ def pytest(files: str, keywords: str = "", may_share_the_card: bool = False) -> 
         if may_share_the_card and bench.jobs > 1:
             command += ["-p", "xdist.plugin", f"--numprocesses={bench.jobs}"]
         command += ["-k", keywords, *(f"tests/{file}.py" for file in files.split())]
-        bench.runner.run("pytest", command, SECTION_SECONDS, tally)
+        bench.runner.run("pytest", command, SILENT_SECONDS, tally)
 
     return run
 

@@ -253,6 +253,11 @@ class Diagnosis {
   // A context of our own is counted in what is not free, and stays within a rank's reserve.
   bool judge_memory(const std::string& device, const CudaCard& card,
                     const std::vector<CardUser>& users) {
+    if (card.mute) {
+      add(Verdict::kFailed, "memory", "the card crashed or hung while it was being measured",
+          fmt::format("See what nvidia-smi and dmesg say. {}", kReportIt), device);
+      return true;
+    }
     const int64_t reserve = cuda_reserve_bytes();
     const std::string free =
         fmt::format("{} free of {}", format_bytes(card.free_bytes), format_bytes(card.total_bytes));

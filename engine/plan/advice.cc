@@ -97,10 +97,11 @@ std::string without_pins(const Refused& job) {
 std::string with_more_devices(const Refused& job) {
   const std::optional<int64_t> count = fewest_copies(job.runs, job.largest, kMaxDevices);
   if (!count) return "";
-  if (job.largest.kind() == "cuda") {
-    return fmt::format("It fits {} cards like this {}.", *count, job.largest.card());
-  }
   const int64_t limit = job.largest.limit_bytes();
+  if (job.largest.kind() == "cuda") {
+    return fmt::format("It fits {} cards like this {}, with {} each before NCCL's share.", *count,
+                       job.largest.card(), format_bytes(limit));
+  }
   const std::string size =
       limit % kMiB == 0 ? fmt::format("{}MiB", limit / kMiB) : std::to_string(limit);
   // They share one machine's memory, which may be the very thing that is short.

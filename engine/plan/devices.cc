@@ -146,6 +146,12 @@ class DeviceListBuilder {
   v1::Device present_card(int index) {
     for (const CudaCard& card : found().cards) {
       if (card.index != index) continue;
+      if (card.mute && !card_bytes_.contains(fmt::format("cuda:{}", index))) {
+        list_.notes.push_back(
+            fmt::format("WARNING: cuda:{} crashed or hung while its memory was being measured, so "
+                        "it counts as full. `berth doctor` says more.",
+                        index));
+      }
       v1::Device device;
       device.set_name(fmt::format("cuda:{}", index));
       device.set_kind("cuda");

@@ -234,11 +234,11 @@ v1::Rates measure_rates(const v1::Device& device, const fs::path& cache_dir) {
 }
 
 CudaCard with_measured_memory(CudaCard card) {
-  // A card that gives no answer is taken to be empty, so that its self-check runs and says why.
-  const CardMemory memory = ask_child<CardMemory>({CardQuestion::kMemory, card.index})
-                                .value_or(CardMemory{.free_bytes = card.total_bytes});
-  card.free_bytes = memory.free_bytes;
-  card.own_bytes = memory.own_bytes;
+  const std::optional<CardMemory> memory =
+      ask_child<CardMemory>({CardQuestion::kMemory, card.index});
+  card.mute = !memory;
+  card.free_bytes = memory ? memory->free_bytes : 0;
+  card.own_bytes = memory ? memory->own_bytes : 0;
   return card;
 }
 

@@ -116,9 +116,10 @@ CardProof find_sound_paths(FastPaths wanted, const std::function<TrialResult(Fas
   const TrialResult with_all = trial(wanted);
   if (with_all.passed) return {.paths = wanted, .result = with_all};
 
-  // A set that has failed is not tried again: a fault that comes and goes is still a fault.
+  // A set that has failed is not tried again: a fault that comes and goes is still a fault. But a
+  // slow start or a card that was full for a moment is none.
   const auto result_with = [&](FastPaths paths) {
-    return paths == wanted ? with_all : trial(paths);
+    return paths == wanted && !with_all.inconclusive ? with_all : trial(paths);
   };
   CardProof proof;
   for (const NamedFastPath& path : kFastPaths) proof.paths.*path.on = false;

@@ -27,7 +27,7 @@ namespace berth {
 namespace {
 
 // Parent and child are the same program, so this travels as its bytes, and then the folder in which
-// ranks meet. The answer is a sign, + or -, and the account.
+// ranks meet. The answer is a sign, +, - or ? for inconclusive, and the account.
 struct TrialOrder {
   int card = kTheCpu;
   FastPaths paths;
@@ -38,7 +38,7 @@ struct TrialOrder {
 TrialResult read_answer(const ChildProcess& child) {
   const std::optional<std::string> answer = child.link().receive();
   if (!answer) return {false, "the check " + child.describe_end()};
-  return {answer->starts_with('+'), answer->substr(1)};
+  return {answer->starts_with('+'), answer->substr(1), answer->starts_with('?')};
 }
 
 // The first failure, since the other ranks then fail or hang because of it; or else any success.
@@ -62,7 +62,7 @@ TrialResult run_trial(std::span<const TrialOrder> orders, const fs::path& folder
     awaited.erase(ready);
     if (!result.passed || awaited.empty()) return result;
   }
-  return {false, fmt::format("the check hung, and was ended after {} s", limit.count())};
+  return {false, fmt::format("the check hung, and was ended after {} s", limit.count()), true};
 }
 
 std::unique_ptr<Backend> open_for_trial(const TrialOrder& order) {
@@ -154,6 +154,8 @@ void serve_trial() {
   try {
     link.send("+" + (order.ranks == 0 ? compare_each_precision(order)
                                       : sum_over_ranks(order, message->substr(sizeof order))));
+  } catch (const Error& error) {
+    link.send(std::string(error.kind() == ErrorKind::kDoesNotFit ? "?" : "-") + error.what());
   } catch (const std::exception& error) {
     link.send(std::string("-") + error.what());
   }

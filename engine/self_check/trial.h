@@ -19,7 +19,8 @@ inline constexpr int kTheCpu = -1;
 
 struct TrialResult {
   bool passed = false;
-  std::string account;  // What was found, or what went wrong.
+  std::string account;        // What was found, or what went wrong.
+  bool inconclusive = false;  // It ran out of time or of memory, and saw nothing wrong.
 };
 
 // After this long a child counts as hung. Throws kBadInput for a bad BERTH_SELF_CHECK_SECONDS.

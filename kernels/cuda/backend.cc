@@ -196,7 +196,8 @@ CardMemory measure_memory(int index) {
   const CudaCard card = describe_card(index);
   int64_t free = 0;
   try {
-    const CudaBackend warm(card, {});
+    // cuDNN has yet to prove itself. What it loads is in kLateLoadingBytes.
+    const CudaBackend warm(card, {.cudnn_attention = false});
     free = free_bytes();
   } catch (const Error&) {
     free = free_bytes();  // Whoever opens the card will learn what is wrong with it.

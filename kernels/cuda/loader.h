@@ -21,6 +21,7 @@ struct CudaCard {
   int64_t free_bytes = 0;  // With a warm back end of our own on the card.
   int64_t own_bytes = 0;   // What that takes, for its context, kernels and libraries.
   std::string uuid;        // 16 bytes that, unlike the index, are the same for every process.
+  bool mute = false;       // It crashed or hung when it was to be measured.
 };
 
 struct CudaCards {

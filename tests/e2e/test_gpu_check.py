@@ -16,13 +16,10 @@ from harness import ROOT, make_rows, run_program, write_rows
 from processes import is_gone, wait_for
 
 GPU_CHECK = [ROOT / "scripts/gpu-check", "--python", sys.executable]
-SOUND_CARD = {
-    "check": "self-check",
-    "device": "cuda:0",
-    "verdict": "ok",
-    "detail": "",
-    "remedy": "",
-}
+FINDINGS = [
+    {"check": check, "device": device, "verdict": "ok", "detail": "", "remedy": ""}
+    for device, check in [("cuda:0", "self-check"), ("", "cudnn")]
+]
 # GoogleTest's side of the op tests. One in $HANGS hangs, unless its path has been switched off.
 GPU_TESTS = r"""#!/bin/sh
 case $1 in --gtest_list_tests) printf '%s\n' 'Ops/GpuOpTest.' '  MatchesTheReference/Zero' \
@@ -44,7 +41,7 @@ def build(tmp_path, monkeypatch):
     folder = tmp_path / "build"
     folder.mkdir()
     (folder / "gpu_tests").write_text(GPU_TESTS)
-    (folder / "berth").write_text(f"#!/bin/sh\necho '{json.dumps({'findings': [SOUND_CARD]})}'")
+    (folder / "berth").write_text(f"#!/bin/sh\necho '{json.dumps({'findings': FINDINGS})}'")
     for program in folder.iterdir():
         program.chmod(0o755)
     monkeypatch.setenv("BERTH_BUILD_DIR", str(folder))
@@ -68,7 +65,9 @@ def test_it_ends_by_its_deadline_and_says_how_to_go_on(build, tmp_path, monkeypa
     result = run_program(*GPU_CHECK, "--deadline", 12, "--logs", tmp_path, *sections, exit_code=2)
     assert time.monotonic() - start < 12
     assert re.search(r"^ops +stopped +3 +0 ", result.stdout, re.M)
-    assert "scripts/gpu-check ops curves\n" in result.stdout
+    assert re.search(
+        r"gpu-check --deadline=12 --python=\S+ --logs=\S+ ops curves$", result.stdout, re.M
+    )
     assert "stopped before `ops` had finished" in result.stderr
     assert "Warpgroup/Attention ran without" in (tmp_path / "gpu-check.log").read_text()
     assert_ends(hung_child(build))

@@ -113,6 +113,13 @@ TEST(Doctor, ADriverOlderThanTheToolkitIsNamedAndFailsOnlyACardThatNeedsPtx) {
   EXPECT_THAT(complaints(facts), IsEmpty());
 }
 
+TEST(Doctor, GivesNoFigureForACardThatCouldNotBeMeasured) {
+  MachineFacts facts = facts_with_cards(1);
+  facts.tried_cards[0].card.mute = true;
+  EXPECT_THAT(complaints(facts),
+              only("failed cuda:0 memory: the card crashed or hung.*=> .*dmesg"));
+}
+
 TEST(Doctor, NamesALibraryThatIsMissingOrOld) {
   MachineFacts facts = facts_with_cards();
   facts.libraries.cublas_lt = {130002, 130100, "/venv/libcublasLt.so.13"};

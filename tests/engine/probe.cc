@@ -13,6 +13,7 @@
 
 #include "cli/job_file.h"
 #include "engine/comm/gloo.h"
+#include "engine/plan/cards.h"
 #include "engine/plan/devices.h"
 #include "engine/plan/dry_run.h"
 #include "engine/plan/planner.h"
@@ -73,8 +74,18 @@ void run_ranks(RankTask task, Fault fault, bool show_gradient) {
 
 v1::Plan plan_for(const v1::PreparedJob& job, const std::string& devices) {
   if (!devices.ends_with(".json")) {
-    // A faulty path must fail the tests, and not be switched off.
-    return plan_job(job, parse_devices(devices, DeviceUse::kPlan, {.prove = nullptr}).devices);
+    // A faulty path must fail the tests, and not be switched off. And this program cannot be the
+    // child that measures a card.
+    const auto empty_cards = [] {
+      CudaCards found = find_cuda_cards();
+      for (CudaCard& card : found.cards) card.free_bytes = card.total_bytes;
+      return found;
+    };
+    const auto rates = [](const v1::Device& device) {
+      return device.kind() == "cpu" ? rates_here(device) : tabled_rates(device);
+    };
+    const Machine machine{.find_cards = empty_cards, .rates = rates, .prove = nullptr};
+    return plan_job(job, parse_devices(devices, DeviceUse::kPlan, machine).devices);
   }
   v1::Plan plan;
   const auto status = google::protobuf::util::JsonStringToMessage(read_file(devices), &plan);
@@ -105,12 +116,7 @@ void probe(const ProbeOptions& options) {
 }  // namespace berth
 
 int main(int argc, char** argv) try {
-  const std::vector<std::string> words(argv + 1, argv + argc);
-  if (words == std::vector<std::string>{berth::kMeasureSubcommand}) {
-    berth::serve_measurement();
-  } else {
-    berth::probe(berth::read_options(words));
-  }
+  berth::probe(berth::read_options({argv + 1, argv + argc}));
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

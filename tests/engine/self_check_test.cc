@@ -174,6 +174,16 @@ TEST(SoundPaths, OfTwoThatFailOnlyTogetherOneIsKept) {
   EXPECT_EQ(proof.paths, FastPaths{.graphs = false});
 }
 
+TEST(SoundPaths, AFirstTrialThatWasOnlySlowCostsNoPathButAWrongOneDoes) {
+  for (const bool only_slow : {true, false}) {
+    int trials = 0;
+    const CardProof proof = find_sound_paths({}, [&](FastPaths) {
+      return TrialResult{.passed = ++trials > 1, .inconclusive = only_slow};
+    });
+    EXPECT_EQ(proof.paths, FastPaths{.graphs = only_slow});
+  }
+}
+
 TEST(SoundPaths, ACardThatFailsWithNoneBlamesNone) {
   const CardProof proof = find_sound_paths({}, [](FastPaths) { return TrialResult{false, "bad"}; });
   EXPECT_FALSE(proof.result.passed);

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import fmean, median_low
+from statistics import fmean, median, median_low
 
 from harness import BERTH, BUILD, COMMAND_SECONDS, copy_berth_onto_shim
 from main_job_inputs import BERT_BASE, column_keys, make_up_model, make_up_rows, pull, read_rows
@@ -102,11 +102,11 @@ def train_through_the_service(job, folder, device, watch=None, program=BERTH, en
 
 
 def describe_speed(lines):
-    """The first tenth of the steps pay for loading kernels and capturing graphs."""
-    timed = lines[math.ceil(len(lines) / 10) :] or lines
-    seconds = sum(line["seconds"] for line in timed)
-    tokens = sum(line["tokens"] for line in timed)
-    return f"{tokens / seconds:,.0f} tokens/s, {1000 * seconds / len(timed):,.1f} ms a step"
+    """Medians, as steps pay now and then for loading a kernel or compiling one for a new shape."""
+    timed = lines[1:] or lines
+    rate = median(line["tokens"] / line["seconds"] for line in timed)
+    seconds = median(line["seconds"] for line in timed)
+    return f"{rate:,.0f} tokens/s and {1000 * seconds:,.1f} ms in the median step"
 
 
 def judge_memory(output, real_bytes):

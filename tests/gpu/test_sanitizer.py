@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from bert_base import require_card, write_fast_job
-from harness import BUILD, plan, run_program
+from harness import BUILD, run_program
 from oracle import precisions_of
 
 # The libraries' own kernels are not ours to judge, and are very slow to follow. initcheck must see
@@ -39,7 +39,6 @@ def test_the_small_op_cases(device, tool):
 def test_whole_steps_with_graphs(tmp_path, device, tool, family):
     precision = precisions_of(device)[-1]
     job = write_fast_job(tmp_path, family, precision=precision, batch_size=32, max_steps=3)
-    plan(job, device)  # The card is timed now, and not under the sanitizer.
     folders = (tmp_path / "out", tmp_path / "gradients")
     run_sanitized(device, tool, BUILD / "berth_probe", job, f"{device}@1GiB", *folders)
     assert (tmp_path / "out" / "report.json").exists()

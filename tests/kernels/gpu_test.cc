@@ -82,11 +82,15 @@ TEST_P(GpuAttentionTest, Portable) {
 }
 
 TEST_P(GpuAttentionTest, TensorCore) {
+  if (!paths_left_on_by_user().tensor_core_attention) GTEST_SKIP() << "the path is switched off";
   check_on_card(GetParam(), {.warpgroup_attention = false, .cudnn_attention = false},
                 /*full_size=*/true);
 }
 
 TEST_P(GpuAttentionTest, Warpgroup) {
+  const FastPaths on = paths_left_on_by_user();
+  if (!on.tensor_core_attention || !on.warpgroup_attention)
+    GTEST_SKIP() << "the path is switched off";
   check_on_card(GetParam(), {.cudnn_attention = false}, /*full_size=*/true);
 }
 
