@@ -46,21 +46,34 @@ def locate_model(model: str, revision: str, embedding: bool) -> LocalModel:
             raise BerthError(f"model_revision is for hub models, but {model} is a folder")
         return LocalModel(Path(model), needed_files(Path(model), embedding, lambda names: None))
 
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
 
     def download(names: list[str], at: str) -> Path:
         try:
-            return Path(snapshot_download(model, revision=at, allow_patterns=names))
-        except (OSError, ValueError) as error:
+            offline = constants.HF_HUB_OFFLINE
+            return Path(
+                snapshot_download(
+                    model, revision=at, allow_patterns=names, local_files_only=offline
+                )
+            )
+        # The errors of the library's HTTP client differ by version, and share no narrower base.
+        except Exception as error:
             raise BerthError(
                 f"{model!r} is no folder, nor to be had from the hub: {error}"
             ) from error
 
     folder = download(["config.json"], revision or "main")
     commit = folder.name
-    return LocalModel(
-        folder, needed_files(folder, embedding, lambda names: download(names, commit)), commit
-    )
+
+    def download_more(names: list[str]) -> None:
+        try:
+            download(names, commit)
+        except BerthError:
+            # If the hub is out of reach, the library uses its cache only for a branch or a tag.
+            if download(names, revision or "main") != folder:
+                raise
+
+    return LocalModel(folder, needed_files(folder, embedding, download_more), commit)
 
 
 def needed_files(

@@ -5,6 +5,7 @@ import os
 import pickle
 import re
 import shutil
+import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -92,7 +93,8 @@ def test_the_client_knows_the_files_that_the_engine_reads():
     assert set(names) == set(re.findall(r'"(\w[\w./]+\.(?:json|txt|bin|safetensors))"', header))
 
 
-def test_a_sharded_hub_model_is_pinned_to_its_commit(client, here, expected, monkeypatch):
+@pytest.mark.parametrize("offline", [True, False], ids=["offline", "out of reach"])
+def test_a_sharded_hub_model_is_pinned_to_its_commit(client, here, expected, monkeypatch, offline):
     from huggingface_hub import constants
 
     commit, cached = "c0" * 20, here / "cache/models--team--tiny"
@@ -104,7 +106,9 @@ def test_a_sharded_hub_model_is_pinned_to_its_commit(client, here, expected, mon
         json.dumps({"weight_map": {"any": shard.name}})
     )
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(here / "cache"))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
 
     job = client.wait(client.submit(sdk.JobSpec(**KEYS | {"model": "team/tiny"})).id)
     assert job.spec.model_revision == commit
