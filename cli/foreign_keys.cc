@@ -36,8 +36,11 @@ constexpr Advice kAdvice[] = {
     {"keep_linebreaks", "remove it: `causal-lm` keeps line breaks, unless `line_by_line`"},
     {"label_all_tokens", "remove it: only the first token of each word is tagged"},
     {"pad_to_max_length group_by_length length_column_name", "remove it: rows are never padded"},
-    {"dataloader_num_workers dataloader_persistent_workers dataloader_pin_memory "
-     "dataloader_prefetch_factor overwrite_cache preprocessing_num_workers streaming",
+    {"train_sampling_strategy",
+     "for sequential, write `shuffle: false`; otherwise remove it, since rows are never padded"},
+    {"dataloader_in_order dataloader_multiprocessing_context dataloader_num_workers "
+     "dataloader_persistent_workers dataloader_pin_memory dataloader_prefetch_factor "
+     "overwrite_cache preprocessing_num_workers streaming",
      "remove it: the data is tokenised once for each job, and read from the disk as needed"},
     {"dataloader_drop_last", "remove it: an epoch's last batch is trained on even if it is short"},
 
@@ -77,9 +80,10 @@ constexpr Advice kAdvice[] = {
      "remove it: a line is logged every `logging_steps`"},
     {"debug disable_tqdm include_num_input_tokens_seen include_tokens_per_second log_level "
      "log_level_replica log_on_each_node logging_dir project report_to skip_memory_metrics "
-     "trackio_space_id with_tracking",
+     "trackio_bucket_id trackio_space_id trackio_static_space_id with_tracking",
      "remove it: losses, speed and memory go to metrics.jsonl and report.json in `output_dir`"},
     {"save_strategy checkpointing_steps", "checkpoints follow `save_steps` and `save_minutes`"},
+    {"enable_jit_checkpoint", "remove it: SIGTERM always saves a checkpoint"},
     {"save_on_each_node save_only_model save_safetensors",
      "remove it: a checkpoint is one whole copy of the model and the optimizer, in safetensors"},
     {"resume_from_checkpoint ignore_data_skip restore_callback_states_from_checkpoint",
@@ -95,25 +99,27 @@ constexpr Advice kAdvice[] = {
     {"no_cuda use_cpu", "for the CPU, use the flag --devices cpu"},
     {"tpu_metrics_debug tpu_num_cores use_ipex use_mps_device",
      "remove it: berth runs on CPUs and NVIDIA GPUs, which the flag --devices picks"},
-    {"gradient_checkpointing_kwargs", "remove it: `recompute` has no options"},
+    {"activation_checkpointing_kwargs gradient_checkpointing_kwargs",
+     "remove it: `recompute` has no options"},
     {"deepspeed fsdp fsdp_config fsdp_min_num_params fsdp_transformer_layer_cls_to_wrap "
      "parallelism_config",
      "remove it: the planner splits a model where it must; `shard_optimizer` and "
      "`tensor_parallel` pin its choice"},
     {"accelerator_config ddp_backend ddp_broadcast_buffers ddp_bucket_cap_mb "
-     "ddp_find_unused_parameters ddp_timeout local_rank mp_parameters ray_scope",
+     "ddp_find_unused_parameters ddp_static_graph ddp_timeout local_rank mp_parameters ray_scope",
      "remove it: berth starts and connects a process for each of --devices itself"},
     {"jit_mode_eval liger_kernel_config low_cpu_mem_usage torch_compile torch_compile_backend "
-     "torch_compile_mode torch_empty_cache_steps torchdynamo use_liger_kernel",
+     "torch_compile_mode torch_empty_cache_steps torchdynamo use_cache use_liger_kernel",
      "remove it: it tunes PyTorch, which berth does not use"}};
 
 }  // namespace
 
 const std::map<std::string_view, std::string_view>& key_synonyms() {
   static const std::map<std::string_view, std::string_view> kSynonyms = {
-      {"block_size", "max_length"},          {"gradient_checkpointing", "recompute"},
-      {"label_column_name", "label_column"}, {"max_seq_length", "max_length"},
-      {"model_name_or_path", "model"},       {"text_column_name", "text_columns"}};
+      {"activation_checkpointing", "recompute"}, {"block_size", "max_length"},
+      {"gradient_checkpointing", "recompute"},   {"label_column_name", "label_column"},
+      {"max_seq_length", "max_length"},          {"model_name_or_path", "model"},
+      {"text_column_name", "text_columns"}};
   return kSynonyms;
 }
 

@@ -6,17 +6,23 @@ import re
 import shutil
 
 import pytest
-import transformers
 from harness import berth, make_rows, write_job
 from processes import DEVICE
+from sentence_transformers import SentenceTransformerTrainingArguments
 
 CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202e]")
 
 
 def test_each_of_trainers_arguments_works_or_gets_advice():
-    names = [field.name for field in dataclasses.fields(transformers.TrainingArguments)]
+    """sentence-transformers' arguments include transformers'."""
+    names = [field.name for field in dataclasses.fields(SentenceTransformerTrainingArguments)]
+    # Later releases of version 5 have these.
+    names += ["activation_checkpointing", "activation_checkpointing_kwargs"]
     names = [name for name in names if not name.startswith("_")]
-    keys = berth("plan", "--help").stdout.split() + ["gradient_checkpointing"]
+    keys = berth("plan", "--help").stdout.split() + [
+        "activation_checkpointing",
+        "gradient_checkpointing",
+    ]
     for start in range(0, len(names), 40):
         some = names[start : start + 40]
         message = berth("plan", *(f"--{name}=1" for name in some), exit_code=2).stderr
