@@ -93,13 +93,13 @@ def make_up_model(job: SpeedJob, folder: Path) -> list[str]:
         alphabet = [*sorted(pre_tokenizers.ByteLevel.alphabet()), "<|endoftext|>"]
         (folder / "vocab.json").write_text(json.dumps({c: i for i, c in enumerate(alphabet)}))
         (folder / "merges.txt").write_text("#version: 0.2\n")
-        transformers.GPT2TokenizerFast.from_pretrained(folder).save_pretrained(folder)
+        transformers.GPT2Tokenizer.from_pretrained(folder).save_pretrained(folder)
         transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
         return [chr(code) for code in range(ord("!"), ord("~"))]
     specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
     words = [f"w{i}" for i in range(config.vocab_size - len(specials))]
     (folder / "vocab.txt").write_text("\n".join(specials + words))
-    transformers.BertTokenizerFast.from_pretrained(folder).save_pretrained(folder)
+    transformers.BertTokenizer.from_pretrained(folder).save_pretrained(folder)
     transformers.AutoModel.from_config(config).save_pretrained(folder)
     return [f"{word} " for word in words]
 

@@ -83,8 +83,10 @@ void ModelSaver::save(const fs::path& output_dir) const {
 void ModelSaver::write_description(const fs::path& output_dir) const {
   const ModelConfig& config = trainer_.model().config();
   const bool pads = config.family->causal && config.head != Head::kVocabulary;
-  const std::optional<int32_t> pad_id = save_tokenizer(
-      model_dir_, output_dir, {.split_words = config.head == Head::kToken, .padded_batches = pads});
+  const std::optional<int32_t> pad_id = save_tokenizer(model_dir_, output_dir,
+                                                       {.split_words = config.head == Head::kToken,
+                                                        .padded_batches = pads,
+                                                        .token_types = config.type_vocab_size > 0});
 
   auto fields = nlohmann::json::parse(finetuned_config_json(job_));
   // By this, transformers finds the last token of each text in a batch.

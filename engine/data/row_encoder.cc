@@ -16,7 +16,6 @@ class RowEncoder {
       : job_(encoding.job),
         tokenizer_(encoding.tokenizer),
         classes_(encoding.classes),
-        lower_case_(encoding.lower_case),
         file_(file),
         out_(out),
         scores_(job_, file) {}
@@ -58,15 +57,13 @@ class RowEncoder {
     write(row, example, encoded.truncated);
   }
 
-  // Each text is stripped and framed by itself, as sentence-transformers has it.
+  // Each text is framed by itself, as sentence-transformers has it.
   void add_separate_texts(const TextExample& row) {
     std::vector<int32_t> ids;
     std::vector<int32_t> ends;
     bool truncated = false;
-    for (const std::string& written : row.texts) {
-      const std::string_view text = strip_like_python(written);
-      const Encoding encoded = tokenizer_.encode(lower_case_ ? lower_like_python(text) : text,
-                                                 std::nullopt, job_.max_length());
+    for (const std::string& text : row.texts) {
+      const Encoding encoded = tokenizer_.encode(text, std::nullopt, job_.max_length());
       if (encoded.ids.empty()) return no_tokens_.add(row.line);
       ids.insert(ids.end(), encoded.ids.begin(), encoded.ids.end());
       ends.push_back(static_cast<int32_t>(ids.size()));
@@ -126,7 +123,6 @@ class RowEncoder {
   const v1::JobSpec& job_;
   const Tokenizer& tokenizer_;
   const Classes* classes_;
-  bool lower_case_;
   const DataFile& file_;
   RowWriter& out_;
   ScoreReader scores_;

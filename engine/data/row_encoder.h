@@ -14,7 +14,6 @@ struct RowEncoding {
   const v1::JobSpec& job;
   const Tokenizer& tokenizer;
   const Classes* classes = nullptr;  // Null if the labels are scores, or there are none.
-  bool lower_case = false;           // For an embedding job's texts.
 };
 
 // Writes one row for each of the source's.

@@ -23,31 +23,10 @@ const utf8proc_uint8_t* as_utf8(std::string_view text) {
 
 bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
 
-template <typename Test>
-std::string_view trim_where(std::string_view text, Test is_trimmed) {
-  const auto starts_so = [&](std::string_view rest) { return is_trimmed(take_character(rest)); };
-  while (!text.empty() && starts_so(text)) take_character(text);
-  while (!text.empty()) {
-    size_t last = text.size() - 1;
-    while (last > 0 && continues_character(text[last])) --last;
-    if (!starts_so(text.substr(last))) break;
-    text = text.substr(0, last);
-  }
-  return text;
-}
-
-// Whether the nearest character, passing over marks, modifiers and apostrophes, has case.
-template <typename Iterator>
-bool leads_to_cased(Iterator next, const Iterator& end) {
-  for (; next != end; ++next) {
-    const std::string_view category = utf8proc_category_string(*next);
-    const bool ignorable =
-        category == "Mn" || category == "Me" || category == "Cf" || category == "Lm" ||
-        category == "Sk" ||
-        std::u32string_view(U"'.:\u00B7\u2018\u2019").find(*next) != std::u32string_view::npos;
-    if (!ignorable) return category == "Lu" || category == "Ll" || category == "Lt";
-  }
-  return false;
+bool starts_with_space(std::string_view text) {
+  const char32_t character = take_character(text);
+  return classify_character(character) == CharacterClass::kSpace || character == 0x200B ||
+         character == 0xFEFF;
 }
 
 std::string map_unicode(std::string_view text, int options) {
@@ -73,10 +52,14 @@ bool is_utf8(std::string_view text) {
 }
 
 std::string_view trim_space(std::string_view text) {
-  return trim_where(text, [](char32_t character) {
-    return classify_character(character) == CharacterClass::kSpace || character == 0x200B ||
-           character == 0xFEFF;
-  });
+  while (!text.empty() && starts_with_space(text)) take_character(text);
+  while (!text.empty()) {
+    size_t last = text.size() - 1;
+    while (last > 0 && continues_character(text[last])) --last;
+    if (!starts_with_space(text.substr(last))) break;
+    text = text.substr(0, last);
+  }
+  return text;
 }
 
 std::vector<std::string> trimmed(std::vector<std::string> texts) {
@@ -85,34 +68,6 @@ std::vector<std::string> trimmed(std::vector<std::string> texts) {
 }
 
 bool is_blank(std::string_view text) { return trim_space(text).empty(); }
-
-std::string_view strip_like_python(std::string_view text) {
-  return trim_where(text, [](char32_t character) {
-    const utf8proc_property_t& property = *utf8proc_get_property(character);
-    return property.category == UTF8PROC_CATEGORY_ZS ||
-           property.bidi_class == UTF8PROC_BIDI_CLASS_WS ||
-           property.bidi_class == UTF8PROC_BIDI_CLASS_B ||
-           property.bidi_class == UTF8PROC_BIDI_CLASS_S;
-  });
-}
-
-std::string lower_like_python(std::string_view text) {
-  std::u32string characters;
-  while (!text.empty()) characters += take_character(text);
-  std::string lower;
-  for (auto at = characters.begin(); at != characters.end(); ++at) {
-    if (*at == U'\u0130') {  // The one letter whose lower case is two characters.
-      lower += "i\u0307";
-    } else if (*at == U'\u03A3' && leads_to_cased(std::reverse_iterator(at), characters.rend()) &&
-               !leads_to_cased(at + 1, characters.end())) {
-      lower += "\u03C2";  // A sigma that ends a word.
-    } else {
-      utf8proc_uint8_t bytes[4];
-      lower.append(bytes, bytes + utf8proc_encode_char(utf8proc_tolower(*at), bytes));
-    }
-  }
-  return lower;
-}
 
 std::vector<std::string> split_at(std::string_view text, std::string_view separator) {
   std::vector<std::string> parts;

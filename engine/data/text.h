@@ -21,10 +21,6 @@ std::vector<std::string> trimmed(std::vector<std::string> texts);
 
 bool is_blank(std::string_view text);
 
-// What Python's str.strip() and str.lower() give, which sentence-transformers applies to a text.
-std::string_view strip_like_python(std::string_view text);
-std::string lower_like_python(std::string_view text);
-
 // The parts between separators, trimmed, empty ones included.
 std::vector<std::string> split_at(std::string_view text, std::string_view separator);
 // The runs of characters other than spaces and tabs.

@@ -79,7 +79,7 @@ void convert_rows(const v1::JobSpec& job, const Tokenizer& tokenizer, const Data
     summary.mutable_labels()->Add(classes->names().begin(), classes->names().end());
     summary.mutable_notes()->Add(classes->notes().begin(), classes->notes().end());
   }
-  const RowEncoding encoding{job, tokenizer, classes ? &*classes : nullptr, use.lower_case};
+  const RowEncoding encoding{job, tokenizer, classes ? &*classes : nullptr};
   encode_rows(encoding, *first, *conversions[0].out);
   if (second) encode_rows(encoding, *second, *conversions[1].out);
 }
@@ -163,7 +163,7 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
   if (trains) conversions.push_back(conversion(train_file, train_tokens));
   if (validates) conversions.push_back(conversion(validation_file, out_dir / kValidationTokens));
 
-  const Tokenizer tokenizer = Tokenizer::load(files.model_dir, job.model());
+  const Tokenizer tokenizer = Tokenizer::load(files.model_dir, job.model(), use.lower_case);
   if (job.task() == "masked-lm")
     *summary.mutable_masking() = masking_tokens(job, tokenizer, limits);
   if (is_language_task(job)) {

@@ -189,6 +189,9 @@ ModelConfig parse_model_config(const std::string& json_text) {
   const Family& family = read_family(reader);
   reader.require("add_cross_attention", false);
   reader.require("pruned_heads", json::object());
+  // transformers 5 obeys these in every family, and version 4 ignores them.
+  reader.require("is_causal", family.causal);
+  reader.require("per_layer_config", json::object());
   // A model that brings its own code may compute anything, whatever type it claims.
   reader.require("auto_map", json::object());
 

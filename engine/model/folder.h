@@ -21,11 +21,12 @@ inline constexpr std::array kWeightsEntries = {kWeightsFile, "model.safetensors.
                                                "pytorch_model.bin", "pytorch_model.bin.index.json"};
 inline constexpr int kMostShards = 200;
 
-// A folder has some of these, and the output has the same.
+// A folder has some of these, and the output has the same and always the first two.
+inline constexpr const char* kStoredTokenizerFile = "tokenizer.json";
 inline constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
 inline constexpr std::array kTokenizerFiles = {
-    "tokenizer.json", kTokenizerConfigFile,      "vocab.txt",        "vocab.json",
-    "merges.txt",     "special_tokens_map.json", "added_tokens.json"};
+    kStoredTokenizerFile, kTokenizerConfigFile,      "vocab.txt",        "vocab.json",
+    "merges.txt",         "special_tokens_map.json", "added_tokens.json"};
 
 // What sentence-transformers adds. The others count only beside the first.
 inline constexpr const char* kModulesFile = "modules.json";

@@ -65,7 +65,8 @@ void append_character(char32_t character, std::string& text) {
 
 void append_lower_case(char32_t character, std::string& text) {
   static constexpr std::pair<char32_t, char32_t> kSinceUnicode15[] = {
-      {0x1C89, 0x1C8A}, {0xA7CB, 0x0264}, {0xA7CC, 0xA7CD}, {0xA7DA, 0xA7DB}, {0xA7DC, 0x019B}};
+      {0x1C89, 0x1C8A}, {0xA7CB, 0x0264}, {0xA7CC, 0xA7CD}, {0xA7CE, 0xA7CF},
+      {0xA7D2, 0xA7D3}, {0xA7D4, 0xA7D5}, {0xA7DA, 0xA7DB}, {0xA7DC, 0x019B}};
   if (character == 0x0130) {  // The one capital that becomes two characters: I with a dot.
     text += "i\u0307";
     return;
@@ -75,6 +76,7 @@ void append_lower_case(char32_t character, std::string& text) {
     if (character == capital) lower = small;
   }
   if (character >= 0x10D50 && character <= 0x10D65) lower = character + 0x20;  // Garay.
+  if (character >= 0x16EA0 && character <= 0x16EB8) lower = character + 0x1B;  // Beria Erfe.
   append_character(lower, text);
 }
 

@@ -2,7 +2,7 @@
 #define BERTH_ENGINE_TOKENIZER_CHARACTERS_H_
 
 // Characters as the `tokenizers` library sees them. Its tables come from other versions of
-// Unicode than utf8proc's (8 for categories, 16 for case), and the differences are made good here.
+// Unicode than utf8proc's (8 for categories, 17 for case), and the differences are made good here.
 
 #include <cstdint>
 #include <string>

@@ -1,7 +1,6 @@
 #include "engine/tokenizer/files.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 #include <utility>
 
@@ -14,14 +13,13 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::array kSpecialRoles = {"unk_token",  "cls_token", "sep_token", "pad_token",
-                                      "mask_token", "bos_token", "eos_token"};
+constexpr std::string_view kGenericClassOfVersion5 = "TokenizersBackend";
 
 // The largest vocabularies have half a million.
 constexpr size_t kMostLines = 4'000'000;
 
 struct KnownClass {
-  std::string_view name;  // "Fast" may follow.
+  std::string_view name;  // With "Fast" at its end or without, it means the same.
   std::string_view model_type;
   std::array<std::string_view, kSpecialRoles.size()> usual_tokens;
 };
@@ -34,7 +32,11 @@ constexpr KnownClass kKnownClasses[] = {
     {"DistilBertTokenizer", "distilbert", {"[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]"}},
     {"RobertaTokenizer", "roberta", {"<unk>", "<s>", "</s>", "<pad>", "<mask>", "<s>", "</s>"}},
     {"GPT2Tokenizer", "gpt2", {kEndOfText, "", "", "", "", kEndOfText, kEndOfText}},
-    {"PreTrainedTokenizer", "", {}}};
+    {"PreTrainedTokenizerFast", "", {}}};
+
+std::string_view without_fast(std::string_view name) {
+  return name.ends_with("Fast") ? name.substr(0, name.size() - 4) : name;
+}
 
 }  // namespace
 
@@ -60,9 +62,13 @@ void refuse_feature(std::string_view feature, std::string_view value) {
             feature, value);
 }
 
+std::string_view class_name(TokenizerClass tokenizer_class) {
+  return kKnownClasses[static_cast<int>(tokenizer_class)].name;
+}
+
 TokenizerFiles::TokenizerFiles(fs::path folder)
     : folder_(std::move(folder)),
-      stored_(read_json("tokenizer.json")),
+      stored_(read_json(kStoredTokenizerFile)),
       config_(read_json(kTokenizerConfigFile)),
       special_map_(config_.contains("added_tokens_decoder") ? Json()
                                                             : read_json("special_tokens_map.json")),
@@ -71,6 +77,12 @@ TokenizerFiles::TokenizerFiles(fs::path folder)
   if (member_or(config_, "split_special_tokens", false)) {
     refuse_feature("split_special_tokens", "true");
   }
+}
+
+// Version 4 passes on a `backend` that it was given, but always adds added_tokens_decoder.
+bool TokenizerFiles::saved_by_version_5() const {
+  return member(config_, "tokenizer_class") == Json(kGenericClassOfVersion5) ||
+         (config_.contains("backend") && !config_.contains("added_tokens_decoder"));
 }
 
 Json TokenizerFiles::read_json(const char* name) const {
@@ -100,12 +112,12 @@ TokenizerClass TokenizerFiles::read_class() const {
     name = member_or<std::string>(model, "tokenizer_class", "");
     model_type = member_or<std::string>(model, "model_type", "bert");
   }
+  if (name == kGenericClassOfVersion5 && !stored_.is_null()) return TokenizerClass::kGeneric;
   for (size_t i = 0; i < std::size(kKnownClasses); ++i) {
     const KnownClass& known = kKnownClasses[i];
     const auto found = static_cast<TokenizerClass>(i);
-    const bool matches = name.empty()
-                             ? model_type == known.model_type
-                             : name == known.name || name == fmt::format("{}Fast", known.name);
+    const bool matches = name.empty() ? model_type == known.model_type
+                                      : without_fast(name) == without_fast(known.name);
     if (matches && (found != TokenizerClass::kGeneric || !stored_.is_null())) return found;
   }
   if (name.empty()) refuse_feature("the tokenizer of the model_type", model_type);
@@ -125,7 +137,7 @@ bool TokenizerFiles::read_model_type() const {
   if (type != "WordPiece" && type != "BPE") refuse_feature("the model", type);
   if (class_ != TokenizerClass::kGeneric && class_has_bpe != (type == "BPE")) {
     bad_input("tokenizer.json holds a {} model, which is not what a {} has", type,
-              kKnownClasses[static_cast<int>(class_)].name);
+              class_name(class_));
   }
   return type == "BPE";
 }
@@ -167,14 +179,29 @@ std::string TokenizerFiles::special_text(const char* role) const {
   return std::string(kKnownClasses[static_cast<int>(class_)].usual_tokens.at(place));
 }
 
+std::vector<const Json*> TokenizerFiles::extra_special_tokens() const {
+  std::vector<const Json*> tokens;
+  for (const Json* source : {&config_, &special_map_}) {
+    // The second is a list in version 5, and in version 4 an object of named tokens.
+    for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
+      for (const Json& token : member(*source, key)) tokens.push_back(&token);
+    }
+  }
+  if (!saved_by_version_5()) return tokens;
+  // It writes each named token under a key of its own.
+  for (const auto& [key, value] : config_.get_ref<const Json::object_t&>()) {
+    if (key.ends_with("_token") && value.is_string() &&
+        std::ranges::find(kSpecialRoles, key) == kSpecialRoles.end()) {
+      tokens.push_back(&value);
+    }
+  }
+  return tokens;
+}
+
 std::map<std::string, const Json*> TokenizerFiles::special_tokens() const {
   std::map<std::string, const Json*> specials;
   for (const char* role : kSpecialRoles) specials[special_text(role)] = &special_token(role);
-  for (const Json* source : {&config_, &special_map_}) {
-    for (const Json& token : member(*source, "additional_special_tokens")) {
-      specials[token_text(token)] = &token;
-    }
-  }
+  for (const Json* token : extra_special_tokens()) specials[token_text(*token)] = token;
   specials.erase("");
   return specials;
 }

@@ -1,9 +1,12 @@
 #ifndef BERTH_ENGINE_TOKENIZER_FILES_H_
 #define BERTH_ENGINE_TOKENIZER_FILES_H_
 
-// A tokenizer's files, with the precedence that AutoTokenizer gives them. What is here throws
-// kBadInput or one of nlohmann's exceptions, and Tokenizer::load completes the message.
+// A tokenizer's files, with the precedence that AutoTokenizer gives them. Where transformers 4 and
+// 5 differ, it is that of the version that saved them, since the model was trained under that one.
+// What is here throws kBadInput or one of nlohmann's exceptions, and Tokenizer::load completes the
+// message.
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -30,8 +33,15 @@ int32_t token_id(const nlohmann::json& id);
 
 [[noreturn]] void refuse_feature(std::string_view feature, std::string_view value);
 
-// kGeneric is PreTrainedTokenizerFast, which has no defaults and is all in tokenizer.json.
+inline constexpr std::array kSpecialRoles = {"unk_token",  "cls_token", "sep_token", "pad_token",
+                                             "mask_token", "bos_token", "eos_token"};
+
+// kGeneric is PreTrainedTokenizerFast, or TokenizersBackend in version 5. It has no defaults and is
+// all in tokenizer.json.
 enum class TokenizerClass { kBert, kDistilBert, kRoberta, kGpt2, kGeneric };
+
+// A name that both versions load.
+std::string_view class_name(TokenizerClass tokenizer_class);
 
 class TokenizerFiles {
  public:
@@ -42,6 +52,12 @@ class TokenizerFiles {
   const nlohmann::json& config() const { return config_; }
 
   TokenizerClass tokenizer_class() const { return class_; }
+  bool saved_by_version_5() const;
+  // Version 5 takes a named class's vocabulary and added tokens from tokenizer.json, and builds the
+  // steps round them anew.
+  bool class_replaces_steps() const {
+    return saved_by_version_5() && class_ != TokenizerClass::kGeneric;
+  }
   // Or else it is WordPiece.
   bool is_byte_level() const { return byte_level_; }
 
@@ -49,6 +65,8 @@ class TokenizerFiles {
   std::string special_text(const char* role) const;
   // The special tokens by their text, each with any properties that the files give it.
   std::map<std::string, const nlohmann::json*> special_tokens() const;
+  // Those beyond kSpecialRoles, in the files' order and perhaps repeated.
+  std::vector<const nlohmann::json*> extra_special_tokens() const;
   // Whether a file, and not the class, says what is in that role.
   bool names_role(const char* role) const;
 

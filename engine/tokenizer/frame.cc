@@ -58,23 +58,27 @@ RowTemplate read_template(const Json& processor, const char* form) {
   return row;
 }
 
-RowFrame template_frame(const Json& processor) {
+// The types matter only if they reach the model. Those of GPT-2's templates do not, and change
+// before B.
+RowFrame template_frame(const Json& processor, bool gives_types) {
   const RowTemplate single = read_template(processor, "single");
   const RowTemplate pair = read_template(processor, "pair");
   const std::set<uint64_t> zero = {0};
   const bool has_types = pair.types[1] == std::set<uint64_t>{1};
+  const bool usual_types =
+      single.types[0] == zero && pair.types[0] == zero && (has_types || pair.types[1] == zero);
   if (single.texts != "A" || pair.texts != "AB" || single.runs.size() != 2 ||
       pair.runs.size() != 3 || single.runs[0] != pair.runs[0] || single.runs[1] != pair.runs[2] ||
-      single.types[0] != zero || pair.types[0] != zero || (!has_types && pair.types[1] != zero)) {
+      (gives_types && !usual_types)) {
     refuse_feature("the post_processor template", single.description + ", " + pair.description);
   }
   return {pair.runs[0], pair.runs[1], pair.runs[2], has_types};
 }
 
-RowFrame stored_frame(const Json& processor) {
+RowFrame processor_frame(const Json& processor, bool gives_types) {
   const auto type = member_or<std::string>(processor, "type", "none");
   if (processor.is_null() || type == "ByteLevel") return {.has_types = true};
-  if (type == "TemplateProcessing") return template_frame(processor);
+  if (type == "TemplateProcessing") return template_frame(processor, gives_types);
   if (type != "BertProcessing" && type != "RobertaProcessing") {
     refuse_feature("the post_processor", type);
   }
@@ -82,14 +86,39 @@ RowFrame stored_frame(const Json& processor) {
       token_id(processor.at("cls").at(1)), token_id(processor.at("sep").at(1)));
 }
 
-RowFrame class_frame(const TokenizerFiles& files, const RoleId& id_of) {
-  if (files.tokenizer_class() != TokenizerClass::kGpt2) {
-    return (files.is_byte_level() ? roberta_frame : bert_frame)(id_of("cls_token"),
-                                                                id_of("sep_token"));
+// Unsigned, as it would be if parsed from a file.
+Json id_value(int32_t id) { return static_cast<uint32_t>(id); }
+
+Json gpt2_processor(const TokenizerFiles& files, const RoleId& id_of) {
+  if (!member_or(files.config(), "add_bos_token", false)) {
+    return {{"type", "ByteLevel"}, {"add_prefix_space", true}, {"trim_offsets", false}};
   }
-  RowFrame frame{.has_types = true};
-  if (member_or(files.config(), "add_bos_token", false)) frame.before = {id_of("bos_token")};
-  return frame;
+  const auto piece = [](const char* kind, const std::string& name, uint32_t type) {
+    return Json{{kind, {{"id", name}, {"type_id", type}}}};
+  };
+  const std::string text = files.special_text("bos_token");
+  const Json start = piece("SpecialToken", text, 0);
+  const Json token = {{"id", text},
+                      {"ids", Json::array({id_value(id_of("bos_token"))})},
+                      {"tokens", Json::array({text})}};
+  return {{"type", "TemplateProcessing"},
+          {"single", Json::array({start, piece("Sequence", "A", 0)})},
+          {"pair", Json::array({start, piece("Sequence", "A", 0), piece("Sequence", "B", 1)})},
+          {"special_tokens", {{text, token}}}};
+}
+
+Json encoder_processor(const TokenizerFiles& files, const RoleId& id_of) {
+  const auto token = [&](const char* role) {
+    return Json::array({files.special_text(role), id_value(id_of(role))});
+  };
+  Json processor = {
+      {"type", "BertProcessing"}, {"cls", token("cls_token")}, {"sep", token("sep_token")}};
+  if (files.is_byte_level()) {
+    processor["type"] = "RobertaProcessing";
+    processor["trim_offsets"] = member_or(files.config(), "trim_offsets", true);
+    processor["add_prefix_space"] = member_or(files.config(), "add_prefix_space", false);
+  }
+  return processor;
 }
 
 // Whether transformers passes the types on to the model.
@@ -97,15 +126,31 @@ bool gives_types(const TokenizerFiles& files) {
   const Json& inputs = member(files.config(), "model_input_names");
   if (inputs.is_array()) return std::count(inputs.begin(), inputs.end(), "token_type_ids") > 0;
   return files.tokenizer_class() == TokenizerClass::kBert ||
-         files.tokenizer_class() == TokenizerClass::kGeneric;
+         (files.tokenizer_class() == TokenizerClass::kGeneric && !files.saved_by_version_5());
 }
 
 }  // namespace
 
-RowFrame read_frame(const TokenizerFiles& files, const RoleId& id_of) {
-  RowFrame frame = files.stored().is_null()
-                       ? class_frame(files, id_of)
-                       : stored_frame(member(files.stored(), "post_processor"));
+Json read_post_processor(const TokenizerFiles& files, const RoleId& id_of) {
+  const bool gpt2 = files.tokenizer_class() == TokenizerClass::kGpt2;
+  if (files.stored().is_null()) return (gpt2 ? gpt2_processor : encoder_processor)(files, id_of);
+  // GPT-2's class has no post-processor of its own.
+  if (files.class_replaces_steps() && !gpt2) return encoder_processor(files, id_of);
+  return member(files.stored(), "post_processor");
+}
+
+bool class_gives_frame(const TokenizerFiles& files, const RowFrame& frame, const RoleId& id_of) {
+  if (files.tokenizer_class() == TokenizerClass::kGpt2) return true;
+  if (files.special_text("cls_token").empty() || files.special_text("sep_token").empty()) {
+    return false;
+  }
+  const RowFrame usual = processor_frame(encoder_processor(files, id_of), /*gives_types=*/true);
+  return frame.before == usual.before && frame.between == usual.between &&
+         frame.after == usual.after && (usual.has_types || !frame.has_types);
+}
+
+RowFrame read_frame(const TokenizerFiles& files, const Json& post_processor) {
+  RowFrame frame = processor_frame(post_processor, gives_types(files));
   frame.has_types = frame.has_types && gives_types(files);
   const auto stored_side =
       member_or<std::string>(member(files.stored(), "truncation"), "direction", "Right");

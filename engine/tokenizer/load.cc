@@ -1,5 +1,7 @@
 // Builds a tokenizer from its files as AutoTokenizer does.
 
+#include "engine/tokenizer/load.h"
+
 #include <algorithm>
 #include <map>
 #include <unordered_set>
@@ -7,11 +9,7 @@
 
 #include "common/error.h"
 #include "common/json_limits.h"
-#include "engine/tokenizer/byte_level_bpe.h"
-#include "engine/tokenizer/files.h"
 #include "engine/tokenizer/frame.h"
-#include "engine/tokenizer/tokenizer.h"
-#include "engine/tokenizer/wordpiece.h"
 
 namespace berth {
 namespace {
@@ -27,11 +25,14 @@ void require_type(const Json& tokenizer, const char* part, std::string_view type
 void check_pipeline(const TokenizerFiles& files) {
   const Json& stored = files.stored();
   if (stored.is_null()) return;
-  require_type(stored, "normalizer", files.is_byte_level() ? "none" : "BertNormalizer");
-  require_type(stored, "pre_tokenizer", files.is_byte_level() ? "ByteLevel" : "BertPreTokenizer");
+  if (!files.class_replaces_steps()) {
+    require_type(stored, "normalizer", files.is_byte_level() ? "none" : "BertNormalizer");
+    require_type(stored, "pre_tokenizer", files.is_byte_level() ? "ByteLevel" : "BertPreTokenizer");
+    if (!member_or(stored.at("pre_tokenizer"), "use_regex", true)) {
+      refuse_feature("use_regex", "false");
+    }
+  }
   if (!files.is_byte_level()) return;
-  if (!member_or(stored.at("pre_tokenizer"), "use_regex", true))
-    refuse_feature("use_regex", "false");
   for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix",
                              "fuse_unk", "byte_fallback", "ignore_merges"}) {
     const Json& value = member(stored.at("model"), option);
@@ -49,56 +50,75 @@ BytePairMerge parse_merge(std::string_view line) {
 
 class TokenizerLoader {
  public:
-  explicit TokenizerLoader(const fs::path& folder) : files_(folder) {
+  explicit TokenizerLoader(const TokenizerFiles& files) : files_(files) {
     check_pipeline(files_);
     vocabulary_ = files_.read_vocabulary();
     read_added_tokens();
   }
 
-  Tokenizer load() {
-    RowFrame frame =
-        read_frame(files_, [&](const char* role) { return id_of(files_.special_text(role)); });
-    TokenRoles roles = read_roles();
-    // transformers normalises added tokens before it applies its overrides, and never again.
-    const BertNormalizer original =
-        files_.stored().is_null() ? configured_normalizer() : stored_normalizer();
-    std::vector<AddedToken> added;
-    added.reserve(added_.size());
-    for (const auto& entry : added_) {
-      AddedToken& token = added.emplace_back(entry.second);
-      if (token.normalized && !files_.is_byte_level()) {
-        token.content = original.normalize(token.content);
-      }
+  // Uses up the vocabulary.
+  TokenizerParts load() {
+    const RoleId id_of_role = [&](const char* role) { return id_of(files_.special_text(role)); };
+    TokenizerParts parts;
+    parts.post_processor = read_post_processor(files_, id_of_role);
+    parts.frame = read_frame(files_, parts.post_processor);
+    parts.roles = read_roles();
+    for (const auto& entry : added_) parts.added.push_back(entry.second);
+    std::ranges::stable_sort(parts.added, {}, &AddedToken::id);
+    if (files_.is_byte_level()) {
+      read_byte_level(parts);
+    } else {
+      read_wordpiece(parts);
     }
-    return {files_.is_byte_level() ? byte_level_bpe() : wordpiece(), std::move(added),
-            std::move(frame), std::move(roles)};
+    parts.follows_class = !is_generic() && has_usual_model(parts) &&
+                          class_gives_frame(files_, parts.frame, id_of_role);
+    parts.vocabulary = std::move(vocabulary_);
+    return parts;
   }
 
  private:
-  // Uses up the vocabulary.
-  std::unique_ptr<const SubwordModel> wordpiece() {
-    const bool generic = files_.tokenizer_class() == TokenizerClass::kGeneric;
-    WordPieceOptions options{.normalizer = generic ? stored_normalizer() : configured_normalizer()};
-    const Json& model = member(files_.stored(), "model");
-    if (model.is_null()) {
-      options.unknown_id = id_of(files_.special_text("unk_token"));
+  bool is_generic() const { return files_.tokenizer_class() == TokenizerClass::kGeneric; }
+
+  // A step of tokenizer.json, or null where the class's own serves.
+  const Json& stored_step(const char* name) const {
+    static const Json kNone;
+    return files_.class_replaces_steps() ? kNone : member(files_.stored(), name);
+  }
+
+  void read_wordpiece(TokenizerParts& parts) const {
+    WordPieceOptions& options = parts.wordpiece;
+    options.normalizer = is_generic() ? stored_normalizer() : configured_normalizer();
+    if (const Json& model = stored_step("model"); model.is_null()) {
+      parts.unknown_token = files_.special_text("unk_token");
     } else {
-      options.unknown_id = id_of(token_text(model.at("unk_token")));
+      parts.unknown_token = token_text(model.at("unk_token"));
       options.continuation_prefix = model.at("continuing_subword_prefix").get<std::string>();
       options.max_word_characters = json_count(model.at("max_input_chars_per_word"));
     }
-    return std::make_unique<WordPiece>(std::move(vocabulary_), options);
+    options.unknown_id = id_of(parts.unknown_token);
   }
 
-  // Every class takes add_prefix_space from tokenizer_config.json, whatever tokenizer.json says.
-  std::unique_ptr<const SubwordModel> byte_level_bpe() const {
-    ByteLevelOptions options{.add_prefix_space =
-                                 member_or(files_.config(), "add_prefix_space", false)};
-    const Json& unknown = member(member(files_.stored(), "model"), "unk_token");
+  void read_byte_level(TokenizerParts& parts) const {
+    // Only version 5's generic class heeds what tokenizer.json says of this.
+    const Json& source = is_generic() && files_.saved_by_version_5() ? stored_step("pre_tokenizer")
+                                                                     : files_.config();
+    parts.byte_level.add_prefix_space = member_or(source, "add_prefix_space", false);
+    const Json& unknown = member(stored_step("model"), "unk_token");
     if (!unknown.is_null() && vocabulary_.contains(token_text(unknown))) {
-      options.unknown_id = vocabulary_.at(token_text(unknown));
+      parts.unknown_token = token_text(unknown);
+      parts.byte_level.unknown_id = vocabulary_.at(parts.unknown_token);
     }
-    return std::make_unique<ByteLevelBpe>(vocabulary_, read_merges(), options);
+    parts.merges = read_merges();
+  }
+
+  // Whether the subword model has the settings that version 5's named classes give theirs.
+  bool has_usual_model(const TokenizerParts& parts) const {
+    if (files_.is_byte_level()) return parts.unknown_token.empty();
+    const WordPieceOptions usual;
+    return parts.unknown_token == files_.special_text("unk_token") &&
+           parts.wordpiece.normalizer.clean_text &&
+           parts.wordpiece.continuation_prefix == usual.continuation_prefix &&
+           parts.wordpiece.max_word_characters == usual.max_word_characters;
   }
 
   std::vector<BytePairMerge> read_merges() const {
@@ -110,7 +130,7 @@ class TokenizerLoader {
       }
       return merges;
     }
-    // transformers takes the first line for a comment and the last for empty, whatever they hold,
+    // transformers 4 takes the first line for a comment and the last for empty, whatever they hold,
     // and of a repeated merge keeps the first.
     const std::vector<std::string> lines = files_.read_lines("merges.txt");
     if (lines.size() == 1) bad_input("merges.txt is empty or cut short");
@@ -124,7 +144,7 @@ class TokenizerLoader {
   }
 
   BertNormalizer stored_normalizer() const {
-    const Json& stored = member(files_.stored(), "normalizer");
+    const Json& stored = stored_step("normalizer");
     const bool lowercase = member_or(stored, "lowercase", true);
     return {.clean_text = member_or(stored, "clean_text", true),
             .handle_chinese_chars = member_or(stored, "handle_chinese_chars", true),
@@ -155,7 +175,8 @@ class TokenizerLoader {
                     .id = vocabulary_.contains(text) ? vocabulary_.at(text) : id,
                     .normalized = member_or(properties, "normalized", normalized),
                     .lstrip = member_or(properties, "lstrip", false),
-                    .rstrip = member_or(properties, "rstrip", false)};
+                    .rstrip = member_or(properties, "rstrip", false),
+                    .special = member_or(properties, "special", false)};
   }
 
   // Each source overrides those before it.
@@ -175,8 +196,8 @@ class TokenizerLoader {
       add_token(token_text(entry.value()), id, entry.value(),
                 !member_or(entry.value(), "special", false));
     }
-    // RoBERTa's mask stands for a word, and so for the space before it, unless the files both
-    // give it the role and describe it.
+    // To version 4, RoBERTa's mask stands for a word, and so for the space before it, unless the
+    // files both give it the role and describe it, as version 5's always do.
     const std::string mask = files_.special_text("mask_token");
     const bool mask_takes_space = files_.tokenizer_class() == TokenizerClass::kRoberta &&
                                   !mask.empty() &&
@@ -184,6 +205,7 @@ class TokenizerLoader {
                                     (specials.at(mask)->is_object() || added_.contains(mask)));
     for (const auto& [text, properties] : specials) {
       if (!added_.contains(text)) add_token(text, id_of(text), *properties, false);
+      added_.at(text).special = true;
     }
     if (mask_takes_space) added_.at(mask).lstrip = true;
   }
@@ -204,16 +226,32 @@ class TokenizerLoader {
     return roles;
   }
 
-  const TokenizerFiles files_;
+  const TokenizerFiles& files_;
   Vocabulary vocabulary_;
   std::map<std::string, AddedToken> added_;
 };
 
+Tokenizer assemble(TokenizerParts parts, bool byte_level, bool lower_case) {
+  std::unique_ptr<const SubwordModel> model;
+  if (byte_level) {
+    model = std::make_unique<ByteLevelBpe>(parts.vocabulary, parts.merges, parts.byte_level);
+  } else {
+    model = std::make_unique<WordPiece>(std::move(parts.vocabulary), parts.wordpiece);
+  }
+  return {std::move(model), std::move(parts.added), std::move(parts.frame), std::move(parts.roles),
+          lower_case};
+}
+
 }  // namespace
 
-Tokenizer Tokenizer::load(const fs::path& folder, std::string_view model) {
+TokenizerParts read_tokenizer_parts(const TokenizerFiles& files) {
+  return TokenizerLoader(files).load();
+}
+
+Tokenizer Tokenizer::load(const fs::path& folder, std::string_view model, bool lower_case) {
   try {
-    return TokenizerLoader(folder).load();
+    const TokenizerFiles files(folder);
+    return assemble(read_tokenizer_parts(files), files.is_byte_level(), lower_case);
   } catch (const Json::exception& error) {
     bad_input("the tokenizer of {} is damaged: {:.300}", model, error.what());
   } catch (const Error& error) {

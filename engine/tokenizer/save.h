@@ -12,9 +12,11 @@ namespace berth {
 struct TokenizerUse {
   bool split_words = false;     // As Tokenizer::encode_words reads them.
   bool padded_batches = false;  // On the right, with the end of text if there is no pad token.
+  bool token_types = true;      // Whether the model has embeddings for them.
 };
 
-// Copies the tokenizer's files, changing only what `use` calls for in tokenizer_config.json.
+// Copies the tokenizer's files, and makes tokenizer_config.json and tokenizer.json say outright how
+// berth read them and what `use` calls for, so that transformers 4.57 and 5 both give berth's ids.
 // Returns the id that pads batches, if they were asked for and a token can.
 std::optional<int32_t> save_tokenizer(const fs::path& from, const fs::path& to,
                                       const TokenizerUse& use);

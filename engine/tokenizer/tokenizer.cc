@@ -67,8 +67,14 @@ std::pair<size_t, size_t> share_room(size_t first, size_t second, size_t room) {
 }  // namespace
 
 Tokenizer::Tokenizer(std::unique_ptr<const SubwordModel> model, std::vector<AddedToken> added,
-                     RowFrame frame, TokenRoles roles)
-    : model_(std::move(model)), frame_(std::move(frame)), roles_(std::move(roles)) {
+                     RowFrame frame, TokenRoles roles, bool lower_case)
+    : model_(std::move(model)),
+      frame_(std::move(frame)),
+      roles_(std::move(roles)),
+      lower_case_(lower_case) {
+  for (AddedToken& token : added) {
+    if (token.normalized) token.content = normalize(token.content);
+  }
   std::ranges::stable_sort(added, std::greater(),
                            [](const AddedToken& token) { return token.content.size(); });
   for (AddedToken& token : added) {
@@ -84,10 +90,17 @@ int32_t Tokenizer::frame_length(bool pair) const {
                               frame_.after.size());
 }
 
+std::string Tokenizer::normalize(std::string_view text) const {
+  if (!lower_case_) return model_->normalize(text);
+  constexpr BertNormalizer kLowerCase{
+      .clean_text = false, .handle_chinese_chars = false, .strip_accents = false};
+  return model_->normalize(kLowerCase.normalize(text));
+}
+
 void Tokenizer::append_pieces(std::string_view text, bool as_word,
                               std::vector<int32_t>& ids) const {
   split_on_tokens(text, raw_tokens_, ids, [&](std::string_view raw) {
-    split_on_tokens(model_->normalize(raw), normalized_tokens_, ids,
+    split_on_tokens(normalize(raw), normalized_tokens_, ids,
                     [&](std::string_view plain) { model_->append_pieces(plain, as_word, ids); });
   });
 }

@@ -35,6 +35,7 @@ struct AddedToken {
   bool normalized = false;  // Whether `content` is sought in the normalised text, or the raw.
   bool lstrip = false;      // It takes in the white space on its left.
   bool rstrip = false;
+  bool special = false;  // Whether decoding may skip it. Encoding takes no notice.
 };
 
 // The special tokens round a row: `before A after`, or `before A between B after`. GPT-2 has none.
@@ -74,11 +75,12 @@ struct WordEncoding {
 class Tokenizer {
  public:
   // Reads a model folder's tokenizer; `model` names it in messages. Throws kBadInput for one that
-  // is damaged or that uses anything not implemented here.
-  static Tokenizer load(const fs::path& folder, std::string_view model);
+  // is damaged or that uses anything not implemented here. `lower_case` is sentence-transformers'
+  // do_lower_case: a step ahead of the tokenizer's own normalizer.
+  static Tokenizer load(const fs::path& folder, std::string_view model, bool lower_case = false);
 
   Tokenizer(std::unique_ptr<const SubwordModel> model, std::vector<AddedToken> added,
-            RowFrame frame, TokenRoles roles);
+            RowFrame frame, TokenRoles roles, bool lower_case);
 
   const RowFrame& frame() const { return frame_; }
   const TokenRoles& roles() const { return roles_; }
@@ -101,6 +103,7 @@ class Tokenizer {
   // Added tokens under their first byte, the longest first.
   using TokenIndex = std::array<std::vector<AddedToken>, 256>;
 
+  std::string normalize(std::string_view text) const;
   void append_pieces(std::string_view text, bool as_word, std::vector<int32_t>& ids) const;
 
   std::unique_ptr<const SubwordModel> model_;
@@ -108,6 +111,7 @@ class Tokenizer {
   TokenIndex normalized_tokens_;
   RowFrame frame_;
   TokenRoles roles_;
+  bool lower_case_;
 };
 
 }  // namespace berth

@@ -67,7 +67,7 @@ def write_tokenizer(folder, family):
     """Returns the keys of config.json that follow from the tokenizer."""
     if family == "roberta":
         first = ["<s>", "<pad>", "</s>", "<unk>"]
-        return write_bpe(folder, "RobertaTokenizerFast", first, ["<mask>"])
+        return write_bpe(folder, "RobertaTokenizer", first, ["<mask>"])
     if family == "gpt2":
-        return write_bpe(folder, "GPT2TokenizerFast", after=["<|endoftext|>"])
+        return write_bpe(folder, "GPT2Tokenizer", after=["<|endoftext|>"])
     return write_wordpiece(folder, "BertTokenizer" if family == "bert" else "DistilBertTokenizer")

@@ -2,6 +2,7 @@
 
 import shutil
 
+import huggingface_hub
 import safetensors.torch
 import torch
 from harness import train
@@ -14,6 +15,13 @@ def stored_tensors(folder):
 
 def without_weights(folder, original):
     return shutil.copytree(original, folder, ignore=shutil.ignore_patterns("*.safetensors"))
+
+
+def save_pickled(model, folder, shard_size):
+    """As save_pretrained did before transformers 5, which writes only safetensors."""
+    huggingface_hub.save_torch_state_dict(
+        model.state_dict(), folder, max_shard_size=shard_size, safe_serialization=False
+    )
 
 
 def edited_model(folder, original, edit):

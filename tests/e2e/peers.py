@@ -154,16 +154,19 @@ class Embedder(Peer):
 
     def __init__(self, job, folder, **config):
         library = pytest.importorskip("sentence_transformers")
+        from sentence_transformers.sentence_transformer import losses, modules
+
         super().__init__(job, folder, **config)
         if self.is_output or (Path(folder) / "modules.json").exists():
             self.encoder = library.SentenceTransformer(str(folder), device="cpu")
         else:
-            body = library.models.Transformer(str(folder), self.max_length)
-            body.tokenizer = self.tokenizer
-            pooling = library.models.Pooling(self.config.hidden_size, job.get("pooling", "mean"))
+            body = modules.Transformer(str(folder))
+            body.processor = self.tokenizer
+            body.max_seq_length = self.max_length
+            pooling = modules.Pooling(self.config.hidden_size, job.get("pooling", "mean"))
             self.encoder = library.SentenceTransformer(modules=[body, pooling], device="cpu")
-        self.encoder[0].auto_model = self.model
-        self.trained = self.make_loss(library.losses).to(self.model.dtype)
+        self.encoder[0].model = self.model
+        self.trained = self.make_loss(losses).to(self.model.dtype)
 
     def make_loss(self, losses):
         if self.job["loss"] != "softmax":
@@ -181,19 +184,22 @@ class Embedder(Peer):
 
     def encode(self, rows, keys=None):
         """The arguments of the loss: each column's features, and the labels."""
+        from sentence_transformers.util import batch_to_device
+
         device = self.model.device
         columns = [[row[name] for row in rows] for name in self.job["text_columns"]]
-        features = [
-            {name: tensor.to(device) for name, tensor in self.encoder.tokenize(texts).items()}
-            for texts in columns
-        ]
+        features = [batch_to_device(self.encoder.preprocess(texts), device) for texts in columns]
         to_label = self.classes.index if self.job["loss"] == "softmax" else float
         return features, torch.tensor([to_label(row.get("label", 0)) for row in rows]).to(device)
 
     def loss(self, rows, keys):
+        from sentence_transformers.base.losses.merged_forward import column_merging_disabled
+
         features, labels = self.encode(rows)
         lengths = np.array([each["attention_mask"].sum(1).tolist() for each in features])
-        with berths_dropout(self.config, keys, starts=lengths.cumsum(0) - lengths):
+        starts = lengths.cumsum(0) - lengths
+        # The masks are handed out for one forward pass of each column.
+        with column_merging_disabled(), berths_dropout(self.config, keys, starts):
             return self.trained(features, labels)
 
     @torch.no_grad()

@@ -138,7 +138,8 @@ def tagging_metrics(folder, rows, max_length=None):
 
 def embedding_metrics(folder, loss, rows, batch_size):
     import torch
-    from sentence_transformers import losses, util
+    from sentence_transformers import util
+    from sentence_transformers.sentence_transformer import losses
 
     model = sentence_model(folder).eval().requires_grad_(False)
     names = {"cosine": "CosineSimilarityLoss", "cosent": "CoSENTLoss"}
@@ -148,7 +149,7 @@ def embedding_metrics(folder, loss, rows, batch_size):
         batch = rows[first : first + batch_size]
         columns = [list(column) for column in zip(*map(texts_of, batch), strict=True)]
         targets = torch.tensor([row.get("label", 0.0) for row in batch])
-        total += len(batch) * criterion([model.tokenize(c) for c in columns], targets).item()
+        total += len(batch) * criterion([model.preprocess(c) for c in columns], targets).item()
         table = util.cos_sim(model.encode(columns[0]), model.encode(sum(columns[1:], [])))
         cosines += table.diagonal().tolist()
         hits += (table.argmax(1) == torch.arange(len(batch))).tolist()

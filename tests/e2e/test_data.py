@@ -179,10 +179,11 @@ def test_embedding_rows_and_pairs(models, tmp_path, family):
     objects = [dict(zip(columns, (f" {text}\n" for text in each), strict=True)) for each in triples]
     path = write_lines(tmp_path / "triples.jsonl", map(json.dumps, objects))
     _, rows = model.prepare(path, "embedding", max_length=12)
-    for row, texts in zip(rows, triples, strict=True):
+    for row, fields in zip(rows, objects, strict=True):
+        texts = list(fields.values())
         ends = row["annotations"]
         parts = [row["ids"][start:end] for start, end in zip([0, *ends], ends, strict=False)]
-        assert parts == model.tokenizer(list(texts), truncation=True, max_length=12)["input_ids"]
+        assert parts == model.tokenizer(texts, truncation=True, max_length=12)["input_ids"]
         assert row["second_segment"] == len(row["ids"]) == ends[-1]
 
     pair = ["anchor", "positive"]

@@ -164,6 +164,8 @@ def test_huggingface_hub_reads_our_cache(hub):
 
 
 def test_we_read_huggingface_hubs_cache(hub):
+    # The library takes a redirect within one host name for a renamed repository.
+    hub.storage.url = hub.storage.url.replace("127.0.0.1", "localhost")
     for name in FILES:
         hub.python_download(name)
     assert contents(hub.locate(HF_HUB_OFFLINE="1")) == FILES

@@ -167,6 +167,16 @@ def test_a_new_masked_head_starts_as_transformers_starts_it(tmp_path):
     assert saved["lm_head.layer_norm.weight"].eq(1).all() and not saved["lm_head.bias"].any()
 
 
+def test_gpt2_that_attends_both_ways_is_refused(tmp_path):
+    model = make_task_model(tmp_path / "model", "gpt2", "causal-lm")
+    ids = torch.tensor([[5, 6, 7]])
+    causal = load_model(model, "causal-lm")(ids).logits
+    edit_json(model / "config.json", lambda config: config.update(is_causal=False))
+    assert not torch.allclose(load_model(model, "causal-lm")(ids).logits, causal, atol=1e-2)
+    job = write_task_job(tmp_path, model, "causal-lm")
+    assert "is_causal: false" in berth("plan", job, exit_code=2).stderr
+
+
 def test_gpt2_results_work_in_batches_as_saved(tmp_path):
     model = make_task_model(tmp_path / "model", "gpt2", "causal-lm")
     folder = load_and_save(tmp_path / "a", model, "classification").folder

@@ -1,14 +1,17 @@
 """Every family, task, loss and optimizer against transformers and sentence-transformers."""
 
+import json
 from unittest import mock
 
 import numpy as np
 import pytest
 import transformers
 from cases import CASES
-from draws import NO_TARGET, berths_masking, example_keys
+from draws import NO_TARGET, berths_masking, dropout_sites, example_keys
+from families import FAMILIES
 from harness import Output
 from oracle import (
+    LOSS_TOLERANCE,
     SHIM,
     SHIM_FOR,
     beyond_twice_pytorchs_gap,
@@ -18,8 +21,8 @@ from oracle import (
     run_probe,
     run_pytorch,
 )
-from peers import Embedder
-from tasks import make_task_model
+from peers import Embedder, make_peer
+from tasks import make_task_model, write_task_job
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -30,14 +33,31 @@ def test_training_matches_pytorch(tmp_path, device, name):
     assert not mismatches(run_probe(job, f"{device}@256MiB"), expected)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("task", ["classification", "token-classification"])
+def test_the_oracle_applies_the_mask_of_each_dropout_site(tmp_path, family, task):
+    model = make_task_model(tmp_path / "model", family, task)
+    job = json.loads(write_task_job(tmp_path, model, task).read_text())
+    peer = make_peer(job, model)
+    peer.model.train()
+    rows, keys = peer.read(job["train_file"])[:8], example_keys(42, 1, range(8))
+    sites, right = dropout_sites(peer.config), peer.loss(rows, keys).item()
+    assert peer.loss(rows, keys).item() == right
+    for wrong in sites:
+        with mock.patch("draws.dropout_sites", return_value=[s + 99 * (s == wrong) for s in sites]):
+            assert abs(peer.loss(rows, keys).item() - right) > LOSS_TOLERANCE, wrong
+
+
 def test_a_sentence_transformer_keeps_its_pooling_and_its_normalization(tmp_path, device):
     library = pytest.importorskip("sentence_transformers")
+    from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
+
     # Of the losses, only this one sees an embedding's length.
     job = CASES["roberta-softmax"].write(tmp_path, pooling=None, learning_rate=1e-2)
     folder = str(tmp_path / "model")
-    body = library.models.Transformer(folder)
-    pooling = library.models.Pooling(body.get_word_embedding_dimension(), "cls")
-    modules = [body, pooling, library.models.Normalize()]
+    body = Transformer(folder)
+    pooling = Pooling(body.get_embedding_dimension(), "cls")
+    modules = [body, pooling, Normalize()]
     library.SentenceTransformer(modules=modules).save(folder, create_model_card=False)
 
     actual = run_probe(job, f"{device}@256MiB")

@@ -3,23 +3,26 @@
 import csv
 import html
 import itertools
-import json
-import random
 import re
 import sys
-import unicodedata
 from pathlib import Path
 
 import pytest
-from families import SPECIAL_TOKENS
 from harness import ROOT, shared
 from token_ids import (
     assert_same_ids,
     assert_same_roles,
     assert_same_words,
-    edit_json,
     fetch_tokenizer,
     tool,
+)
+from tokenizer_samples import (
+    VERSION_5_LAYOUTS,
+    alphabet_pieces,
+    bpe_rows,
+    save_with_added_tokens,
+    wordpiece_rows,
+    write_vocab_txt,
 )
 from transformers import AutoTokenizer
 
@@ -29,40 +32,6 @@ REAL_MODELS = {
     "gpt2": "openai-community/gpt2",
     "roberta": "FacebookAI/roberta-base",
 }
-
-
-def write_tokenizer(folder, pieces, **config):
-    folder.mkdir(exist_ok=True)
-    vocabulary = "\n".join(dict.fromkeys([*SPECIAL_TOKENS, *pieces])) + "\n"
-    (folder / "vocab.txt").write_text(vocabulary, encoding="utf-8")
-    (folder / "config.json").write_text('{"model_type": "bert"}')
-    (folder / "tokenizer_config.json").write_text(json.dumps(config))
-    return folder
-
-
-# Characters that each step of the tokenizer treats in its own way.
-ALPHABET = (
-    "aabbcAB01 \t\n\r\x00\x0b\x0c\x1f\x7f\x85\xa0\xad#[].,$^¿—«€±éÉñÅİıßẞΣσςǅǆﬁ½"
-    "\u0301\u0323\u0334\u0345\u0f73\u1734\u166d\u200b\u200d\u2028\u3000\ufe0f\ufeff\ufffd\ue000"
-    "\u302e\u302f\U0001d165\U0001d16d\U0001d15e\u0378\u08e2\u1ac0"
-    "中文\uf900\U00020000\U0002b820\U0002b920한がガאبकि\u0958😀"
-)
-FRAGMENTS = [*ALPHABET, *SPECIAL_TOKENS, "[mask]", "ab", "Abc", "<e>", "<e>x", "a" * 49, "é" * 50]
-
-
-def alphabet_pieces():
-    forms = ALPHABET + unicodedata.normalize("NFD", ALPHABET)
-    characters = sorted(set(forms + forms.lower()) - set("\r\n"))
-    words = [*characters, "ab", "abc", "Ab", "bc", "aaa", "éé"]
-    return words + ["##" + word for word in words if word != "c"]
-
-
-def random_rows(count, seed, texts=1):
-    rng = random.Random(seed)
-    return [
-        tuple("".join(rng.choices(FRAGMENTS, k=rng.randint(0, 14))) for _ in range(texts))
-        for _ in range(count)
-    ]
 
 
 @pytest.mark.parametrize(
@@ -77,21 +46,21 @@ def random_rows(count, seed, texts=1):
     ids=str,
 )
 def test_random_unicode(tmp_path, config):
-    folder = write_tokenizer(tmp_path, alphabet_pieces(), **config)
-    assert_same_ids(folder, random_rows(3000, seed=1) + random_rows(500, seed=2, texts=2))
+    folder = write_vocab_txt(tmp_path, alphabet_pieces(), **config)
+    assert_same_ids(folder, wordpiece_rows(3000, seed=1) + wordpiece_rows(500, seed=2, texts=2))
 
 
 def test_a_difference_is_noticed(tmp_path):
-    ours = write_tokenizer(tmp_path / "ours", alphabet_pieces(), strip_accents=False)
-    theirs = write_tokenizer(tmp_path / "theirs", alphabet_pieces())
+    ours = write_vocab_txt(tmp_path / "ours", alphabet_pieces(), strip_accents=False)
+    theirs = write_vocab_txt(tmp_path / "theirs", alphabet_pieces())
     with pytest.raises(AssertionError):
-        assert_same_ids(ours, random_rows(100, seed=1), reference_folder=theirs)
+        assert_same_ids(ours, wordpiece_rows(100, seed=1), reference_folder=theirs)
 
 
 @pytest.mark.parametrize("side", ["right", "left"])
 def test_truncation(tmp_path, side):
     letters = "abcdefghijkl"
-    folder = write_tokenizer(tmp_path, letters, truncation_side=side)
+    folder = write_vocab_txt(tmp_path, letters, truncation_side=side)
     texts = [" ".join(letters[:length]) for length in range(len(letters) + 1)]
     rows = [(text,) for text in texts] + list(itertools.product(texts, texts))
     for max_length in (5, 6, 11, 12):
@@ -100,42 +69,11 @@ def test_truncation(tmp_path, side):
     assert_same_words(folder, sentences, max_length=7)
 
 
-LAYOUTS = {
-    "as saved": lambda folder: None,
-    "vocab.txt and tokenizer_config.json": lambda folder: (folder / "tokenizer.json").unlink(),
-    "tokenizer.json, lower-cased by default": lambda folder: (
-        folder / "tokenizer_config.json"
-    ).unlink(),
-    "vocab.txt and added_tokens.json": lambda folder: (
-        (folder / "tokenizer.json").unlink(),
-        edit_json(folder / "tokenizer_config.json", lambda c: c.pop("added_tokens_decoder")),
-    ),
-    "the config overrides the normalizer": lambda folder: edit_json(
-        folder / "tokenizer_config.json", lambda c: c.update(do_lower_case=True)
-    ),
-    "a generic class does not": lambda folder: edit_json(
-        folder / "tokenizer_config.json",
-        lambda c: c.update(do_lower_case=True, tokenizer_class="PreTrainedTokenizerFast"),
-    ),
-    "no cleaning and an older post-processor": lambda folder: edit_json(
-        folder / "tokenizer.json",
-        lambda t: t.update(
-            normalizer=t["normalizer"] | {"clean_text": False},
-            post_processor={"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]},
-        ),
-    ),
-}
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_added_tokens_in_each_layout_of_files(tmp_path, layout):
-    write_tokenizer(tmp_path, alphabet_pieces(), do_lower_case=False)
-    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
-    tokenizer.add_tokens(["Abc", "<e>x", "É中"])
-    tokenizer.add_special_tokens({"additional_special_tokens": ["<e>"]})
-    tokenizer.save_pretrained(tmp_path)
-    LAYOUTS[layout](tmp_path)
-    assert_same_ids(tmp_path, random_rows(1500, seed=3) + [("aÉ中 e中",), ("a", "b")])
+@pytest.mark.parametrize(("family", "layout"), VERSION_5_LAYOUTS)
+def test_added_tokens_in_each_layout_of_files(tmp_path, family, layout):
+    save_with_added_tokens(tmp_path, family, layout)
+    rows = wordpiece_rows(1500, seed=3) + bpe_rows(500, seed=2) + [("aÉ中 e中",), ("a", "b")]
+    assert_same_ids(tmp_path, rows)
     assert_same_roles(tmp_path)
 
 
@@ -144,12 +82,17 @@ def test_added_tokens_in_each_layout_of_files(tmp_path, layout):
 def test_every_code_point(tmp_path, lower):
     characters = [chr(c) for c in range(sys.maxunicode + 1) if not 0xD800 <= c < 0xE000]
     known = [c for c in characters if c not in "\r\n" and ord(c) < 0x32400]
-    folder = write_tokenizer(tmp_path, ["a", *("##" + c for c in known)], do_lower_case=lower)
+    folder = write_vocab_txt(tmp_path, ["a", *("##" + c for c in known)], do_lower_case=lower)
     rows = [
         (" ".join(f"a{c}a" for c in characters[start : start + 64]),)
         for start in range(0, len(characters), 64)
     ]
     assert_same_ids(folder, rows)
+
+
+def real_text_files():
+    paths = sorted(shared("data").rglob("*"))
+    return [path for path in paths if path.is_file() and path.suffix not in (".gz", ".parquet")]
 
 
 @pytest.fixture(scope="module", params=REAL_MODELS)
@@ -161,7 +104,7 @@ def real_tokenizer(request, tmp_path_factory):
 @pytest.mark.parametrize("stride", [40, pytest.param(1, marks=pytest.mark.slow)])
 def test_lines_of_real_data(real_tokenizer, stride):
     """Whole lines, so that no column is left out. The 21 languages are always taken in full."""
-    files = sorted(path for path in shared("data").rglob("*") if path.is_file())
+    files = real_text_files()
     assert (
         len([path for path in files if path.parent.name == "udhr" and path.suffix == ".html"]) == 21
     )
@@ -183,7 +126,7 @@ def test_whole_files_of_code_and_data(real_tokenizer, whole):
     if whole:
         files = sorted(ROOT.glob("[cehkstw]*/**/*.[ch]*")) + sorted(ROOT.glob("tests/*/*.py"))
         files += sorted(Path(csv.__file__).parent.glob("*.py"))
-        files += sorted(shared("data").rglob("*"))
+        files += real_text_files()
     texts = [path.read_bytes().decode() for path in files if path.is_file()]
     rows = [(text[at : at + 200_000],) for text in texts for at in range(0, len(text), 200_000)]
     print(f"{len(texts)} files, {assert_same_ids(real_tokenizer, rows)} tokens")

@@ -8,7 +8,13 @@ import pytest
 import torch
 import transformers
 from harness import berth
-from model_folders import assert_same_weights, load_and_save, stored_tensors, without_weights
+from model_folders import (
+    assert_same_weights,
+    load_and_save,
+    save_pickled,
+    stored_tensors,
+    without_weights,
+)
 from tasks import make_task_model, write_task_job
 
 TASK = "causal-lm"
@@ -51,7 +57,11 @@ def refusal(folder):
 )
 def test_what_save_pretrained_writes(folder, original, safe, shard_size, dtype):
     model = transformers.AutoModelForCausalLM.from_pretrained(original).to(dtype)
-    model.save_pretrained(folder, safe_serialization=safe, max_shard_size=shard_size)
+    if safe:
+        model.save_pretrained(folder, max_shard_size=shard_size)
+    else:
+        model.config.save_pretrained(folder)
+        save_pickled(model, folder, shard_size)
     assert any(folder.glob("*.index.json")) == (shard_size == "60KB")
     expected = {name: t.to(dtype).float() for name, t in stored_tensors(original).items()}
     assert_same_weights(loaded(folder), expected)

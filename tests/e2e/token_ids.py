@@ -41,6 +41,15 @@ def fetch_tokenizer(model, folder):
     return folder
 
 
+def saved_by_berth(folder):
+    """A subfolder that holds the tokenizer as a job's result would."""
+    saved = folder / "saved"
+    saved.mkdir()
+    shutil.copy(folder / "config.json", saved)
+    tool("save", folder, saved)
+    return saved
+
+
 def assert_same_ids(folder, rows, max_length=UNLIMITED, reference_folder=None):
     """Each row is (text,) or (text, text). Returns the number of tokens compared."""
     ours = tool("encode", folder, max_length, text=json_lines(rows))
@@ -69,8 +78,8 @@ def assert_same_words(folder, sentences, max_length=UNLIMITED):
         assert firsts == [owners.index(i) if i in owners else -1 for i in range(len(words))], words
 
 
-def assert_same_roles(folder):
-    reference = AutoTokenizer.from_pretrained(folder)
+def assert_same_roles(folder, reference_folder=None):
+    reference = AutoTokenizer.from_pretrained(reference_folder or folder)
     assert tool("roles", folder)[0] == {
         "size": len(reference),
         "mask": reference.mask_token_id,

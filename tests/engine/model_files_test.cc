@@ -19,6 +19,8 @@ TEST(ModelConfig, RefusesWhatIsNotImplementedByName) {
       {R"({"model_type": "bert", "hidden_act": "relu"})", "relu"},
       {R"({"model_type": "bert", "position_embedding_type": "relative_key"})", "relative_key"},
       {R"({"model_type": "bert", "is_decoder": true})", "is_decoder"},
+      {R"({"model_type": "bert", "is_causal": true})", "is_causal"},
+      {R"({"model_type": "bert", "per_layer_config": {"0": {}}})", "per_layer_config"},
       {R"({"model_type": "bert", "hidden_size": 100})", "12 heads"},
       {R"({"model_type": "bert", "num_hidden_layers": 1e9})", "num_hidden_layers"},
       {R"({"model_type": "bert", "hidden_dropout_prob": "0.1"})", "hidden_dropout_prob"},

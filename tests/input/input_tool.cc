@@ -7,6 +7,7 @@
 //                                             [ids, second_segment]
 //   input_tool words MODEL MAX_LENGTH         for each line, a list of words, [ids, first_tokens]
 //   input_tool roles MODEL                    the tokenizer's size and special ids
+//   input_tool save MODEL FOLDER              writes the tokenizer as a result has it
 //   input_tool locate MODEL REVISION PARTS [sentence]
 //                                             the folder, files and commit; PARTS is 0, 1 or 2
 
@@ -22,6 +23,7 @@
 #include "engine/data/token_file.h"
 #include "engine/data/tokenize.h"
 #include "engine/prepare.h"
+#include "engine/tokenizer/save.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "hub/hub.h"
 #include "proto/json.h"
@@ -132,6 +134,8 @@ void run_tool(const Arguments& arguments) {
     print_word_encodings(arguments);
   } else if (command == "roles") {
     print_roles(arguments);
+  } else if (command == "save") {
+    save_tokenizer(arguments.at(1), arguments.at(2), {});
   } else if (command == "locate") {
     print_location(arguments);
   } else {

@@ -21,10 +21,5 @@ TEST(Excerpt, IsShortAndHarmlessInATerminal) {
   EXPECT_EQ(excerpt(std::string(59, 'a') + "éé"), '"' + std::string(59, 'a') + "\"...");
 }
 
-TEST(LikePython, StripsAndLowers) {
-  EXPECT_EQ(strip_like_python("\x1F\u00A0 a b\u200B\u2028\n"), "a b\u200B");
-  EXPECT_EQ(lower_like_python("ÀB İ ΟΔΟΣ. ΣΑΣ'Α Σ"), "àb i\u0307 οδος. σασ'α σ");
-}
-
 }  // namespace
 }  // namespace berth

@@ -1,0 +1,165 @@
+"""Folders that transformers 4.57 saved go in, and every result behaves there as in version 5."""
+
+import json
+import shutil
+
+import pytest
+from harness import train
+from predictions import assert_same_predictions, expected_predictions, predict
+from tasks import make_task_model, make_task_rows, write_task_job
+from token_ids import assert_same_ids, assert_same_roles, edit_json, saved_by_berth
+from tokenizer_samples import (
+    BPE_CONFIGS,
+    VERSION_5_LAYOUTS,
+    bpe_rows,
+    edit_config,
+    edit_stored,
+    older_merges,
+    remove,
+    save_with_added_tokens,
+    wordpiece_rows,
+    write_vocab_and_merges,
+)
+from version_4 import version_4
+
+ROWS = bpe_rows(500, seed=2) + wordpiece_rows(1500, seed=3) + [("aÉ中 e中",), ("a", "b")]
+
+
+@pytest.fixture(scope="module")
+def in_version_4():
+    with version_4() as call:
+        yield call
+
+
+def assert_same_tokenizer(folder, reference_folder):
+    assert_same_ids(folder, ROWS, reference_folder=reference_folder)
+    assert_same_roles(folder, reference_folder)
+
+
+def assert_both_versions_agree_once_saved(in_version_4, folder):
+    saved = saved_by_berth(folder)
+    for ours in (folder, saved):
+        assert_same_tokenizer(ours, saved)
+    in_version_4(assert_same_tokenizer, folder, saved)
+
+
+def plain_mask(stored):
+    for token in stored["added_tokens"]:
+        token["lstrip"] = token["lstrip"] and token["content"] != "<mask>"
+
+
+GENERIC = {"tokenizer_class": "PreTrainedTokenizerFast"}
+OLDER_FRAME = {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]}
+WORDPIECE_LAYOUTS = {
+    "as saved": [],
+    "vocab.txt and tokenizer_config.json": [remove("tokenizer.json")],
+    "tokenizer.json, lower-cased by default": [remove("tokenizer_config.json")],
+    "vocab.txt and added_tokens.json": [
+        remove("tokenizer.json"),
+        lambda folder: edit_json(
+            folder / "tokenizer_config.json", lambda config: config.pop("added_tokens_decoder")
+        ),
+    ],
+    "the config overrides the normalizer": [edit_config(do_lower_case=True)],
+    "a generic class does not": [edit_config(do_lower_case=True, **GENERIC)],
+    "a named token": [edit_config(extra_special_tokens={"marker_token": "<e>x"})],
+    "no cleaning and an older post-processor": [
+        edit_stored("normalizer", clean_text=False),
+        edit_stored(post_processor=OLDER_FRAME),
+    ],
+    "a limit on words": [edit_stored("model", max_input_chars_per_word=3)],
+}
+BPE_LAYOUTS = {
+    "as saved": [],
+    "no tokenizer.json": [remove("tokenizer.json")],
+    "no config, and older merges": [remove("tokenizer_config.json"), older_merges],
+    "the class restores its mask": [
+        remove("tokenizer_config.json", "special_tokens_map.json"),
+        lambda folder: edit_json(folder / "tokenizer.json", plain_mask),
+    ],
+    "a generic class, with a prefix space": [edit_config(add_prefix_space=True, **GENERIC)],
+    "no post-processor": [edit_stored(post_processor=None)],
+}
+# Version 4 leaves their added tokens as the stored normalizer had them, where no text can match
+# them. No saved file can say that, so berth normalises them anew, as version 5 does.
+OVERRIDDEN_NORMALIZERS = (
+    "tokenizer.json, lower-cased by default",
+    "the config overrides the normalizer",
+)
+LAYOUTS = {"bert": WORDPIECE_LAYOUTS, "gpt2": BPE_LAYOUTS, "roberta": BPE_LAYOUTS}
+
+
+@pytest.mark.parametrize(
+    ("family", "layout"), [(family, layout) for family in LAYOUTS for layout in LAYOUTS[family]]
+)
+def test_tokenizers_that_version_4_saved(in_version_4, tmp_path, family, layout):
+    in_version_4(save_with_added_tokens, tmp_path, family)
+    for edit in LAYOUTS[family][layout]:
+        edit(tmp_path)
+    if layout in OVERRIDDEN_NORMALIZERS:
+        without_them = [row for row in ROWS if not {"c", "中"} & set("".join(row))]
+        in_version_4(assert_same_ids, tmp_path, without_them)
+        in_version_4(assert_same_roles, tmp_path)
+    else:
+        in_version_4(assert_same_tokenizer, tmp_path, tmp_path)
+    assert_both_versions_agree_once_saved(in_version_4, tmp_path)
+
+
+@pytest.mark.parametrize(("family", "config"), BPE_CONFIGS, ids=str)
+def test_vocab_json_and_merges_txt(in_version_4, tmp_path, family, config):
+    write_vocab_and_merges(tmp_path, family, **config)
+    merges = tmp_path / "merges.txt"
+    # Version 4 loses the first merge and the last of such a file, and version 5 does not.
+    merges.write_bytes(merges.read_bytes().partition(b"\n")[2].rstrip())
+    in_version_4(assert_same_tokenizer, tmp_path, tmp_path)
+    assert_both_versions_agree_once_saved(in_version_4, tmp_path)
+
+
+@pytest.mark.parametrize(("family", "layout"), VERSION_5_LAYOUTS)
+def test_tokenizers_that_version_5_saved(in_version_4, tmp_path, family, layout):
+    save_with_added_tokens(tmp_path, family, layout)
+    assert_both_versions_agree_once_saved(in_version_4, tmp_path)
+
+
+@pytest.mark.parametrize("saved_by", [4, 5])
+@pytest.mark.parametrize(
+    ("family", "task", "generic"),
+    [
+        ("bert", "classification", True),
+        ("distilbert", "multi-label", False),
+        ("roberta", "token-classification", True),
+        ("roberta", "embedding", False),
+        ("gpt2", "regression", True),
+    ],
+)
+def test_results_predict_alike_in_both(in_version_4, tmp_path, family, task, generic, saved_by):
+    base = tmp_path / "model"
+    if saved_by == 4:
+        in_version_4(make_base, base, family, task, generic)
+    else:
+        make_base(base, family, task, generic)
+    rows = make_task_rows(task, 16, pair=True)
+    result = train(write_task_job(tmp_path, base, task, rows, max_steps=2)).folder
+    shutil.rmtree(base)
+
+    if task == "embedding":
+        rows = [{"text": row["text"]} for row in rows]
+    file = tmp_path / "rows.jsonl"
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    lines = predict(result, file)
+    assert_same_predictions(lines, expected_predictions(result, task, rows))
+    assert_same_predictions(lines, in_version_4(expected_predictions, result, task, rows))
+
+
+def make_base(folder, family, task, generic):
+    """As the version of transformers that this runs under saves it."""
+    import transformers
+
+    make_task_model(folder, family, task)
+    loader = transformers.PreTrainedTokenizerFast if generic else transformers.AutoTokenizer
+    transformers.AutoTokenizer.from_pretrained(folder).save_pretrained(folder)
+    loader.from_pretrained(folder).save_pretrained(folder)
+    if task == "embedding":
+        from sentence_transformers import SentenceTransformer
+
+        SentenceTransformer(str(folder), device="cpu").save(str(folder), create_model_card=False)
