@@ -1,4 +1,4 @@
-include(job_file.cmake)
+berth_library(berth_duration SOURCES duration.cc PUBLIC berth_common)
 find_package(CLI11 REQUIRED)
 
 berth_library(berth_cli
@@ -8,7 +8,7 @@ berth_library(berth_cli
           local_cluster.cc local_commands.cc mpi_devices.cc mpi_launch.cc mpi_relay.cc
           mpi_team.cc mpi_train.cc output_dir.cc plan_view.cc progress_view.cc
           service_commands.cc service_log.cc terminal.cc train_command.cc train_run.cc
-  PUBLIC berth_client berth_engine berth_hub berth_job_file berth_monitoring berth_preparation
+  PUBLIC berth_client berth_duration berth_train berth_hub berth_job_file berth_monitoring berth_preparation
          berth_proto_json berth_server berth_worker)
 
 add_executable(berth cluster_grammar.cc command_line.cc completion.cc grammar.cc main.cc)

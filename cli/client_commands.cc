@@ -15,9 +15,9 @@
 #include "common/error.h"
 #include "common/sha256.h"
 #include "common/text.h"
+#include "engine/job/json.h"
 #include "proto/client.h"
 #include "proto/failure.h"
-#include "proto/json.h"
 
 namespace berth {
 namespace {

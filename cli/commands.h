@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "cli/job_file.h"
 #include "cli/service_log.h"
 #include "common/error.h"
 #include "coordinator/coordinator.h"
+#include "engine/job/job_file.h"
 #include "proto/address.h"
 #include "server/server.h"
 #include "worker/worker.h"

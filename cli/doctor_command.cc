@@ -9,7 +9,7 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "common/text.h"
-#include "engine/doctor/diagnosis.h"
+#include "engine/devices/doctor/diagnosis.h"
 
 namespace berth {
 namespace {

@@ -12,10 +12,10 @@
 #include "cli/plan_view.h"
 #include "cli/terminal.h"
 #include "common/text.h"
-#include "engine/plan/devices.h"
+#include "engine/devices/devices.h"
 #include "engine/plan/layout.h"
 #include "engine/plan/planner.h"
-#include "engine/run_log.h"
+#include "engine/train/run_log.h"
 
 namespace berth {
 namespace {

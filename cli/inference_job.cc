@@ -8,9 +8,9 @@
 #include "cli/terminal.h"
 #include "engine/data/format.h"
 #include "engine/data/text.h"
-#include "engine/model/config.h"
-#include "engine/model/folder.h"
-#include "engine/model/settings_file.h"
+#include "engine/hf/folder.h"
+#include "engine/hf/settings_file.h"
+#include "engine/models/config.h"
 #include "engine/report/files.h"
 
 namespace berth {

@@ -7,7 +7,7 @@
 #include "common/host.h"
 #include "common/text.h"
 #include "coordinator/preparation.h"
-#include "engine/checkpoint/stored_weights.h"
+#include "engine/hf/stored_weights.h"
 
 namespace berth {
 

@@ -8,7 +8,7 @@
 
 #include "berth/v1/api.pb.h"
 #include "engine/data/tokenize.h"
-#include "hub/hub.h"
+#include "engine/hf/hub/hub.h"
 
 namespace berth {
 

@@ -9,7 +9,7 @@
 #include "cli/terminal.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "proto/json.h"
+#include "engine/job/json.h"
 
 namespace berth {
 namespace {

@@ -4,9 +4,9 @@
 #include "cli/job_inputs.h"
 #include "cli/plan_view.h"
 #include "cli/terminal.h"
-#include "engine/plan/devices.h"
+#include "engine/devices/devices.h"
+#include "engine/job/json.h"
 #include "engine/plan/planner.h"
-#include "proto/json.h"
 
 namespace berth {
 namespace {

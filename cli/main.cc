@@ -14,8 +14,8 @@
 #include "cli/terminal.h"
 #include "cli/train_run.h"
 #include "coordinator/preparation.h"
-#include "engine/plan/measure.h"
-#include "engine/self_check/trial.h"
+#include "engine/devices/measure.h"
+#include "engine/devices/self_check/trial.h"
 #include "proto/failure.h"
 #include "worker/rank_process.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "cli/mpi_team.h"
-#include "engine/plan/devices.h"
+#include "engine/devices/devices.h"
 
 namespace berth {
 

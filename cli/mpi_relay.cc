@@ -7,7 +7,7 @@
 #include "cli/mpi_team.h"
 #include "common/artifact_store.h"
 #include "common/units.h"
-#include "engine/checkpoint/store.h"
+#include "engine/train/checkpoint/store.h"
 
 namespace berth {
 namespace {

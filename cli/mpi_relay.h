@@ -10,7 +10,7 @@
 
 #include "common/files.h"
 #include "engine/comm/communicator.h"
-#include "engine/rank.h"
+#include "engine/train/rank.h"
 
 namespace berth {
 

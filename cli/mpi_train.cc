@@ -19,7 +19,7 @@
 #include "cli/train_run.h"
 #include "engine/job/record.h"
 #include "engine/plan/planner.h"
-#include "engine/stop_after_a_step.h"
+#include "engine/train/stop_after_a_step.h"
 #include "proto/failure.h"
 
 namespace berth {

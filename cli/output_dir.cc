@@ -7,7 +7,7 @@
 #include "common/disk.h"
 #include "common/error.h"
 #include "common/text.h"
-#include "engine/model/folder.h"
+#include "engine/hf/folder.h"
 #include "engine/report/files.h"
 
 namespace berth {

@@ -13,8 +13,8 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "engine/job/json.h"
 #include "engine/plan/layout.h"
-#include "proto/json.h"
 
 namespace berth {
 namespace {

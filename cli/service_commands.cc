@@ -15,7 +15,7 @@
 #include "common/state_dir.h"
 #include "common/text.h"
 #include "common/waiting.h"
-#include "engine/plan/devices.h"
+#include "engine/devices/devices.h"
 #include "monitoring/endpoint.h"
 #include "monitoring/server_metrics.h"
 #include "monitoring/worker_metrics.h"

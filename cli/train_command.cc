@@ -6,7 +6,7 @@
 #include "cli/mpi_launch.h"
 #include "cli/progress_view.h"
 #include "cli/train_run.h"
-#include "engine/model/folder.h"
+#include "engine/hf/folder.h"
 #include "proto/failure.h"
 
 namespace berth {

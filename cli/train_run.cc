@@ -8,11 +8,11 @@
 #include "cli/plan_view.h"
 #include "cli/terminal.h"
 #include "common/disk.h"
-#include "engine/checkpoint/store.h"
+#include "engine/hf/folder.h"
 #include "engine/job/cadence.h"
 #include "engine/job/record.h"
-#include "engine/model/folder.h"
 #include "engine/report/files.h"
+#include "engine/train/checkpoint/store.h"
 #include "proto/failure.h"
 
 namespace berth {

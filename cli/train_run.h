@@ -10,7 +10,7 @@
 #include "cli/folder_lock.h"
 #include "cli/job_inputs.h"
 #include "cli/output_dir.h"
-#include "engine/plan/devices.h"
+#include "engine/devices/devices.h"
 
 namespace berth {
 

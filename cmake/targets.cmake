@@ -1,7 +1,7 @@
 # berth_library(<name> SOURCES ... [PUBLIC <libraries>] [PRIVATE <libraries>])
 #
 # A static library whose headers are included as "<folder>/<header>", <folder> being the top-level
-# folder that defines it. A target sees that folder only by linking the library, so an include
+# folder, or the layer of the engine, that defines it. A target sees that folder only by linking the library, so an include
 # that points the wrong way through the layers does not compile.
 #
 # Its sources are compiled as one unit, since parsing Protobuf, gRPC and JSON headers again for
@@ -14,12 +14,14 @@ function(berth_library name)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
-# Puts the current top-level folder, and no other, on the target's include path.
+# Puts the current top-level folder or layer of the engine, and no other, on the target's include path.
 function(berth_expose_folder target scope)
   file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
-  string(REGEX MATCH "^[^/]+" folder ${path})
-  set(root ${PROJECT_BINARY_DIR}/include/${folder})
-  file(MAKE_DIRECTORY ${root})
+  string(REGEX MATCH "^(engine/)?[^/]+" folder ${path})
+  string(REPLACE "/" "-" root ${folder})
+  set(root ${PROJECT_BINARY_DIR}/include/${root})
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${root}/${parent})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${root}/${folder} SYMBOLIC)
   target_include_directories(${target} ${scope} ${root})
 endfunction()

@@ -10,4 +10,4 @@ berth_library(berth_coordinator
 
 berth_library(berth_preparation
   SOURCES preparation.cc
-  PUBLIC berth_engine berth_failure)
+  PUBLIC berth_train berth_failure)

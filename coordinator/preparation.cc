@@ -6,7 +6,7 @@
 #include <new>
 
 #include "common/child_process.h"
-#include "engine/prepare.h"
+#include "engine/job/prepare.h"
 #include "proto/failure.h"
 
 namespace berth {

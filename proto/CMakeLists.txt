@@ -31,11 +31,6 @@ endfunction()
 # The messages that the engine knows.
 berth_proto_library(berth_job_proto PROTOS job plan progress)
 
-berth_library(berth_proto_json
-  SOURCES json.cc
-  PUBLIC protobuf::libprotobuf nlohmann_json::nlohmann_json)
-target_compile_options(berth_proto_json PRIVATE -O0)
-
 # The service's messages. None of this needs gRPC.
 berth_proto_library(berth_api_proto PROTOS api worker internal PUBLIC berth_job_proto)
 berth_library(berth_failure SOURCES failure.cc PUBLIC berth_api_proto berth_node)

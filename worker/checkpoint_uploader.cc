@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/sha256.h"
-#include "engine/checkpoint/store.h"
+#include "engine/train/checkpoint/store.h"
 #include "proto/failure.h"
 
 namespace berth {

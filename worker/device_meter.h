@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "berth/v1/plan.pb.h"
-#include "engine/doctor/driver.h"
+#include "engine/devices/doctor/driver.h"
 
 namespace berth {
 

@@ -5,7 +5,7 @@
 #include "common/artifact_store.h"
 #include "common/disk.h"
 #include "common/error.h"
-#include "engine/checkpoint/store.h"
+#include "engine/train/checkpoint/store.h"
 
 namespace berth {
 namespace {

@@ -8,7 +8,7 @@
 #include "common/host.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "engine/plan/measure.h"
+#include "engine/devices/measure.h"
 
 namespace berth {
 namespace {

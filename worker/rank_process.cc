@@ -6,8 +6,8 @@
 #include "berth/v1/internal.pb.h"
 #include "common/child_process.h"
 #include "common/text.h"
-#include "engine/rank.h"
-#include "engine/stop_after_a_step.h"
+#include "engine/train/rank.h"
+#include "engine/train/stop_after_a_step.h"
 #include "proto/failure.h"
 #include "worker/rank_pulse.h"
 

@@ -7,6 +7,6 @@ berth_library(berth_data
           file_text.cc format.cc header.cc json_array.cc json_lines.cc labels.cc line_reader.cc
           row_encoder.cc row_ledger.cc row_writer.cc scores.cc source.cc table.cc text.cc
           token_file.cc tokenize.cc totals.cc verdicts.cc
-  PUBLIC berth_common berth_job_proto
-  PRIVATE berth_job berth_tokenizer nlohmann_json::nlohmann_json PkgConfig::utf8proc ${LIBCSV}
+  PUBLIC berth_job_proto berth_tokenizer
+  PRIVATE berth_tasks nlohmann_json::nlohmann_json PkgConfig::utf8proc ${LIBCSV}
           ZLIB::ZLIB)

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "engine/data/text.h"
-#include "engine/job/task_keys.h"
+#include "engine/tasks/task_keys.h"
 
 namespace berth {
 namespace {

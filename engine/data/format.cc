@@ -10,7 +10,7 @@
 #include "engine/data/line_reader.h"
 #include "engine/data/table.h"
 #include "engine/data/text.h"
-#include "engine/job/task_keys.h"
+#include "engine/tasks/task_keys.h"
 
 namespace berth {
 namespace {

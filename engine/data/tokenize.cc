@@ -9,7 +9,7 @@
 #include "engine/data/corpus.h"
 #include "engine/data/format.h"
 #include "engine/data/row_encoder.h"
-#include "engine/job/task_keys.h"
+#include "engine/tasks/task_keys.h"
 
 namespace berth {
 namespace {

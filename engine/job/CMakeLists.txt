@@ -1,3 +1,18 @@
+pkg_check_modules(yaml_cpp REQUIRED IMPORTED_TARGET yaml-cpp)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+
+find_package(Protobuf REQUIRED)
+berth_library(berth_proto_json
+  SOURCES json.cc
+  PUBLIC protobuf::libprotobuf nlohmann_json::nlohmann_json)
+target_compile_options(berth_proto_json PRIVATE -O0)
+
 berth_library(berth_job
-  SOURCES cadence.cc resolve.cc task_keys.cc values.cc
-  PUBLIC berth_common berth_job_proto)
+  SOURCES cadence.cc head_choice.cc prepare.cc record.cc resolve.cc weight_sources.cc
+  PUBLIC berth_proto_json berth_tasks
+  PRIVATE nlohmann_json::nlohmann_json)
+
+berth_library(berth_job_file
+  SOURCES foreign_keys.cc job_file.cc job_settings.cc unknown_key.cc
+  PUBLIC berth_job
+  PRIVATE PkgConfig::yaml_cpp PkgConfig::utf8proc)

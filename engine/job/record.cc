@@ -5,7 +5,7 @@
 #include <set>
 #include <string_view>
 
-#include "proto/json.h"
+#include "engine/job/json.h"
 
 namespace berth {
 namespace {

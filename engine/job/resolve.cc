@@ -9,8 +9,8 @@
 
 #include "common/error.h"
 #include "common/files.h"
-#include "engine/job/task_keys.h"
-#include "engine/job/values.h"
+#include "engine/tasks/task_keys.h"
+#include "engine/tasks/values.h"
 
 namespace berth {
 namespace {

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "common/units.h"
-#include "engine/plan/cards.h"
-#include "engine/plan/devices.h"
-#include "engine/plan/reserve.h"
+#include "engine/devices/cards.h"
+#include "engine/devices/devices.h"
+#include "engine/devices/reserve.h"
 #include "engine/plan/search.h"
 #include "kernels/cuda/toolkit.h"
 

@@ -4,9 +4,8 @@
 #include <cmath>
 
 #include "common/units.h"
-#include "engine/model/vocabulary_head.h"
-#include "engine/plan/reserve.h"
-#include "engine/trainer.h"
+#include "engine/nn/vocabulary_head.h"
+#include "engine/step/trainer.h"
 
 namespace berth {
 

@@ -12,9 +12,9 @@
 
 #include "berth/v1/job.pb.h"
 #include "berth/v1/plan.pb.h"
-#include "engine/batch/split.h"
-#include "engine/model/config.h"
+#include "engine/models/config.h"
 #include "engine/plan/layout.h"
+#include "engine/step/split.h"
 #include "kernels/backend.h"
 #include "kernels/work.h"
 

@@ -5,9 +5,10 @@
 #include <algorithm>
 
 #include "common/error.h"
-#include "engine/batch/split.h"
-#include "engine/model/weights.h"
-#include "engine/optim/optimizer.h"
+#include "engine/devices/reserve.h"
+#include "engine/nn/weights.h"
+#include "engine/step/optim/optimizer.h"
+#include "engine/step/split.h"
 #include "kernels/precision.h"
 
 namespace berth {
@@ -15,6 +16,10 @@ namespace {
 
 int usable_devices(const v1::JobSpec& spec, int devices) {
   return spec.has_max_devices() ? std::min(devices, spec.max_devices()) : devices;
+}
+
+int64_t nccl_bytes_on(const v1::Device& device, const Layout& layout) {
+  return device.kind() == "cuda" ? nccl_reserve_bytes(layout.ranks(), layout.tensor_parallel) : 0;
 }
 
 std::vector<bool> switch_settings(bool possible, bool pinned, bool value) {
@@ -62,6 +67,19 @@ void check_degrees(const v1::JobSpec& spec, const ModelConfig& config, int devic
 Layout layout_of(const v1::Plan& plan) {
   return {precision_named(plan.precision()).value_or(DType::kF32), plan.data_parallel(),
           plan.tensor_parallel(), plan.recompute(), plan.shard_optimizer()};
+}
+
+v1::Device device_in(const Layout& layout, v1::Device device) {
+  const int64_t nccl = nccl_bytes_on(device, layout);
+  device.set_limit_bytes(limit_in(layout, device));
+  device.set_reserve_bytes(device.reserve_bytes() + nccl);
+  device.set_slack_bytes(std::max<int64_t>(0, device.slack_bytes() - nccl));
+  return device;
+}
+
+int64_t limit_in(const Layout& layout, const v1::Device& device) {
+  const int64_t beyond_slack = nccl_bytes_on(device, layout) - device.slack_bytes();
+  return device.limit_bytes() - std::clamp<int64_t>(beyond_slack, 0, device.limit_bytes());
 }
 
 std::vector<LayoutFamily> allowed_layouts(const v1::JobSpec& spec, const ModelConfig& config,

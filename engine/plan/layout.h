@@ -7,7 +7,7 @@
 
 #include "berth/v1/job.pb.h"
 #include "berth/v1/plan.pb.h"
-#include "engine/model/config.h"
+#include "engine/models/config.h"
 #include "kernels/tensor.h"
 
 namespace berth {
@@ -29,6 +29,13 @@ struct Layout {
 };
 
 Layout layout_of(const v1::Plan& plan);
+
+// The device as a plan with that layout has it: NCCL's share has joined its reserve, out of its
+// slack first and then out of its limit.
+v1::Device device_in(const Layout& layout, v1::Device device);
+
+// The limit of that device.
+int64_t limit_in(const Layout& layout, const v1::Device& device);
 
 // Layouts that differ only in their number of replicas, from `first`'s up to `most_replicas`.
 struct LayoutFamily {

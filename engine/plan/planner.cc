@@ -6,13 +6,12 @@
 
 #include "common/error.h"
 #include "common/units.h"
-#include "engine/batch/row_order.h"
-#include "engine/model/model.h"
+#include "engine/nn/model.h"
 #include "engine/plan/advice.h"
 #include "engine/plan/pool.h"
-#include "engine/plan/reserve.h"
 #include "engine/plan/search.h"
 #include "engine/plan/task_notes.h"
+#include "engine/step/row_order.h"
 
 namespace berth {
 namespace {

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "common/units.h"
-#include "engine/plan/reserve.h"
 
 namespace berth {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "engine/model/vocabulary_head.h"
-#include "engine/task/embedding_losses.h"
+#include "engine/nn/vocabulary_head.h"
+#include "engine/tasks/embedding_losses.h"
 
 namespace berth {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "common/units.h"
-#include "engine/plan/cards.h"
+#include "engine/devices/cards.h"
 
 namespace berth {
 namespace {

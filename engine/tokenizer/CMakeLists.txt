@@ -5,5 +5,5 @@ berth_library(berth_tokenizer
   SOURCES
     byte_level_bpe.cc characters.cc files.cc frame.cc load.cc save.cc tokenizer.cc word_splitter.cc
     wordpiece.cc
-  PUBLIC berth_common
-  PRIVATE berth_model_folder nlohmann_json::nlohmann_json PkgConfig::pcre2 PkgConfig::utf8proc)
+  PUBLIC berth_models
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::pcre2 PkgConfig::utf8proc)

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "common/error.h"
-#include "engine/model/folder.h"
-#include "engine/model/settings_file.h"
+#include "engine/hf/folder.h"
+#include "engine/hf/settings_file.h"
 
 namespace berth {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "engine/model/folder.h"
-#include "engine/model/settings_file.h"
+#include "engine/hf/folder.h"
+#include "engine/hf/settings_file.h"
 #include "engine/tokenizer/files.h"
 #include "engine/tokenizer/load.h"
 

@@ -1,4 +1,4 @@
-"""Which files of a model a job needs. The lists are those of engine/model/folder.h."""
+"""Which files of a model a job needs. The lists are those of engine/hf/folder.h."""
 
 import json
 from collections.abc import Callable

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import torch
 
-DROPOUT, NEW_WEIGHTS = 1, 2  # RandomUse in engine/keys.h.
+DROPOUT, NEW_WEIGHTS = 1, 2  # RandomUse in engine/nn/keys.h.
 MASKING_SITE = 0xFFFFFFFF
 NO_TARGET = -100
 

@@ -1,9 +1,9 @@
 #include <numeric>
 #include <random>
 
-#include "engine/batch/row_order.h"
-#include "engine/batch/split.h"
-#include "engine/keys.h"
+#include "engine/nn/keys.h"
+#include "engine/step/row_order.h"
+#include "engine/step/split.h"
 #include "tests/engine/jobs.h"
 
 namespace berth {

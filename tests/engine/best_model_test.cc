@@ -1,6 +1,6 @@
 // Keeping the best model and stopping early, through stops, crashes and changes of layout.
 
-#include "engine/checkpoint/store.h"
+#include "engine/train/checkpoint/store.h"
 #include "tests/engine/checkpoint_runs.h"
 
 namespace berth {

@@ -1,6 +1,6 @@
 // Random jobs on the CUDA back end's own host code, kernels and communicator, over the host shim.
 
-#include "engine/plan/cards.h"
+#include "engine/devices/cards.h"
 
 #include "engine/plan/dry_run.h"
 #include "tests/engine/random_case.h"

@@ -8,8 +8,8 @@
 #include <list>
 #include <set>
 
-#include "engine/checkpoint/state_file.h"
-#include "engine/checkpoint/store.h"
+#include "engine/train/checkpoint/state_file.h"
+#include "engine/train/checkpoint/store.h"
 #include "tests/engine/checkpoint_runs.h"
 
 namespace berth {

@@ -3,7 +3,7 @@
 #include <random>
 #include <thread>
 
-#include "engine/checkpoint/store.h"
+#include "engine/train/checkpoint/store.h"
 #include "tests/engine/checkpoint_runs.h"
 
 namespace berth {

@@ -9,9 +9,9 @@
 
 #include "engine/comm/gloo.h"
 #include "engine/data/tokenize.h"
+#include "engine/hf/folder.h"
 #include "engine/job/resolve.h"
-#include "engine/model/folder.h"
-#include "engine/trainer.h"
+#include "engine/step/trainer.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/precision.h"
 #include "tests/engine/forwarding_backend.h"

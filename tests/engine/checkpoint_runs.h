@@ -13,7 +13,7 @@
 
 #include "common/error.h"
 #include "common/units.h"
-#include "engine/rank.h"
+#include "engine/train/rank.h"
 
 namespace berth {
 

@@ -1,8 +1,8 @@
 // The folder of checkpoints: what is in it, damage to it, and its versions.
 
-#include "engine/checkpoint/store.h"
-#include "engine/model/folder.h"
-#include "engine/model/model.h"
+#include "engine/hf/folder.h"
+#include "engine/nn/model.h"
+#include "engine/train/checkpoint/store.h"
 #include "tests/engine/checkpoint_runs.h"
 
 namespace berth {

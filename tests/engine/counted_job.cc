@@ -6,12 +6,12 @@
 #include <future>
 #include <stop_token>
 
-#include "engine/checkpoint/safetensors.h"
 #include "engine/data/tokenize.h"
-#include "engine/model/folder.h"
-#include "engine/model/model.h"
+#include "engine/hf/folder.h"
+#include "engine/hf/safetensors.h"
+#include "engine/nn/model.h"
 #include "engine/plan/dry_run.h"
-#include "engine/rank.h"
+#include "engine/train/rank.h"
 #include "tests/engine/counting_backend.h"
 #include "tests/engine/jobs.h"
 #include "tests/engine/local_rendezvous.h"

@@ -4,7 +4,7 @@
 
 #include <gtest/gtest.h>
 
-#include "engine/model/model.h"
+#include "engine/nn/model.h"
 #include "tests/engine/jobs.h"
 
 namespace berth {

@@ -1,4 +1,4 @@
-#include "engine/plan/devices.h"
+#include "engine/devices/devices.h"
 
 #include <random>
 

@@ -1,4 +1,4 @@
-#include "engine/doctor/diagnosis.h"
+#include "engine/devices/doctor/diagnosis.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>

@@ -11,9 +11,9 @@
 
 #include "berth/v1/job.pb.h"
 #include "common/error.h"
+#include "engine/devices/cards.h"
+#include "engine/devices/devices.h"
 #include "engine/job/resolve.h"
-#include "engine/plan/cards.h"
-#include "engine/plan/devices.h"
 #include "engine/plan/planner.h"
 
 namespace berth {

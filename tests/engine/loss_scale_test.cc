@@ -1,8 +1,8 @@
 // fp16 jobs that overflow, with the CUDA back end and its NCCL ranks on the host shim.
 
-#include "engine/optim/loss_scale.h"
+#include "engine/step/optim/loss_scale.h"
 
-#include "engine/checkpoint/store.h"
+#include "engine/train/checkpoint/store.h"
 #include "tests/engine/checkpoint_runs.h"
 
 namespace berth {

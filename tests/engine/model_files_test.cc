@@ -1,9 +1,9 @@
 #include <random>
 
-#include "engine/checkpoint/head_choice.h"
-#include "engine/checkpoint/safetensors.h"
-#include "engine/checkpoint/torch_file.h"
-#include "engine/model/config.h"
+#include "engine/hf/safetensors.h"
+#include "engine/hf/torch_file.h"
+#include "engine/job/head_choice.h"
+#include "engine/models/config.h"
 #include "tests/engine/jobs.h"
 
 namespace berth {

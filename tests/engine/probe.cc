@@ -11,14 +11,14 @@
 #include <future>
 #include <iostream>
 
-#include "cli/job_file.h"
 #include "engine/comm/gloo.h"
-#include "engine/plan/cards.h"
-#include "engine/plan/devices.h"
+#include "engine/devices/cards.h"
+#include "engine/devices/devices.h"
+#include "engine/job/job_file.h"
+#include "engine/job/prepare.h"
 #include "engine/plan/dry_run.h"
 #include "engine/plan/planner.h"
-#include "engine/prepare.h"
-#include "engine/rank.h"
+#include "engine/train/rank.h"
 #include "kernels/cpu/backend.h"
 #include "tests/engine/local_rendezvous.h"
 #include "tests/engine/tampered_backend.h"

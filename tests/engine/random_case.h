@@ -8,9 +8,9 @@
 #include <random>
 
 #include "engine/data/tokenize.h"
-#include "engine/model/folder.h"
+#include "engine/hf/folder.h"
 #include "engine/plan/planner.h"
-#include "engine/rank.h"
+#include "engine/train/rank.h"
 #include "tests/engine/jobs.h"
 #include "tests/engine/local_rendezvous.h"
 #include "tests/engine/random_weights.h"

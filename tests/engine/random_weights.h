@@ -3,8 +3,8 @@
 
 #include <random>
 
-#include "engine/checkpoint/safetensors.h"
-#include "engine/model/model.h"
+#include "engine/hf/safetensors.h"
+#include "engine/nn/model.h"
 
 namespace berth {
 

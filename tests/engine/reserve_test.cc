@@ -1,10 +1,9 @@
 // What a plan holds back for NCCL.
 
-#include "engine/plan/reserve.h"
-
 #include <random>
 
 #include "common/units.h"
+#include "engine/plan/layout.h"
 #include "tests/engine/jobs.h"
 
 namespace berth {

@@ -5,9 +5,9 @@
 
 #include <random>
 
-#include "engine/checkpoint/manifest.h"
-#include "engine/checkpoint/safetensors.h"
-#include "engine/checkpoint/torch_file.h"
+#include "engine/hf/safetensors.h"
+#include "engine/hf/torch_file.h"
+#include "engine/train/checkpoint/manifest.h"
 
 namespace berth {
 namespace {

@@ -6,9 +6,9 @@
 #include <functional>
 
 #include "common/error.h"
-#include "engine/self_check/agreement.h"
-#include "engine/self_check/operands.h"
-#include "engine/self_check/proof.h"
+#include "engine/devices/self_check/agreement.h"
+#include "engine/devices/self_check/operands.h"
+#include "engine/devices/self_check/proof.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/cuda/switches.h"
 #include "kernels/precision.h"

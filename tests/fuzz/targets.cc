@@ -5,23 +5,23 @@
 #include <string>
 #include <vector>
 
-#include "cli/job_file.h"
 #include "common/error.h"
 #include "common/sha256.h"
 #include "common/units.h"
-#include "engine/checkpoint/manifest.h"
-#include "engine/checkpoint/safetensors.h"
-#include "engine/checkpoint/torch_file.h"
 #include "engine/data/token_file.h"
 #include "engine/data/tokenize.h"
+#include "engine/devices/devices.h"
+#include "engine/devices/measure.h"
+#include "engine/hf/folder.h"
+#include "engine/hf/safetensors.h"
+#include "engine/hf/sentence_folder.h"
+#include "engine/hf/torch_file.h"
+#include "engine/job/job_file.h"
 #include "engine/job/record.h"
 #include "engine/job/resolve.h"
-#include "engine/model/config.h"
-#include "engine/model/folder.h"
-#include "engine/model/sentence_folder.h"
-#include "engine/plan/devices.h"
-#include "engine/plan/measure.h"
+#include "engine/models/config.h"
 #include "engine/tokenizer/tokenizer.h"
+#include "engine/train/checkpoint/manifest.h"
 
 namespace berth {
 

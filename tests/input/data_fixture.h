@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "cli/job_file.h"
 #include "engine/data/source.h"
 #include "engine/data/token_file.h"
 #include "engine/data/tokenize.h"
+#include "engine/job/job_file.h"
 #include "tests/input/refusal.h"
 
 namespace berth {

@@ -17,16 +17,16 @@
 #include <string>
 #include <vector>
 
-#include "cli/job_file.h"
 #include "common/error.h"
 #include "engine/data/dialect.h"
 #include "engine/data/token_file.h"
 #include "engine/data/tokenize.h"
-#include "engine/prepare.h"
+#include "engine/hf/hub/hub.h"
+#include "engine/job/job_file.h"
+#include "engine/job/json.h"
+#include "engine/job/prepare.h"
 #include "engine/tokenizer/save.h"
 #include "engine/tokenizer/tokenizer.h"
-#include "hub/hub.h"
-#include "proto/json.h"
 
 namespace berth {
 namespace {

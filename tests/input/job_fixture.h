@@ -1,7 +1,7 @@
 #ifndef BERTH_TESTS_INPUT_JOB_FIXTURE_H_
 #define BERTH_TESTS_INPUT_JOB_FIXTURE_H_
 
-#include "cli/job_file.h"
+#include "engine/job/job_file.h"
 #include "tests/input/refusal.h"
 
 namespace berth {

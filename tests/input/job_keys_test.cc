@@ -5,8 +5,8 @@
 #include <random>
 #include <set>
 
-#include "cli/foreign_keys.h"
-#include "cli/job_file.h"
+#include "engine/job/foreign_keys.h"
+#include "engine/job/job_file.h"
 #include "tests/input/job_fixture.h"
 
 namespace berth {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <random>
 
-#include "cli/job_file.h"
 #include "engine/job/cadence.h"
+#include "engine/job/job_file.h"
 #include "engine/job/resolve.h"
 #include "tests/input/job_fixture.h"
 

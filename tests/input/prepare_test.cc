@@ -1,7 +1,7 @@
-#include "engine/prepare.h"
+#include "engine/job/prepare.h"
 
 #include "engine/data/token_file.h"
-#include "engine/model/sentence_folder.h"
+#include "engine/hf/sentence_folder.h"
 #include "tests/input/refusal.h"
 
 namespace berth {

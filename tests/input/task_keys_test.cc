@@ -1,4 +1,4 @@
-#include "cli/job_file.h"
+#include "engine/job/job_file.h"
 #include "engine/job/resolve.h"
 #include "tests/input/refusal.h"
 

@@ -1,0 +1,142 @@
+#include "engine/devices/cards.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+
+#include "common/units.h"
+#include "engine/devices/reserve.h"
+
+namespace berth {
+namespace {
+
+constexpr double kPcie3 = 32;
+constexpr double kPcie4 = 64;
+constexpr double kPcie5 = 128;
+
+v1::Link link_of(double bytes_per_second, double latency_seconds) {
+  v1::Link link;
+  link.set_bytes_per_second(bytes_per_second);
+  link.set_latency_seconds(latency_seconds);
+  return link;
+}
+
+v1::Rates typical_core() {
+  v1::Rates rates;
+  rates.set_fp32_flops(64e9);
+  rates.set_half_flops(rates.fp32_flops());
+  rates.set_memory_bytes_per_second(16e9);
+  rates.set_op_seconds(2e-6);
+  *rates.mutable_local_link() = link_of(1.2e9, 60e-6);   // TCP over loopback.
+  *rates.mutable_network_link() = link_of(1e9, 100e-6);  // 10 Gb/s Ethernet.
+  return rates;
+}
+
+v1::Rates sustained_rates(const KnownCard& card, double link_gigabytes_per_second) {
+  constexpr double kSustainedMemory = 0.8;
+  constexpr double kSustainedLink = 0.7;
+  const bool nvlink = link_gigabytes_per_second > kPcie5;
+  v1::Rates rates;
+  rates.set_fp32_flops(card.fp32_teraflops * 1e12 * card.sustained);
+  rates.set_half_flops(card.half_teraflops * 1e12 * card.sustained);
+  rates.set_memory_bytes_per_second(card.memory_gigabytes_per_second * 1e9 * kSustainedMemory);
+  rates.set_op_seconds(5e-6);
+  *rates.mutable_local_link() =
+      link_of(link_gigabytes_per_second / 2 * 1e9 * kSustainedLink, nvlink ? 2e-6 : 5e-6);
+  // Machines built for clusters have InfiniBand at 400 Gb/s or more, and the others Ethernet at
+  // 100.
+  const bool infiniband = nvlink && card.compute_capability >= 80;
+  *rates.mutable_network_link() = infiniband ? link_of(45e9, 5e-6) : link_of(11e9, 15e-6);
+  return rates;
+}
+
+const KnownCard* card_named(const std::string& name) {
+  std::string words = " " + name + " ";
+  std::replace(words.begin(), words.end(), '-', ' ');
+  const KnownCard* found = nullptr;
+  for (const KnownCard& card : known_cards()) {
+    if (card.name == name) return &card;
+    if (words.find(" " + std::string(card.product) + " ") != std::string::npos) found = &card;
+  }
+  return found;
+}
+
+}  // namespace
+
+std::span<const KnownCard> known_cards() {
+  // The T4, the L4 and the L40S are held back by their power, and GeForce cards have no
+  // peer-to-peer copies.
+  static constexpr KnownCard kCards[] = {
+      {"T4", "T4", 75, 14913, 8.1, 65, 320, kPcie3, 0.45},
+      {"V100-16GB", "V100", 70, 16130, 15.7, 125, 900, 300, 0.8},
+      {"P100", "P100", 60, 16280, 9.3, 9.3, 732, kPcie3, 0.8},
+      {"L4", "L4", 89, 22563, 30.3, 121, 300, kPcie4, 0.45},
+      {"A10G", "A10G", 86, 22587, 35, 70, 600, kPcie4, 0.8},
+      {"RTX3090", "3090", 86, 24074, 35.6, 71, 936, kPcie4 / 2, 0.8},
+      {"RTX4090", "4090", 89, 24074, 82.6, 165, 1008, kPcie4 / 2, 0.8},
+      {"TITAN-RTX", "TITAN RTX", 75, 24212, 16.3, 130, 672, kPcie3, 0.8},
+      {"RTX5090", "5090", 120, 32061, 104.8, 209.5, 1792, kPcie5 / 2, 0.8},
+      {"V100-32GB", "V100", 70, 32494, 15.7, 125, 900, 300, 0.8},
+      {"A100-40GB", "A100", 80, 40442, 19.5, 312, 1555, 600, 0.8},
+      {"A40", "A40", 86, 45360, 37.4, 150, 696, kPcie4, 0.8},
+      {"L40S", "L40S", 89, 45404, 91.6, 362, 864, kPcie4, 0.6},
+      {"A6000", "A6000", 86, 48404, 38.7, 155, 768, kPcie4, 0.8},
+      {"A100-80GB", "A100", 80, 81051, 19.5, 312, 2000, 600, 0.8},
+      {"H100", "H100", 90, 81079, 67, 989, 3350, 900, 0.7},
+      {"H200", "H200", 90, 143073, 67, 989, 4800, 900, 0.7},
+      {"B200", "B200", 100, 182620, 75, 2250, 7700, 1800, 0.7}};
+  return kCards;
+}
+
+v1::Device device_of_card(const KnownCard& card) {
+  v1::Device device;
+  device.set_name(std::string(card.name));
+  device.set_kind("cuda");
+  device.set_card(device.name());
+  device.set_compute_capability(card.compute_capability);
+  device.set_reserve_bytes(cuda_reserve_bytes());
+  device.set_limit_bytes(card.mebibytes * kMiB - device.reserve_bytes());
+  *device.mutable_rates() = tabled_rates(device);
+  return device;
+}
+
+// Threads wait for each other, and share the way to memory.
+v1::Rates on_threads(v1::Rates core, int threads) {
+  core.set_fp32_flops(core.fp32_flops() * std::pow(threads, 0.93));
+  core.set_half_flops(core.fp32_flops());
+  core.set_memory_bytes_per_second(core.memory_bytes_per_second() * std::pow(threads, 0.7));
+  return core;
+}
+
+v1::Rates tabled_rates(const v1::Device& device) {
+  if (device.kind() == "cpu") return on_threads(typical_core(), std::max(1, device.threads()));
+  const KnownCard* named = card_named(device.card());
+  const auto distance = [&](const KnownCard& card) {
+    return std::abs(card.compute_capability - device.compute_capability());
+  };
+  const KnownCard& card = named != nullptr
+                              ? *named
+                              : *std::min_element(known_cards().begin(), known_cards().end(),
+                                                  [&](const auto& a, const auto& b) {
+                                                    return distance(a) < distance(b);
+                                                  });
+  const bool on_pcie = named == nullptr || device.card().find("PCI") != std::string::npos;
+  return sustained_rates(card, on_pcie ? std::min(kPcie4, card.link_gigabytes_per_second)
+                                       : card.link_gigabytes_per_second);
+}
+
+v1::Rates rates_of(const v1::Device& device) {
+  v1::Rates rates = tabled_rates(device);
+  rates.MergeFrom(device.rates());
+  return rates;
+}
+
+double peak_flops_of(const v1::Device& device, bool half) {
+  if (const KnownCard* card = card_named(device.card())) {
+    return (half ? card->half_teraflops : card->fp32_teraflops) * 1e12;
+  }
+  const v1::Rates rates = rates_of(device);
+  return half ? rates.half_flops() : rates.fp32_flops();
+}
+
+}  // namespace berth

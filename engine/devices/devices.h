@@ -1,0 +1,51 @@
+#ifndef BERTH_ENGINE_DEVICES_DEVICES_H_
+#define BERTH_ENGINE_DEVICES_DEVICES_H_
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "berth/v1/plan.pb.h"
+#include "common/host.h"
+#include "engine/devices/measure.h"
+#include "engine/devices/self_check/proof.h"
+#include "kernels/cuda/loader.h"
+
+namespace berth {
+
+inline constexpr int kMaxDevices = 1024;
+
+// measure_rates, with the user's cache.
+v1::Rates rates_here(const v1::Device& device);
+
+// The hardware that a device list is read against. The defaults are this machine's.
+struct Machine {
+  HostResources host = measure_host();
+  std::function<CudaCards()> find_cards = find_measured_cards;     // Called only if needed.
+  std::function<v1::Rates(const v1::Device&)> rates = rates_here;  // Once for identical devices.
+  std::string node = host_name();
+  // Called for several cards at the same time. If it is null, cards are taken on trust.
+  std::function<CardProof(const CudaCard&, FastPaths wanted)> prove = prove_card_once;
+};
+
+enum class DeviceUse {
+  kRun,   // The devices must be here.
+  kPlan,  // Cards may also be named, as in "4xA10G".
+};
+
+struct DeviceList {
+  std::vector<v1::Device> devices;  // Not empty, and all of one kind.
+  std::vector<std::string> notes;   // For the user: what was chosen, cut or left out, and why.
+};
+
+// Reads a comma-separated list of [Nx]KIND[@SIZE]. An empty one means every GPU, or else the CPU.
+// CPU devices share the machine's cores, and their arenas and reserves together stay within its
+// memory. Cards that are here must prove themselves: what fails goes into paths_off, and a card
+// that still fails is left out of a run. Every device gets its node and its rates. Throws
+// kBadInput, or kSystem if no card is left.
+DeviceList parse_devices(std::string_view text, DeviceUse use, const Machine& machine = {});
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_DEVICES_DEVICES_H_

@@ -1,0 +1,50 @@
+#ifndef BERTH_ENGINE_DEVICES_DOCTOR_FACTS_H_
+#define BERTH_ENGINE_DEVICES_DOCTOR_FACTS_H_
+
+// What `berth doctor` finds on a machine. diagnosis.h judges it.
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "common/host.h"
+#include "engine/devices/doctor/driver.h"
+#include "engine/devices/self_check/proof.h"
+#include "kernels/cuda/libraries.h"
+
+namespace berth {
+
+// A card that the CUDA back end takes.
+struct TriedCard {
+  CudaCard card;
+  CardProof proof;
+};
+
+struct MachineFacts {
+  HostResources host;
+  std::string instruction_set;
+  TrialResult cpu;
+  TrialResult gloo;
+  int64_t shared_memory_bytes = 0;  // Of /dev/shm. Zero if there is none.
+  int64_t shared_memory_free = 0;
+
+  int cards_on_bus = 0;                        // NVIDIA's, with or without a driver.
+  std::optional<std::string> visible_devices;  // CUDA_VISIBLE_DEVICES.
+  Driver driver;
+
+  // The rest is looked for only if the driver shows a card.
+  CudaLibraries libraries;
+  FastPaths wanted_paths;
+  std::map<int, TriedCard> tried_cards;  // By index.
+  std::string why_no_cards;
+  CudaLibrary nccl;
+  std::optional<TrialResult> nccl_sum;  // Over the cards that have passed, if any has.
+};
+
+// Takes some seconds, and leaves no context behind. Throws only for a bad environment variable.
+MachineFacts gather_facts();
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_DEVICES_DOCTOR_FACTS_H_

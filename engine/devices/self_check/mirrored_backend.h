@@ -1,0 +1,44 @@
+#ifndef BERTH_ENGINE_DEVICES_SELF_CHECK_MIRRORED_BACKEND_H_
+#define BERTH_ENGINE_DEVICES_SELF_CHECK_MIRRORED_BACKEND_H_
+
+#include <bitset>
+#include <variant>
+
+#include "kernels/backend.h"
+#include "kernels/device.h"
+
+namespace berth {
+
+// Runs each op on a back end, and again in fp32 on a CPU with copies of the same operands. Errors
+// therefore never add up from op to op, and the first op to go wrong is the one that is named.
+// Phases are not passed on, so no op runs as part of a graph.
+class MirroredBackend final : public Backend {
+ public:
+  // Both must outlive this.
+  MirroredBackend(Backend& tested, Device& cpu) : tested_(tested), cpu_(cpu) {}
+
+  DeviceTraits traits() const override { return tested_.traits(); }
+  std::byte* allocate(int64_t bytes) override { return tested_.allocate(bytes); }
+  void upload(Tensor to, const void* host) override { tested_.upload(to, host); }
+  void download(void* host, Tensor from) override { tested_.download(host, from); }
+
+  // Throws kSystem, naming the op, if it fails or if any operand ends up other than on the CPU.
+  void run(const Op& op, std::byte* scratch) override;
+
+  // By index in Op.
+  const std::bitset<std::variant_size_v<Op>>& ops_seen() const { return ops_seen_; }
+  // The largest difference so far, as a share of what was allowed.
+  double closest_call() const { return closest_call_; }
+
+ private:
+  void compare(const Op& op, std::byte* scratch);
+
+  Backend& tested_;
+  Device& cpu_;
+  std::bitset<std::variant_size_v<Op>> ops_seen_;
+  double closest_call_ = 0;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_DEVICES_SELF_CHECK_MIRRORED_BACKEND_H_

@@ -1,0 +1,154 @@
+#include "engine/devices/self_check/tiny_jobs.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cmath>
+#include <string_view>
+
+#include "common/units.h"
+#include "engine/job/resolve.h"
+#include "engine/nn/keys.h"
+#include "engine/nn/whole_tensors.h"
+#include "engine/step/trainer.h"
+#include "kernels/cuda/attention_paths.h"
+
+namespace berth {
+namespace {
+
+constexpr int kTinyVocabulary = 53;
+constexpr int kTinyRows = 3;
+constexpr double kTinyLearningRate = 1e-3;
+
+// Each family reads its own names for the sizes.
+std::string tiny_config_json(const TinyJob& tiny) {
+  return fmt::format(
+      R"({{"model_type": "{0}", "vocab_size": {1},
+           "num_attention_heads": {2}, "n_heads": {2}, "n_head": {2},
+           "hidden_size": {3}, "dim": {3}, "n_embd": {3},
+           "num_hidden_layers": {4}, "n_layers": {4}, "n_layer": {4},
+           "intermediate_size": 40, "hidden_dim": 40, "n_inner": 40,
+           "max_position_embeddings": {5}, "n_positions": {5}}})",
+      tiny.family, kTinyVocabulary, tiny.heads, tiny.heads * tiny.head_size, tiny.layers,
+      tiny.longest);
+}
+
+v1::PreparedJob prepare_tiny_job(const TinyJob& tiny) {
+  const bool embeds = *tiny.loss != '\0';
+  v1::JobSpec spec;
+  spec.set_model(tiny.name);
+  spec.set_task(tiny.task);
+  spec.set_optim(tiny.optimizer);
+  spec.set_dropout(tiny.dropout);
+  spec.set_weight_decay(0.1);
+  if (embeds) {
+    spec.set_loss(tiny.loss);
+    spec.set_pooling("mean");
+  }
+  v1::PreparedJob job;
+  *job.mutable_job() = resolve_job(spec);
+  job.set_model_config(tiny_config_json(tiny));
+  v1::DataSummary& data = *job.mutable_data();
+  if (embeds) data.set_texts_per_row(2);
+  for (const char* label : {"a", "b", "c"}) data.add_labels(label);
+  return job;
+}
+
+// Large enough that no term of any op is lost among the others.
+void draw_tiny_weights(const Model& model) {
+  const Parameters& parameters = model.parameters();
+  const float range = std::sqrt(3.0F / static_cast<float>(model.config().width));
+  uint64_t tensor = 0;
+  for (const NamedParameter& named : parameters.named()) {
+    const uint64_t key = derive_key(root_key(0, RandomUse::kNewWeights), tensor++);
+    upload_shard(model.device(), parameters.all().value, named, parameters.shard(),
+                 [&](int64_t index, std::span<float> piece) {
+                   for (float& weight : piece) {
+                     const float uniform = static_cast<float>(draw(key, index++)) * 0x1p-31F - 1;
+                     weight = (named.starts_at_one ? 1.0F : 0.0F) + range * uniform;
+                   }
+                 });
+  }
+  model.cast_weights();
+}
+
+class TinyRows {
+ public:
+  explicit TinyRows(const TinyJob& tiny) {
+    const std::array<int32_t, kTinyRows> lengths = {tiny.longest, tiny.longest / 4, 3};
+    for (int32_t row = 0; row < kTinyRows; ++row) {
+      for (int32_t i = 0; i < lengths[row]; ++i) {
+        ids_[row].push_back(static_cast<int32_t>(draw(row, i) % kTinyVocabulary));
+      }
+      if (std::string_view(tiny.task) == "multi-label") annotations_[row] = {row};
+      if (*tiny.loss != '\0') annotations_[row] = {lengths[row] / 2, lengths[row]};
+    }
+  }
+
+  Batch batch(const Trainer& trainer, int step) const {
+    std::vector<BatchRow> rows;
+    int64_t tokens = 0;
+    for (int32_t row = 0; row < kTinyRows; ++row) {
+      tokens += std::ssize(ids_[row]);
+      rows.push_back({.example = {.ids = ids_[row],
+                                  .second_segment = 2,
+                                  .class_id = row,
+                                  .score = 0.3F * static_cast<float>(row),
+                                  .annotations = annotations_[row]},
+                      .key = example_key(/*seed=*/0, step, row)});
+    }
+    Batch batch = trainer.make_batch(std::move(rows), {{kTinyRows}, {tokens, kTinyRows}});
+    // As in a real job, only a card's micro-batch has filler.
+    if (trainer.device().traits().kind == DeviceKind::kCuda) {
+      BatchShape& shape = batch.mine.front().shape;
+      shape.filler = round_up(tokens, 32) - tokens;
+      shape.tokens += shape.filler;
+    }
+    return batch;
+  }
+
+ private:
+  std::array<std::vector<int32_t>, kTinyRows> ids_;
+  std::array<std::vector<int32_t>, kTinyRows> annotations_;
+};
+
+}  // namespace
+
+// A row of 70 tokens spans more than one of attention's tiles, one of 130 makes attention reuse its
+// shared memory, and one of 260 is long enough for cuDNN. Three heads of 64 take two warps of a
+// norm.
+std::vector<TinyJob> tiny_jobs(const DeviceTraits& traits, DType low) {
+  const int32_t for_cudnn = cuda::may_use_cudnn(traits) && low != DType::kF32 ? 260 : 70;
+  return {{"a BERT classifier", "bert", "classification", "", "adamw", 0.1, 2, 64, 70},
+          {"a GPT-2 language model", "gpt2", "causal-lm", "", "adafactor", 0, 1, 64, for_cudnn},
+          {"a wider GPT-2", "gpt2", "causal-lm", "", "adamw", 0.1, 1, 64, 130, 3},
+          {"a RoBERTa classifier", "roberta", "classification", "", "adamw", 0, 1, 64, 20},
+          {"GPT-2 embeddings", "gpt2", "embedding", "softmax", "adamw", 0.1, 1, 32, 20},
+          {"BERT embeddings", "bert", "embedding", "cosine", "adamw", 0, 1, 32, 70},
+          {"RoBERTa embeddings", "roberta", "embedding", "cosent", "adamw", 0.1, 1, 12, 20},
+          {"a multi-label DistilBERT", "distilbert", "multi-label", "", "adamw", 0.1, 1, 12, 20}};
+}
+
+TinyResult run_tiny_job(const TinyJob& tiny, Device& device, DType low, int steps) {
+  const ArenaScope scope(device.arena());
+  const v1::PreparedJob job = prepare_tiny_job(tiny);
+  const TinyRows rows(tiny);
+  SingleRank alone;
+  Trainer trainer(job, config_for_job(job), {.low = low}, device, {alone, alone, alone});
+  draw_tiny_weights(trainer.model());
+  // Far from an overflow, which the CPU's fp32 would not share.
+  if (low == DType::kF16) trainer.restore_loss_scale({.value = 256});
+
+  TinyResult result;
+  for (int step = 1; step <= steps; ++step) {
+    const auto taken = trainer.train_step(rows.batch(trainer, step), step, kTinyLearningRate);
+    result.losses.push_back(taken.loss);
+    result.grad_norms.push_back(taken.grad_norm);
+  }
+  for (const Readout& readout : trainer.read_out(rows.batch(trainer, /*step=*/0))) {
+    result.outputs.insert(result.outputs.end(), readout.begin(), readout.end());
+  }
+  return result;
+}
+
+}  // namespace berth

@@ -1,0 +1,51 @@
+#ifndef BERTH_ENGINE_HF_HUB_CACHE_H_
+#define BERTH_ENGINE_HF_HUB_CACHE_H_
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "common/files.h"
+
+namespace berth {
+
+// Each of these becomes part of a path, and is safe there if it passes.
+bool is_model_id(std::string_view text);
+bool is_revision(std::string_view text);
+bool is_commit(std::string_view text);
+bool is_etag(std::string_view text);
+
+// One model's part of the cache that huggingface_hub keeps, safe to share with other processes:
+//
+//   models--OWNER--NAME/blobs/ETAG                contents
+//   models--OWNER--NAME/snapshots/COMMIT/FILE     a link to a blob
+//   models--OWNER--NAME/refs/REVISION             the commit that it was last seen at
+//   models--OWNER--NAME/.no_exist/COMMIT/FILE     an empty mark: the commit has no such file
+//   .locks/models--OWNER--NAME/ETAG.lock          held while the blob is written
+class ModelCache {
+ public:
+  ModelCache(const fs::path& root, std::string_view id);
+
+  // Empty if the revision has not been seen.
+  std::string commit_of(const std::string& revision) const;
+  void remember_commit(const std::string& revision, const std::string& commit) const;
+
+  fs::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
+  bool has(const std::string& commit, const std::string& file) const;
+
+  bool is_known_absent(const std::string& commit, const std::string& file) const;
+  void remember_absent(const std::string& commit, const std::string& file) const;
+
+  // Adds a file to a snapshot, calling `fill` unless its blob is here already. If that throws,
+  // the cache gains nothing.
+  void add(const std::string& commit, const std::string& file, const std::string& etag,
+           const std::function<void(File&)>& fill) const;
+
+ private:
+  fs::path folder_;
+  fs::path locks_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_HF_HUB_CACHE_H_

@@ -1,0 +1,47 @@
+#include "engine/hf/settings_file.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "common/error.h"
+#include "common/json_limits.h"
+#include "common/units.h"
+
+namespace berth {
+
+std::string read_model_text(const fs::path& folder, const std::string& name) {
+  constexpr int64_t kMostBytes = 64 * kMiB;
+  if (File::open(folder / name).size() > kMostBytes) {
+    bad_input("the model's {} is over the limit of {}", name, format_bytes(kMostBytes));
+  }
+  return read_file(folder / name);
+}
+
+nlohmann::json parse_settings(std::string_view text, std::string_view name) {
+  if (const std::string excess = json_excess(text); !excess.empty()) {
+    bad_input("the model's {} {}", name, excess);
+  }
+  try {
+    nlohmann::json value = nlohmann::json::parse(text);
+    if (!value.is_structured()) bad_input("the model's {} is not a JSON object", name);
+    return value;
+  } catch (const nlohmann::json::parse_error& error) {
+    bad_input("the model's {} is not a JSON object: it is malformed at line {}", name,
+              1 + std::ranges::count(text.substr(0, error.byte - 1), '\n'));
+  } catch (const nlohmann::json::out_of_range&) {
+    bad_input("the model's {} holds a number that is too large", name);
+  }
+}
+
+nlohmann::json read_settings(const fs::path& folder, const std::string& name) {
+  std::error_code absent;
+  if (!fs::is_regular_file(folder / name, absent)) return {};
+  return parse_settings(read_model_text(folder, name), name);
+}
+
+void write_settings(const fs::path& folder, const std::string& name, const nlohmann::json& value) {
+  fs::create_directories((folder / name).parent_path());
+  write_file(folder / name, value.dump(2) + "\n");
+}
+
+}  // namespace berth

@@ -1,0 +1,53 @@
+#include "engine/hf/stored_weights.h"
+
+#include "common/artifact_store.h"
+#include "common/error.h"
+#include "engine/hf/folder.h"
+#include "engine/hf/safetensors.h"
+#include "engine/hf/torch_file.h"
+
+namespace berth {
+namespace {
+
+std::shared_ptr<const TensorFile> open_tensor_file(const fs::path& path) {
+  const std::string name = path.filename();
+  if (!fs::is_regular_file(path)) bad_input("the model lacks {}, which its index lists", name);
+  if (fs::file_size(path) > kMaxArtifactBytes) {
+    bad_input("the model's {} is over the limit of {}", name, format_bytes(kMaxArtifactBytes));
+  }
+  if (name.ends_with(".bin")) return std::make_shared<TorchReader>(path);
+  return std::make_shared<SafetensorsReader>(path);
+}
+
+}  // namespace
+
+StoredWeights::StoredWeights(const fs::path& folder) {
+  // Models have hundreds. Each file's header is bounded, and this bounds them all together.
+  constexpr size_t kMostTensors = 100'000;
+  const std::vector<std::string> names = weight_files(folder);
+  if (names.empty()) bad_input("the model has no {}", kWeightsFile);
+  listing_ = names.front();
+  for (const std::string& name : names) {
+    if (is_weights_index(name)) continue;
+    const TensorFile& file = *files_.emplace_back(open_tensor_file(folder / name));
+    for (const auto& [tensor, entry] : file.entries()) {
+      if (!tensors_.emplace(tensor, StoredTensor{&file, &entry}).second) {
+        bad_input("the model's {} has {:?}, and so has another shard", name, tensor);
+      }
+    }
+    if (tensors_.size() > kMostTensors) {
+      bad_input("the model's {} lists more than {} tensors", listing_, kMostTensors);
+    }
+  }
+}
+
+void StoredWeights::verify() const {
+  for (const auto& file : files_) file->verify();
+}
+
+const StoredTensor* StoredWeights::find(const std::string& name) const {
+  const auto found = tensors_.find(name);
+  return found == tensors_.end() ? nullptr : &found->second;
+}
+
+}  // namespace berth

@@ -1,0 +1,44 @@
+#ifndef BERTH_ENGINE_HF_STORED_WEIGHTS_H_
+#define BERTH_ENGINE_HF_STORED_WEIGHTS_H_
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/hf/tensor_file.h"
+
+namespace berth {
+
+struct StoredTensor {
+  const TensorFile* file = nullptr;
+  const TensorFile::Entry* entry = nullptr;
+
+  void expect(const std::vector<int64_t>& shape) const { file->expect(*entry, shape); }
+  void read(int64_t first, std::span<float> values) const { file->read(*entry, first, values); }
+};
+
+// All the tensors of a model folder, in whichever format and however many files.
+class StoredWeights {
+ public:
+  // Reads the files' headers alone. Throws kBadInput, naming a file that is missing or unsound.
+  explicit StoredWeights(const fs::path& folder);
+
+  // Reads through those files that have checksums, and throws kBadInput if one fails.
+  void verify() const;
+
+  // Null if there is none.
+  const StoredTensor* find(const std::string& name) const;
+
+  // The file that lists the tensors, for messages.
+  const std::string& listing() const { return listing_; }
+
+ private:
+  std::string listing_;
+  std::vector<std::shared_ptr<const TensorFile>> files_;
+  std::map<std::string, StoredTensor> tensors_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_HF_STORED_WEIGHTS_H_

@@ -1,0 +1,20 @@
+#ifndef BERTH_ENGINE_JOB_FOREIGN_KEYS_H_
+#define BERTH_ENGINE_JOB_FOREIGN_KEYS_H_
+
+// Names that people bring from elsewhere: transformers' TrainingArguments, the arguments of its
+// example scripts and of sentence-transformers, and berth's own flags.
+
+#include <map>
+#include <string_view>
+
+namespace berth {
+
+// Those that mean just what one of a job's keys does, each with that key.
+const std::map<std::string_view, std::string_view>& key_synonyms();
+
+// The others, each with what to do instead.
+const std::map<std::string_view, std::string_view>& foreign_key_advice();
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_JOB_FOREIGN_KEYS_H_

@@ -1,0 +1,16 @@
+#ifndef BERTH_ENGINE_JOB_HEAD_CHOICE_H_
+#define BERTH_ENGINE_JOB_HEAD_CHOICE_H_
+
+#include "berth/v1/job.pb.h"
+#include "common/files.h"
+
+namespace berth {
+
+// Checks that the folder's weights are sound and those that its configuration calls for, and
+// decides what becomes of its head: sets the job's head_rows, and adds notes. Throws kBadInput, as
+// it does if a job that does not train would need new weights.
+void inspect_pretrained(const fs::path& model_dir, v1::PreparedJob& job);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_JOB_HEAD_CHOICE_H_

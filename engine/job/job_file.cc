@@ -1,0 +1,259 @@
+#include "engine/job/job_file.h"
+
+#include <fmt/format.h>
+#include <strings.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+#include <map>
+#include <string_view>
+
+#include "common/error.h"
+#include "engine/job/foreign_keys.h"
+#include "engine/job/job_settings.h"
+#include "engine/job/resolve.h"
+#include "engine/job/unknown_key.h"
+
+namespace berth {
+namespace {
+
+using Field = google::protobuf::FieldDescriptor;
+
+constexpr const char* kPerDeviceBatch = "per_device_train_batch_size";
+constexpr const char* kAccumulation = "gradient_accumulation_steps";
+
+const Field* field_of(const std::string& key) {
+  return v1::JobSpec::descriptor()->FindFieldByName(key);
+}
+
+[[noreturn]] void refuse_value(const JobSetting& setting, std::string_view wanted) {
+  bad_input("{}{} must be {}, not {:?}", setting.origin, setting.key, wanted, setting.values[0]);
+}
+
+// Reads all of the setting's value, which may have a plus sign and `_` between digits.
+template <typename Number>
+bool read_number(const JobSetting& setting, Number& number) {
+  std::string digits = setting.values[0];
+  std::erase(digits, '_');
+  const std::string_view text = std::string_view(digits).substr(digits.starts_with('+') ? 1 : 0);
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end();
+}
+
+double real_value(const JobSetting& setting, std::string_view wanted = "a finite number") {
+  double number = 0;
+  if (!read_number(setting, number) || !std::isfinite(number)) refuse_value(setting, wanted);
+  return number;
+}
+
+template <typename Integer>
+Integer integer_value(const JobSetting& setting) {
+  Integer integer = 0;
+  if (read_number(setting, integer)) return integer;
+  double number = 0;  // 1e4 and 32.0 are whole too.
+  if (!read_number(setting, number) || number != std::floor(number)) {
+    refuse_value(setting, "a whole number");
+  }
+  if (std::abs(number) >
+      std::min(static_cast<double>(std::numeric_limits<Integer>::max()), 0x1p53)) {
+    refuse_value(setting, "a smaller number");
+  }
+  return static_cast<Integer>(number);
+}
+
+bool boolean_value(const JobSetting& setting) {
+  static constexpr std::pair<const char*, const char*> kSpellings[] = {
+      {"true", "false"}, {"yes", "no"}, {"on", "off"}, {"1", "0"}};
+  for (const auto& [yes, no] : kSpellings) {
+    if (strcasecmp(setting.values[0].c_str(), yes) == 0) return true;
+    if (strcasecmp(setting.values[0].c_str(), no) == 0) return false;
+  }
+  refuse_value(setting, "true or false");
+}
+
+void require_text(const JobSetting& setting, std::string_view value) {
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(value.data());
+  if (value.find('\0') != std::string_view::npos ||
+      utf8proc_decompose(bytes, std::ssize(value), nullptr, 0, UTF8PROC_STABLE) < 0) {
+    bad_input("{}{} is not UTF-8 text: {:?}", setting.origin, setting.key, value);
+  }
+}
+
+// A string's value, made absolute if it is a path. `model` is a hub id unless it is a folder
+// that exists or has a shape that no id has.
+std::string string_value(const JobSetting& setting, const fs::path& base) {
+  const std::string& value = setting.values[0];
+  const bool is_path = setting.key.ends_with("_file") || setting.key.ends_with("_dir");
+  if (value.empty() || (!is_path && setting.key != "model")) return value;
+
+  const char* home = std::getenv("HOME");
+  fs::path path =
+      home != nullptr && value.starts_with("~/") ? fs::path(home) / value.substr(2) : base / value;
+  std::error_code ignored;
+  const bool shaped_like_path =
+      value.find_first_of("/.~") == 0 || value.ends_with('/') || std::ranges::count(value, '/') > 1;
+  if (!is_path && !shaped_like_path && !fs::is_directory(path, ignored)) return value;
+
+  // `..` after a symbolic link does not lead back, so only the file system can remove it.
+  const bool climbs = std::find(path.begin(), path.end(), "..") != path.end();
+  const fs::path real = climbs ? fs::weakly_canonical(path, ignored) : path.lexically_normal();
+  if (!real.empty()) path = real;
+  std::string absolute = path.has_filename() ? path : path.parent_path();
+  require_text(setting, absolute);
+  return absolute;
+}
+
+void apply_setting(const JobSetting& setting, const fs::path& base, v1::JobSpec& job) {
+  const Field* field = field_of(setting.key);
+  for (const std::string& value : setting.values) require_text(setting, value);
+
+  const google::protobuf::Reflection& fields = *v1::JobSpec::GetReflection();
+  fields.ClearField(&job, field);
+  if (field->is_repeated()) {
+    for (const std::string& value : setting.values) {
+      if (field->cpp_type() == Field::CPPTYPE_DOUBLE) {
+        fields.AddDouble(
+            &job, field,
+            real_value({.key = setting.key, .values = {value}, .origin = setting.origin},
+                       "numbers, as in [0, 5] in a job file, or with the flag repeated for each"));
+      } else {
+        fields.AddString(&job, field, value);
+      }
+    }
+    return;
+  }
+  if (setting.is_list) bad_input("{}{} takes one value, not a list", setting.origin, setting.key);
+  if (setting.values.empty()) return;
+  switch (field->cpp_type()) {
+    case Field::CPPTYPE_STRING:
+      return fields.SetString(&job, field, string_value(setting, base));
+    case Field::CPPTYPE_BOOL:
+      return fields.SetBool(&job, field, boolean_value(setting));
+    case Field::CPPTYPE_INT32:
+      return fields.SetInt32(&job, field, integer_value<int32_t>(setting));
+    case Field::CPPTYPE_INT64:
+      return fields.SetInt64(&job, field, integer_value<int64_t>(setting));
+    case Field::CPPTYPE_DOUBLE:
+      return fields.SetDouble(&job, field, real_value(setting));
+    default:
+      fail(ErrorKind::kInternal, "the job key {} has a type that cannot be read", setting.key);
+  }
+}
+
+// Gives the setting the name that JobSpec has for it.
+JobSetting respelled(JobSetting setting) {
+  std::ranges::replace(setting.key, '-', '_');
+  if (const auto synonym = key_synonyms().find(setting.key); synonym != key_synonyms().end()) {
+    setting.origin += setting.key + ": ";
+    setting.key = synonym->second;
+  }
+  return setting;
+}
+
+std::vector<JobSetting> file_settings(const fs::path& file) {
+  std::vector<JobSetting> settings = read_job_settings(file);
+  std::map<std::string, int> counts;
+  for (JobSetting& setting : settings) {
+    setting = respelled(std::move(setting));
+    if (++counts[setting.key] > 1) {
+      bad_input("{}{:.100?} is given twice", setting.origin, setting.key);
+    }
+  }
+  return settings;
+}
+
+// A list's flags gather into one setting. Of any other flag, the last wins.
+std::vector<JobSetting> flag_settings(const JobFlags& flags) {
+  std::vector<JobSetting> settings;
+  for (const auto& [name, value] : flags) {
+    JobSetting setting = respelled({.key = name, .values = {value}});
+    const Field* field = field_of(setting.key);
+    const auto earlier = std::ranges::find(settings, setting.key, &JobSetting::key);
+    if (earlier != settings.end() && field != nullptr && field->is_repeated()) {
+      earlier->values.push_back(value);
+    } else {
+      settings.push_back(std::move(setting));
+    }
+  }
+  return settings;
+}
+
+// Trainer's two batch keys would make the result depend on the number of devices.
+std::string batch_size_advice(const std::vector<JobSetting>& settings) {
+  std::map<std::string, int64_t> factors = {{kPerDeviceBatch, 8}, {kAccumulation, 1}};
+  // With no per-device size, batch_size is evidently what is being accumulated.
+  const bool per_device = std::ranges::count(settings, kPerDeviceBatch, &JobSetting::key) > 0;
+  for (const JobSetting& setting : settings) {
+    const std::string key =
+        setting.key == "batch_size" && !per_device ? kPerDeviceBatch : setting.key;
+    if (!setting.values.empty() && factors.contains(key)) {
+      factors[key] = integer_value<int32_t>(setting);
+    }
+  }
+  return fmt::format(
+      "is not a key, since berth splits each batch to fit the devices. Write `batch_size: {}` "
+      "({} per device x {} accumulated), times the number of devices if you used several",
+      factors[kPerDeviceBatch] * factors[kAccumulation], factors[kPerDeviceBatch],
+      factors[kAccumulation]);
+}
+
+// A job brought from Trainer has many, so they are all reported at once.
+void refuse_unknown_keys(const std::vector<JobSetting>& settings) {
+  constexpr size_t kMostListed = 40;
+  std::vector<std::string> lines;
+  size_t count = 0;
+  for (const JobSetting& setting : settings) {
+    if (field_of(setting.key) != nullptr || ++count > kMostListed) continue;
+    const bool sizes_batches = setting.key == kPerDeviceBatch || setting.key == kAccumulation;
+    lines.push_back(setting.origin + (sizes_batches
+                                          ? setting.key + " " + batch_size_advice(settings)
+                                          : describe_unknown_key(setting.key)));
+  }
+  if (count == 0) return;
+  if (count == 1) bad_input("{}", lines.front());
+  if (count > kMostListed) lines.push_back(fmt::format("and {} more", count - kMostListed));
+  bad_input("the job has {} keys to change:\n{}", count, fmt::join(lines, "\n"));
+}
+
+}  // namespace
+
+v1::JobSpec read_job(const fs::path& file, const JobFlags& flags) {
+  std::vector<JobSetting> settings;
+  if (!file.empty()) settings = file_settings(file);
+  const size_t from_file = settings.size();
+  std::ranges::move(flag_settings(flags), std::back_inserter(settings));
+  refuse_unknown_keys(settings);
+
+  v1::JobSpec job;
+  for (size_t i = 0; i < settings.size(); ++i) {
+    apply_setting(settings[i],
+                  i < from_file ? fs::absolute(file).parent_path() : fs::current_path(), job);
+  }
+  try {
+    return resolve_job(job);
+  } catch (const Error& error) {
+    // Its messages open with the key, whose last setting is the one in force.
+    const std::string_view message = error.what();
+    const std::string_view key = message.substr(0, message.find_first_of(" :"));
+    const auto setting = std::find_if(settings.rbegin(), settings.rend(),
+                                      [&](const JobSetting& given) { return given.key == key; });
+    if (setting == settings.rend()) throw;
+    fail(error.kind(), "{}{}", setting->origin, message);
+  }
+}
+
+std::vector<JobKey> job_keys() {
+  const google::protobuf::Descriptor& spec = *v1::JobSpec::descriptor();
+  std::vector<JobKey> keys;
+  for (int i = 0; i < spec.field_count(); ++i) {
+    const Field& field = *spec.field(i);
+    keys.push_back({.name = field.name(), .is_boolean = field.cpp_type() == Field::CPPTYPE_BOOL});
+  }
+  return keys;
+}
+
+}  // namespace berth

@@ -1,0 +1,233 @@
+#include "engine/job/job_settings.h"
+
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <sstream>
+#include <string_view>
+
+#include "common/error.h"
+#include "common/units.h"
+#include "engine/job/foreign_keys.h"
+#include "engine/job/unknown_key.h"
+
+namespace berth {
+namespace {
+
+constexpr size_t kMaxJobFileBytes = kMiB;
+
+// Whether the line starts as `key:value` or `key = value`.
+bool lacks_colon_and_space(std::string_view line) {
+  const size_t end = line.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-");
+  if (end == 0 || end == std::string_view::npos) return false;
+  const std::string_view rest = line.substr(end);
+  return rest.starts_with('=') || rest.starts_with(" =") ||
+         (rest.starts_with(':') && rest.find_first_not_of(" \t\r", 1) == 1);
+}
+
+// What to do about a line that has one of the common slips, or else nothing.
+std::string_view mend_of_slip(std::string_view line) {
+  line.remove_prefix(std::min(line.size(), line.find_first_not_of(" \t")));
+  if (line.starts_with("```")) return "remove the lines of a Markdown fence";
+  if (line.starts_with("//") || line.starts_with("/*") || line.find(" // ") != std::string::npos) {
+    return "a comment starts with #";
+  }
+  if (lacks_colon_and_space(line)) return "a key is followed by a colon and an ordinary space";
+  if (line.ends_with(": ,")) return "put quotes round a comma";
+  return "";
+}
+
+// Builds settings from the parser's events. Unlike a tree of nodes, these show duplicate keys and
+// further documents, and let nesting be refused where it starts.
+class SettingCollector : public YAML::EventHandler {
+ public:
+  SettingCollector(std::string file_name, const std::string& text)
+      : file_name_(std::move(file_name)) {
+    std::istringstream stream(text);
+    for (std::string line; std::getline(stream, line);) {
+      lines_.push_back(line.erase(line.find_last_not_of(" \t\r") + 1));
+    }
+  }
+
+  std::vector<JobSetting> take() { return std::move(settings_); }
+
+  // The parser often stumbles only on the line after a slip, and cannot name it.
+  [[noreturn]] void refuse_syntax(const YAML::Mark& mark, std::string_view problem) const {
+    for (int line = 0; line <= mark.line && line < std::ssize(lines_); ++line) {
+      const std::string_view mend = mend_of_slip(lines_[line]);
+      if (!mend.empty()) bad_input("{}{}: {:.80?}", origin(line), mend, lines_[line]);
+    }
+    bad_input("{}{}", origin(mark.line), problem);
+  }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    // The parser reports empty documents for ever at a token that it cannot place.
+    if (mark.pos == document_position_) refuse_shape(mark);
+    document_position_ = mark.pos;
+  }
+  void OnDocumentEnd() override {}
+
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {
+    if (place_ != Place::kBefore) refuse_shape(mark);
+    place_ = Place::kKey;
+  }
+  void OnMapEnd() override { place_ = Place::kAfter; }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/,
+                       YAML::anchor_t /*anchor*/, YAML::EmitterStyle::value /*style*/) override {
+    if (place_ != Place::kValue) refuse_shape(mark);
+    settings_.back().is_list = true;
+    place_ = Place::kList;
+  }
+  void OnSequenceEnd() override { place_ = Place::kKey; }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                const std::string& text) override {
+    if (anchor != YAML::NullAnchor) anchors_[anchor] = text;
+    if (place_ == Place::kKey) {
+      settings_.push_back({.key = text, .origin = origin(mark.line)});
+      key_line_ = mark.line;
+      place_ = Place::kValue;
+      return;
+    }
+    if (place_ != Place::kValue && place_ != Place::kList) refuse_shape(mark);
+    if (text.find('\n') != std::string::npos || text.size() > kMaxValueBytes) {
+      bad_input("{}the value of {:?} must be one line of at most {} bytes", origin(mark.line),
+                settings_.back().key, kMaxValueBytes);
+    }
+    // To YAML, `delimiter: |` opens a block of text that has no lines.
+    const bool bare_pipe = text.empty() && place_ == Place::kValue && after_key().starts_with('|');
+    settings_.back().values.push_back(bare_pipe ? "|" : text);
+    if (place_ == Place::kValue) place_ = Place::kKey;
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    if (!anchors_.contains(anchor)) refuse_shape(mark);
+    OnScalar(mark, "", YAML::NullAnchor, anchors_[anchor]);
+  }
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t /*anchor*/) override {
+    if (place_ == Place::kKey) refuse_shape(mark);
+    if (place_ == Place::kList) {
+      bad_input("{}{:?} has an empty item; put quotes round a name that is null or starts with #",
+                settings_.back().origin, settings_.back().key);
+    }
+    if (place_ != Place::kValue) return;
+    const JobSetting& setting = settings_.back();
+    const std::string_view rest =
+        setting.key.find("column") == std::string::npos ? "" : after_key();
+    if (rest.size() > 1 && rest[0] == '#' && rest[1] != ' ') {
+      bad_input("{}{:.80?} is a comment; put quotes round a name that starts with #",
+                setting.origin, rest);
+    }
+    place_ = Place::kKey;
+  }
+
+ private:
+  enum class Place { kBefore, kKey, kValue, kList, kAfter };
+  static constexpr size_t kMaxValueBytes = 4096;
+
+  std::string origin(int line) const { return fmt::format("{}, line {}: ", file_name_, line + 1); }
+
+  // What follows the colon on the latest key's line.
+  std::string_view after_key() const {
+    if (key_line_ >= std::ssize(lines_)) return "";
+    const std::string_view line = lines_[key_line_];
+    return line.substr(std::min(line.size(), line.find_first_not_of(" \t", line.find(':') + 1)));
+  }
+
+  [[noreturn]] void refuse_shape(const YAML::Mark& mark) const {
+    const bool in_value = place_ == Place::kList || place_ == Place::kValue;
+    if (in_value && foreign_key_advice().contains(settings_.back().key)) {
+      bad_input("{}{}", settings_.back().origin, describe_unknown_key(settings_.back().key));
+    }
+    if (place_ == Place::kList) {
+      bad_input("{}{:?} must be a list of names, as in [a, b]; is a bracket or a quote missing?",
+                settings_.back().origin, settings_.back().key);
+    }
+    if (place_ == Place::kValue) {
+      bad_input("{}{:?} has a nested value, but a job is flat: write every key at the top level",
+                settings_.back().origin, settings_.back().key);
+    }
+    if (place_ == Place::kAfter) {
+      bad_input("{}more follows the end of the job; a file holds one, with its keys aligned",
+                origin(mark.line));
+    }
+    refuse_syntax(mark, "expected a line such as `model: NAME`");
+  }
+
+  std::string file_name_;
+  std::vector<std::string> lines_;
+  std::vector<JobSetting> settings_;
+  std::map<YAML::anchor_t, std::string> anchors_;
+  Place place_ = Place::kBefore;
+  int key_line_ = 0;
+  int document_position_ = -1;
+};
+
+// The value of a \uXXXX escape at the start of `text`, or 0.
+unsigned escaped_code_unit(std::string_view text) {
+  unsigned unit = 0;
+  if (text.size() >= 6 && text.starts_with("\\u")) {
+    std::from_chars(text.data() + 2, text.data() + 6, unit, 16);
+  }
+  return unit;
+}
+
+// JSON is YAML, except that it escapes a character past U+FFFF as two halves.
+std::string join_surrogate_escapes(std::string_view text) {
+  std::string joined;
+  while (!text.empty()) {
+    const unsigned high = escaped_code_unit(text) - 0xD800;
+    const unsigned low = high < 0x400 ? escaped_code_unit(text.substr(6)) - 0xDC00 : 0x400;
+    if (low < 0x400) {
+      joined += fmt::format("\\U{:08X}", 0x10000 + (high << 10) + low);
+      text.remove_prefix(12);
+    } else {
+      const size_t count = text.starts_with("\\\\") ? 2 : 1;
+      joined += text.substr(0, count);
+      text.remove_prefix(count);
+    }
+  }
+  return joined;
+}
+
+// It may be a pipe, whose size is not known beforehand.
+std::string read_job_text(const fs::path& path) {
+  File file = File::open(path);
+  std::string text;
+  char chunk[4 * kKiB];
+  while (const size_t got = file.read(chunk, sizeof chunk)) {
+    if (text.append(chunk, got).size() > kMaxJobFileBytes) {
+      bad_input("{} is over {}, too large for a job file", path.string(),
+                format_bytes(kMaxJobFileBytes));
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<JobSetting> read_job_settings(const fs::path& file) {
+  std::string text = read_job_text(file);
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  // yaml-cpp notices a quote that is never closed only if the text does not end in a line break.
+  if (text.find('\0') == std::string::npos) text.erase(text.find_last_not_of(" \t\r\n") + 1);
+  std::istringstream stream(join_surrogate_escapes(text));
+  SettingCollector collector(file.string(), text);
+  try {
+    YAML::Parser parser(stream);
+    while (parser.HandleNextDocument(collector)) {
+    }
+  } catch (const YAML::Exception& error) {
+    collector.refuse_syntax(error.mark, fmt::format("not valid YAML or JSON: {:?}", error.msg));
+  }
+  return collector.take();
+}
+
+}  // namespace berth

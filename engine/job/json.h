@@ -1,0 +1,17 @@
+#ifndef BERTH_ENGINE_JOB_JSON_H_
+#define BERTH_ENGINE_JOB_JSON_H_
+
+#include <google/protobuf/message.h>
+
+#include <nlohmann/json.hpp>
+
+namespace berth {
+
+// A message as JSON under its protobuf field names. Unlike protobuf's own mapping, this writes
+// 64-bit integers as numbers, so that `planned_bytes <= limit_bytes` means what it says in any
+// script. Plain fields appear even at their defaults; unset optional ones are left out.
+nlohmann::ordered_json to_json(const google::protobuf::Message& message);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_JOB_JSON_H_

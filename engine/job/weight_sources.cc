@@ -1,0 +1,172 @@
+#include "engine/job/weight_sources.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <nlohmann/json.hpp>
+#include <numbers>
+
+#include "common/error.h"
+#include "engine/nn/keys.h"
+#include "engine/nn/model.h"
+
+namespace berth {
+namespace {
+
+// A standard normal number, by the Box-Muller transform of the key's two halves.
+double normal_from_key(uint64_t key) {
+  const double radius = std::sqrt(-2 * std::log((static_cast<double>(key >> 32) + 1) * 0x1p-32));
+  return radius * std::cos(2 * std::numbers::pi * static_cast<uint32_t>(key) * 0x1p-32);
+}
+
+PieceSource new_values(const NamedParameter& named, int64_t seed, double matrix_deviation) {
+  if (named.starts_at_one) {
+    return [](int64_t /*first*/, std::span<float> piece) { std::ranges::fill(piece, 1.0F); };
+  }
+  uint64_t key = root_key(seed, RandomUse::kNewWeights);
+  for (const unsigned char letter : named.name) key = derive_key(key, letter);
+  const double deviation = named.shape.size() == 2 ? matrix_deviation : 0;
+  return [=](int64_t first, std::span<float> piece) {
+    for (float& value : piece) {
+      value = static_cast<float>(deviation * normal_from_key(derive_key(key, first++)));
+    }
+  };
+}
+
+bool hold_same_values(const StoredTensor& a, const StoredTensor& b, int64_t count) {
+  constexpr int64_t kPiece = kMiB / sizeof(float);
+  std::vector<float> from_a;
+  std::vector<float> from_b;
+  for (int64_t first = 0; first < count; first += kPiece) {
+    from_a.resize(std::min(kPiece, count - first));
+    from_b.resize(from_a.size());
+    a.read(first, from_a);
+    b.read(first, from_b);
+    if (std::memcmp(from_a.data(), from_b.data(), from_a.size() * sizeof(float)) != 0) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+WeightSources::WeightSources(const fs::path& model_dir, const v1::PreparedJob& job)
+    : job_(job),
+      config_(config_for_job(job)),
+      family_(*config_.family),
+      parameters_(list_parameters(config_).named()),
+      weights_(model_dir) {
+  bool needed = false;
+  bool found = false;
+  for (const NamedParameter& named : parameters_) {
+    if (named.role != Role::kHeadInner) continue;
+    needed = true;
+    found = found || find_under_any_name(named.name) != nullptr;
+  }
+  lacks_inner_head_ = needed && !found;
+}
+
+// A bare model's names have no prefix.
+const StoredTensor* WeightSources::find(std::string_view name) const {
+  if (name.starts_with(family_.body_prefix)) name.remove_prefix(family_.body_prefix.size());
+  const StoredTensor* prefixed = weights_.find(fmt::format("{}{}", family_.body_prefix, name));
+  return prefixed != nullptr ? prefixed : weights_.find(std::string(name));
+}
+
+const StoredTensor* WeightSources::find(std::string_view module, std::string_view term) const {
+  return module.empty() ? nullptr : find(fmt::format("{}.{}", module, term));
+}
+
+const StoredTensor* WeightSources::find_under_any_name(const std::string& name) const {
+  if (const StoredTensor* stored = find(name)) return stored;
+  const std::string_view module = std::string_view(name).substr(0, name.rfind('.'));
+  const std::string_view term = std::string_view(name).substr(module.size() + 1);
+  if (module.ends_with("LayerNorm")) return find(module, term == "weight" ? "gamma" : "beta");
+  // Of two names for one tensor, safetensors keeps either.
+  const ModuleNames& names = family_.names;
+  const bool shared =
+      module == names.masked_bias || (module.ends_with(names.words) && config_.tied_output);
+  return shared ? find(names.decoder, term) : nullptr;
+}
+
+// BERT and DistilBERT have one name for a tagger's outputs and a sequence's. A tagger that an old
+// transformers saved has a pooler too, so that is only the second sign.
+Head WeightSources::kind_of_classifier() const {
+  const auto config = nlohmann::json::parse(job_.model_config());
+  const auto classes = config.find("architectures");
+  if (classes != config.end() && classes->is_array() && !classes->empty() &&
+      classes->front().is_string()) {
+    const auto name = classes->front().get<std::string>();
+    if (name.ends_with("ForTokenClassification")) return Head::kToken;
+    if (name.ends_with("ForSequenceClassification")) return Head::kSequence;
+  }
+  return find(family_.names.sequence_dense, "weight") != nullptr ? Head::kSequence : Head::kToken;
+}
+
+int64_t WeightSources::stored_outputs() const {
+  const auto outputs = std::ranges::find(parameters_, Role::kOutputs, &NamedParameter::role);
+  if (outputs == parameters_.end() || lacks_inner_head_) return 0;
+  const StoredTensor* weight = find(outputs->name);
+  if (weight == nullptr || weight->entry->shape.size() != 2) return 0;
+  const bool ambiguous = family_.names.sequence_outputs == "classifier";
+  return ambiguous && kind_of_classifier() != config_.head ? 0 : weight->entry->shape[0];
+}
+
+void WeightSources::require_tied_outputs() const {
+  const StoredTensor* decoder = find(family_.names.decoder, "weight");
+  const StoredTensor* words = find(family_.names.words, "weight");
+  if (decoder == nullptr || words == nullptr) return;
+  const std::vector<int64_t> shape = {config_.vocab_size, config_.width};
+  decoder->expect(shape);
+  words->expect(shape);
+  if (!hold_same_values(*decoder, *words, shape[0] * shape[1])) {
+    bad_input(
+        "the model's {} differs from its {}, and this version of berth implements only an output "
+        "layer that is tied to the word embeddings",
+        decoder->entry->name, words->entry->name);
+  }
+}
+
+bool WeightSources::starts_anew(const NamedParameter& named) const {
+  if (named.role == Role::kOutputs) return job_.head_rows().empty();
+  if (named.role != Role::kHeadInner) return named.role == Role::kLossOnly;
+  // BERT's pooler was pretrained with the body, and outlives the head.
+  return lacks_inner_head_ ||
+         (job_.job().head() == "new" && !named.name.starts_with(family_.body_prefix));
+}
+
+const StoredTensor* WeightSources::stored(const NamedParameter& named) const {
+  if (starts_anew(named)) return nullptr;
+  const StoredTensor* stored = find_under_any_name(named.name);
+  if (stored == nullptr) {
+    bad_input("the model's {} lacks the tensor {}", weights_.listing(), named.name);
+  }
+  stored->expect(named.shape);
+  return stored;
+}
+
+PieceSource WeightSources::values(const NamedParameter& named) const {
+  const StoredTensor* tensor = stored(named);
+  if (tensor == nullptr) return new_values(named, job_.job().seed(), config_.initializer_range);
+  if (named.role != Role::kOutputs) {
+    return [tensor](int64_t first, std::span<float> piece) { tensor->read(first, piece); };
+  }
+  const int64_t cols = named.shape.size() == 2 ? named.cols() : 1;
+  return [this, tensor, cols](int64_t first, std::span<float> piece) {
+    for (int64_t at = 0; at < std::ssize(piece); at += cols) {
+      const auto output = static_cast<int>((first + at) / cols);
+      tensor->read(job_.head_rows(output) * cols, piece.subspan(at, cols));
+    }
+  };
+}
+
+std::vector<NamedParameter> WeightSources::bare_pooler() const {
+  const std::string_view pooler = family_.names.pooler;
+  if (pooler.empty()) return {};
+  // The role says only whether it is stored or new.
+  const Role role = find(pooler, "weight") != nullptr ? Role::kBody : Role::kLossOnly;
+  const int64_t width = config_.width;
+  return {{.name = fmt::format("{}.weight", pooler), .shape = {width, width}, .role = role},
+          {.name = fmt::format("{}.bias", pooler), .shape = {width}, .role = role}};
+}
+
+}  // namespace berth

@@ -1,0 +1,59 @@
+#ifndef BERTH_ENGINE_JOB_WEIGHT_SOURCES_H_
+#define BERTH_ENGINE_JOB_WEIGHT_SOURCES_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "berth/v1/job.pb.h"
+#include "engine/hf/stored_weights.h"
+#include "engine/models/config.h"
+#include "engine/nn/parameters.h"
+#include "engine/nn/whole_tensors.h"
+
+namespace berth {
+
+// Where each parameter of a job's model gets its first values: from the pretrained model, under any
+// name that transformers has stored it by, or from the job's seed. Calls throw kBadInput.
+class WeightSources {
+ public:
+  // `job` outlives this, and its head_rows are read only by stored() and values().
+  WeightSources(const fs::path& model_dir, const v1::PreparedJob& job);
+
+  const ModelConfig& config() const { return config_; }
+  const StoredWeights& weights() const { return weights_; }
+  const std::vector<NamedParameter>& parameters() const { return parameters_; }
+
+  // Whether the job's head has layers before its outputs that the model lacks.
+  bool lacks_inner_head() const { return lacks_inner_head_; }
+  // The outputs of the model's own head, or 0 unless it is of the kind that the job needs.
+  int64_t stored_outputs() const;
+  // A language model's output layer is its word embeddings, so a stored one must equal them.
+  void require_tied_outputs() const;
+
+  // Null if the parameter starts anew.
+  const StoredTensor* stored(const NamedParameter& named) const;
+  // Lasts as long as this does.
+  PieceSource values(const NamedParameter& named) const;
+
+  // The pooler of the family's bare model, if it has one, which no embedding depends on.
+  std::vector<NamedParameter> bare_pooler() const;
+
+ private:
+  const StoredTensor* find(std::string_view name) const;
+  const StoredTensor* find(std::string_view module, std::string_view term) const;
+  const StoredTensor* find_under_any_name(const std::string& name) const;
+  bool starts_anew(const NamedParameter& named) const;
+  Head kind_of_classifier() const;
+
+  const v1::PreparedJob& job_;
+  ModelConfig config_;
+  const Family& family_;
+  std::vector<NamedParameter> parameters_;
+  StoredWeights weights_;
+  bool lacks_inner_head_ = false;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_JOB_WEIGHT_SOURCES_H_

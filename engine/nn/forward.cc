@@ -1,0 +1,113 @@
+#include "engine/nn/forward.h"
+
+namespace berth {
+namespace {
+
+Hidden allocate_hidden(const Pass& pass, const TokenSet& tokens) {
+  return {.tokens = tokens,
+          .stream = pass.arena().tensor(DType::kF32, tokens.count(), pass.config.width),
+          .x = pass.arena().tensor(pass.low, tokens.count(), pass.config.width)};
+}
+
+}  // namespace
+
+// Where the head reads one token of each text, the last layer needs the others only as keys and
+// values. Picking that token early saves five sixths of the layer's work.
+Forward::Forward(const Model& model, const MicroBatch& batch, Mode mode)
+    : model_(model),
+      scope_(model.device().arena()),
+      batch_(upload_batch(model.device(), batch, model.config())),
+      pass_{.device = model.device(),
+            .shards = model.shards(),
+            .config = model.config(),
+            .batch = batch_,
+            .low = model.options().parameters.low,
+            .drops = mode != Mode::kInference,
+            .keeps = mode == Mode::kTraining} {
+  pass_.device.enter(Phase::kForward);
+  Hidden all = allocate_hidden(pass_, batch_.all_tokens);
+  Hidden picked = picks() ? allocate_hidden(pass_, batch_.picked_tokens) : Hidden{};
+  const GatherRows pick{.out = picked.stream, .lookups = {{{all.stream, batch_.picked_indices}}}};
+  embeddings_ = embeddings_forward(pass_, model.weights().embeddings, all);
+
+  const int last = model.config().layers - 1;
+  for (int layer = 0; layer < last; ++layer) {
+    if (model.options().recompute && pass_.keeps) {
+      layers_.emplace_back(run_layer_forgetting(layer, all));
+    } else {
+      layers_.emplace_back(run_layer(pass_, layer, all, all));
+    }
+  }
+  if (picks_early()) {
+    pass_.device.run(pick);
+    pass_.device.run(Copy{.out = picked.x, .in = picked.stream});
+    layers_.emplace_back(run_layer(pass_, last, picked, all));
+  } else {
+    layers_.emplace_back(run_layer(pass_, last, all, all));
+    if (picks()) pass_.device.run(pick);
+  }
+  output_ = picks() ? Hidden{picked.tokens, picked.stream} : Hidden{all.tokens, all.stream};
+  pass_.device.enter(Phase::kHead);
+}
+
+Forward::LayerSaved Forward::run_layer(const Pass& pass, int layer, Hidden& queries,
+                                       const Hidden& context) const {
+  const LayerWeights& w = model_.weights().layers[layer];
+  return {attention_forward(pass, w.attention, layer, queries, context),
+          mlp_forward(pass, w.mlp, layer, queries)};
+}
+
+Forward::LayerInput Forward::run_layer_forgetting(int layer, Hidden& hidden) const {
+  const auto copy_of = [&](const Tensor& tensor) {
+    const Tensor copy = pass_.arena().like(tensor);
+    pass_.device.run(Copy{.out = copy, .in = tensor});
+    return copy;
+  };
+  const LayerInput input{copy_of(hidden.stream),
+                         model_.config().family->norm_first ? copy_of(hidden.x) : Tensor{}};
+  Pass forgetting = pass_;
+  forgetting.keeps = false;
+  run_layer(forgetting, layer, hidden, hidden);
+  return input;
+}
+
+// Dropout is keyed, so a layer that is run again gives the very bits that it gave before.
+Forward::LayerSaved Forward::recall_layer(int layer) const {
+  if (const auto* kept = std::get_if<LayerSaved>(&layers_[layer])) return *kept;
+  const auto& input = std::get<LayerInput>(layers_[layer]);
+  Hidden hidden{batch_.all_tokens, input.stream, input.x};
+  if (!hidden.x.present()) {
+    hidden.x = pass_.arena().tensor(pass_.low, input.stream.rows, input.stream.cols);
+    pass_.device.run(Copy{.out = hidden.x, .in = hidden.stream});
+  }
+  return run_layer(pass_, layer, hidden, hidden);
+}
+
+void Forward::backward(Tensor d_output, const GradientsDone& done) const {
+  pass_.device.enter(Phase::kBackward);
+  const ModelConfig& config = model_.config();
+  const auto per_token = [&] {
+    return pass_.arena().tensor(DType::kF32, batch_.shape.tokens, config.width);
+  };
+  const HiddenGradient d_all{.stream = picks() ? per_token() : d_output,
+                             .x = config.family->norm_first ? per_token() : Tensor{}};
+  if (picks()) pass_.device.run(Zero{d_all.stream});
+  const ScatterAddRows unpick{d_all.stream, batch_.picked_indices, d_output};
+
+  const auto layer_backward = [&](int layer, const HiddenGradient& d_queries) {
+    const ArenaScope recalled(pass_.arena());
+    const LayerWeights& w = model_.weights().layers[layer];
+    const LayerSaved saved = recall_layer(layer);
+    mlp_backward(pass_, w.mlp, saved.mlp, d_queries);
+    attention_backward(pass_, w.attention, saved.attention, d_queries, d_all);
+    if (done) done(w.attention.qkv.weight.offset);
+  };
+  int layer = config.layers - 1;
+  if (picks_early()) layer_backward(layer--, {d_output});
+  if (picks()) pass_.device.run(unpick);
+  for (; layer >= 0; --layer) layer_backward(layer, d_all);
+  embeddings_backward(pass_, model_.weights().embeddings, embeddings_, d_all);
+  pass_.device.enter(Phase::kNone);
+}
+
+}  // namespace berth

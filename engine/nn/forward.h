@@ -1,0 +1,65 @@
+#ifndef BERTH_ENGINE_NN_FORWARD_H_
+#define BERTH_ENGINE_NN_FORWARD_H_
+
+#include <functional>
+#include <variant>
+#include <vector>
+
+#include "engine/nn/micro_batch.h"
+#include "engine/nn/model.h"
+#include "engine/nn/sublayers.h"
+
+namespace berth {
+
+// Told, as a backward pass goes, that it will not again touch the gradients from this element of
+// Parameters::all() on. May be empty.
+using GradientsDone = std::function<void(int64_t from)>;
+
+// One micro-batch taken through the transformer, up to its head. All the shards do this together,
+// and get the same output. Its end frees all that the arena has handed out since it began.
+class Forward {
+ public:
+  enum class Mode {
+    kTraining,
+    kPreview,  // The output of kTraining, dropout included, but with no way back.
+    kInference,
+  };
+
+  Forward(const Model& model, const MicroBatch& batch, Mode mode);
+
+  const Pass& pass() const { return pass_; }
+  // The final states of the tokens that the head reads. Only `stream` is set.
+  const Hidden& output() const { return output_; }
+
+  // Adds to the parameters' gradients, once. `d_output` is shaped as the output, and is used up.
+  void backward(Tensor d_output, const GradientsDone& done) const;
+
+ private:
+  struct LayerSaved {
+    AttentionSaved attention;
+    MlpSaved mlp;
+  };
+  struct LayerInput {
+    Tensor stream;
+    Tensor x;  // Absent where it is the stream.
+  };
+
+  bool picks() const { return model_.config().reading != Reading::kAllTokens; }
+  bool picks_early() const { return picks() && !model_.config().family->norm_first; }
+
+  LayerSaved run_layer(const Pass& pass, int layer, Hidden& queries, const Hidden& context) const;
+  LayerInput run_layer_forgetting(int layer, Hidden& hidden) const;
+  LayerSaved recall_layer(int layer) const;
+
+  const Model& model_;
+  ArenaScope scope_;
+  PackedBatch batch_;
+  Pass pass_;
+  NormSaved embeddings_;
+  std::vector<std::variant<LayerSaved, LayerInput>> layers_;
+  Hidden output_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_NN_FORWARD_H_

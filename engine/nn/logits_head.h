@@ -1,0 +1,27 @@
+#ifndef BERTH_ENGINE_NN_LOGITS_HEAD_H_
+#define BERTH_ENGINE_NN_LOGITS_HEAD_H_
+
+// logits = outputs(dropout(f(dense(states)))), or without the dense layer in heads that have none.
+// It is so little work that it is always done in fp32, and on every shard.
+
+#include "engine/nn/sublayers.h"
+
+namespace berth {
+
+struct LogitsSaved {
+  Tensor logits;  // f32 [tokens read, labels]
+  Tensor dense_input;
+  Tensor activated;
+  Tensor dropped;
+  Dropout input_dropout;
+  Dropout dropout;
+};
+
+LogitsSaved logits_forward(const Pass& pass, const HeadWeights& w, const Hidden& states);
+// Sets d_states.
+void logits_backward(const Pass& pass, const HeadWeights& w, const LogitsSaved& saved,
+                     Tensor d_logits, Tensor d_states);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_NN_LOGITS_HEAD_H_

@@ -1,0 +1,78 @@
+#include "engine/nn/micro_batch.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/random.h"
+
+namespace berth {
+namespace {
+
+struct HostBatch {
+  std::vector<int32_t> ids, types, positions, offsets{0}, picked_offsets{0}, picked_indices;
+  std::vector<uint64_t> keys, picked_keys;
+
+  // A token's key follows from its place in its row, so a row's texts get different masks.
+  void add_text(const BatchRow& row, int32_t first, int32_t end, const ModelConfig& config) {
+    int32_t position = config.first_position();
+    for (int32_t place = first; place < end; ++place) {
+      const int32_t id = row.example.ids[place];
+      const bool is_pad = config.family->positions_follow_pad && id == config.pad_token_id;
+      ids.push_back(id);
+      types.push_back(place >= row.example.second_segment ? 1 : 0);
+      positions.push_back(is_pad ? config.pad_token_id : position++);
+      keys.push_back(derive_key(row.key, place));
+    }
+    const auto tokens = static_cast<int32_t>(ids.size());
+    picked_indices.push_back(config.reading == Reading::kLastToken ? tokens - 1 : offsets.back());
+    picked_keys.push_back(keys[picked_indices.back()]);
+    picked_offsets.push_back(static_cast<int32_t>(picked_keys.size()));
+    offsets.push_back(tokens);
+  }
+};
+
+}  // namespace
+
+void MicroBatch::add(const BatchRow& row) {
+  const auto length = static_cast<int32_t>(row.example.ids.size());
+  shape = {shape.tokens + length, shape.rows + 1, std::max(shape.longest, length)};
+  rows.push_back(row);
+}
+
+void TokenSet::clear_filler(Device& device, Tensor per_token) const {
+  if (filler > 0) device.run(Zero{per_token.slice_rows(count() - filler, filler)});
+}
+
+PackedBatch upload_batch(Device& device, const MicroBatch& batch, const ModelConfig& config) {
+  HostBatch host;
+  for (const BatchRow& row : batch.rows) {
+    if (config.head == Head::kPooling) {
+      int32_t first = 0;
+      for (const int32_t end : row.example.annotations) {
+        host.add_text(row, std::exchange(first, end), end, config);
+      }
+    } else {
+      host.add_text(row, 0, static_cast<int32_t>(row.example.ids.size()), config);
+    }
+  }
+
+  const int64_t tokens = batch.shape.tokens;
+  const int64_t texts = batch.shape.rows * config.texts_per_row;
+  const auto integers = [&](int64_t size, std::vector<int32_t>& values) {
+    return upload_vector(device, DType::kI32, size, std::move(values));
+  };
+  const auto keys = [&](int64_t size, std::vector<uint64_t>& values) {
+    return upload_vector(device, DType::kU64, size, std::move(values));
+  };
+  return {
+      .shape = batch.shape,
+      .ids = integers(tokens, host.ids),
+      .types = integers(tokens, host.types),
+      .positions = integers(tokens, host.positions),
+      .all_tokens = {integers(texts + 1, host.offsets), keys(tokens, host.keys),
+                     batch.shape.filler},
+      .picked_tokens = {integers(texts + 1, host.picked_offsets), keys(texts, host.picked_keys)},
+      .picked_indices = integers(texts, host.picked_indices)};
+}
+
+}  // namespace berth

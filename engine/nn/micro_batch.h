@@ -1,0 +1,75 @@
+#ifndef BERTH_ENGINE_NN_MICRO_BATCH_H_
+#define BERTH_ENGINE_NN_MICRO_BATCH_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/models/config.h"
+#include "engine/nn/example.h"
+#include "kernels/device.h"
+
+namespace berth {
+
+// All that a micro-batch's memory depends on. It grows with each of the first three.
+struct BatchShape {
+  int64_t tokens = 0;
+  int64_t rows = 0;
+  int32_t longest = 0;
+  int64_t filler = 0;  // Up to so many of the tokens, at the end, belong to no row.
+};
+
+struct BatchRow {
+  Example example;
+  uint64_t key = 0;   // See example_key().
+  int32_t place = 0;  // In its global batch.
+};
+
+// Rows that go through the model together.
+struct MicroBatch {
+  BatchShape shape;
+  std::vector<BatchRow> rows;  // A dry device needs none.
+
+  void add(const BatchRow& row);
+};
+
+// Some of a micro-batch's tokens, text after text.
+struct TokenSet {
+  Tensor offsets;      // i32 [1, texts + 1]: where each text's tokens start.
+  Tensor keys;         // u64 [1, tokens]: for dropout.
+  int64_t filler = 0;  // See BatchShape.
+
+  int64_t count() const { return keys.cols; }
+  // Comes before an op that sets only the texts' rows of a tensor with a row for each token. That
+  // keeps the filler's activations finite and its gradients zero, so it adds nothing to any
+  // weight's.
+  void clear_filler(Device& device, Tensor per_token) const;
+};
+
+// A micro-batch on the device, its texts end to end. A text is what attention works
+// within: a whole row, except in the embedding task.
+struct PackedBatch {
+  BatchShape shape;
+  Tensor ids;        // i32 [1, tokens]
+  Tensor types;      // i32 [1, tokens]
+  Tensor positions;  // i32 [1, tokens]
+  TokenSet all_tokens;
+  // The one token of each text that a head may read, and where each is among all the tokens.
+  TokenSet picked_tokens;
+  Tensor picked_indices;  // i32 [1, texts]
+};
+
+// The tensors come from the device's arena.
+PackedBatch upload_batch(Device& device, const MicroBatch& batch, const ModelConfig& config);
+
+// A row of `size` values, from the arena. Those that `values` lacks, as on a dry device, are zero.
+template <typename T>
+Tensor upload_vector(Device& device, DType dtype, int64_t size, std::vector<T> values) {
+  const Tensor tensor = device.arena().tensor(dtype, 1, size);
+  if (!device.is_dry()) values.resize(size);
+  device.upload(tensor, values.data());
+  return tensor;
+}
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_NN_MICRO_BATCH_H_

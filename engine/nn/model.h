@@ -1,0 +1,48 @@
+#ifndef BERTH_ENGINE_NN_MODEL_H_
+#define BERTH_ENGINE_NN_MODEL_H_
+
+#include "engine/comm/communicator.h"
+#include "engine/models/config.h"
+#include "engine/nn/parameters.h"
+#include "engine/nn/weights.h"
+#include "kernels/device.h"
+
+namespace berth {
+
+struct ModelOptions {
+  ParameterOptions parameters;
+  // Keep only each layer's input, and run the layer again in the backward pass.
+  bool recompute = false;
+};
+
+// One device's shard of a model. engine/nn/forward.h runs it.
+class Model {
+ public:
+  // Takes the parameters' memory from the arena, and leaves them unset.
+  Model(ModelConfig config, const ModelOptions& options, Device& device, Communicator& shards);
+
+  const ModelConfig& config() const { return config_; }
+  const ModelOptions& options() const { return options_; }
+  const ModelWeights& weights() const { return weights_; }
+  const Parameters& parameters() const { return parameters_; }
+  Device& device() const { return device_; }
+  Communicator& shards() const { return shards_; }
+
+  // Brings the low-precision copy of the weights up to date, after their values have been set.
+  void cast_weights() const;
+
+ private:
+  ModelConfig config_;
+  ModelOptions options_;
+  Device& device_;
+  Communicator& shards_;
+  ModelWeights weights_;
+  Parameters parameters_;
+};
+
+// The whole model's parameters, with no memory behind them: for their names, shapes and count.
+Parameters list_parameters(const ModelConfig& config);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_NN_MODEL_H_

@@ -1,0 +1,67 @@
+#include "engine/nn/parameters.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace berth {
+
+Range Range::overlap(const Range& other) const {
+  const int64_t start = std::max(first, other.first);
+  return {start, std::max<int64_t>(0, std::min(end(), other.end()) - start)};
+}
+
+std::vector<Block> NamedParameter::blocks(const Shard& shard) const {
+  const Range all_rows{0, rows()};
+  const Range held_rows =
+      split == Split::kRows ? shard.part_of(rows()).overlap(all_rows) : all_rows;
+  const Range stack{0, cols() / stacks};
+  const Range part = split == Split::kCols ? shard.part_of(stack.count) : stack;
+  const Range held_cols = part.overlap(stack);
+  std::vector<Block> blocks;
+  for (int i = 0; i < stacks && held_rows.count > 0 && held_cols.count > 0; ++i) {
+    blocks.push_back({.rows = held_rows,
+                      .cols = {i * stack.count + held_cols.first, held_cols.count},
+                      .offset = offset + i * part.count,
+                      .stride = stacks * part.count});
+  }
+  return blocks;
+}
+
+Parameter Parameters::add_matrix(int64_t rows, int64_t cols, Split split) {
+  return add(split == Split::kNone ? kUnsplitMatrices : kSplitMatrices,
+             split == Split::kRows ? shard_.part_of(rows).count : rows,
+             split == Split::kCols ? shard_.part_of(cols).count : cols);
+}
+
+Parameter Parameters::add_vector(int64_t size, Split split) {
+  return split == Split::kNone ? add(kUnsplitVectors, 1, size)
+                               : add(kSplitVectors, 1, shard_.part_of(size).count);
+}
+
+int64_t Parameters::count() const {
+  int64_t count = 0;
+  for (const NamedParameter& named : named_) {
+    if (named.role != Role::kLossOnly) count += named.rows() * named.cols();
+  }
+  return count;
+}
+
+Parameter Parameters::add(Region region, int64_t rows, int64_t cols) {
+  const int64_t first = start_[region] + used_[region];
+  used_[region] += round_up(rows * cols, kAlignedElements);
+  return {all_.value.view(first, rows, cols), all_.low.view(first, rows, cols),
+          all_.gradient.view(first, rows, cols), first};
+}
+
+void Parameters::allocate(Arena& arena, const ParameterOptions& options) {
+  std::exclusive_scan(used_.begin(), used_.end(), start_.begin(), int64_t{0});
+  const int64_t elements =
+      round_up(start_.back() + used_.back(), options.equal_parts * kAlignedElements);
+  all_.value = arena.tensor(DType::kF32, 1, elements);
+  all_.low = options.low == DType::kF32 ? all_.value : arena.tensor(options.low, 1, elements);
+  if (options.gradients) all_.gradient = arena.like(all_.value);
+  used_ = {};
+  named_.clear();
+}
+
+}  // namespace berth

@@ -1,0 +1,158 @@
+#ifndef BERTH_ENGINE_NN_PARAMETERS_H_
+#define BERTH_ENGINE_NN_PARAMETERS_H_
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/units.h"
+#include "kernels/arena.h"
+#include "kernels/backend.h"
+#include "kernels/tensor.h"
+
+namespace berth {
+
+// Some consecutive elements, rows or columns.
+struct Range {
+  int64_t first = 0;
+  int64_t count = 0;
+
+  int64_t end() const { return first + count; }
+  // What both hold, perhaps nothing.
+  Range overlap(const Range& other) const;
+};
+
+// One of the equal parts into which a tensor group cuts the model. One device is shard 0 of 1.
+struct Shard {
+  int index = 0;
+  int count = 1;
+
+  // This shard's part of `whole` things. If they do not divide evenly, the last parts run past the
+  // end, and what they hold there is filler that stays zero.
+  Range part_of(int64_t whole) const {
+    return {index * ceil_div(whole, count), ceil_div(whole, count)};
+  }
+};
+
+// How the shards divide a parameter. A vector is a single row.
+enum class Split { kNone, kRows, kCols };
+
+// Views of one shard of a trainable matrix or vector.
+struct Parameter {
+  Tensor value;        // fp32: the master copy.
+  Tensor low;          // In the job's precision, for matrix products. In fp32, `value` itself.
+  Tensor gradient;     // fp32.
+  int64_t offset = 0;  // Of its first element in Parameters::all().
+
+  Parameter slice_rows(int64_t first, int64_t count) const {
+    return {value.slice_rows(first, count), low.slice_rows(first, count),
+            gradient.slice_rows(first, count), offset + first * value.stride};
+  }
+  Parameter slice_cols(int64_t first, int64_t count) const {
+    return {value.slice_cols(first, count), low.slice_cols(first, count),
+            gradient.slice_cols(first, count), offset + first};
+  }
+};
+
+// Where a parameter's first values come from, and whether it is part of the model that is saved.
+enum class Role {
+  kBody,       // The pretrained model must have it.
+  kHeadInner,  // From the pretrained model if that has it, and otherwise new.
+  kOutputs,    // A row or an element for each label: see PreparedJob.head_rows.
+  kLossOnly,   // Always new, and never saved with the model.
+};
+
+// A rectangle of a whole tensor that one shard holds.
+struct Block {
+  Range rows;
+  Range cols;
+  int64_t offset = 0;  // Of its first element in Parameters::all().
+  int64_t stride = 0;
+
+  Tensor in(const Tensor& flat) const {
+    return flat.view(offset, rows.count, stride).slice_cols(0, cols.count);
+  }
+};
+
+// A whole tensor as a Hugging Face checkpoint stores it, and where this device's shard of it is.
+struct NamedParameter {
+  std::string name;
+  std::vector<int64_t> shape;
+  Split split = Split::kNone;
+  int64_t offset = 0;  // In Parameters::all(), where the shard is contiguous.
+  Role role = Role::kBody;
+  // The columns are this many equal runs, such as queries, keys and values, each split by itself.
+  int stacks = 1;
+  bool starts_at_one = false;  // If it is new, as a norm's scale does. Other vectors start at zero.
+
+  int64_t rows() const { return shape.size() == 2 ? shape[0] : 1; }
+  int64_t cols() const { return shape.back(); }
+  // What that shard holds, without filler, and so perhaps nothing. The blocks have the same rows.
+  std::vector<Block> blocks(const Shard& shard) const;
+};
+
+// What a device needs room for.
+struct ParameterOptions {
+  DType low = DType::kF32;
+  bool gradients = true;
+  int equal_parts = 1;  // The flat tensors can be cut into this many aligned parts.
+};
+
+// All of a device's parameters, end to end in three flat tensors, so that summing the gradients
+// over ranks, taking their norm and updating the weights are each one long pass. The order is:
+//
+//   | split vectors | unsplit vectors | unsplit matrices | split matrices, as declared |
+//
+// Weight decay then applies to one run, and what every shard duplicates is another. A backward pass
+// finishes the gradients from the end towards the start.
+class Parameters {
+ public:
+  // cuBLASLt's fastest kernels want every matrix aligned, in the narrowest type too.
+  static constexpr int64_t kAlignedElements = kArenaAlignment / size_of(DType::kBF16);
+
+  // Calls `declare(*this)` twice: once to learn the sizes, and again when the parameters that it
+  // adds can be given their memory. That memory is not cleared.
+  template <typename Declare>
+  Parameters(Arena& arena, const ParameterOptions& options, Shard shard, const Declare& declare)
+      : shard_(shard) {
+    declare(*this);
+    allocate(arena, options);
+    declare(*this);
+  }
+
+  // These take the whole tensor's size, and return this shard of it.
+  Parameter add_matrix(int64_t rows, int64_t cols, Split split);
+  Parameter add_vector(int64_t size, Split split);
+  void add_name(NamedParameter named) { named_.push_back(std::move(named)); }
+
+  const Shard& shard() const { return shard_; }
+  // Single rows, which include the padding that aligns each parameter.
+  const Parameter& all() const { return all_; }
+  Range vectors() const { return {0, start_[kUnsplitMatrices]}; }
+  Range matrices() const { return {vectors().end(), all_.value.cols - vectors().end()}; }
+  Range unsplit() const {
+    return {start_[kUnsplitVectors], start_[kSplitMatrices] - start_[kUnsplitVectors]};
+  }
+
+  const std::vector<NamedParameter>& named() const { return named_; }
+  // In the whole model, as it is saved.
+  int64_t count() const;
+
+ private:
+  enum Region { kSplitVectors, kUnsplitVectors, kUnsplitMatrices, kSplitMatrices, kRegions };
+
+  Parameter add(Region region, int64_t rows, int64_t cols);
+  void allocate(Arena& arena, const ParameterOptions& options);
+
+  Shard shard_;
+  Parameter all_;
+  std::vector<NamedParameter> named_;
+  std::array<int64_t, kRegions> start_{};
+  std::array<int64_t, kRegions> used_{};
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_NN_PARAMETERS_H_

@@ -1,0 +1,102 @@
+#ifndef BERTH_ENGINE_NN_SUBLAYERS_H_
+#define BERTH_ENGINE_NN_SUBLAYERS_H_
+
+// The pieces of a transformer, each with its forward and its backward pass. A forward pass takes
+// from the arena what its backward pass will need, and returns views of it. A backward pass adds
+// to the parameters' gradients, and turns the gradient of its output into that of its input.
+//
+// Every shard has the whole residual stream and its gradient. Inside a sublayer it has only its own
+// heads, or its own part of the MLP's width.
+//
+// Every stage ends with a norm, whose result is the next stage's input `x`. In most families that
+// result also replaces the stream. In those that normalise first the stream goes on without it,
+// except after the last layer. The comments below give the first form.
+
+#include <cstdint>
+
+#include "engine/comm/communicator.h"
+#include "engine/models/config.h"
+#include "engine/nn/micro_batch.h"
+#include "engine/nn/weights.h"
+#include "kernels/device.h"
+
+namespace berth {
+
+// One micro-batch's way through the model.
+struct Pass {
+  Device& device;
+  Communicator& shards;
+  const ModelConfig& config;
+  const PackedBatch& batch;
+  DType low;
+  bool drops;  // Whether dropout is on.
+  bool keeps;  // Whether a forward pass keeps what its backward pass needs.
+
+  Arena& arena() const { return device.arena(); }
+  Dropout dropout(const TokenSet& tokens, uint32_t site, float rate) const {
+    return {tokens.keys, site, drops ? rate : 0};
+  }
+};
+
+// Dropout layers are numbered in the order in which a token meets them. The numbers are part of
+// every result.
+inline constexpr uint32_t kEmbeddingSite = 0;
+constexpr uint32_t probabilities_site(int layer) { return 3 * layer + 1; }
+constexpr uint32_t attention_site(int layer) { return 3 * layer + 2; }
+constexpr uint32_t mlp_site(int layer) { return 3 * layer + 3; }
+constexpr uint32_t head_site(int layers) { return 3 * layers + 1; }
+constexpr uint32_t head_input_site(int layers) { return 3 * layers + 2; }
+
+// The hidden state of some tokens, [tokens, width]. Sublayers update it.
+struct Hidden {
+  TokenSet tokens;
+  Tensor stream;  // fp32.
+  Tensor x;       // The last norm's result, in the job's precision.
+};
+
+// Both fp32.
+struct HiddenGradient {
+  Tensor stream;
+  Tensor x;  // Only in a family that normalises first. In the others `stream` includes it.
+};
+
+struct NormSaved {
+  Tensor normalized;
+  Tensor inverse_std;
+  Dropout dropout;
+  bool stream_keeps_sum = false;
+};
+
+// hidden = dropout(norm(word + type + position)).
+NormSaved embeddings_forward(const Pass& pass, const EmbeddingWeights& w, Hidden& hidden);
+void embeddings_backward(const Pass& pass, const EmbeddingWeights& w, const NormSaved& saved,
+                         const HiddenGradient& d);
+
+struct AttentionSaved {
+  Tensor queries_x;
+  Tensor context_x;
+  Attention attention;
+  NormSaved norm;
+};
+
+// queries = norm(queries + dropout(attend(queries, context))). The queries are either the context
+// itself, and then so is their gradient, or fewer of its tokens.
+AttentionSaved attention_forward(const Pass& pass, const AttentionWeights& w, int layer,
+                                 Hidden& queries, const Hidden& context);
+void attention_backward(const Pass& pass, const AttentionWeights& w, const AttentionSaved& saved,
+                        const HiddenGradient& d_queries, const HiddenGradient& d_context);
+
+struct MlpSaved {
+  Tensor x;
+  Tensor expanded;  // Before the bias and the GELU.
+  NormSaved norm;
+};
+
+// hidden = norm(hidden + dropout(down(gelu(up(hidden))))).
+MlpSaved mlp_forward(const Pass& pass, const MlpWeights& w, int layer, Hidden& hidden);
+void mlp_backward(const Pass& pass, const MlpWeights& w, const MlpSaved& saved,
+                  const HiddenGradient& d);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_NN_SUBLAYERS_H_

@@ -1,0 +1,136 @@
+#include "engine/nn/vocabulary_head.h"
+
+#include <algorithm>
+
+#include "engine/nn/linear.h"
+
+namespace berth {
+namespace {
+
+// The buffers of one chunk, and the way through them and back.
+class VocabularyChunk {
+ public:
+  VocabularyChunk(const Pass& pass, const ModelWeights& w, int64_t capacity)
+      : pass_(pass),
+        device_(pass.device),
+        head_(w.head),
+        first_word_(w.embeddings.words.first),
+        words_(std::min<int64_t>(w.embeddings.words.rows.value.rows,
+                                 pass.config.vocab_size - first_word_)) {
+    Arena& arena = pass.arena();
+    const auto states = [&](DType dtype) {
+      return arena.tensor(dtype, capacity, pass.config.width);
+    };
+    gathered_ = states(DType::kF32);
+    x_ = states(pass.low);
+    d_ = states(DType::kF32);
+    logits_ = arena.tensor(pass.low, capacity, head_.outputs.outputs());
+    summaries_ = arena.tensor(DType::kF32, pass.shards.size(), 3 * capacity);
+    if (!head_.dense.present()) return;
+    dense_out_ = states(DType::kF32);
+    transformed_ = states(DType::kF32);
+    normalized_ = states(DType::kF32);
+    inverse_std_ = arena.tensor(DType::kF32, 1, capacity);
+  }
+
+  void run(const VocabularyLoss& job, const Range& tokens) {
+    count_ = tokens.count;
+    const Tensor indices = job.indices.slice_cols(tokens.first, count_);
+    const Tensor targets = job.targets.slice_cols(tokens.first, count_);
+    device_.run(GatherRows{.out = used(gathered_), .lookups = {{{job.states, indices}}}});
+    device_.run(Copy{.out = used(x_), .in = head_.dense.present() ? transform() : used(gathered_)});
+    linear_forward(device_, used(logits_), used(x_), head_.outputs);
+
+    // The filler's logits are zero. The loss passes them over, and so leaves their gradient zero
+    // too.
+    const Tensor real_logits = used(logits_).slice_cols(0, words_);
+    const Tensor summaries = summaries_.view(0, summaries_.rows, 3 * count_);
+    device_.run(
+        SummariseLogits{.summary = summaries.view(3 * count_ * pass_.shards.rank(), count_, 3),
+                        .logits = real_logits,
+                        .classes = targets,
+                        .first = first_word_});
+    pass_.shards.all_gather(summaries);
+    device_.run(ShardedCrossEntropy{.loss = job.loss,
+                                    .row_losses = job.token_losses.slice_rows(tokens.first, count_),
+                                    .logits = real_logits,
+                                    .summaries = summaries,
+                                    .classes = targets,
+                                    .first = first_word_,
+                                    .scale = job.scale});
+    if (!job.d_states.present()) return;
+
+    linear_backward(device_, used(d_), used(logits_), used(x_), head_.outputs);
+    pass_.shards.all_reduce(used(d_));
+    device_.run(ScatterAddRows{job.d_states, indices,
+                               head_.dense.present() ? transform_backward() : used(d_)});
+  }
+
+ private:
+  Tensor used(const Tensor& buffer) const { return buffer.slice_rows(0, count_); }
+
+  // A masked model's norm(gelu(dense(states))), in fp32.
+  Tensor transform() {
+    multiply(device_, used(dense_out_), used(gathered_), head_.dense);
+    device_.run(
+        BiasGelu{used(transformed_), used(dense_out_), head_.dense.bias.value, transform_gelu()});
+    device_.run(AddNorm{.stream = used(transformed_),
+                        .normalized = used(normalized_),
+                        .inverse_std = inverse_std_.slice_cols(0, count_),
+                        .gamma = head_.norm.gamma.value,
+                        .beta = head_.norm.beta.value,
+                        .epsilon = pass_.config.norm_epsilon});
+    return used(transformed_);
+  }
+
+  Tensor transform_backward() {
+    device_.run(AddNormBackward{.d_stream = used(d_),
+                                .d_gamma = head_.norm.gamma.gradient,
+                                .d_beta = head_.norm.beta.gradient,
+                                .normalized = used(normalized_),
+                                .inverse_std = inverse_std_.slice_cols(0, count_),
+                                .gamma = head_.norm.gamma.value});
+    device_.run(BiasGeluBackward{.d = used(d_),
+                                 .x = used(dense_out_),
+                                 .d_bias = head_.dense.bias.gradient,
+                                 .bias = head_.dense.bias.value,
+                                 .form = transform_gelu()});
+    add_weight_gradient(device_, head_.dense, used(d_), used(gathered_));
+    const Tensor d_gathered = used(transformed_);  // Its own values are no longer needed.
+    input_gradient(device_, d_gathered, used(d_), head_.dense);
+    return d_gathered;
+  }
+
+  // RoBERTa's head ignores the configuration's activation.
+  GeluForm transform_gelu() const {
+    return pass_.config.family->model_type == "roberta" ? GeluForm::kErf : pass_.config.gelu;
+  }
+
+  const Pass& pass_;
+  Device& device_;
+  const HeadWeights& head_;
+  int32_t first_word_;
+  int64_t words_;  // In this shard, without filler.
+  int64_t count_ = 0;
+  Tensor gathered_, x_, d_, logits_, summaries_;
+  Tensor dense_out_, transformed_, normalized_, inverse_std_;
+};
+
+}  // namespace
+
+// Each chunk reads the output layer and its gradient once, which this many tokens repay.
+int64_t vocabulary_chunk(const DeviceTraits& traits) {
+  return traits.kind == DeviceKind::kCpu ? 256 : 2048;
+}
+
+void run_vocabulary_loss(const Pass& pass, const ModelWeights& w, const VocabularyLoss& job) {
+  const ArenaScope scratch(pass.arena());
+  const int64_t capacity = std::min(vocabulary_chunk(pass.device.traits()), job.states.rows);
+  VocabularyChunk chunk(pass, w, capacity);
+  if (job.d_states.present()) pass.device.run(Zero{job.d_states});
+  for (int64_t first = 0; first < job.scored; first += capacity) {
+    chunk.run(job, {first, std::min(capacity, job.scored - first)});
+  }
+}
+
+}  // namespace berth

@@ -1,0 +1,31 @@
+#ifndef BERTH_ENGINE_NN_WHOLE_TENSORS_H_
+#define BERTH_ENGINE_NN_WHOLE_TENSORS_H_
+
+// Files hold whole tensors, and devices hold shards of them. These pass a tensor between the two a
+// piece at a time, so that the host never holds much of it. A piece is some whole rows, of about
+// 1 MiB, and pieces come in order. `flat` is any fp32 tensor shaped as Parameters::all().
+
+#include <functional>
+#include <span>
+
+#include "engine/comm/communicator.h"
+#include "engine/nn/parameters.h"
+#include "kernels/device.h"
+
+namespace berth {
+
+// Fills `piece` with the whole tensor's elements from `first` on.
+using PieceSource = std::function<void(int64_t first, std::span<float> piece)>;
+using PieceSink = std::function<void(std::span<const float> piece)>;
+
+// Sets this shard's part of the tensor. The source is asked for every piece, on every shard.
+void upload_shard(Device& device, Tensor flat, const NamedParameter& named, const Shard& shard,
+                  const PieceSource& source);
+
+// Puts the tensor together. All the shards call this, and each one's sink gets all of it.
+void download_whole(Device& device, Tensor flat, const NamedParameter& named, Communicator& shards,
+                    const PieceSink& sink);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_NN_WHOLE_TENSORS_H_

@@ -1,0 +1,56 @@
+#ifndef BERTH_ENGINE_STEP_OPTIM_OPTIMIZER_H_
+#define BERTH_ENGINE_STEP_OPTIM_OPTIMIZER_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "berth/v1/job.pb.h"
+#include "engine/comm/grid.h"
+#include "engine/nn/model.h"
+#include "engine/step/optim/gradients.h"
+
+namespace berth {
+
+// Some of an optimizer's state, as whole tensors that lie in one flat tensor on the device.
+struct StateGroup {
+  std::vector<NamedParameter> tensors;  // Checkpoints store these names.
+  Tensor flat;
+  // If `flat` is only borrowed, every rank calls these: one before reading it, one after writing
+  // it.
+  std::function<void()> before_export;
+  std::function<void()> after_import;
+};
+
+// Unscales, clips by the global norm and updates the weights. Weight decay applies to matrices
+// alone, which is Trainer's choice.
+class Optimizer {
+ public:
+  virtual ~Optimizer() = default;
+
+  virtual int64_t state_bytes() const = 0;
+  // Returns to the state before the first step.
+  virtual void reset() = 0;
+
+  // Every rank takes update number `step`, from 1, and ends with its new weights and no gradients.
+  // If `clipping` tells of an overflow, weights and state stay as they are.
+  virtual void update(int64_t step, double learning_rate, const Clipping& clipping) = 0;
+
+  // A group may borrow the gradients' memory, which the caller must then clear.
+  virtual std::vector<StateGroup> state() const = 0;
+};
+
+// Adafactor's state is next to nothing, and it needs every gradient whole.
+inline bool can_shard_optimizer(const v1::JobSpec& job) { return job.optim() != "adafactor"; }
+
+// These take their state's memory from the arena. The arguments must outlive the result.
+std::unique_ptr<Optimizer> make_adamw(const v1::JobSpec& job, const Model& model,
+                                      const GradientExchange& exchange);
+std::unique_ptr<Optimizer> make_adafactor(const v1::JobSpec& job, const Model& model,
+                                          const Groups& groups);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_STEP_OPTIM_OPTIMIZER_H_

@@ -1,0 +1,54 @@
+#ifndef BERTH_ENGINE_STEP_SPLIT_H_
+#define BERTH_ENGINE_STEP_SPLIT_H_
+
+// Cutting a global batch into ranks' shares, and a share into micro-batches. Every rank works out
+// the same cut by itself.
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "berth/v1/job.pb.h"
+#include "berth/v1/plan.pb.h"
+#include "engine/nn/micro_batch.h"
+
+namespace berth {
+
+// The most that one micro-batch may hold.
+struct Budget {
+  int64_t tokens = 0;
+  int64_t rows = 0;
+};
+
+// How a plan cuts each global batch, as one replica needs to know it.
+struct BatchCut {
+  std::vector<int64_t> shares;  // By replica.
+  Budget budget;                // This replica's.
+};
+
+BatchCut cut_of(const v1::Plan& plan, int rank);
+
+// The rows in a full batch, of training or of evaluation.
+int64_t full_batch_rows(const v1::PreparedJob& job);
+
+// In the training and the validation rows together.
+int32_t longest_row(const v1::DataSummary& data);
+
+// Gives each rank at most its share of the rows, and tokens in proportion to it as nearly as a
+// greedy choice can. The shares add up to the number of rows or more. Longest rows come first.
+std::vector<std::vector<BatchRow>> deal_rows(std::vector<BatchRow> rows,
+                                             std::span<const int64_t> shares);
+
+// Packs rows, given longest first, into few micro-batches. No row is longer than the budget.
+std::vector<MicroBatch> pack_rows(std::span<const BatchRow> rows, const Budget& budget);
+
+// A shape that no micro-batch packed from such rows exceeds in any respect.
+BatchShape worst_shape(const Budget& budget, const v1::LengthStats& lengths);
+
+// Rounds a micro-batch's tokens and its longest row up, so that few shapes occur and a card can
+// replay its work. The result is still within worst_shape().
+BatchShape bucketed(const BatchShape& shape, const Budget& budget, const v1::LengthStats& lengths);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_STEP_SPLIT_H_

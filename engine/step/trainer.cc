@@ -1,0 +1,169 @@
+#include "engine/step/trainer.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "kernels/precision.h"
+
+namespace berth {
+namespace {
+
+bool shards_optimizer(const v1::PreparedJob& job, const Strategy& strategy) {
+  return strategy.shard_optimizer && can_shard_optimizer(job.job());
+}
+
+// Readouts travel between replicas as one list of words: for each row its place, its number of
+// values, and those values.
+void append_readout(std::vector<int32_t>& words, int32_t place, const Readout& readout) {
+  words.push_back(place);
+  words.push_back(static_cast<int32_t>(readout.size()));
+  for (const float value : readout) words.push_back(std::bit_cast<int32_t>(value));
+}
+
+void take_readouts(std::span<const int32_t> words, std::vector<Readout>& by_place) {
+  while (!words.empty()) {
+    Readout& readout = by_place[words[0]];
+    for (const int32_t word : words.subspan(2, words[1]))
+      readout.push_back(std::bit_cast<float>(word));
+    words = words.subspan(2 + words[1]);
+  }
+}
+
+std::vector<Readout> gather_readouts(Communicator& replicas, std::vector<int32_t> mine,
+                                     int64_t rows) {
+  const std::vector<size_t> sizes = replicas.gather(mine.size());
+  mine.resize(*std::max_element(sizes.begin(), sizes.end()));
+  std::vector<int32_t> all(mine.size() * sizes.size());
+  replicas.gather_bytes(std::as_bytes(std::span(mine)), std::as_writable_bytes(std::span(all)));
+  std::vector<Readout> by_place(rows);
+  for (size_t replica = 0; replica < sizes.size(); ++replica) {
+    take_readouts(std::span(all).subspan(replica * mine.size(), sizes[replica]), by_place);
+  }
+  return by_place;
+}
+
+}  // namespace
+
+Strategy strategy_of(const v1::Plan& plan) {
+  return {.low = precision_named(plan.precision()).value_or(DType::kF32),
+          .recompute = plan.recompute(),
+          .shard_optimizer = plan.shard_optimizer()};
+}
+
+Trainer::Trainer(const v1::PreparedJob& job, const ModelConfig& config, const Strategy& strategy,
+                 Device& device, const Groups& groups)
+    : job_(job),
+      device_(device),
+      groups_(groups),
+      task_(make_task(job)),
+      model_(config,
+             {.parameters = {.low = strategy.low,
+                             .gradients = trains(),
+                             .equal_parts =
+                                 shards_optimizer(job, strategy) ? groups.replicas.size() : 1},
+              .recompute = strategy.recompute},
+             device, groups.shards) {
+  if (trains()) {
+    exchange_.emplace(model_.parameters(), shards_optimizer(job, strategy), device, groups);
+    optimizer_ = job.job().optim() == "adafactor" ? make_adafactor(job.job(), model_, groups)
+                                                  : make_adamw(job.job(), model_, *exchange_);
+  }
+  clear();
+}
+
+void Trainer::clear() {
+  const Parameter& all = model_.parameters().all();
+  device_.run(Zero{all.value});
+  if (all.low.dtype != DType::kF32) device_.run(Zero{all.low});
+  if (!trains()) return;
+  device_.run(Zero{all.gradient});
+  optimizer_->reset();
+  if (all.low.dtype == DType::kF16) loss_scale_.emplace();
+}
+
+Batch Trainer::make_batch(std::vector<BatchRow> rows, const BatchCut& cut) const {
+  Batch batch{.rows = std::ssize(rows)};
+  batch.all = std::move(rows);
+  for (int32_t place = 0; place < batch.rows; ++place) batch.all[place].place = place;
+  task_->prepare(batch);
+  batch.mine = pack_rows(deal_rows(batch.all, cut.shares)[groups_.replicas.rank()], cut.budget);
+  return batch;
+}
+
+Trainer::StepResult Trainer::train_step(const Batch& batch, int64_t step, double learning_rate) {
+  for (int overflows = 0;; ++overflows) {
+    StepResult result = try_step(batch, step, learning_rate);
+    result.overflows = overflows;
+    if (!loss_scale_) return result;
+    if (std::isfinite(result.grad_norm)) {
+      loss_scale_->count_step();
+      return result;
+    }
+    if (!loss_scale_->lower()) return result;
+  }
+}
+
+// The optimizer sees an overflow on the device, and the host only in the download at the end.
+Trainer::StepResult Trainer::try_step(const Batch& batch, int64_t step, double learning_rate) {
+  const float scale = loss_scale_ ? loss_scale_->value : 1;
+  const ArenaScope step_scope(device_.arena());
+  const Tensor readings = device_.arena().tensor(DType::kF32, 1, 2);
+  const Tensor loss = readings.slice_cols(0, 1);
+  const Tensor squared_norm = readings.slice_cols(1, 1);
+  device_.run(Zero{readings});
+
+  task_->add_gradients({model_, batch, groups_.replicas, loss, scale,
+                        [this](int64_t from) { exchange_->send_from(from); }});
+  device_.enter(Phase::kUpdate);
+  exchange_->finish(squared_norm);
+  if (groups_.shards.rank() > 0) device_.run(Zero{loss});  // The first shard has the same.
+  groups_.all.all_reduce(readings);
+  optimizer_->update(step, learning_rate,
+                     {squared_norm, static_cast<float>(job_.job().max_grad_norm()), 1 / scale});
+
+  std::array<float, 2> values{};
+  device_.download(values.data(), readings);
+  return {.loss = values[0] / scale, .grad_norm = std::sqrt(double{values[1]}) / scale};
+}
+
+std::vector<Readout> Trainer::read_out(const Batch& batch) {
+  std::vector<int32_t> words;
+  for (const MicroBatch& micro_batch : batch.mine) {
+    const std::vector<Readout> readouts = task_->read_out(model_, micro_batch);
+    for (size_t i = 0; i < readouts.size(); ++i) {
+      append_readout(words, micro_batch.rows[i].place, readouts[i]);
+    }
+  }
+  if (device_.is_dry()) return {};
+  return gather_readouts(groups_.replicas, std::move(words), batch.rows);
+}
+
+// A full batch, of which this replica has one micro-batch: its tokens spread evenly over its rows.
+Batch Trainer::made_up_batch(const BatchShape& shape) const {
+  Batch batch{.rows = full_batch_rows(job_), .mine = {{.shape = shape}}};
+  if (device_.is_dry()) return batch;
+  for (int32_t place = 0; place < shape.rows; ++place) {
+    const auto length = static_cast<int32_t>((shape.tokens + place) / shape.rows);
+    const Example example{
+        .ids = batch.made.emplace_back(length),
+        .second_segment = length,
+        .annotations = batch.made.emplace_back(task_->made_up_annotations(length))};
+    batch.all.push_back({.example = example, .place = place});
+  }
+  batch.mine.front().rows = batch.all;
+  return batch;
+}
+
+void Trainer::rehearse(const Budget& budget) {
+  const v1::LengthStats& validation = job_.data().validation_lengths();
+  if (trains()) {
+    train_step(made_up_batch(worst_shape(budget, job_.data().train_lengths())), /*step=*/1,
+               /*learning_rate=*/0);
+  }
+  if (validation.rows() > 0) read_out(made_up_batch(worst_shape(budget, validation)));
+  clear();
+}
+
+}  // namespace berth

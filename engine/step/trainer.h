@@ -1,0 +1,88 @@
+#ifndef BERTH_ENGINE_STEP_TRAINER_H_
+#define BERTH_ENGINE_STEP_TRAINER_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "berth/v1/job.pb.h"
+#include "berth/v1/plan.pb.h"
+#include "engine/comm/grid.h"
+#include "engine/nn/model.h"
+#include "engine/step/optim/gradients.h"
+#include "engine/step/optim/loss_scale.h"
+#include "engine/step/optim/optimizer.h"
+#include "engine/step/split.h"
+#include "engine/tasks/task.h"
+#include "kernels/device.h"
+
+namespace berth {
+
+// What a plan decides for a trainer, besides its groups and its micro-batches.
+struct Strategy {
+  DType low = DType::kF32;
+  bool recompute = false;
+  bool shard_optimizer = false;
+};
+
+Strategy strategy_of(const v1::Plan& plan);
+
+// All that a job does on one rank's device. The planner runs this same class on a dry device.
+class Trainer {
+ public:
+  struct StepResult {
+    double loss = 0;
+    double grad_norm = 0;
+    int overflows = 0;  // How often the step was done again.
+  };
+
+  // Takes the state that lasts the whole job from the arena, and sets it all to zero. The
+  // arguments must outlive the trainer, and `config` is config_for_job(job).
+  Trainer(const v1::PreparedJob& job, const ModelConfig& config, const Strategy& strategy,
+          Device& device, const Groups& groups);
+
+  // If not, the job only evaluates or predicts, and there are no gradients and no optimizer.
+  bool trains() const { return job_.purpose() == v1::PURPOSE_TRAIN; }
+
+  const Model& model() const { return model_; }
+  const Optimizer& optimizer() const { return *optimizer_; }
+  Device& device() const { return device_; }
+  const Groups& groups() const { return groups_; }
+
+  // Readies a global batch for the task, and takes this replica's micro-batches from it.
+  Batch make_batch(std::vector<BatchRow> rows, const BatchCut& cut) const;
+
+  // Present in fp16 alone. It belongs in a checkpoint.
+  const std::optional<LossScale>& loss_scale() const { return loss_scale_; }
+  void restore_loss_scale(const LossScale& scale) { loss_scale_ = scale; }
+
+  // One optimizer step, done again at a lower loss scale for as long as it overflows. Every rank
+  // gets the same result. If its norm is not finite, no weight or moment has changed.
+  StepResult train_step(const Batch& batch, int64_t step, double learning_rate);
+
+  // What the model makes of each row, by place. Every rank gets them all.
+  std::vector<Readout> read_out(const Batch& batch);
+
+  // Trains and evaluates on made-up micro-batches of the worst shapes that the budget allows on
+  // the job's data, then sets all state to zero again. No real step can reach a higher peak.
+  void rehearse(const Budget& budget);
+
+ private:
+  void clear();
+  StepResult try_step(const Batch& batch, int64_t step, double learning_rate);
+  Batch made_up_batch(const BatchShape& shape) const;
+
+  const v1::PreparedJob& job_;
+  Device& device_;
+  Groups groups_;
+  std::unique_ptr<Task> task_;
+  Model model_;
+  std::optional<GradientExchange> exchange_;
+  std::unique_ptr<Optimizer> optimizer_;
+  std::optional<LossScale> loss_scale_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_STEP_TRAINER_H_

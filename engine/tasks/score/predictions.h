@@ -1,0 +1,43 @@
+#ifndef BERTH_ENGINE_TASKS_SCORE_PREDICTIONS_H_
+#define BERTH_ENGINE_TASKS_SCORE_PREDICTIONS_H_
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "berth/v1/job.pb.h"
+#include "engine/tasks/task.h"
+
+namespace berth {
+
+// Writes one line of JSON, in ASCII, for each row of a data file. docs/cli.md describes them.
+class PredictionWriter {
+ public:
+  // Gets whole lines, with their line breaks.
+  using Sink = std::function<void(std::string_view)>;
+
+  // The job must outlive the writer.
+  PredictionWriter(const v1::PreparedJob& job, Sink sink);
+
+  // The next rows that have text. Throws kDiverged if a readout is not finite.
+  void add(std::span<const BatchRow> rows, std::span<const Readout> readouts);
+  void finish();
+
+ private:
+  void add_line(std::string_view fields);
+  void add_blank_rows_before(int64_t row);
+  void flush();
+
+  const v1::PreparedJob& job_;
+  Sink sink_;
+  std::vector<std::string> labels_;  // As JSON.
+  std::string lines_;
+  int64_t next_row_ = 0;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_TASKS_SCORE_PREDICTIONS_H_

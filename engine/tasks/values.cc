@@ -1,0 +1,43 @@
+#include "engine/tasks/values.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+
+#include "common/error.h"
+
+namespace berth {
+
+bool same_word(std::string_view a, std::string_view b) {
+  const auto fold = [](unsigned char c) { return c == '_' ? '-' : std::tolower(c); };
+  return std::ranges::equal(a, b, {}, fold, fold);
+}
+
+std::string choose(std::string_view key, std::string_view value, const Choices& choices) {
+  if (value.empty()) return std::string(*choices.supported.begin());
+  for (const std::string_view word : choices.supported) {
+    if (same_word(value, word)) return std::string(word);
+  }
+  for (const auto& [alias, word] : choices.aliases) {
+    if (same_word(value, alias)) return std::string(word);
+  }
+  const bool planned = std::ranges::any_of(
+      choices.planned, [&](std::string_view word) { return same_word(value, word); });
+  bad_input("{}: {:?} is {}; choose from {}", key, value,
+            planned ? "not supported in this version" : "not a known value",
+            fmt::join(choices.supported, ", "));
+}
+
+void require_number(std::string_view key, double value, bool holds, std::string_view rule) {
+  if (!std::isfinite(value) || !holds) bad_input("{} must be {}, not {}", key, rule, value);
+}
+
+void require_count(std::string_view key, int64_t value, int64_t least, int64_t most) {
+  if (value < least || value > most) {
+    bad_input("{} must be from {} to {}, not {}", key, least, most, value);
+  }
+}
+
+}  // namespace berth

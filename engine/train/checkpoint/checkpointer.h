@@ -1,0 +1,79 @@
+#ifndef BERTH_ENGINE_TRAIN_CHECKPOINT_CHECKPOINTER_H_
+#define BERTH_ENGINE_TRAIN_CHECKPOINT_CHECKPOINTER_H_
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+
+#include "common/error.h"
+#include "engine/job/cadence.h"
+#include "engine/step/trainer.h"
+#include "engine/train/rank.h"
+#include "engine/train/run_log.h"
+
+namespace berth {
+
+// Moves a run between its ranks and the task's checkpoint_dir. Every rank makes the same calls,
+// between steps, and gets the same results and the same refusals. Only rank 0 touches the disk.
+class Checkpointer {
+ public:
+  struct Position {
+    int64_t step = 0;  // The last that has been trained.
+    Standing standing;
+  };
+
+  // The arguments must outlive it. `log` is null on all ranks but the first.
+  Checkpointer(const RankTask& task, int64_t total_steps, Trainer& trainer, RunLog* log,
+               const ProgressSink& progress);
+
+  // Loads the newest sound checkpoint into the trainer, the log and kBestWeightsFile, and removes
+  // the damaged ones after it. With no checkpoints it returns step 0. Throws kBadInput, having
+  // changed nothing, if they are another job's or all damaged.
+  Position resume();
+
+  // By this rank's own clock, and only ever true on the first: the caller shares the answer.
+  bool is_due(int64_t step) const;
+
+  // A write that fails is only a note, since the run itself still holds all that is at stake.
+  // Both throw kDiverged rather than save what is not finite in the job's precision.
+  void save_in_passing(int64_t step);
+  // Does nothing if the step is saved already. Throws kSystem if it cannot be.
+  void save_to_stop(int64_t step);
+
+  // Keeps the trainer's weights as the best so far. If that fails, the run goes on until they are
+  // needed: load_best(), or a checkpoint of a later step, then throws kSystem.
+  void save_best(int64_t step);
+  void load_best();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void restore_best_weights(const Checkpoint& checkpoint) const;
+  void require_best() const;
+  void require_same_job(const Checkpoint& checkpoint) const;
+  std::optional<Checkpoint> newest_sound(const std::vector<Checkpoint>& checkpoints) const;
+  // These return why the checkpoint was not saved, if it was not: the first on every rank, and the
+  // second on rank 0.
+  std::optional<Error> save(int64_t step);
+  std::optional<Error> write(int64_t step);
+  std::string fallback() const;
+  void note(const std::string& text) const;
+  v1::CheckpointProgress progress_since(Clock::time_point start) const;
+
+  const RankTask& task_;
+  int64_t total_steps_;
+  Trainer& trainer_;
+  Communicator& ranks_;
+  RunLog* log_;
+  const ProgressSink& progress_;
+  SavePolicy policy_;
+  bool enabled_;  // Whether rank 0 has a checkpoint_dir.
+  int64_t saved_step_ = 0;
+  int64_t best_step_ = 0;  // Of the last call of save_best(), and why that failed, if it did.
+  std::optional<Error> best_failure_;
+  Clock::time_point last_attempt_ = Clock::now();
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_TRAIN_CHECKPOINT_CHECKPOINTER_H_

@@ -1,0 +1,18 @@
+#ifndef BERTH_ENGINE_TRAIN_CHECKPOINT_STATE_FILE_H_
+#define BERTH_ENGINE_TRAIN_CHECKPOINT_STATE_FILE_H_
+
+#include "common/files.h"
+#include "engine/step/state.h"
+
+namespace berth {
+
+// In a run's output folder until the run ends, and in its checkpoints: the weights of its best
+// evaluation so far.
+inline constexpr const char* kBestWeightsFile = "best.safetensors";
+
+// Loads a part of a trainer's state. Every rank makes the call, and only rank 0 looks at the path.
+void read_state_file(const fs::path& file, Trainer& trainer, StatePart part);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_TRAIN_CHECKPOINT_STATE_FILE_H_

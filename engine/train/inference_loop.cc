@@ -1,0 +1,85 @@
+#include <algorithm>
+#include <cmath>
+
+#include "common/error.h"
+#include "engine/data/tokenize.h"
+#include "engine/tasks/score/predictions.h"
+#include "engine/tasks/score/scorer.h"
+#include "engine/train/loops.h"
+#include "engine/train/planned_trainer.h"
+#include "engine/train/pretrained.h"
+
+namespace berth {
+namespace {
+
+void require_no_overflow(std::span<const Readout> readouts) {
+  for (const Readout& readout : readouts) {
+    if (std::ranges::all_of(readout, [](float value) { return std::isfinite(value); })) continue;
+    fail(ErrorKind::kDiverged,
+         "the model's output is not finite; its activations may be too large for fp16, so try "
+         "--precision fp32");
+  }
+}
+
+class InferenceLoop {
+ public:
+  InferenceLoop(const RankTask& task, Backend& backend, Communicator& ranks,
+                const ProgressSink& progress)
+      : task_(task),
+        progress_(progress),
+        rows_(task.tokens_dir / kValidationTokens),
+        planned_(task, backend, ranks) {
+    load_pretrained(task.model_dir, task.job, planned_.trainer());
+  }
+
+  void predict() {
+    PredictionWriter writer(task_.job, task_.predictions);
+    read_all([&](auto rows, auto readouts) { writer.add(rows, readouts); });
+    if (task_.rank == 0) writer.finish();
+  }
+
+  void evaluate() {
+    const std::unique_ptr<Scorer> scorer =
+        task_.rank == 0 ? make_scorer(task_.job, task_.output_dir) : nullptr;
+    read_all([&](auto rows, auto readouts) { scorer->add(rows, readouts); });
+    if (!scorer) return;
+    v1::Progress progress;
+    *progress.mutable_evaluation() = scorer->finish();
+    if (!std::isfinite(progress.evaluation().loss())) {
+      fail(ErrorKind::kDiverged, "the model's loss is {}; its weights may be damaged",
+           progress.evaluation().loss());
+    }
+    progress_(progress);
+  }
+
+ private:
+  void read_all(const PlannedTrainer::ReadoutSink& sink) {
+    v1::Progress progress;
+    v1::StepProgress& step = *progress.mutable_step();
+    step.set_total_steps(planned_.batches_in(rows_));
+    for (int64_t index = 0; index < step.total_steps(); ++index) {
+      planned_.read_out(rows_, index, [&](auto rows, auto readouts) {
+        if (strategy_of(task_.plan).low == DType::kF16) require_no_overflow(readouts);
+        sink(rows, readouts);
+      });
+      step.set_step(index + 1);
+      if (task_.rank == 0) progress_(progress);
+    }
+  }
+
+  const RankTask& task_;
+  const ProgressSink& progress_;
+  TokenFile rows_;
+  PlannedTrainer planned_;
+};
+
+}  // namespace
+
+void run_inference(const RankTask& task, Backend& backend, Communicator& ranks,
+                   const ProgressSink& progress) {
+  InferenceLoop loop(task, backend, ranks, progress);
+  if (task.job.purpose() == v1::PURPOSE_PREDICT) return loop.predict();
+  loop.evaluate();
+}
+
+}  // namespace berth

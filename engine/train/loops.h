@@ -1,0 +1,19 @@
+#ifndef BERTH_ENGINE_TRAIN_LOOPS_H_
+#define BERTH_ENGINE_TRAIN_LOOPS_H_
+
+// The two things that run_rank may do, once it has its device and its ranks.
+
+#include "engine/train/rank.h"
+
+namespace berth {
+
+RunEnd run_training(const RankTask& task, Backend& backend, Communicator& ranks,
+                    const ProgressSink& progress);
+
+// Takes the validation rows through the model once, to evaluate or to predict.
+void run_inference(const RankTask& task, Backend& backend, Communicator& ranks,
+                   const ProgressSink& progress);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_TRAIN_LOOPS_H_

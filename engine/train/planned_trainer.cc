@@ -1,0 +1,45 @@
+#include "engine/train/planned_trainer.h"
+
+#include <algorithm>
+
+#include "common/units.h"
+#include "engine/nn/keys.h"
+
+namespace berth {
+
+PlannedTrainer::PlannedTrainer(const RankTask& task, Backend& backend, Communicator& ranks)
+    : task_(task),
+      grid_(ranks, task.plan.tensor_parallel()),
+      device_(backend, task.plan.devices(task.rank).planned_bytes()),
+      trainer_(task.job, config_for_job(task.job), strategy_of(task.plan), device_, grid_.groups()),
+      cut_(cut_of(task.plan, task.rank)) {
+  // A GPU's libraries load code and take memory when they first meet a shape.
+  if (is_on_card()) {
+    trainer_.rehearse(cut_.budget);
+    device_.arena().forget_peak();
+  }
+}
+
+Batch PlannedTrainer::make_batch(std::vector<BatchRow> rows, const v1::LengthStats& lengths) const {
+  Batch batch = trainer_.make_batch(std::move(rows), cut_);
+  if (!is_on_card()) return batch;
+  for (MicroBatch& mine : batch.mine) mine.shape = bucketed(mine.shape, cut_.budget, lengths);
+  return batch;
+}
+
+int64_t PlannedTrainer::batches_in(const TokenFile& file) const {
+  return ceil_div(file.rows(), full_batch_rows(task_.job));
+}
+
+void PlannedTrainer::read_out(const TokenFile& file, int64_t index, const ReadoutSink& sink) {
+  const int64_t full = full_batch_rows(task_.job);
+  std::vector<BatchRow> rows;
+  for (int64_t row = index * full; row < std::min(file.rows(), (index + 1) * full); ++row) {
+    rows.push_back({file.row(row), example_key(task_.job.job().seed(), /*step=*/0, row)});
+  }
+  const Batch batch = make_batch(std::move(rows), task_.job.data().validation_lengths());
+  const std::vector<Readout> readouts = trainer_.read_out(batch);
+  if (task_.rank == 0) sink(batch.all, readouts);
+}
+
+}  // namespace berth

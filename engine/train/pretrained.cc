@@ -1,0 +1,84 @@
+#include "engine/train/pretrained.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <utility>
+
+#include "common/error.h"
+#include "engine/hf/folder.h"
+#include "engine/hf/safetensors.h"
+#include "engine/hf/sentence_folder.h"
+#include "engine/hf/settings_file.h"
+#include "engine/job/weight_sources.h"
+#include "engine/nn/whole_tensors.h"
+#include "engine/tokenizer/save.h"
+
+namespace berth {
+
+void load_pretrained(const fs::path& model_dir, const v1::PreparedJob& job, Trainer& trainer) {
+  const WeightSources sources(model_dir, job);
+  const Parameters& parameters = trainer.model().parameters();
+  for (const NamedParameter& named : parameters.named()) {
+    upload_shard(trainer.device(), parameters.all().value, named, parameters.shard(),
+                 sources.values(named));
+  }
+  trainer.model().cast_weights();
+}
+
+ModelSaver::ModelSaver(fs::path model_dir, const v1::PreparedJob& job, const Trainer& trainer)
+    : model_dir_(std::move(model_dir)), job_(job), trainer_(trainer) {
+  if (trainer.groups().all.rank() != 0 || trainer.model().config().head != Head::kPooling) return;
+  const WeightSources sources(model_dir_, job);
+  for (const NamedParameter& named : sources.bare_pooler()) {
+    untrained_.push_back({named.name, named.shape});
+    const int64_t count = named.rows() * named.cols();
+    untrained_values_.resize(untrained_values_.size() + count);
+    sources.values(named)(0, std::span(untrained_values_).last(count));
+  }
+}
+
+void ModelSaver::save(const fs::path& output_dir) const {
+  std::optional<SafetensorsWriter> writer;
+  if (trainer_.groups().all.rank() == 0) {
+    std::vector<StateTensor> tensors = list_state(trainer_, StatePart::kWeights);
+    tensors.insert(tensors.end(), untrained_.begin(), untrained_.end());
+    writer.emplace(output_dir / kWeightsFile, tensors);
+  }
+  export_state(trainer_, StatePart::kWeights, [&](const std::string& name, auto piece) {
+    // A step's loss is from before its update, so nothing has yet vouched for the last one.
+    if (!std::all_of(piece.begin(), piece.end(), [](float x) { return std::isfinite(x); })) {
+      fail(ErrorKind::kDiverged,
+           "training diverged in the last step: {} is not finite; try a lower learning_rate", name);
+    }
+    writer->append(piece);
+  });
+  if (!writer) return;
+  writer->append(untrained_values_);
+  write_description(output_dir);
+}
+
+void ModelSaver::write_description(const fs::path& output_dir) const {
+  const ModelConfig& config = trainer_.model().config();
+  const bool pads = config.family->causal && config.head != Head::kVocabulary;
+  const std::optional<int32_t> pad_id = save_tokenizer(model_dir_, output_dir,
+                                                       {.split_words = config.head == Head::kToken,
+                                                        .padded_batches = pads,
+                                                        .token_types = config.type_vocab_size > 0});
+
+  auto fields = nlohmann::json::parse(finetuned_config_json(job_));
+  // By this, transformers finds the last token of each text in a batch.
+  if (pad_id) fields["pad_token_id"] = *pad_id;
+  write_settings(output_dir, kConfigFile, fields);
+
+  if (config.head != Head::kPooling) return;
+  write_sentence_files(output_dir,
+                       {.pooling = config.reading == Reading::kFirstToken ? "cls" : "mean",
+                        .normalize = job_.normalize_embeddings(),
+                        .max_seq_length = job_.job().max_length(),
+                        .do_lower_case = read_sentence_settings(model_dir_).do_lower_case},
+                       config.width, model_dir_);
+}
+
+}  // namespace berth

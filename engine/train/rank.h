@@ -1,0 +1,64 @@
+#ifndef BERTH_ENGINE_TRAIN_RANK_H_
+#define BERTH_ENGINE_TRAIN_RANK_H_
+
+#include <functional>
+#include <map>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "berth/v1/job.pb.h"
+#include "berth/v1/plan.pb.h"
+#include "berth/v1/progress.pb.h"
+#include "common/files.h"
+#include "engine/comm/communicator.h"
+#include "kernels/backend.h"
+
+namespace berth {
+
+// One rank's part in a job.
+struct RankTask {
+  v1::PreparedJob job;
+  v1::Plan plan;
+  int rank = 0;
+  fs::path model_dir;   // The model's configuration, weights and tokenizer.
+  fs::path tokens_dir;  // What prepare_job wrote.
+  // An empty folder. Rank 0 leaves there the model, its tokenizer, the logs and the reports.
+  fs::path output_dir;
+  // The SHA-256 of each input file, by name, for report.json.
+  std::map<std::string, std::string> input_hashes;
+  // The address on which a CPU rank listens for the others.
+  std::string host = "127.0.0.1";
+  // Where rank 0 keeps checkpoints; no other rank looks there. Training carries on from the newest
+  // sound one. Empty for a job that keeps none.
+  fs::path checkpoint_dir;
+  // A request on any one rank makes them all checkpoint and return, after the step in hand.
+  std::stop_token stop;
+  // For a job that predicts: gets whole lines of JSON, in order, on rank 0 alone.
+  std::function<void(std::string_view)> predictions;
+};
+
+// After kStopped the output folder holds no result, and the checkpoints hold every step that has
+// been trained, which may be none. They outlast kFinished too, until the caller removes them.
+enum class RunEnd { kFinished, kStopped };
+
+// Called on rank 0 alone, after every step, evaluation and checkpoint, and with any note.
+// What it throws ends the job.
+using ProgressSink = std::function<void(const v1::Progress&)>;
+
+// Opens the rank's device, joins the other ranks, and trains to the end. A job that does not train
+// reports each batch as a step, then any evaluation; it heeds no stop and leaves no files.
+RunEnd run_rank(const RankTask& task, Rendezvous& rendezvous, const ProgressSink& progress);
+
+// The same, among ranks whose hosts are joined already, as `hosts`. CPU ranks use that as it is,
+// and GPU ranks meet through `rendezvous` to start NCCL.
+RunEnd run_rank(const RankTask& task, Communicator& hosts, Rendezvous& rendezvous,
+                const ProgressSink& progress);
+
+// The same, on a device and among ranks that the caller has set up.
+RunEnd run_rank(const RankTask& task, Backend& backend, Communicator& ranks,
+                const ProgressSink& progress);
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_TRAIN_RANK_H_

@@ -1,0 +1,192 @@
+#include "engine/train/run_log.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "engine/job/json.h"
+#include "engine/job/record.h"
+#include "engine/report/files.h"
+#include "engine/report/page.h"
+
+namespace berth {
+namespace {
+
+using nlohmann::ordered_json;
+
+// Of report.json and the two logs beside it. Adding a key does not change it.
+constexpr int kReportFormatVersion = 1;
+
+// A metric that is not a number, such as the correlation with a constant, is worse than any other.
+bool beats(const ordered_json& evaluation, const ordered_json& best, const v1::JobSpec& job) {
+  const ordered_json& value = evaluation.at(job.metric_for_best_model());
+  if (best.is_null()) return true;
+  const ordered_json& best_value = best.at(job.metric_for_best_model());
+  if (value.is_null() || best_value.is_null()) return !value.is_null();
+  return job.greater_is_better() ? value > best_value : value < best_value;
+}
+
+int64_t step_of_evaluation(const std::string& text) {
+  const ordered_json evaluation = ordered_json::parse(text);
+  return evaluation.is_null() ? 0 : evaluation.at("step").get<int64_t>();
+}
+
+ordered_json sums_to_json(const RunLog::Sums& sums) {
+  return {{"steps", sums.steps},
+          {"tokens", sums.tokens},
+          {"seconds", sums.seconds},
+          {"loss", sums.loss}};
+}
+
+RunLog::Sums sums_from_json(const ordered_json& sums) {
+  return {.steps = sums.at("steps"),
+          .tokens = sums.at("tokens"),
+          .seconds = sums.at("seconds"),
+          .loss = sums.at("loss")};
+}
+
+void stream_file(const fs::path& path, File& writer) {
+  read_in_pieces(path, [&](std::string_view piece) { writer.write(piece); });
+}
+
+// Whether each rank of one plan does just what it does in the other.
+bool same_work(const v1::Plan& a, const v1::Plan& b) {
+  const auto layout = [](const v1::Plan& plan) {
+    return std::tuple(plan.tensor_parallel(), plan.recompute(), plan.shard_optimizer());
+  };
+  const auto work = [](const v1::DevicePlan& device) {
+    return std::tuple(device.planned_bytes(), device.micro_batch_tokens(),
+                      device.micro_batch_rows(), device.batch_share());
+  };
+  return layout(a) == layout(b) && std::ranges::equal(a.devices(), b.devices(), {}, work, work);
+}
+
+}  // namespace
+
+ordered_json evaluation_to_json(const v1::Evaluation& evaluation) {
+  ordered_json fields = to_json(evaluation);
+  const ordered_json metrics = fields["metrics"];
+  fields.erase("metrics");
+  fields.update(metrics);
+  return fields;
+}
+
+void RunLog::Sums::add(const v1::StepProgress& step) {
+  steps += 1;
+  tokens += step.tokens();
+  seconds += step.seconds();
+  loss += step.loss();
+}
+
+RunLog::RunLog(const RankTask& task)
+    : task_(task),
+      metrics_(File::create(task.output_dir / kMetricsLog)),
+      peak_bytes_(task.plan.devices_size()) {}
+
+void RunLog::add(const v1::StepProgress& step) {
+  whole_run_.add(step);
+  since_last_line_.add(step);
+  peak_bytes_.front() = std::max(peak_bytes_.front(), step.peak_bytes());
+  last_step_ = ordered_json{{"step", step.step()},
+                            {"loss", step.loss()},
+                            {"grad_norm", step.grad_norm()},
+                            {"learning_rate", step.learning_rate()}}
+                   .dump();
+  if (step.logged()) log_last_step();
+}
+
+void RunLog::log_last_step() {
+  if (since_last_line_.steps == 0) return;
+  ordered_json line = ordered_json::parse(last_step_);
+  line["mean_loss"] = since_last_line_.loss / since_last_line_.steps;
+  line["tokens"] = since_last_line_.tokens;
+  line["seconds"] = since_last_line_.seconds;
+  line["peak_bytes"] = peak_bytes_.front();
+  line["planned_bytes"] = task_.plan.devices(0).planned_bytes();
+  metrics_.write(line.dump() + "\n");
+  since_last_line_ = {};
+}
+
+void RunLog::add(const v1::Evaluation& evaluation) {
+  last_evaluation_ = evaluation_to_json(evaluation).dump();
+  evaluations().write(last_evaluation_ + "\n");
+  const v1::JobSpec& job = task_.job.job();
+  if (!job.has_metric_for_best_model()) return;
+  ++since_best_;
+  if (beats(ordered_json::parse(last_evaluation_), ordered_json::parse(best_evaluation_), job)) {
+    best_evaluation_ = last_evaluation_;
+    since_best_ = 0;
+  }
+}
+
+void RunLog::add_peaks(const std::vector<int64_t>& peak_bytes) {
+  for (size_t rank = 0; rank < peak_bytes_.size(); ++rank) {
+    peak_bytes_[rank] = std::max(peak_bytes_[rank], peak_bytes.at(rank));
+  }
+}
+
+Standing RunLog::standing() const {
+  return {step_of_evaluation(last_evaluation_), step_of_evaluation(best_evaluation_), since_best_};
+}
+
+void RunLog::copy_logs(CheckpointWriter& writer) const {
+  writer.copy_file(metrics_.path());
+  if (evaluations_) writer.copy_file(evaluations_->path());
+}
+
+std::string RunLog::totals() const {
+  const ordered_json totals = {{"whole_run", sums_to_json(whole_run_)},
+                               {"since_last_line", sums_to_json(since_last_line_)},
+                               {"last_step", ordered_json::parse(last_step_)},
+                               {"peak_bytes", peak_bytes_},
+                               {"validation", ordered_json::parse(last_evaluation_)},
+                               {"best", ordered_json::parse(best_evaluation_)},
+                               {"since_best", since_best_}};
+  return totals.dump();
+}
+
+void RunLog::restore(const Checkpoint& checkpoint) {
+  const ordered_json totals = ordered_json::parse(checkpoint.totals);
+  whole_run_ = sums_from_json(totals.at("whole_run"));
+  since_last_line_ = sums_from_json(totals.at("since_last_line"));
+  last_step_ = totals.value("last_step", ordered_json()).dump();
+  last_evaluation_ = totals.at("validation").dump();
+  best_evaluation_ = totals.value("best", ordered_json()).dump();
+  since_best_ = totals.value("since_best", 0);
+  if (same_work(checkpoint.plan, task_.plan)) {
+    add_peaks(totals.at("peak_bytes").get<std::vector<int64_t>>());
+  }
+  stream_file(checkpoint.folder / kMetricsLog, metrics_);
+  if (!totals.at("validation").is_null()) {
+    stream_file(checkpoint.folder / kEvaluationsLog, evaluations());
+  }
+}
+
+void RunLog::write_report(bool stopped_early) const {
+  const v1::JobSpec& job = task_.job.job();
+  ordered_json report = {{"format_version", kReportFormatVersion},
+                         {"berth_version", BERTH_VERSION},
+                         {"job", ordered_json::parse(job_record(job, task_.input_hashes))},
+                         {"plan", to_json(task_.plan)},
+                         {"steps", whole_run_.steps},
+                         {"train_loss", whole_run_.loss / whole_run_.steps},
+                         {"tokens", whole_run_.tokens},
+                         {"seconds", whole_run_.seconds},
+                         {"peak_bytes", peak_bytes_}};
+  if (job.has_metric_for_best_model()) {
+    report["best_step"] = standing().best_step;
+    report["stopped_early"] = stopped_early;
+  }
+  if (evaluations_) {
+    report["validation"] =
+        ordered_json::parse(job.load_best_model_at_end() ? best_evaluation_ : last_evaluation_);
+  }
+  write_file(task_.output_dir / kReportPage, report_page(report, task_.plan, task_.output_dir));
+  write_file(task_.output_dir / kReportName, report.dump(2) + "\n");
+}
+
+File& RunLog::evaluations() {
+  if (!evaluations_) evaluations_ = File::create(task_.output_dir / kEvaluationsLog);
+  return *evaluations_;
+}
+
+}  // namespace berth

@@ -1,0 +1,81 @@
+#ifndef BERTH_ENGINE_TRAIN_RUN_LOG_H_
+#define BERTH_ENGINE_TRAIN_RUN_LOG_H_
+
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "berth/v1/progress.pb.h"
+#include "common/files.h"
+#include "engine/train/checkpoint/store.h"
+#include "engine/train/rank.h"
+
+namespace berth {
+
+// With the task's metrics beside the loss, not under a key of their own.
+nlohmann::ordered_json evaluation_to_json(const v1::Evaluation& evaluation);
+
+// Where a run's evaluations have got to. A step is 0 while there is none.
+struct Standing {
+  int64_t evaluated_step = 0;
+  // Only for a job with a metric_for_best_model: the first evaluation that no other has beaten, and
+  // how many have come after it.
+  int64_t best_step = 0;
+  int64_t since_best = 0;
+};
+
+// The record of a run in its output folder: metrics.jsonl and evaluations.jsonl as it goes, and
+// report.json and report.html at its end. docs/output.md describes them.
+class RunLog {
+ public:
+  struct Sums {
+    int64_t steps = 0;
+    int64_t tokens = 0;
+    double seconds = 0;
+    double loss = 0;
+
+    void add(const v1::StepProgress& step);
+  };
+
+  // The task must outlive the log.
+  explicit RunLog(const RankTask& task);
+
+  // Call for every step, logged or not.
+  void add(const v1::StepProgress& step);
+  // Gives the last step its line, unless it has one. An early stop may fall on any step.
+  void log_last_step();
+  void add(const v1::Evaluation& evaluation);
+  // The most that each rank's arena has held since the ranks started.
+  void add_peaks(const std::vector<int64_t>& peak_bytes);
+
+  Standing standing() const;
+
+  // A checkpoint takes the logs as files, and all else that is known so far as its `totals`.
+  void copy_logs(CheckpointWriter& writer) const;
+  std::string totals() const;
+  // Makes a log that is still empty what it was when the checkpoint was saved.
+  void restore(const Checkpoint& checkpoint);
+
+  void write_report(bool stopped_early) const;
+
+ private:
+  File& evaluations();
+
+  const RankTask& task_;
+  File metrics_;
+  std::optional<File> evaluations_;
+  // These three are JSON.
+  std::string last_step_ = "null";
+  std::string last_evaluation_ = "null";
+  std::string best_evaluation_ = "null";
+  int64_t since_best_ = 0;
+  Sums since_last_line_;
+  Sums whole_run_;
+  std::vector<int64_t> peak_bytes_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_TRAIN_RUN_LOG_H_

@@ -1,0 +1,255 @@
+// A job from loading to saving.
+
+#include <chrono>
+#include <cmath>
+#include <optional>
+
+#include "common/error.h"
+#include "engine/data/tokenize.h"
+#include "engine/job/cadence.h"
+#include "engine/step/optim/schedule.h"
+#include "engine/step/row_order.h"
+#include "engine/tasks/score/scorer.h"
+#include "engine/train/batch_feed.h"
+#include "engine/train/checkpoint/checkpointer.h"
+#include "engine/train/checkpoint/state_file.h"
+#include "engine/train/loops.h"
+#include "engine/train/planned_trainer.h"
+#include "engine/train/pretrained.h"
+#include "engine/train/run_log.h"
+#include "engine/train/step_meter.h"
+
+namespace berth {
+namespace {
+
+// An evaluation gives way to a stop only once it has run this long, so that a short one is
+// finished.
+constexpr std::chrono::seconds kEvaluationGrace{1};
+
+// What the ranks settle between steps, since each has its own clock and its own stop token.
+struct Verdict {
+  bool stop = false;
+  bool save = false;
+};
+
+Verdict either_of(const std::vector<Verdict>& votes) {
+  Verdict verdict;
+  for (const Verdict& vote : votes)
+    verdict = {verdict.stop || vote.stop, verdict.save || vote.save};
+  return verdict;
+}
+
+class TrainingLoop {
+ public:
+  TrainingLoop(const RankTask& task, Backend& backend, Communicator& ranks,
+               const ProgressSink& progress)
+      : task_(task),
+        job_(task.job.job()),
+        ranks_(ranks),
+        progress_(progress),
+        train_rows_(task.tokens_dir / kTrainTokens),
+        order_(job_, train_rows_.rows()),
+        planned_(task, backend, ranks),
+        trainer_(planned_.trainer()),
+        feed_(job_, train_rows_, order_, planned_) {
+    if (task.job.data().validation_rows() > 0) {
+      validation_rows_.emplace(task.tokens_dir / kValidationTokens);
+    }
+    if (task.rank == 0) {
+      log_.emplace(task);
+      meter_.emplace(task.job, task.plan);
+    }
+  }
+
+  RunEnd run() {
+    Checkpointer checkpoints(task_, order_.total_steps(), trainer_, log_ ? &*log_ : nullptr,
+                             progress_);
+    const Checkpointer::Position start = checkpoints.resume();
+    if (start.step == 0) load_pretrained(task_.model_dir, task_.job, trainer_);
+    const ModelSaver saver(task_.model_dir, task_.job, trainer_);
+    if (!train_from(start, checkpoints)) return RunEnd::kStopped;
+
+    settle_result(checkpoints);
+    const std::vector<int64_t> peak_bytes = ranks_.gather(planned_.peak_bytes());
+    saver.save(task_.output_dir);
+    if (log_) {
+      log_->log_last_step();
+      log_->add_peaks(peak_bytes);
+      log_->write_report(/*stopped_early=*/step_ < order_.total_steps());
+    }
+    return RunEnd::kFinished;
+  }
+
+ private:
+  // Returns false if it was stopped, once all that it has trained is in a checkpoint.
+  bool train_from(const Checkpointer::Position& start, Checkpointer& checkpoints) {
+    const int64_t steps = order_.total_steps();
+    const int64_t log_every = cadence_in_steps(job_.logging_steps(), steps);
+    step_ = start.step;
+    standing_ = start.standing;
+    if (start.step < steps && any_rank(task_.stop.stop_requested())) return false;
+    if (standing_.evaluated_step < start.step && !evaluate_if_due(start.step, checkpoints))
+      return false;
+
+    while (step_ < steps && !is_out_of_patience()) {
+      const int64_t step = ++step_;
+      train(step, /*logged=*/step % log_every == 0 || step == steps);
+      if (evaluate_if_due(step, checkpoints) && (step == steps || is_out_of_patience())) break;
+
+      Verdict verdict =
+          either_of(ranks_.gather(Verdict{task_.stop.stop_requested(), checkpoints.is_due(step)}));
+      if (verdict.save && !verdict.stop) {
+        checkpoints.save_in_passing(step);
+        // A stop that came meanwhile need not wait for another step and another checkpoint.
+        verdict.stop = any_rank(task_.stop.stop_requested());
+      }
+      if (verdict.stop) {
+        checkpoints.save_to_stop(step);
+        return false;
+      }
+    }
+    return true;
+  }
+
+  bool any_rank(bool stops) { return either_of(ranks_.gather(Verdict{.stop = stops})).stop; }
+
+  void train(int64_t step, bool logged) {
+    const double waited_before = planned_.waited_seconds();
+    const auto elapsed = [start = std::chrono::steady_clock::now()] {
+      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    };
+    const Batch batch = feed_.take(step);
+    const double input_seconds = elapsed();
+    int64_t tokens = 0;
+    for (const BatchRow& row : batch.all) tokens += std::ssize(row.example.ids);
+    const double learning_rate = learning_rate_at(job_, step, order_.total_steps());
+    const auto [loss, grad_norm, overflows] = trainer_.train_step(batch, step, learning_rate);
+    if (!std::isfinite(loss) || !std::isfinite(grad_norm)) {
+      const std::string despite = overflows == 0 ? ""
+                                                 : fmt::format(", even at a loss scale of {}",
+                                                               trainer_.loss_scale()->value);
+      diverged(step, fmt::format("the loss is {} and the gradient's norm is {}{}", loss, grad_norm,
+                                 despite));
+    }
+    if (overflows > 0) {
+      note(fmt::format("Step {} overflowed fp16, and was done again at a loss scale of {}.", step,
+                       trainer_.loss_scale()->value));
+    }
+    if (!log_) return;
+
+    v1::Progress progress;
+    v1::StepProgress& report = *progress.mutable_step();
+    report.set_step(step);
+    report.set_total_steps(order_.total_steps());
+    report.set_loss(loss);
+    report.set_grad_norm(grad_norm);
+    report.set_learning_rate(learning_rate);
+    report.set_tokens(tokens);
+    report.set_seconds(elapsed());
+    report.set_peak_bytes(planned_.peak_bytes());
+    report.set_planned_bytes(task_.plan.devices(0).planned_bytes());
+    report.set_logged(logged);
+    meter_->count({.examples = batch.rows,
+                   .input_seconds = input_seconds,
+                   .communication_seconds = planned_.waited_seconds() - waited_before},
+                  report);
+    log_->add(report);
+    progress_(progress);
+  }
+
+  // Returns false if a stop cut the evaluation short, which then leaves no trace.
+  bool evaluate_if_due(int64_t step, Checkpointer& checkpoints) {
+    const int64_t steps = order_.total_steps();
+    const int64_t every = job_.has_eval_steps() ? cadence_in_steps(job_.eval_steps(), steps)
+                                                : order_.steps_per_epoch();
+    if (!validation_rows_ || (step % every != 0 && step != steps)) return true;
+
+    const auto grace_end = std::chrono::steady_clock::now() + kEvaluationGrace;
+    const std::unique_ptr<Scorer> scorer =
+        log_ ? make_scorer(task_.job, task_.output_dir) : nullptr;
+    for (int64_t index = 0; index < planned_.batches_in(*validation_rows_); ++index) {
+      const bool gives_way = std::chrono::steady_clock::now() > grace_end;
+      if (index > 0 && any_rank(gives_way && task_.stop.stop_requested())) return false;
+      planned_.read_out(*validation_rows_, index,
+                        [&](auto rows, auto readouts) { scorer->add(rows, readouts); });
+    }
+    if (log_) record_evaluation(step, *scorer);
+
+    standing_ = ranks_.gather(log_ ? log_->standing() : Standing{}).front();
+    if (job_.load_best_model_at_end() && standing_.best_step == step && step < steps) {
+      checkpoints.save_best(step);
+    }
+    return true;
+  }
+
+  void record_evaluation(int64_t step, Scorer& scorer) {
+    v1::Progress progress;
+    v1::Evaluation& evaluation = *progress.mutable_evaluation() = scorer.finish();
+    evaluation.set_step(step);
+    if (!std::isfinite(evaluation.loss())) {
+      diverged(step, fmt::format("the validation loss is {}", evaluation.loss()));
+    }
+    log_->add(evaluation);
+    progress_(progress);
+  }
+
+  [[noreturn]] void diverged(int64_t step, const std::string& symptom) const {
+    fail(ErrorKind::kDiverged, "training diverged at step {}: {}; try a lower learning_rate{}",
+         step, symptom,
+         trainer_.loss_scale()
+             ? ", or precision: fp32 if the model's activations are too large for fp16"
+             : "");
+  }
+
+  bool is_out_of_patience() const {
+    return job_.has_early_stopping_patience() &&
+           standing_.since_best >= job_.early_stopping_patience();
+  }
+
+  // Leaves the trainer with the weights that are the result, and says which they are.
+  void settle_result(Checkpointer& checkpoints) {
+    const std::string& metric = job_.metric_for_best_model();
+    if (step_ < order_.total_steps()) {
+      note(fmt::format("Stopping early at step {} of {}: {} has not improved since step {}.", step_,
+                       order_.total_steps(), metric, standing_.best_step));
+    }
+    if (!job_.load_best_model_at_end()) return;
+    if (standing_.best_step != step_) checkpoints.load_best();
+    if (log_) fs::remove(best_file());  // The result takes its room on the disk.
+    note(fmt::format("The model is that of step {}, which had the best {}.", standing_.best_step,
+                     metric));
+  }
+
+  fs::path best_file() const { return task_.output_dir / kBestWeightsFile; }
+
+  void note(const std::string& text) const {
+    v1::Progress progress;
+    progress.set_note(text);
+    if (log_) progress_(progress);
+  }
+
+  const RankTask& task_;
+  const v1::JobSpec& job_;
+  Communicator& ranks_;
+  const ProgressSink& progress_;
+  TokenFile train_rows_;
+  std::optional<TokenFile> validation_rows_;
+  RowOrder order_;
+  PlannedTrainer planned_;
+  Trainer& trainer_;
+  BatchFeed feed_;
+  int64_t step_ = 0;   // The last that has been trained.
+  Standing standing_;  // The same on every rank.
+  // These two are on the first rank alone.
+  std::optional<RunLog> log_;
+  std::optional<StepMeter> meter_;
+};
+
+}  // namespace
+
+RunEnd run_training(const RankTask& task, Backend& backend, Communicator& ranks,
+                    const ProgressSink& progress) {
+  return TrainingLoop(task, backend, ranks, progress).run();
+}
+
+}  // namespace berth
