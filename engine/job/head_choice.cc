@@ -45,7 +45,8 @@ void announce_head(bool kept, const std::string& lack, v1::PreparedJob& job) {
 
 constexpr const char* kNoHead = "has no head of its own for this task";
 
-// `stored_outputs` is 0 unless the model has a head of the kind that the job needs.
+}  // namespace
+
 void choose_head(int64_t stored_outputs, v1::PreparedJob& job) {
   const std::string& choice = job.job().head();
   const std::vector<std::string> wanted = config_for_job(job).labels;
@@ -70,22 +71,18 @@ void choose_head(int64_t stored_outputs, v1::PreparedJob& job) {
   announce_head(!rows.empty(), reason, job);
 }
 
-void choose_masked_head(bool stored, v1::PreparedJob& job) {
-  announce_head(stored && job.job().head() != "new", kNoHead, job);
-}
-
-}  // namespace
-
 void inspect_pretrained(const fs::path& model_dir, v1::PreparedJob& job) {
   const WeightSources sources(model_dir, job);
   const ModelConfig& config = sources.config();
   if (config.head == Head::kVocabulary) {
     sources.require_tied_outputs();
-    if (!config.family->causal) choose_masked_head(!sources.lacks_inner_head(), job);
+    if (config.language_head.transform) {
+      announce_head(!sources.lacks_inner_head() && job.job().head() != "new", kNoHead, job);
+    }
   } else if (config.head != Head::kPooling) {
     choose_head(sources.stored_outputs(), job);
-    if (sources.lacks_inner_head() &&
-        config.family->names.sequence_dense.starts_with(config.family->body_prefix)) {
+    const std::optional<LinearSpec>& dense = config.classifier().dense;
+    if (sources.lacks_inner_head() && dense && dense->name.starts_with(config.body_prefix)) {
       job.add_notes("The model has no pooler, so it gets a new one.");
     }
   }

@@ -11,6 +11,10 @@ namespace berth {
 // it does if a job that does not train would need new weights.
 void inspect_pretrained(const fs::path& model_dir, v1::PreparedJob& job);
 
+// That decision, for a model whose own head of the right kind has `stored_outputs`, 0 if it has
+// none.
+void choose_head(int64_t stored_outputs, v1::PreparedJob& job);
+
 }  // namespace berth
 
 #endif  // BERTH_ENGINE_JOB_HEAD_CHOICE_H_

@@ -52,7 +52,6 @@ bool hold_same_values(const StoredTensor& a, const StoredTensor& b, int64_t coun
 WeightSources::WeightSources(const fs::path& model_dir, const v1::PreparedJob& job)
     : job_(job),
       config_(config_for_job(job)),
-      family_(*config_.family),
       parameters_(list_parameters(config_).named()),
       weights_(model_dir) {
   bool needed = false;
@@ -67,8 +66,8 @@ WeightSources::WeightSources(const fs::path& model_dir, const v1::PreparedJob& j
 
 // A bare model's names have no prefix.
 const StoredTensor* WeightSources::find(std::string_view name) const {
-  if (name.starts_with(family_.body_prefix)) name.remove_prefix(family_.body_prefix.size());
-  const StoredTensor* prefixed = weights_.find(fmt::format("{}{}", family_.body_prefix, name));
+  if (name.starts_with(config_.body_prefix)) name.remove_prefix(config_.body_prefix.size());
+  const StoredTensor* prefixed = weights_.find(fmt::format("{}{}", config_.body_prefix, name));
   return prefixed != nullptr ? prefixed : weights_.find(std::string(name));
 }
 
@@ -82,13 +81,13 @@ const StoredTensor* WeightSources::find_under_any_name(const std::string& name) 
   const std::string_view term = std::string_view(name).substr(module.size() + 1);
   if (module.ends_with("LayerNorm")) return find(module, term == "weight" ? "gamma" : "beta");
   // Of two names for one tensor, safetensors keeps either.
-  const ModuleNames& names = family_.names;
+  const LanguageHeadSpec& head = config_.language_head;
   const bool shared =
-      module == names.masked_bias || (module.ends_with(names.words) && config_.tied_output);
-  return shared ? find(names.decoder, term) : nullptr;
+      module == head.bias || (module.ends_with(config_.embeddings.words) && config_.tied_output);
+  return shared ? find(head.decoder, term) : nullptr;
 }
 
-// BERT and DistilBERT have one name for a tagger's outputs and a sequence's. A tagger that an old
+// Some families have one name for a tagger's outputs and a sequence's. A tagger that an old
 // transformers saved has a pooler too, so that is only the second sign.
 Head WeightSources::kind_of_classifier() const {
   const auto config = nlohmann::json::parse(job_.model_config());
@@ -99,7 +98,8 @@ Head WeightSources::kind_of_classifier() const {
     if (name.ends_with("ForTokenClassification")) return Head::kToken;
     if (name.ends_with("ForSequenceClassification")) return Head::kSequence;
   }
-  return find(family_.names.sequence_dense, "weight") != nullptr ? Head::kSequence : Head::kToken;
+  const std::optional<LinearSpec>& dense = config_.sequence_head.dense;
+  return dense && find(dense->name, "weight") != nullptr ? Head::kSequence : Head::kToken;
 }
 
 int64_t WeightSources::stored_outputs() const {
@@ -107,15 +107,15 @@ int64_t WeightSources::stored_outputs() const {
   if (outputs == parameters_.end() || lacks_inner_head_) return 0;
   const StoredTensor* weight = find(outputs->name);
   if (weight == nullptr || weight->entry->shape.size() != 2) return 0;
-  const bool ambiguous = family_.names.sequence_outputs == "classifier";
+  const bool ambiguous = config_.sequence_head.outputs.name == config_.token_head.outputs.name;
   return ambiguous && kind_of_classifier() != config_.head ? 0 : weight->entry->shape[0];
 }
 
 void WeightSources::require_tied_outputs() const {
-  const StoredTensor* decoder = find(family_.names.decoder, "weight");
-  const StoredTensor* words = find(family_.names.words, "weight");
+  const StoredTensor* decoder = find(config_.language_head.decoder, "weight");
+  const StoredTensor* words = find(config_.embeddings.words, "weight");
   if (decoder == nullptr || words == nullptr) return;
-  const std::vector<int64_t> shape = {config_.vocab_size, config_.width};
+  const std::vector<int64_t> shape = {config_.vocab_size, config_.embeddings.size};
   decoder->expect(shape);
   words->expect(shape);
   if (!hold_same_values(*decoder, *words, shape[0] * shape[1])) {
@@ -129,9 +129,9 @@ void WeightSources::require_tied_outputs() const {
 bool WeightSources::starts_anew(const NamedParameter& named) const {
   if (named.role == Role::kOutputs) return job_.head_rows().empty();
   if (named.role != Role::kHeadInner) return named.role == Role::kLossOnly;
-  // BERT's pooler was pretrained with the body, and outlives the head.
+  // A pooler was pretrained with the body, and outlives the head.
   return lacks_inner_head_ ||
-         (job_.job().head() == "new" && !named.name.starts_with(family_.body_prefix));
+         (job_.job().head() == "new" && !named.name.starts_with(config_.body_prefix));
 }
 
 const StoredTensor* WeightSources::stored(const NamedParameter& named) const {
@@ -160,7 +160,7 @@ PieceSource WeightSources::values(const NamedParameter& named) const {
 }
 
 std::vector<NamedParameter> WeightSources::bare_pooler() const {
-  const std::string_view pooler = family_.names.pooler;
+  const std::string_view pooler = config_.bare_pooler;
   if (pooler.empty()) return {};
   // The role says only whether it is stored or new.
   const Role role = find(pooler, "weight") != nullptr ? Role::kBody : Role::kLossOnly;

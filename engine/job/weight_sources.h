@@ -48,7 +48,6 @@ class WeightSources {
 
   const v1::PreparedJob& job_;
   ModelConfig config_;
-  const Family& family_;
   std::vector<NamedParameter> parameters_;
   StoredWeights weights_;
   bool lacks_inner_head_ = false;

@@ -1,4 +1,5 @@
 berth_library(berth_models
-  SOURCES config.cc families.cc
+  SOURCES config.cc config_reader.cc encoder.cc families.cc
+          bert.cc distilbert.cc gpt2.cc roberta.cc
   PUBLIC berth_hf berth_job_proto
   PRIVATE nlohmann_json::nlohmann_json)

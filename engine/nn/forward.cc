@@ -1,5 +1,7 @@
 #include "engine/nn/forward.h"
 
+#include <algorithm>
+
 namespace berth {
 namespace {
 
@@ -30,7 +32,7 @@ Forward::Forward(const Model& model, const MicroBatch& batch, Mode mode)
   const GatherRows pick{.out = picked.stream, .lookups = {{{all.stream, batch_.picked_indices}}}};
   embeddings_ = embeddings_forward(pass_, model.weights().embeddings, all);
 
-  const int last = model.config().layers - 1;
+  const int last = static_cast<int>(model.config().blocks.size()) - 1;
   for (int layer = 0; layer < last; ++layer) {
     if (model.options().recompute && pass_.keeps) {
       layers_.emplace_back(run_layer_forgetting(layer, all));
@@ -52,7 +54,7 @@ Forward::Forward(const Model& model, const MicroBatch& batch, Mode mode)
 
 Forward::LayerSaved Forward::run_layer(const Pass& pass, int layer, Hidden& queries,
                                        const Hidden& context) const {
-  const LayerWeights& w = model_.weights().layers[layer];
+  const BlockWeights& w = model_.weights().blocks[layer];
   return {attention_forward(pass, w.attention, layer, queries, context),
           mlp_forward(pass, w.mlp, layer, queries)};
 }
@@ -63,8 +65,9 @@ Forward::LayerInput Forward::run_layer_forgetting(int layer, Hidden& hidden) con
     pass_.device.run(Copy{.out = copy, .in = tensor});
     return copy;
   };
-  const LayerInput input{copy_of(hidden.stream),
-                         model_.config().family->norm_first ? copy_of(hidden.x) : Tensor{}};
+  const LayerInput input{
+      copy_of(hidden.stream),
+      model_.weights().blocks[layer].attention.norms.pre.present() ? copy_of(hidden.x) : Tensor{}};
   Pass forgetting = pass_;
   forgetting.keeps = false;
   run_layer(forgetting, layer, hidden, hidden);
@@ -85,24 +88,27 @@ Forward::LayerSaved Forward::recall_layer(int layer) const {
 
 void Forward::backward(Tensor d_output, const GradientsDone& done) const {
   pass_.device.enter(Phase::kBackward);
-  const ModelConfig& config = model_.config();
+  const ModelSpec& config = model_.config();
   const auto per_token = [&] {
     return pass_.arena().tensor(DType::kF32, batch_.shape.tokens, config.width);
   };
-  const HiddenGradient d_all{.stream = picks() ? per_token() : d_output,
-                             .x = config.family->norm_first ? per_token() : Tensor{}};
+  const HiddenGradient d_all{
+      .stream = picks() ? per_token() : d_output,
+      .x = std::ranges::count(config.blocks, NormPlacement::kPreNorm, &BlockSpec::placement) > 0
+               ? per_token()
+               : Tensor{}};
   if (picks()) pass_.device.run(Zero{d_all.stream});
   const ScatterAddRows unpick{d_all.stream, batch_.picked_indices, d_output};
 
   const auto layer_backward = [&](int layer, const HiddenGradient& d_queries) {
     const ArenaScope recalled(pass_.arena());
-    const LayerWeights& w = model_.weights().layers[layer];
+    const BlockWeights& w = model_.weights().blocks[layer];
     const LayerSaved saved = recall_layer(layer);
-    mlp_backward(pass_, w.mlp, saved.mlp, d_queries);
-    attention_backward(pass_, w.attention, saved.attention, d_queries, d_all);
-    if (done) done(w.attention.qkv.weight.offset);
+    mlp_backward(pass_, w.mlp, layer, saved.mlp, d_queries);
+    attention_backward(pass_, w.attention, layer, saved.attention, d_queries, d_all);
+    if (done) done(w.first_element);
   };
-  int layer = config.layers - 1;
+  int layer = static_cast<int>(config.blocks.size()) - 1;
   if (picks_early()) layer_backward(layer--, {d_output});
   if (picks()) pass_.device.run(unpick);
   for (; layer >= 0; --layer) layer_backward(layer, d_all);

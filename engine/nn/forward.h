@@ -45,7 +45,9 @@ class Forward {
   };
 
   bool picks() const { return model_.config().reading != Reading::kAllTokens; }
-  bool picks_early() const { return picks() && !model_.config().family->norm_first; }
+  bool picks_early() const {
+    return picks() && model_.config().blocks.back().placement == NormPlacement::kPostNorm;
+  }
 
   LayerSaved run_layer(const Pass& pass, int layer, Hidden& queries, const Hidden& context) const;
   LayerInput run_layer_forgetting(int layer, Hidden& hidden) const;
@@ -55,7 +57,7 @@ class Forward {
   ArenaScope scope_;
   PackedBatch batch_;
   Pass pass_;
-  NormSaved embeddings_;
+  EmbeddingsSaved embeddings_;
   std::vector<std::variant<LayerSaved, LayerInput>> layers_;
   Hidden output_;
 };

@@ -10,42 +10,56 @@ Tensor matching(const Parameter& parameter, const Tensor& other) {
 
 }  // namespace
 
-void linear_forward(Device& device, Tensor y, Tensor x, const Linear& w) {
-  device.run(Matmul{.c = y,
-                    .a = x,
-                    .b = matching(w.weight, x),
-                    .transpose_b = !w.inputs_first,
-                    .bias = matching(w.bias, y)});
+Linear Linear::slice_outputs(int64_t first, int64_t count) const {
+  Linear part = *this;
+  part.weight = conv1d ? weight.slice_cols(first, count) : weight.slice_rows(first, count);
+  if (bias.value.present()) part.bias = bias.slice_cols(first, count);
+  return part;
 }
 
-void multiply(Device& device, Tensor y, Tensor x, const Linear& w) {
-  linear_forward(device, y, x, {.weight = w.weight, .inputs_first = w.inputs_first});
+// Where the shards' terms are summed, only the first adds what must count once.
+void Linear::forward(Tensor y, Tensor x) const {
+  const bool adds_bias = parallel != Parallel::kRow || shards->rank() == 0;
+  device->run(Matmul{.c = y,
+                     .a = x,
+                     .b = matching(weight, x),
+                     .transpose_b = !conv1d,
+                     .bias = adds_bias ? matching(bias, y) : Tensor{}});
+  if (parallel == Parallel::kRow) shards->all_reduce(y);
 }
 
-void input_gradient(Device& device, Tensor d_x, Tensor d_y, const Linear& w, bool add) {
-  device.run(Matmul{.c = d_x,
-                    .a = d_y,
-                    .b = matching(w.weight, d_y),
-                    .transpose_b = w.inputs_first,
-                    .accumulate = add});
+void Linear::forward_without_bias(Tensor y, Tensor x) const {
+  Linear unbiased = *this;
+  unbiased.bias = {};
+  unbiased.forward(y, x);
 }
 
-void add_weight_gradient(Device& device, const Linear& w, Tensor d_y, Tensor x) {
-  device.run(Matmul{.c = w.weight.gradient,
-                    .a = w.inputs_first ? x : d_y,
-                    .b = w.inputs_first ? d_y : x,
-                    .transpose_a = true,
-                    .accumulate = true});
+void Linear::backward(Tensor d_x, Tensor d_y, Tensor x) const {
+  backward_weight(d_y, x);
+  backward_bias(d_y);
+  backward_input(d_x, d_y);
 }
 
-void add_bias_gradient(Device& device, const Linear& w, Tensor d_y) {
-  if (w.bias.value.present()) device.run(AddColumnSums{.sums = w.bias.gradient, .x = d_y});
+void Linear::backward_weight(Tensor d_y, Tensor x) const {
+  device->run(Matmul{.c = weight.gradient,
+                     .a = conv1d ? x : d_y,
+                     .b = conv1d ? d_y : x,
+                     .transpose_a = true,
+                     .accumulate = true});
 }
 
-void linear_backward(Device& device, Tensor d_x, Tensor d_y, Tensor x, const Linear& w) {
-  add_weight_gradient(device, w, d_y, x);
-  add_bias_gradient(device, w, d_y);
-  input_gradient(device, d_x, d_y, w);
+void Linear::backward_bias(Tensor d_y) const {
+  if (bias.value.present()) device->run(AddColumnSums{.sums = bias.gradient, .x = d_y});
+}
+
+void Linear::backward_input(Tensor d_x, Tensor d_y, bool add) const {
+  const bool sums = parallel == Parallel::kColumn;
+  device->run(Matmul{.c = d_x,
+                     .a = d_y,
+                     .b = matching(weight, d_y),
+                     .transpose_b = conv1d,
+                     .accumulate = add && (!sums || shards->rank() == 0)});
+  if (sums) shards->all_reduce(d_x);
 }
 
 }  // namespace berth

@@ -1,27 +1,45 @@
 #ifndef BERTH_ENGINE_NN_LINEAR_H_
 #define BERTH_ENGINE_NN_LINEAR_H_
 
-// A linear layer's three products. Each is done in the precision of its input.
-
-#include "engine/nn/weights.h"
+#include "engine/comm/communicator.h"
+#include "engine/nn/parameters.h"
 #include "kernels/device.h"
 
 namespace berth {
 
-// y = x·weightᵀ + bias.
-void linear_forward(Device& device, Tensor y, Tensor x, const Linear& w);
-// y = x·weightᵀ, for a bias that the next op adds in passing.
-void multiply(Device& device, Tensor y, Tensor x, const Linear& w);
+// How a tensor group shares a linear layer. A column-parallel one followed by a row-parallel one
+// needs nothing from the other shards in between.
+enum class Parallel {
+  kReplicated,
+  kColumn,  // Each shard makes some of the outputs, and a term of the input's gradient.
+  kRow,     // Each takes some of the inputs, and makes a term of every output.
+};
 
-// d_x = d_y·weight, or d_x += that.
-void input_gradient(Device& device, Tensor d_x, Tensor d_y, const Linear& w, bool add = false);
+// One shard of y = x·weightᵀ + bias, with the sums that the shards owe each other. Each product is
+// done in the precision of its input. The backward calls add to the parameters' gradients.
+struct Linear {
+  Device* device = nullptr;
+  Communicator* shards = nullptr;
+  Parallel parallel = Parallel::kReplicated;
+  bool conv1d = false;
+  Parameter weight;  // [outputs, inputs], or the other way round if conv1d.
+  Parameter bias;    // [1, outputs], or absent.
 
-// d_weight += d_yᵀ·x.
-void add_weight_gradient(Device& device, const Linear& w, Tensor d_y, Tensor x);
-void add_bias_gradient(Device& device, const Linear& w, Tensor d_y);
+  bool present() const { return weight.value.present(); }
+  int64_t outputs() const { return conv1d ? weight.value.cols : weight.value.rows; }
+  Linear slice_outputs(int64_t first, int64_t count) const;
 
-// All three gradients.
-void linear_backward(Device& device, Tensor d_x, Tensor d_y, Tensor x, const Linear& w);
+  void forward(Tensor y, Tensor x) const;
+  // For a bias that the next op adds in passing, and whose gradient that op's backward pass finds.
+  void forward_without_bias(Tensor y, Tensor x) const;
+
+  // All three of the gradients below.
+  void backward(Tensor d_x, Tensor d_y, Tensor x) const;
+  void backward_weight(Tensor d_y, Tensor x) const;
+  void backward_bias(Tensor d_y) const;
+  // Sets d_x, or adds to it.
+  void backward_input(Tensor d_x, Tensor d_y, bool add = false) const;
+};
 
 }  // namespace berth
 

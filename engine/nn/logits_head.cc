@@ -1,13 +1,10 @@
 #include "engine/nn/logits_head.h"
 
-#include "engine/nn/linear.h"
-
 namespace berth {
 
 LogitsSaved logits_forward(const Pass& pass, const HeadWeights& w, const Hidden& states) {
-  const ModelConfig& config = pass.config;
-  const float rate =
-      config.head == Head::kToken ? config.dropout.token_head : config.dropout.sequence_head;
+  const ClassifierSpec& spec = pass.config.classifier();
+  const auto layers = static_cast<int>(pass.config.blocks.size());
   const auto dropped = [&](Tensor x, const Dropout& dropout) {
     const Tensor copy = pass.arena().like(x);
     pass.device.run(Copy{.out = copy, .in = x, .dropout = dropout});
@@ -16,38 +13,51 @@ LogitsSaved logits_forward(const Pass& pass, const HeadWeights& w, const Hidden&
   LogitsSaved saved{
       .logits = pass.arena().tensor(DType::kF32, states.stream.rows, w.outputs.outputs()),
       .dense_input = states.stream,
-      .activated = states.stream,
-      .dropout = pass.dropout(states.tokens, head_site(config.layers), rate)};
-
-  if (w.dense.present()) {
-    if (config.family->sequence_head_drops_input) {
-      saved.input_dropout = pass.dropout(states.tokens, head_input_site(config.layers), rate);
-      saved.dense_input = dropped(states.stream, saved.input_dropout);
-    }
-    saved.activated = pass.arena().like(states.stream);
-    linear_forward(pass.device, saved.activated, saved.dense_input, w.dense);
-    pass.device.run(Activate{saved.activated, config.family->sequence_nonlinearity});
+      .dropout = pass.dropout(states.tokens, head_site(layers), spec.dropout)};
+  if (spec.input_dropout) {
+    saved.input_dropout = pass.dropout(states.tokens, head_input_site(layers), *spec.input_dropout);
+    saved.dense_input = dropped(states.stream, saved.input_dropout);
   }
-  saved.dropped = dropped(saved.activated, saved.dropout);
-  linear_forward(pass.device, saved.logits, saved.dropped, w.outputs);
+
+  Tensor activated = saved.dense_input;
+  if (w.dense.present()) {
+    activated = saved.for_activation = pass.arena().like(states.stream);
+    if (const auto* gelu = std::get_if<GeluForm>(&spec.activation)) {
+      activated = pass.arena().like(states.stream);
+      w.dense.forward_without_bias(saved.for_activation, saved.dense_input);
+      pass.device.run(BiasGelu{activated, saved.for_activation, w.dense.bias.value, *gelu});
+    } else {
+      w.dense.forward(activated, saved.dense_input);
+      pass.device.run(Activate{activated, std::get<Nonlinearity>(spec.activation)});
+    }
+  }
+  saved.dropped = dropped(activated, saved.dropout);
+  w.outputs.forward(saved.logits, saved.dropped);
   return saved;
 }
 
 void logits_backward(const Pass& pass, const HeadWeights& w, const LogitsSaved& saved,
                      Tensor d_logits, Tensor d_states) {
+  const ClassifierSpec& spec = pass.config.classifier();
   Device& device = pass.device;
   const ArenaScope scratch(pass.arena());
-  const Tensor d_activated = w.dense.present() ? pass.arena().like(d_states) : d_states;
-  linear_backward(device, d_activated, d_logits, saved.dropped, w.outputs);
-  device.run(Copy{.out = d_activated, .in = d_activated, .dropout = saved.dropout});
-  if (!w.dense.present()) return;
-
-  const Family& family = *pass.config.family;
-  device.run(ActivateBackward{d_activated, saved.activated, family.sequence_nonlinearity});
-  linear_backward(device, d_states, d_activated, saved.dense_input, w.dense);
-  if (family.sequence_head_drops_input) {
-    device.run(Copy{.out = d_states, .in = d_states, .dropout = saved.input_dropout});
+  const Tensor d = w.dense.present() ? pass.arena().like(d_states) : d_states;
+  w.outputs.backward(d, d_logits, saved.dropped);
+  device.run(Copy{.out = d, .in = d, .dropout = saved.dropout});
+  if (w.dense.present()) {
+    if (const auto* gelu = std::get_if<GeluForm>(&spec.activation)) {
+      device.run(BiasGeluBackward{d, saved.for_activation, w.dense.bias.gradient,
+                                  w.dense.bias.value, *gelu});
+      w.dense.backward_weight(d, saved.dense_input);
+      w.dense.backward_input(d_states, d);
+    } else {
+      device.run(
+          ActivateBackward{d, saved.for_activation, std::get<Nonlinearity>(spec.activation)});
+      w.dense.backward(d_states, d, saved.dense_input);
+    }
   }
+  if (spec.input_dropout)
+    device.run(Copy{.out = d_states, .in = d_states, .dropout = saved.input_dropout});
 }
 
 }  // namespace berth

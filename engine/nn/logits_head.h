@@ -1,8 +1,7 @@
 #ifndef BERTH_ENGINE_NN_LOGITS_HEAD_H_
 #define BERTH_ENGINE_NN_LOGITS_HEAD_H_
 
-// logits = outputs(dropout(f(dense(states)))), or without the dense layer in heads that have none.
-// It is so little work that it is always done in fp32, and on every shard.
+// Runs a ClassifierSpec. It is so little work that it is always done in fp32, and on every shard.
 
 #include "engine/nn/sublayers.h"
 
@@ -11,7 +10,8 @@ namespace berth {
 struct LogitsSaved {
   Tensor logits;  // f32 [tokens read, labels]
   Tensor dense_input;
-  Tensor activated;
+  Tensor
+      for_activation;  // What its gradient needs: a GELU's input, or another activation's result.
   Tensor dropped;
   Dropout input_dropout;
   Dropout dropout;

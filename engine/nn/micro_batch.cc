@@ -13,14 +13,15 @@ struct HostBatch {
   std::vector<uint64_t> keys, picked_keys;
 
   // A token's key follows from its place in its row, so a row's texts get different masks.
-  void add_text(const BatchRow& row, int32_t first, int32_t end, const ModelConfig& config) {
-    int32_t position = config.first_position();
+  void add_text(const BatchRow& row, int32_t first, int32_t end, const ModelSpec& config) {
+    const EmbeddingSpec& embeddings = config.embeddings;
+    int32_t position = embeddings.first_position();
     for (int32_t place = first; place < end; ++place) {
       const int32_t id = row.example.ids[place];
-      const bool is_pad = config.family->positions_follow_pad && id == config.pad_token_id;
+      const bool is_pad = embeddings.positions_follow_pad && id == embeddings.pad_token_id;
       ids.push_back(id);
       types.push_back(place >= row.example.second_segment ? 1 : 0);
-      positions.push_back(is_pad ? config.pad_token_id : position++);
+      positions.push_back(is_pad ? id : position++);
       keys.push_back(derive_key(row.key, place));
     }
     const auto tokens = static_cast<int32_t>(ids.size());
@@ -43,7 +44,7 @@ void TokenSet::clear_filler(Device& device, Tensor per_token) const {
   if (filler > 0) device.run(Zero{per_token.slice_rows(count() - filler, filler)});
 }
 
-PackedBatch upload_batch(Device& device, const MicroBatch& batch, const ModelConfig& config) {
+PackedBatch upload_batch(Device& device, const MicroBatch& batch, const ModelSpec& config) {
   HostBatch host;
   for (const BatchRow& row : batch.rows) {
     if (config.head == Head::kPooling) {

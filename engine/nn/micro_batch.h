@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "engine/models/config.h"
 #include "engine/nn/example.h"
+#include "engine/nn/spec.h"
 #include "kernels/device.h"
 
 namespace berth {
@@ -46,7 +46,7 @@ struct TokenSet {
 };
 
 // A micro-batch on the device, its texts end to end. A text is what attention works
-// within: a whole row, except in the embedding task.
+// within: a whole row, except under a pooling head.
 struct PackedBatch {
   BatchShape shape;
   Tensor ids;        // i32 [1, tokens]
@@ -59,7 +59,7 @@ struct PackedBatch {
 };
 
 // The tensors come from the device's arena.
-PackedBatch upload_batch(Device& device, const MicroBatch& batch, const ModelConfig& config);
+PackedBatch upload_batch(Device& device, const MicroBatch& batch, const ModelSpec& config);
 
 // A row of `size` values, from the arena. Those that `values` lacks, as on a dry device, are zero.
 template <typename T>

@@ -2,8 +2,8 @@
 #define BERTH_ENGINE_NN_MODEL_H_
 
 #include "engine/comm/communicator.h"
-#include "engine/models/config.h"
 #include "engine/nn/parameters.h"
+#include "engine/nn/spec.h"
 #include "engine/nn/weights.h"
 #include "kernels/device.h"
 
@@ -19,9 +19,9 @@ struct ModelOptions {
 class Model {
  public:
   // Takes the parameters' memory from the arena, and leaves them unset.
-  Model(ModelConfig config, const ModelOptions& options, Device& device, Communicator& shards);
+  Model(ModelSpec config, const ModelOptions& options, Device& device, Communicator& shards);
 
-  const ModelConfig& config() const { return config_; }
+  const ModelSpec& config() const { return config_; }
   const ModelOptions& options() const { return options_; }
   const ModelWeights& weights() const { return weights_; }
   const Parameters& parameters() const { return parameters_; }
@@ -32,7 +32,7 @@ class Model {
   void cast_weights() const;
 
  private:
-  ModelConfig config_;
+  ModelSpec config_;
   ModelOptions options_;
   Device& device_;
   Communicator& shards_;
@@ -41,7 +41,7 @@ class Model {
 };
 
 // The whole model's parameters, with no memory behind them: for their names, shapes and count.
-Parameters list_parameters(const ModelConfig& config);
+Parameters list_parameters(const ModelSpec& config);
 
 }  // namespace berth
 

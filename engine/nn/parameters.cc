@@ -13,9 +13,9 @@ Range Range::overlap(const Range& other) const {
 std::vector<Block> NamedParameter::blocks(const Shard& shard) const {
   const Range all_rows{0, rows()};
   const Range held_rows =
-      split == Split::kRows ? shard.part_of(rows()).overlap(all_rows) : all_rows;
+      sharding == Sharding::kByRows ? shard.part_of(rows()).overlap(all_rows) : all_rows;
   const Range stack{0, cols() / stacks};
-  const Range part = split == Split::kCols ? shard.part_of(stack.count) : stack;
+  const Range part = sharding == Sharding::kByCols ? shard.part_of(stack.count) : stack;
   const Range held_cols = part.overlap(stack);
   std::vector<Block> blocks;
   for (int i = 0; i < stacks && held_rows.count > 0 && held_cols.count > 0; ++i) {
@@ -27,15 +27,16 @@ std::vector<Block> NamedParameter::blocks(const Shard& shard) const {
   return blocks;
 }
 
-Parameter Parameters::add_matrix(int64_t rows, int64_t cols, Split split) {
-  return add(split == Split::kNone ? kUnsplitMatrices : kSplitMatrices,
-             split == Split::kRows ? shard_.part_of(rows).count : rows,
-             split == Split::kCols ? shard_.part_of(cols).count : cols);
+Parameter Parameters::add_matrix(int64_t rows, int64_t cols, Sharding sharding) {
+  if (sharding == Sharding::kByRows) return add(kSplitMatrices, shard_.part_of(rows).count, cols);
+  if (sharding == Sharding::kByCols) return add(kSplitMatrices, rows, shard_.part_of(cols).count);
+  return add(sharding == Sharding::kReplicated ? kReplicatedMatrices : kPartialMatrices, rows,
+             cols);
 }
 
-Parameter Parameters::add_vector(int64_t size, Split split) {
-  return split == Split::kNone ? add(kUnsplitVectors, 1, size)
-                               : add(kSplitVectors, 1, shard_.part_of(size).count);
+Parameter Parameters::add_vector(int64_t size, Sharding sharding) {
+  if (is_split(sharding)) return add(kSplitVectors, 1, shard_.part_of(size).count);
+  return add(sharding == Sharding::kReplicated ? kReplicatedVectors : kPartialVectors, 1, size);
 }
 
 int64_t Parameters::count() const {

@@ -36,8 +36,19 @@ struct Shard {
   }
 };
 
-// How the shards divide a parameter. A vector is a single row.
-enum class Split { kNone, kRows, kCols };
+// How a tensor group holds a parameter, and so how its shards' gradients are combined. A vector is
+// a single row.
+enum class Sharding {
+  kByRows,  // Each shard has a part, and that part's whole gradient.
+  kByCols,
+  // Each has all of it, and works out the same gradient. Unlike devices round differently, so the
+  // first shard's stands for all, and the copies never drift apart.
+  kReplicated,
+  // Each has all of it, but uses it on its own part of the activations. The gradients are summed.
+  kReplicatedPartial,
+};
+
+inline bool is_split(Sharding sharding) { return sharding <= Sharding::kByCols; }
 
 // Views of one shard of a trainable matrix or vector.
 struct Parameter {
@@ -80,7 +91,7 @@ struct Block {
 struct NamedParameter {
   std::string name;
   std::vector<int64_t> shape;
-  Split split = Split::kNone;
+  Sharding sharding = Sharding::kReplicated;
   int64_t offset = 0;  // In Parameters::all(), where the shard is contiguous.
   Role role = Role::kBody;
   // The columns are this many equal runs, such as queries, keys and values, each split by itself.
@@ -103,7 +114,8 @@ struct ParameterOptions {
 // All of a device's parameters, end to end in three flat tensors, so that summing the gradients
 // over ranks, taking their norm and updating the weights are each one long pass. The order is:
 //
-//   | split vectors | unsplit vectors | unsplit matrices | split matrices, as declared |
+//   vectors: | split | replicated | partial |  matrices: | partial | replicated | split, as
+//   declared |
 //
 // Weight decay then applies to one run, and what every shard duplicates is another. A backward pass
 // finishes the gradients from the end towards the start.
@@ -123,26 +135,38 @@ class Parameters {
   }
 
   // These take the whole tensor's size, and return this shard of it.
-  Parameter add_matrix(int64_t rows, int64_t cols, Split split);
-  Parameter add_vector(int64_t size, Split split);
+  Parameter add_matrix(int64_t rows, int64_t cols, Sharding sharding);
+  Parameter add_vector(int64_t size, Sharding sharding);
   void add_name(NamedParameter named) { named_.push_back(std::move(named)); }
 
   const Shard& shard() const { return shard_; }
   // Single rows, which include the padding that aligns each parameter.
   const Parameter& all() const { return all_; }
-  Range vectors() const { return {0, start_[kUnsplitMatrices]}; }
+  Range vectors() const { return regions(kSplitVectors, kPartialMatrices); }
   Range matrices() const { return {vectors().end(), all_.value.cols - vectors().end()}; }
-  Range unsplit() const {
-    return {start_[kUnsplitVectors], start_[kSplitMatrices] - start_[kUnsplitVectors]};
-  }
+  Range unsplit() const { return regions(kReplicatedVectors, kSplitMatrices); }
+  Range partial() const { return regions(kPartialVectors, kReplicatedMatrices); }
+  // Where the next split matrix will lie. Only those that are added after it lie beyond.
+  int64_t next_split_matrix() const { return start_[kSplitMatrices] + used_[kSplitMatrices]; }
 
   const std::vector<NamedParameter>& named() const { return named_; }
   // In the whole model, as it is saved.
   int64_t count() const;
 
  private:
-  enum Region { kSplitVectors, kUnsplitVectors, kUnsplitMatrices, kSplitMatrices, kRegions };
+  enum Region {
+    kSplitVectors,
+    kReplicatedVectors,
+    kPartialVectors,
+    kPartialMatrices,
+    kReplicatedMatrices,
+    kSplitMatrices,
+    kRegions
+  };
 
+  Range regions(Region first, Region end) const {
+    return {start_[first], start_[end] - start_[first]};
+  }
   Parameter add(Region region, int64_t rows, int64_t cols);
   void allocate(Arena& arena, const ParameterOptions& options);
 

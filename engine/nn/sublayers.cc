@@ -2,8 +2,6 @@
 
 #include <optional>
 
-#include "engine/nn/linear.h"
-
 namespace berth {
 namespace {
 
@@ -13,33 +11,27 @@ std::optional<ArenaScope> discard_unless_kept(const Pass& pass) {
   return std::optional<ArenaScope>(std::in_place, pass.arena());
 }
 
-// Takes d_y·weight, summed over the shards, as the gradient of the sublayer's input. Where that
-// joins the stream's gradient only the first shard adds to what was there, so the sum counts it
-// once.
-void pass_gradient_down(const Pass& pass, const HiddenGradient& d, Tensor d_y, const Linear& w) {
-  const Tensor d_x = d.x.present() ? d.x : d.stream;
-  input_gradient(pass.device, d_x, d_y, w, /*add=*/!d.x.present() && pass.shards.rank() == 0);
-  pass.shards.all_reduce(d_x);
+// Gives d_y·weight to the sublayer's input: its pre-norm's result, or else the stream itself.
+void pass_gradient_down(const SublayerNorms& norms, const HiddenGradient& d, Tensor d_y,
+                        const Linear& w) {
+  w.backward_input(norms.pre.present() ? d.x : d.stream, d_y, /*add=*/!norms.pre.present());
 }
 
-NormSaved reserve_norm(const Pass& pass, const Hidden& hidden, const Dropout& dropout,
-                       bool ends_model = false) {
-  return {.normalized = pass.arena().like(hidden.x),
-          .inverse_std = pass.arena().tensor(DType::kF32, 1, hidden.x.rows),
-          .dropout = dropout,
-          .stream_keeps_sum = pass.config.family->norm_first && !ends_model};
+NormSaved reserve_norm(const Pass& pass, Tensor like, const Dropout& dropout = {}) {
+  return {.normalized = pass.arena().tensor(pass.low, like.rows, like.cols),
+          .inverse_std = pass.arena().tensor(DType::kF32, 1, like.rows),
+          .dropout = dropout};
 }
 
-AddNorm norm_of(const Pass& pass, Tensor stream, Tensor out, const Norm& norm,
-                const NormSaved& saved) {
+AddNorm norm_at(const Junction& junction, Tensor stream, Tensor out, const NormSaved& saved) {
   return {.stream = stream,
           .out = out,
           .normalized = saved.normalized,
           .inverse_std = saved.inverse_std,
-          .gamma = norm.gamma.value,
-          .beta = norm.beta.value,
-          .epsilon = pass.config.norm_epsilon,
-          .stream_keeps_sum = saved.stream_keeps_sum};
+          .gamma = junction.norm.gamma.value,
+          .beta = junction.norm.beta.value,
+          .epsilon = junction.norm.epsilon,
+          .stream_keeps_sum = junction.is_pre_norm};
 }
 
 // Where a sublayer puts its output. The input may have to be kept for the weights' gradients.
@@ -47,33 +39,31 @@ Tensor reserve_output(const Pass& pass, const Hidden& hidden) {
   return pass.keeps ? pass.arena().like(hidden.x) : hidden.x;
 }
 
-// How both sublayers end: out = stream = norm(stream + dropout(linear(inner))).
-void close_sublayer(const Pass& pass, Tensor stream, Tensor out, Tensor inner, const Linear& linear,
-                    const Norm& norm, const NormSaved& saved) {
+// How both sublayers end: x = stream = norm(stream + dropout(linear(inner))).
+void close_sublayer(const Pass& pass, const Hidden& hidden, Tensor inner, const Linear& linear,
+                    const Junction& junction, const NormSaved& saved) {
   const ArenaScope scratch(pass.arena());
-  const Tensor branch = pass.arena().like(out);
-  multiply(pass.device, branch, inner, linear);
-  pass.shards.all_reduce(branch);
-  AddNorm op = norm_of(pass, stream, out, norm, saved);
-  op.branch = branch;
+  AddNorm op = norm_at(junction, hidden.stream, hidden.x, saved);
+  op.branch = pass.arena().like(hidden.x);
   op.bias = linear.bias.value;
   op.dropout = saved.dropout;
+  linear.forward_without_bias(op.branch, inner);
   pass.device.run(op);
 }
 
 // Goes back through the norm, and through the branch's dropout and bias if there is a branch.
-void norm_backward(const Pass& pass, const Norm& norm, const NormSaved& saved,
+void norm_backward(const Pass& pass, const Junction& junction, const NormSaved& saved,
                    const HiddenGradient& d, Tensor d_branch = {}, Tensor d_bias = {}) {
   pass.device.run(AddNormBackward{.d_stream = d.stream,
                                   .d_branch = d_branch,
                                   .d_bias = d_bias,
-                                  .d_gamma = norm.gamma.gradient,
-                                  .d_beta = norm.beta.gradient,
+                                  .d_gamma = junction.norm.gamma.gradient,
+                                  .d_beta = junction.norm.beta.gradient,
                                   .normalized = saved.normalized,
                                   .inverse_std = saved.inverse_std,
-                                  .dropout = d_branch.present() ? saved.dropout : Dropout{},
-                                  .gamma = norm.gamma.value,
-                                  .d_out = saved.stream_keeps_sum ? d.x : Tensor{}});
+                                  .dropout = saved.dropout,
+                                  .gamma = junction.norm.gamma.value,
+                                  .d_out = junction.is_pre_norm ? d.x : Tensor{}});
 }
 
 // Queries, keys and values, or their gradients. One tensor holds all three side by side when the
@@ -102,54 +92,63 @@ struct Projections {
 
 }  // namespace
 
-NormSaved embeddings_forward(const Pass& pass, const EmbeddingWeights& w, Hidden& hidden) {
+EmbeddingsSaved embeddings_forward(const Pass& pass, const EmbeddingWeights& w, Hidden& hidden) {
+  const EmbeddingSpec& spec = pass.config.embeddings;
   const PackedBatch& batch = pass.batch;
   const auto discard = discard_unless_kept(pass);
-  const NormSaved saved = reserve_norm(
-      pass, hidden, pass.dropout(hidden.tokens, kEmbeddingSite, pass.config.dropout.embeddings));
+  const Tensor sum = w.projection.present()
+                         ? pass.arena().tensor(DType::kF32, hidden.x.rows, spec.size)
+                         : hidden.stream;
+  const EmbeddingsSaved saved{
+      .norm = w.norm.present() ? reserve_norm(pass, sum) : NormSaved{},
+      .exit = w.exit.norm.present() ? reserve_norm(pass, hidden.x) : NormSaved{},
+      .dropout = pass.dropout(hidden.tokens, kEmbeddingSite, spec.dropout),
+      .unprojected = sum};
   const auto lookup = [](const EmbeddingTable& table, Tensor indices) {
     return GatherRows::Lookup{table.rows.value, indices, table.first};
   };
-  pass.device.run(GatherRows{.out = hidden.stream,
+  pass.device.run(GatherRows{.out = sum,
                              .lookups = {lookup(w.words, batch.ids), lookup(w.types, batch.types),
                                          lookup(w.positions, batch.positions)}});
-  pass.shards.all_reduce(hidden.stream);
-  const Copy drop{.out = hidden.stream, .in = hidden.stream, .dropout = saved.dropout};
-  if (saved.stream_keeps_sum) {
-    pass.device.run(drop);
-    pass.device.run(norm_of(pass, hidden.stream, hidden.x, w.norm, saved));
+  pass.shards.all_reduce(sum);
+  if (w.norm.present()) pass.device.run(norm_at({w.norm}, sum, {}, saved.norm));
+  pass.device.run(Copy{.out = sum, .in = sum, .dropout = saved.dropout});
+  if (w.projection.present()) w.projection.forward(hidden.stream, sum);
+  if (w.exit.norm.present()) {
+    pass.device.run(norm_at(w.exit, hidden.stream, hidden.x, saved.exit));
   } else {
-    pass.device.run(norm_of(pass, hidden.stream, {}, w.norm, saved));
-    pass.device.run(drop);
     pass.device.run(Copy{.out = hidden.x, .in = hidden.stream});
   }
   return saved;
 }
 
-void embeddings_backward(const Pass& pass, const EmbeddingWeights& w, const NormSaved& saved,
+void embeddings_backward(const Pass& pass, const EmbeddingWeights& w, const EmbeddingsSaved& saved,
                          const HiddenGradient& d) {
-  const Copy drop{.out = d.stream, .in = d.stream, .dropout = saved.dropout};
-  if (!saved.stream_keeps_sum) pass.device.run(drop);
-  norm_backward(pass, w.norm, saved, d);
-  if (saved.stream_keeps_sum) pass.device.run(drop);
+  const EmbeddingSpec& spec = pass.config.embeddings;
+  if (w.exit.norm.present()) norm_backward(pass, w.exit, saved.exit, d);
+  // A projection's input is done with once its weight has its gradient.
+  const Tensor d_sum = w.projection.present() ? saved.unprojected : d.stream;
+  if (w.projection.present()) w.projection.backward(d_sum, d.stream, saved.unprojected);
+  pass.device.run(Copy{.out = d_sum, .in = d_sum, .dropout = saved.dropout});
+  if (w.norm.present()) norm_backward(pass, {w.norm}, saved.norm, {d_sum});
 
   const auto scatter = [&](const EmbeddingTable& table, Tensor indices, int32_t skip) {
     if (!table.rows.value.present()) return;
-    pass.device.run(ScatterAddRows{table.rows.gradient, indices, d.stream, skip, table.first});
+    pass.device.run(ScatterAddRows{table.rows.gradient, indices, d_sum, skip, table.first});
   };
-  scatter(w.words, pass.batch.ids, pass.config.pad_token_id);
+  scatter(w.words, pass.batch.ids, spec.pad_token_id);
   scatter(w.types, pass.batch.types, -1);
-  scatter(w.positions, pass.batch.positions, pass.config.first_position() - 1);
+  scatter(w.positions, pass.batch.positions, spec.first_position() - 1);
 }
 
 AttentionSaved attention_forward(const Pass& pass, const AttentionWeights& w, int layer,
                                  Hidden& queries, const Hidden& context) {
-  const ModelConfig& config = pass.config;
+  const AttentionSpec& spec = pass.config.blocks[layer].attention;
   const auto discard = discard_unless_kept(pass);
   const Projections projected(pass, w.qkv, queries.x.rows, context.x.rows);
-  const int32_t heads = config.heads / pass.shards.size();
+  const int32_t heads = spec.heads / pass.shards.size();
   Dropout dropout =
-      pass.dropout(queries.tokens, probabilities_site(layer), config.dropout.probabilities);
+      pass.dropout(queries.tokens, probabilities_site(layer), spec.probabilities_dropout);
   dropout.first_head = heads * pass.shards.rank();
   const AttentionSaved saved{
       .queries_x = queries.x,
@@ -164,33 +163,34 @@ AttentionSaved attention_forward(const Pass& pass, const AttentionWeights& w, in
                     .heads = heads,
                     .longest = pass.batch.shape.longest,
                     .dropout = dropout,
-                    .causal = config.family->causal},
-      .norm = reserve_norm(
-          pass, queries,
-          pass.dropout(queries.tokens, attention_site(layer), config.dropout.attention))};
+                    .causal = spec.causal},
+      .norm =
+          reserve_norm(pass, queries.x,
+                       pass.dropout(queries.tokens, attention_site(layer), spec.output_dropout))};
 
-  linear_forward(pass.device, projected.of_context, context.x, projected.context_weights(w.qkv));
+  projected.context_weights(w.qkv).forward(projected.of_context, context.x);
   if (projected.of_queries.present()) {
-    linear_forward(pass.device, projected.of_queries, queries.x, projected.query_weights(w.qkv));
+    projected.query_weights(w.qkv).forward(projected.of_queries, queries.x);
   }
   queries.tokens.clear_filler(pass.device, saved.attention.out);
   pass.device.run(saved.attention);
   queries.x = reserve_output(pass, queries);
-  close_sublayer(pass, queries.stream, queries.x, saved.attention.out, w.out, w.norm, saved.norm);
+  close_sublayer(pass, queries, saved.attention.out, w.out, w.norms.exit, saved.norm);
   return saved;
 }
 
-void attention_backward(const Pass& pass, const AttentionWeights& w, const AttentionSaved& saved,
-                        const HiddenGradient& d_queries, const HiddenGradient& d_context) {
+void attention_backward(const Pass& pass, const AttentionWeights& w, int layer,
+                        const AttentionSaved& saved, const HiddenGradient& d_queries,
+                        const HiddenGradient& d_context) {
   Device& device = pass.device;
   const ArenaScope scratch(pass.arena());
   const Tensor d_branch = pass.arena().like(saved.queries_x);
   const Tensor d_attended = pass.arena().like(saved.attention.out);
   const Projections d_projected(pass, w.qkv, saved.queries_x.rows, saved.context_x.rows);
 
-  norm_backward(pass, w.norm, saved.norm, d_queries, d_branch, w.out.bias.gradient);
-  add_weight_gradient(device, w.out, d_branch, saved.attention.out);
-  input_gradient(device, d_attended, d_branch, w.out);
+  norm_backward(pass, w.norms.exit, saved.norm, d_queries, d_branch, w.out.bias.gradient);
+  w.out.backward_weight(d_branch, saved.attention.out);
+  w.out.backward_input(d_attended, d_branch);
   pass.batch.all_tokens.clear_filler(device, d_projected.of_context);
   device.run(AttentionBackward{.d_q = d_projected.q,
                                .d_k = d_projected.k,
@@ -198,58 +198,60 @@ void attention_backward(const Pass& pass, const AttentionWeights& w, const Atten
                                .d_out = d_attended,
                                .forward = saved.attention});
 
-  // A key's bias shifts all of a query's scores alike, so its gradient is zero. Summing d_k would
-  // give only rounding noise, which an optimizer magnifies, and which differs from plan to plan.
+  // Where the key's bias cancels, summing d_k would give only rounding noise, which an optimizer
+  // magnifies, and which differs from plan to plan.
   const int64_t width = d_projected.q.cols;
-  add_bias_gradient(device, w.qkv.slice_outputs(0, width), d_projected.q);
-  add_bias_gradient(device, w.qkv.slice_outputs(2 * width, width), d_projected.v);
+  w.qkv.slice_outputs(0, width).backward_bias(d_projected.q);
+  if (!pass.config.blocks[layer].attention.key_bias_cancels) {
+    w.qkv.slice_outputs(width, width).backward_bias(d_projected.k);
+  }
+  w.qkv.slice_outputs(2 * width, width).backward_bias(d_projected.v);
   if (d_projected.of_queries.present()) {
     const Linear query = d_projected.query_weights(w.qkv);
-    add_weight_gradient(device, query, d_projected.of_queries, saved.queries_x);
-    pass_gradient_down(pass, d_queries, d_projected.of_queries, query);
+    query.backward_weight(d_projected.of_queries, saved.queries_x);
+    pass_gradient_down(w.norms, d_queries, d_projected.of_queries, query);
   }
   const Linear rest = d_projected.context_weights(w.qkv);
-  add_weight_gradient(device, rest, d_projected.of_context, saved.context_x);
-  pass_gradient_down(pass, d_context, d_projected.of_context, rest);
+  rest.backward_weight(d_projected.of_context, saved.context_x);
+  pass_gradient_down(w.norms, d_context, d_projected.of_context, rest);
 }
 
 MlpSaved mlp_forward(const Pass& pass, const MlpWeights& w, int layer, Hidden& hidden) {
-  const ModelConfig& config = pass.config;
+  const MlpSpec& spec = pass.config.blocks[layer].mlp;
   const auto discard = discard_unless_kept(pass);
   const MlpSaved saved{
       .x = hidden.x,
       .expanded = pass.arena().tensor(pass.low, hidden.x.rows, w.up.outputs()),
-      .norm = reserve_norm(pass, hidden,
-                           pass.dropout(hidden.tokens, mlp_site(layer), config.dropout.mlp),
-                           /*ends_model=*/layer == config.layers - 1)};
+      .norm =
+          reserve_norm(pass, hidden.x, pass.dropout(hidden.tokens, mlp_site(layer), spec.dropout))};
   hidden.x = reserve_output(pass, hidden);
 
   const ArenaScope scratch(pass.arena());
   const Tensor activated = pass.arena().like(saved.expanded);
-  multiply(pass.device, saved.expanded, saved.x, w.up);
-  pass.device.run(BiasGelu{activated, saved.expanded, w.up.bias.value, config.gelu});
-  close_sublayer(pass, hidden.stream, hidden.x, activated, w.down, w.norm, saved.norm);
+  w.up.forward_without_bias(saved.expanded, saved.x);
+  pass.device.run(BiasGelu{activated, saved.expanded, w.up.bias.value, spec.gelu});
+  close_sublayer(pass, hidden, activated, w.down, w.norms.exit, saved.norm);
   return saved;
 }
 
-void mlp_backward(const Pass& pass, const MlpWeights& w, const MlpSaved& saved,
+void mlp_backward(const Pass& pass, const MlpWeights& w, int layer, const MlpSaved& saved,
                   const HiddenGradient& d) {
   Device& device = pass.device;
   const ArenaScope scratch(pass.arena());
   const Tensor d_branch = pass.arena().like(saved.x);
   const Tensor d_expanded = pass.arena().like(saved.expanded);
 
-  norm_backward(pass, w.norm, saved.norm, d, d_branch, w.down.bias.gradient);
-  input_gradient(device, d_expanded, d_branch, w.down);
+  norm_backward(pass, w.norms.exit, saved.norm, d, d_branch, w.down.bias.gradient);
+  w.down.backward_input(d_expanded, d_branch);
   device.run(BiasGeluBackward{.d = d_expanded,
                               .x = saved.expanded,
                               .d_bias = w.up.bias.gradient,
                               .bias = w.up.bias.value,
-                              .form = pass.config.gelu});
+                              .form = pass.config.blocks[layer].mlp.gelu});
   const Tensor activated = saved.expanded;  // That op has just made it so.
-  add_weight_gradient(device, w.down, d_branch, activated);
-  add_weight_gradient(device, w.up, d_expanded, saved.x);
-  pass_gradient_down(pass, d, d_expanded, w.up);
+  w.down.backward_weight(d_branch, activated);
+  w.up.backward_weight(d_expanded, saved.x);
+  pass_gradient_down(w.norms, d, d_expanded, w.up);
 }
 
 }  // namespace berth

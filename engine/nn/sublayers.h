@@ -8,15 +8,14 @@
 // Every shard has the whole residual stream and its gradient. Inside a sublayer it has only its own
 // heads, or its own part of the MLP's width.
 //
-// Every stage ends with a norm, whose result is the next stage's input `x`. In most families that
-// result also replaces the stream. In those that normalise first the stream goes on without it,
-// except after the last layer. The comments below give the first form.
+// Each piece ends at a Junction, and leaves the next one's input in `x`. The comments below give
+// the post-norm form.
 
 #include <cstdint>
 
 #include "engine/comm/communicator.h"
-#include "engine/models/config.h"
 #include "engine/nn/micro_batch.h"
+#include "engine/nn/spec.h"
 #include "engine/nn/weights.h"
 #include "kernels/device.h"
 
@@ -26,7 +25,7 @@ namespace berth {
 struct Pass {
   Device& device;
   Communicator& shards;
-  const ModelConfig& config;
+  const ModelSpec& config;
   const PackedBatch& batch;
   DType low;
   bool drops;  // Whether dropout is on.
@@ -51,25 +50,30 @@ constexpr uint32_t head_input_site(int layers) { return 3 * layers + 2; }
 struct Hidden {
   TokenSet tokens;
   Tensor stream;  // fp32.
-  Tensor x;       // The last norm's result, in the job's precision.
+  Tensor x;       // The next sublayer's input, in the job's precision.
 };
 
 // Both fp32.
 struct HiddenGradient {
   Tensor stream;
-  Tensor x;  // Only in a family that normalises first. In the others `stream` includes it.
+  Tensor x;  // Of a pre-norm's result. Without one, `stream` includes it.
 };
 
 struct NormSaved {
   Tensor normalized;
   Tensor inverse_std;
-  Dropout dropout;
-  bool stream_keeps_sum = false;
+  Dropout dropout;  // Of the branch.
 };
 
-// hidden = dropout(norm(word + type + position)).
-NormSaved embeddings_forward(const Pass& pass, const EmbeddingWeights& w, Hidden& hidden);
-void embeddings_backward(const Pass& pass, const EmbeddingWeights& w, const NormSaved& saved,
+struct EmbeddingsSaved {
+  NormSaved norm, exit;
+  Dropout dropout;
+  Tensor unprojected;
+};
+
+// Sets `hidden`.
+EmbeddingsSaved embeddings_forward(const Pass& pass, const EmbeddingWeights& w, Hidden& hidden);
+void embeddings_backward(const Pass& pass, const EmbeddingWeights& w, const EmbeddingsSaved& saved,
                          const HiddenGradient& d);
 
 struct AttentionSaved {
@@ -83,8 +87,9 @@ struct AttentionSaved {
 // itself, and then so is their gradient, or fewer of its tokens.
 AttentionSaved attention_forward(const Pass& pass, const AttentionWeights& w, int layer,
                                  Hidden& queries, const Hidden& context);
-void attention_backward(const Pass& pass, const AttentionWeights& w, const AttentionSaved& saved,
-                        const HiddenGradient& d_queries, const HiddenGradient& d_context);
+void attention_backward(const Pass& pass, const AttentionWeights& w, int layer,
+                        const AttentionSaved& saved, const HiddenGradient& d_queries,
+                        const HiddenGradient& d_context);
 
 struct MlpSaved {
   Tensor x;
@@ -94,7 +99,7 @@ struct MlpSaved {
 
 // hidden = norm(hidden + dropout(down(gelu(up(hidden))))).
 MlpSaved mlp_forward(const Pass& pass, const MlpWeights& w, int layer, Hidden& hidden);
-void mlp_backward(const Pass& pass, const MlpWeights& w, const MlpSaved& saved,
+void mlp_backward(const Pass& pass, const MlpWeights& w, int layer, const MlpSaved& saved,
                   const HiddenGradient& d);
 
 }  // namespace berth

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/nn/linear.h"
-
 namespace berth {
 namespace {
 
@@ -19,14 +17,16 @@ class VocabularyChunk {
                                  pass.config.vocab_size - first_word_)) {
     Arena& arena = pass.arena();
     const auto states = [&](DType dtype) {
-      return arena.tensor(dtype, capacity, pass.config.width);
+      return arena.tensor(dtype, capacity, pass.config.embeddings.size);
     };
-    gathered_ = states(DType::kF32);
+    gathered_ = arena.tensor(DType::kF32, capacity, pass.config.width);
     x_ = states(pass.low);
     d_ = states(DType::kF32);
     logits_ = arena.tensor(pass.low, capacity, head_.outputs.outputs());
     summaries_ = arena.tensor(DType::kF32, pass.shards.size(), 3 * capacity);
-    if (!head_.dense.present()) return;
+    const auto& transform = pass.config.language_head.transform;
+    if (!transform) return;
+    gelu_ = transform->gelu;
     dense_out_ = states(DType::kF32);
     transformed_ = states(DType::kF32);
     normalized_ = states(DType::kF32);
@@ -39,7 +39,7 @@ class VocabularyChunk {
     const Tensor targets = job.targets.slice_cols(tokens.first, count_);
     device_.run(GatherRows{.out = used(gathered_), .lookups = {{{job.states, indices}}}});
     device_.run(Copy{.out = used(x_), .in = head_.dense.present() ? transform() : used(gathered_)});
-    linear_forward(device_, used(logits_), used(x_), head_.outputs);
+    head_.outputs.forward(used(logits_), used(x_));
 
     // The filler's logits are zero. The loss passes them over, and so leaves their gradient zero
     // too.
@@ -60,8 +60,7 @@ class VocabularyChunk {
                                     .scale = job.scale});
     if (!job.d_states.present()) return;
 
-    linear_backward(device_, used(d_), used(logits_), used(x_), head_.outputs);
-    pass_.shards.all_reduce(used(d_));
+    head_.outputs.backward(used(d_), used(logits_), used(x_));
     device_.run(ScatterAddRows{job.d_states, indices,
                                head_.dense.present() ? transform_backward() : used(d_)});
   }
@@ -71,15 +70,14 @@ class VocabularyChunk {
 
   // A masked model's norm(gelu(dense(states))), in fp32.
   Tensor transform() {
-    multiply(device_, used(dense_out_), used(gathered_), head_.dense);
-    device_.run(
-        BiasGelu{used(transformed_), used(dense_out_), head_.dense.bias.value, transform_gelu()});
+    head_.dense.forward_without_bias(used(dense_out_), used(gathered_));
+    device_.run(BiasGelu{used(transformed_), used(dense_out_), head_.dense.bias.value, gelu_});
     device_.run(AddNorm{.stream = used(transformed_),
                         .normalized = used(normalized_),
                         .inverse_std = inverse_std_.slice_cols(0, count_),
                         .gamma = head_.norm.gamma.value,
                         .beta = head_.norm.beta.value,
-                        .epsilon = pass_.config.norm_epsilon});
+                        .epsilon = head_.norm.epsilon});
     return used(transformed_);
   }
 
@@ -94,16 +92,11 @@ class VocabularyChunk {
                                  .x = used(dense_out_),
                                  .d_bias = head_.dense.bias.gradient,
                                  .bias = head_.dense.bias.value,
-                                 .form = transform_gelu()});
-    add_weight_gradient(device_, head_.dense, used(d_), used(gathered_));
-    const Tensor d_gathered = used(transformed_);  // Its own values are no longer needed.
-    input_gradient(device_, d_gathered, used(d_), head_.dense);
+                                 .form = gelu_});
+    head_.dense.backward_weight(used(d_), used(gathered_));
+    const Tensor d_gathered = used(gathered_);  // Its own values are no longer needed.
+    head_.dense.backward_input(d_gathered, used(d_));
     return d_gathered;
-  }
-
-  // RoBERTa's head ignores the configuration's activation.
-  GeluForm transform_gelu() const {
-    return pass_.config.family->model_type == "roberta" ? GeluForm::kErf : pass_.config.gelu;
   }
 
   const Pass& pass_;
@@ -112,6 +105,7 @@ class VocabularyChunk {
   int32_t first_word_;
   int64_t words_;  // In this shard, without filler.
   int64_t count_ = 0;
+  GeluForm gelu_ = GeluForm::kErf;
   Tensor gathered_, x_, d_, logits_, summaries_;
   Tensor dense_out_, transformed_, normalized_, inverse_std_;
 };

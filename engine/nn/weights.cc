@@ -1,98 +1,106 @@
 #include "engine/nn/weights.h"
 
-#include <fmt/core.h>
-
+#include <algorithm>
 #include <string>
+
+#include "common/error.h"
 
 namespace berth {
 namespace {
 
-// Where shards divide a linear layer's inputs, each makes a partial sum of every output, and the
-// bias is added once to the total.
-enum class Divide { kNothing, kOutputs, kInputs };
-
+// The whole of a linear layer.
 struct LinearShape {
   int64_t outputs = 0;
   int64_t inputs = 0;
-  Divide divide = Divide::kNothing;
-  bool inputs_first = false;
-  bool has_bias = true;
+  Parallel parallel = Parallel::kReplicated;
 
-  int64_t rows() const { return inputs_first ? inputs : outputs; }
-  int64_t cols() const { return inputs_first ? outputs : inputs; }
-  Split weight_split() const {
-    if (divide == Divide::kNothing) return Split::kNone;
-    return (divide == Divide::kInputs) == inputs_first ? Split::kRows : Split::kCols;
+  std::vector<int64_t> stored(bool conv1d) const {
+    return {conv1d ? inputs : outputs, conv1d ? outputs : inputs};
   }
-  Split bias_split() const { return divide == Divide::kOutputs ? Split::kCols : Split::kNone; }
+  Sharding of_weight(bool conv1d) const {
+    if (parallel == Parallel::kReplicated) return Sharding::kReplicated;
+    return (parallel == Parallel::kRow) == conv1d ? Sharding::kByRows : Sharding::kByCols;
+  }
+  Sharding of_bias() const {
+    return parallel == Parallel::kColumn ? Sharding::kByCols : Sharding::kReplicated;
+  }
 };
 
+// Parameters are declared in the order in which a token meets them.
 class WeightDeclarer {
  public:
-  WeightDeclarer(const ModelConfig& config, Parameters& parameters)
-      : config_(config),
-        family_(*config.family),
-        names_(family_.names),
-        parameters_(parameters),
-        body_(config.head == Head::kPooling ? "" : family_.body_prefix) {}
+  WeightDeclarer(const ModelSpec& spec, Parameters& parameters, Device& device,
+                 Communicator& shards)
+      : spec_(spec), parameters_(parameters), device_(device), shards_(shards) {}
 
   ModelWeights model() {
+    prefix_ = spec_.head == Head::kPooling ? "" : spec_.body_prefix;
     ModelWeights weights{.embeddings = embeddings()};
-    for (int index = 0; index < config_.layers; ++index) weights.layers.push_back(layer(index));
+    for (const BlockSpec& each : spec_.blocks) weights.blocks.push_back(block(each));
+    weights.final_norm = norm(spec_.final_norm);
+    prefix_.clear();
+    role_ = Role::kHeadInner;
     weights.head = head(weights.embeddings.words);
     return weights;
   }
 
  private:
-  std::string in_body(std::string_view name) const { return fmt::format("{}{}", body_, name); }
-  std::string in_layer(int index, std::string_view name) const {
-    return fmt::format("{}{}.{}.{}", body_, names_.layers, index, name);
+  void name(const std::string& module, const char* term, NamedParameter named) {
+    named.name = prefix_ + module + term;
+    named.role = role_;
+    parameters_.add_name(std::move(named));
   }
 
-  Linear unnamed_linear(const LinearShape& shape) {
-    return {
-        parameters_.add_matrix(shape.rows(), shape.cols(), shape.weight_split()),
-        shape.has_bias ? parameters_.add_vector(shape.outputs, shape.bias_split()) : Parameter{},
-        shape.inputs_first};
+  Linear unnamed_linear(const LinearSpec& spec, const LinearShape& shape) {
+    const std::vector<int64_t> stored = shape.stored(spec.conv1d);
+    return {&device_,
+            &shards_,
+            shape.parallel,
+            spec.conv1d,
+            parameters_.add_matrix(stored[0], stored[1], shape.of_weight(spec.conv1d)),
+            spec.bias ? parameters_.add_vector(shape.outputs, shape.of_bias()) : Parameter{}};
   }
 
-  void name_linear(const std::string& name, const LinearShape& shape, const Linear& held,
-                   Role role = Role::kBody, int stacks = 1) {
-    parameters_.add_name({name + ".weight",
-                          {shape.rows(), shape.cols()},
-                          shape.weight_split(),
-                          held.weight.offset,
-                          role,
-                          stacks});
-    if (!shape.has_bias) return;
-    parameters_.add_name(
-        {name + ".bias", {shape.outputs}, shape.bias_split(), held.bias.offset, role, stacks});
+  void name_linear(const LinearSpec& spec, const LinearShape& shape, const Linear& held,
+                   int stacks) {
+    name(spec.name, ".weight",
+         {.shape = shape.stored(spec.conv1d),
+          .sharding = shape.of_weight(spec.conv1d),
+          .offset = held.weight.offset,
+          .stacks = stacks});
+    if (!spec.bias) return;
+    name(spec.name, ".bias",
+         {.shape = {shape.outputs},
+          .sharding = shape.of_bias(),
+          .offset = held.bias.offset,
+          .stacks = stacks});
   }
 
-  Linear linear(std::string_view name, const LinearShape& shape, Role role = Role::kBody) {
-    const Linear held = unnamed_linear(shape);
-    name_linear(std::string(name), shape, held, role);
+  Linear linear(const std::optional<LinearSpec>& spec, const LinearShape& shape) {
+    if (!spec) return {};
+    const Linear held = unnamed_linear(*spec, shape);
+    name_linear(*spec, shape, held, /*stacks=*/1);
     return held;
   }
 
-  Norm norm(std::string_view name, Role role = Role::kBody) {
+  Norm norm(const std::optional<NormSpec>& spec) { return norm(spec, spec_.width); }
+  Norm norm(const std::optional<NormSpec>& spec, int64_t size) {
+    if (!spec) return {};
     const auto term = [&](const char* suffix, bool starts_at_one) {
-      const Parameter held = parameters_.add_vector(config_.width, Split::kNone);
-      parameters_.add_name({.name = fmt::format("{}.{}", name, suffix),
-                            .shape = {config_.width},
-                            .offset = held.offset,
-                            .role = role,
-                            .starts_at_one = starts_at_one});
+      const Parameter held = parameters_.add_vector(size, Sharding::kReplicated);
+      name(spec->name, suffix,
+           {.shape = {size}, .offset = held.offset, .starts_at_one = starts_at_one});
       return held;
     };
-    return {term("weight", true), term("bias", false)};
+    return {term(".weight", true), term(".bias", false), spec->epsilon};
   }
 
-  EmbeddingTable table(std::string_view name, int64_t rows, int64_t rows_with_filler) {
+  EmbeddingTable table(const std::string& module, int64_t rows, int64_t rows_with_filler) {
     if (rows == 0) return {};
-    const Parameter held = parameters_.add_matrix(rows_with_filler, config_.width, Split::kRows);
-    parameters_.add_name(
-        {in_body(name) + ".weight", {rows, config_.width}, Split::kRows, held.offset});
+    const int64_t size = spec_.embeddings.size;
+    const Parameter held = parameters_.add_matrix(rows_with_filler, size, Sharding::kByRows);
+    name(module, ".weight",
+         {.shape = {rows, size}, .sharding = Sharding::kByRows, .offset = held.offset});
     const Range part = parameters_.shard().part_of(rows);
     return {held.slice_rows(0, part.count), static_cast<int32_t>(part.first)};
   }
@@ -100,118 +108,131 @@ class WeightDeclarer {
   // Tensor cores want a product's every dimension in multiples of 16 bytes, which vocabularies
   // seldom are. Each shard of a language model's output layer is filled up to that.
   int64_t words_with_filler() const {
-    if (config_.head != Head::kVocabulary) return config_.vocab_size;
+    if (spec_.head != Head::kVocabulary) return spec_.vocab_size;
     const Shard& shard = parameters_.shard();
-    return shard.count * round_up(shard.part_of(config_.vocab_size).count, 8);
-  }
-
-  // The norm that comes just before that layer, or after the last.
-  Norm norm_before(int index) {
-    if (family_.norm_first) {
-      return norm(index == config_.layers ? in_body(names_.outer_norm)
-                                          : in_layer(index, names_.attention_norm));
-    }
-    return norm(index == 0 ? in_body(names_.outer_norm) : in_layer(index - 1, names_.mlp_norm));
+    return shard.count * round_up(shard.part_of(spec_.vocab_size).count, 8);
   }
 
   EmbeddingWeights embeddings() {
-    const int64_t positions = config_.first_position() + config_.max_positions;
-    return {.words = table(names_.words, config_.vocab_size, words_with_filler()),
-            .types = table(names_.types, config_.type_vocab_size, config_.type_vocab_size),
-            .positions = table(names_.positions, positions, positions),
-            .norm = norm_before(0)};
+    const EmbeddingSpec& spec = spec_.embeddings;
+    const int64_t positions = spec.first_position() + spec_.max_positions;
+    return {.words = table(spec.words, spec_.vocab_size, words_with_filler()),
+            .types = table(spec.types, spec_.type_vocab_size, spec_.type_vocab_size),
+            .positions = table(spec.positions, positions, positions),
+            .norm = norm(spec.norm, spec.size),
+            .projection = linear(spec.projection, {spec_.width, spec.size})};
   }
 
   // A shard stacks its own heads' queries, keys and values.
-  Linear qkv(int index) {
-    const LinearShape one{config_.width, config_.width, Divide::kOutputs, family_.inputs_first};
-    LinearShape three = one;
-    three.outputs *= 3;
-    const Linear held = unnamed_linear(three);
-    if (names_.qkv[1].empty()) {
-      name_linear(in_layer(index, names_.qkv[0]), three, held, Role::kBody, /*stacks=*/3);
-      return held;
-    }
-    const int64_t each = held.outputs() / 3;
-    for (int i = 0; i < 3; ++i) {
-      name_linear(in_layer(index, names_.qkv[i]), one, held.slice_outputs(i * each, each));
+  Linear qkv(const std::vector<LinearSpec>& modules) {
+    const int64_t count = std::ssize(modules);
+    const Linear held =
+        unnamed_linear(modules.front(), {3L * spec_.width, spec_.width, Parallel::kColumn});
+    const int64_t each = held.outputs() / count;
+    for (int64_t i = 0; i < count; ++i) {
+      name_linear(modules[i], {3L * spec_.width / count, spec_.width, Parallel::kColumn},
+                  held.slice_outputs(i * each, each), /*stacks=*/static_cast<int>(3 / count));
     }
     return held;
   }
 
-  // Each sublayer starts with its outputs divided and ends with its inputs divided, so that between
-  // the two a shard needs nothing from the others.
-  LayerWeights layer(int index) {
-    const int64_t width = config_.width;
-    const int64_t wide = config_.mlp_width;
-    const auto own = [&](std::string_view name, int64_t outputs, int64_t inputs, Divide divide) {
-      return linear(in_layer(index, name), {outputs, inputs, divide, family_.inputs_first});
-    };
-    const std::string_view middle_norm =
-        family_.norm_first ? names_.mlp_norm : names_.attention_norm;
-    return {.attention = {.qkv = qkv(index),
-                          .out = own(names_.attention_out, width, width, Divide::kInputs),
-                          .norm = norm(in_layer(index, middle_norm))},
-            .mlp = {.up = own(names_.up, wide, width, Divide::kOutputs),
-                    .down = own(names_.down, width, wide, Divide::kInputs),
-                    .norm = norm_before(index + 1)}};
+  BlockWeights block(const BlockSpec& spec) {
+    const int64_t width = spec_.width;
+    const int64_t wide = spec.mlp.intermediate_size;
+    const bool pre = spec.placement == NormPlacement::kPreNorm;
+    BlockWeights w{.first_element = parameters_.next_split_matrix()};
+    if (pre) w.attention.norms.pre = norm(spec.attention_norm);
+    w.attention.qkv = qkv(spec.attention.qkv);
+    w.attention.out = linear(spec.attention.out, {width, width, Parallel::kRow});
+    if (!pre) w.attention.norms.post = norm(spec.attention_norm);
+
+    if (pre) w.mlp.norms.pre = norm(spec.mlp_norm);
+    w.mlp.up = linear(spec.mlp.up, {wide, width, Parallel::kColumn});
+    w.mlp.down = linear(spec.mlp.down, {width, wide, Parallel::kRow});
+    if (!pre) w.mlp.norms.post = norm(spec.mlp_norm);
+    return w;
+  }
+
+  HeadWeights language_head(const EmbeddingTable& words) {
+    const LanguageHeadSpec& spec = spec_.language_head;
+    HeadWeights w{.outputs = {.device = &device_,
+                              .shards = &shards_,
+                              .parallel = Parallel::kColumn,
+                              .weight = words.rows.slice_rows(
+                                  0, words_with_filler() / parameters_.shard().count)}};
+    if (spec.transform) {
+      w.dense = linear(spec.transform->dense, {spec_.embeddings.size, spec_.width});
+      w.norm = norm(spec.transform->norm, spec_.embeddings.size);
+    }
+    if (spec.bias.empty()) return w;
+    w.outputs.bias = parameters_.add_vector(words_with_filler(), Sharding::kByCols);
+    name(spec.bias, ".bias",
+         {.shape = {spec_.vocab_size},
+          .sharding = Sharding::kByCols,
+          .offset = w.outputs.bias.offset});
+    return w;
   }
 
   HeadWeights head(const EmbeddingTable& words) {
-    const int64_t width = config_.width;
-    const int64_t labels = std::ssize(config_.labels);
-    HeadWeights weights;
-    if (config_.head == Head::kSequence) {
-      if (!names_.sequence_dense.empty()) {
-        weights.dense = linear(names_.sequence_dense, {width, width}, Role::kHeadInner);
-      }
-      weights.outputs =
-          linear(names_.sequence_outputs,
-                 {.outputs = labels, .inputs = width, .has_bias = family_.sequence_head_has_bias},
-                 Role::kOutputs);
-    } else if (config_.head == Head::kToken) {
-      weights.outputs = linear("classifier", {labels, width}, Role::kOutputs);
-    } else if (config_.head == Head::kVocabulary) {
-      weights.outputs.weight =
-          words.rows.slice_rows(0, words_with_filler() / parameters_.shard().count);
-      if (names_.masked_dense.empty()) return weights;
-      weights.dense = linear(names_.masked_dense, {width, width}, Role::kHeadInner);
-      weights.norm = norm(names_.masked_norm, Role::kHeadInner);
-      weights.outputs.bias = parameters_.add_vector(words_with_filler(), Split::kCols);
-      parameters_.add_name({fmt::format("{}.bias", names_.masked_bias),
-                            {config_.vocab_size},
-                            Split::kCols,
-                            weights.outputs.bias.offset,
-                            Role::kHeadInner});
+    if (spec_.head == Head::kVocabulary) return language_head(words);
+    const int64_t width = spec_.width;
+    const int64_t labels = std::ssize(spec_.labels);
+    HeadWeights w;
+    if (spec_.head != Head::kPooling) {
+      w.dense = linear(spec_.classifier().dense, {width, width});
+      role_ = Role::kOutputs;
+      w.outputs = linear(spec_.classifier().outputs, {labels, width});
     } else if (labels > 0) {
-      weights.outputs = linear("softmax_loss.classifier", {labels, 3 * width}, Role::kLossOnly);
+      role_ = Role::kLossOnly;
+      w.outputs = linear(LinearSpec{"softmax_loss.classifier"}, {labels, 3 * width});
     }
-    return weights;
+    return w;
   }
 
-  const ModelConfig& config_;
-  const Family& family_;
-  const ModuleNames& names_;
+  const ModelSpec& spec_;
   Parameters& parameters_;
-  std::string_view body_;
+  Device& device_;
+  Communicator& shards_;
+  // Of the parameters that are being declared.
+  std::string prefix_;
+  Role role_ = Role::kBody;
 };
+
+// Finds the norm that each branch meets, from the top of the model down.
+void join_sublayers(ModelWeights& w) {
+  Junction above{.norm = w.final_norm};
+  for (auto block = w.blocks.rbegin(); block != w.blocks.rend(); ++block) {
+    for (SublayerNorms* norms : {&block->mlp.norms, &block->attention.norms}) {
+      if (norms->post.present() == above.norm.present()) {
+        fail(ErrorKind::kInternal, "the model needs exactly one norm after each sublayer");
+      }
+      norms->exit = norms->post.present() ? Junction{norms->post} : above;
+      above = {norms->pre, /*is_pre_norm=*/true};
+    }
+  }
+  w.embeddings.exit = above;
+}
 
 }  // namespace
 
-std::vector<int> tensor_parallel_degrees(const ModelConfig& config) {
+std::vector<int> tensor_parallel_degrees(const ModelSpec& spec) {
   std::vector<int> degrees;
-  for (int degree = 1; degree <= config.heads; ++degree) {
+  for (int degree = 1; degree <= spec.blocks.front().attention.heads; ++degree) {
+    const auto divides = [&](const BlockSpec& block) {
+      return block.attention.heads % degree == 0 && block.mlp.intermediate_size % degree == 0;
+    };
     const bool last_has_words =
-        Shard{degree - 1, degree}.part_of(config.vocab_size).first < config.vocab_size;
-    if (config.heads % degree == 0 && config.mlp_width % degree == 0 && last_has_words) {
-      degrees.push_back(degree);
-    }
+        Shard{degree - 1, degree}.part_of(spec.vocab_size).first < spec.vocab_size;
+    if (last_has_words && std::ranges::all_of(spec.blocks, divides)) degrees.push_back(degree);
   }
   return degrees;
 }
 
-ModelWeights declare_weights(const ModelConfig& config, Parameters& parameters) {
-  return WeightDeclarer(config, parameters).model();
+ModelWeights declare_weights(const ModelSpec& spec, Parameters& parameters, Device& device,
+                             Communicator& shards) {
+  ModelWeights weights = WeightDeclarer(spec, parameters, device, shards).model();
+  join_sublayers(weights);
+  return weights;
 }
 
 }  // namespace berth

@@ -1,30 +1,31 @@
 #ifndef BERTH_ENGINE_NN_WEIGHTS_H_
 #define BERTH_ENGINE_NN_WEIGHTS_H_
 
+// A ModelSpec with its parameters: this shard's part of each.
+
 #include <vector>
 
-#include "engine/models/config.h"
+#include "engine/nn/linear.h"
 #include "engine/nn/parameters.h"
+#include "engine/nn/spec.h"
 
 namespace berth {
-
-// y = x·weightᵀ + bias. The weight lies as its checkpoint has it, since a product takes either way.
-struct Linear {
-  Parameter weight;  // [outputs, inputs], or the other way round if inputs_first.
-  Parameter bias;    // [1, outputs], or absent.
-  bool inputs_first = false;
-
-  bool present() const { return weight.value.present(); }
-  int64_t outputs() const { return inputs_first ? weight.value.cols : weight.value.rows; }
-  Linear slice_outputs(int64_t first, int64_t count) const {
-    return {inputs_first ? weight.slice_cols(first, count) : weight.slice_rows(first, count),
-            bias.value.present() ? bias.slice_cols(first, count) : bias, inputs_first};
-  }
-};
 
 struct Norm {
   Parameter gamma;
   Parameter beta;
+  float epsilon = 0;
+
+  bool present() const { return gamma.value.present(); }
+};
+
+// Where a branch joins the residual stream. One op adds it and applies the next norm along the
+// stream, whoever owns that, and one op goes back through both. A backward pass that is to train a
+// pre-norm block must therefore go on to the junction below it.
+struct Junction {
+  Norm norm;
+  bool is_pre_norm =
+      false;  // Its result is then only the next sublayer's input, and not the stream.
 };
 
 // The rows of a table that this shard holds.
@@ -33,30 +34,35 @@ struct EmbeddingTable {
   int32_t first = 0;
 };
 
-// Each stage of the model ends with a norm. In a family that normalises first, that is the norm
-// which its checkpoint counts as the start of the next stage.
 struct EmbeddingWeights {
-  EmbeddingTable words;
-  EmbeddingTable types;  // Absent in some families.
-  EmbeddingTable positions;
+  EmbeddingTable words, types, positions;
   Norm norm;
+  Linear projection;
+  Junction exit;  // To the first block, which may have no norm there.
+};
+
+// A sublayer has a pre-norm, a post-norm or neither.
+struct SublayerNorms {
+  Norm pre, post;
+  Junction exit;
 };
 
 struct AttentionWeights {
   Linear qkv;  // The query, key and value projections, stacked so that one product makes all three.
   Linear out;
-  Norm norm;
+  SublayerNorms norms;
 };
 
 struct MlpWeights {
-  Linear up;
-  Linear down;
-  Norm norm;
+  Linear up, down;
+  SublayerNorms norms;
 };
 
-struct LayerWeights {
+struct BlockWeights {
   AttentionWeights attention;
   MlpWeights mlp;
+  // From this element of Parameters::all() on, all belongs to this block or to later ones.
+  int64_t first_element = 0;
 };
 
 // A head has only some of these.
@@ -68,16 +74,17 @@ struct HeadWeights {
 
 struct ModelWeights {
   EmbeddingWeights embeddings;
-  std::vector<LayerWeights> layers;
+  std::vector<BlockWeights> blocks;
+  Norm final_norm;
   HeadWeights head;
 };
 
 // The numbers of shards that the model can be cut into, from 1 up.
-std::vector<int> tensor_parallel_degrees(const ModelConfig& config);
+std::vector<int> tensor_parallel_degrees(const ModelSpec& spec);
 
-// Adds the model's parameters, under the names that transformers gives them with this head, and
-// says how each is split.
-ModelWeights declare_weights(const ModelConfig& config, Parameters& parameters);
+// Adds the model's parameters, under the names that transformers gives them with this head.
+ModelWeights declare_weights(const ModelSpec& spec, Parameters& parameters, Device& device,
+                             Communicator& shards);
 
 }  // namespace berth
 

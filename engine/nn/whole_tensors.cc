@@ -72,7 +72,7 @@ void upload_shard(Device& device, Tensor flat, const NamedParameter& named, cons
 
 void download_whole(Device& device, Tensor flat, const NamedParameter& named, Communicator& shards,
                     const PieceSink& sink) {
-  const int holders = named.split == Split::kNone ? 1 : shards.size();
+  const int holders = is_split(named.sharding) ? shards.size() : 1;
   std::vector<float> part;
   for_each_piece(named, [&](const Range& rows, std::span<float> piece) {
     for (int holder = 0; holder < holders; ++holder) {

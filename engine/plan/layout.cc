@@ -32,10 +32,11 @@ void check_degrees(const v1::JobSpec& spec, const ModelConfig& config, int devic
   const int shards = std::max(1, spec.tensor_parallel());
   const int replicas = std::max(1, spec.data_parallel());
   if (std::count(degrees.begin(), degrees.end(), shards) == 0) {
+    const BlockSpec& block = config.blocks.front();
     bad_input(
         "tensor_parallel is {}, but it must divide the model's {} heads and its MLP's width of {}; "
         "it can be {}",
-        shards, config.heads, config.mlp_width, fmt::join(degrees, ", "));
+        shards, block.attention.heads, block.mlp.intermediate_size, fmt::join(degrees, ", "));
   }
 
   const int usable = usable_devices(spec, devices);

@@ -52,7 +52,7 @@ Strategy strategy_of(const v1::Plan& plan) {
           .shard_optimizer = plan.shard_optimizer()};
 }
 
-Trainer::Trainer(const v1::PreparedJob& job, const ModelConfig& config, const Strategy& strategy,
+Trainer::Trainer(const v1::PreparedJob& job, const ModelSpec& config, const Strategy& strategy,
                  Device& device, const Groups& groups)
     : job_(job),
       device_(device),

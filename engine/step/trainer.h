@@ -39,7 +39,7 @@ class Trainer {
 
   // Takes the state that lasts the whole job from the arena, and sets it all to zero. The
   // arguments must outlive the trainer, and `config` is config_for_job(job).
-  Trainer(const v1::PreparedJob& job, const ModelConfig& config, const Strategy& strategy,
+  Trainer(const v1::PreparedJob& job, const ModelSpec& config, const Strategy& strategy,
           Device& device, const Groups& groups);
 
   // If not, the job only evaluates or predicts, and there are no gradients and no optimizer.

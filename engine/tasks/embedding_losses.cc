@@ -92,8 +92,7 @@ void softmax_loss(const Comparison& given) {
   const Tensor d_features = device.arena().like(classified.features);
   device.run(CrossEntropy{given.loss, d_logits, classified.logits,
                           upload_classes(device, d_logits.rows, given.rows), given.row_weight});
-  linear_backward(device, d_features, d_logits, classified.features,
-                  given.model.weights().head.outputs);
+  given.model.weights().head.outputs.backward(d_features, d_logits, classified.features);
   device.run(PairFeaturesBackward{given.d_embeddings, d_features, given.embeddings});
 }
 
@@ -117,7 +116,7 @@ PairLogits classify_pairs(const Model& model, Tensor pairs) {
   const PairLogits result{device.arena().tensor(DType::kF32, pairs.rows, pairs.cols / 2 * 3),
                           device.arena().tensor(DType::kF32, pairs.rows, classifier.outputs())};
   device.run(PairFeatures{result.features, pairs});
-  linear_forward(device, result.logits, result.features, classifier);
+  classifier.forward(result.logits, result.features);
   return result;
 }
 

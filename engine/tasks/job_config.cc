@@ -39,14 +39,6 @@ void require_able(const ModelConfig& config, const v1::JobSpec& job) {
   }
 }
 
-std::string architecture_of(const ModelConfig& config) {
-  const std::string prefix(config.family->class_prefix);
-  if (config.head == Head::kSequence) return prefix + "ForSequenceClassification";
-  if (config.head == Head::kToken) return prefix + "ForTokenClassification";
-  if (config.head == Head::kPooling) return prefix + "Model";
-  return prefix + (config.family->causal ? "LMHeadModel" : "ForMaskedLM");
-}
-
 const char* problem_type_of(const std::string& task) {
   if (task == "regression") return "regression";
   return task == "multi-label" ? "multi_label_classification" : "single_label_classification";
@@ -56,24 +48,14 @@ const char* problem_type_of(const std::string& task) {
 
 ModelConfig config_for_job(const v1::PreparedJob& job) {
   const v1::JobSpec& spec = job.job();
-  ModelConfig config = parse_model_config(job.model_config());
+  ModelConfig config = parse_model_config(
+      job.model_config(), spec.has_dropout() ? std::optional<float>(spec.dropout()) : std::nullopt);
   config.head = head_for(spec.task());
   require_able(config, spec);
   config.reading = reading_for(spec, config);
   config.texts_per_row = std::max(1, job.data().texts_per_row());
   config.labels = {job.data().labels().begin(), job.data().labels().end()};
   if (spec.task() == "regression") config.labels = {placeholder_label(0)};
-  if (spec.has_dropout()) {
-    // A family that has no dropout layer in some place does not gain one.
-    const auto rate = static_cast<float>(spec.dropout());
-    const std::string_view type = config.family->model_type;
-    config.dropout = {.embeddings = rate,
-                      .probabilities = rate,
-                      .attention = type == "distilbert" ? 0 : rate,
-                      .mlp = rate,
-                      .sequence_head = type == "gpt2" ? 0 : rate,
-                      .token_head = rate};
-  }
   return config;
 }
 
@@ -87,7 +69,7 @@ std::string finetuned_config_json(const v1::PreparedJob& job) {
   for (const char* key : {"dtype", "torch_dtype"}) {
     if (fields.contains(key)) fields[key] = "float32";
   }
-  fields["architectures"] = {architecture_of(config)};
+  fields["architectures"] = {config.architecture()};
   if (config.head == Head::kSequence) fields["problem_type"] = problem_type_of(job.job().task());
   for (int id = 0; config.head != Head::kPooling && id < std::ssize(config.labels); ++id) {
     fields["id2label"][std::to_string(id)] = config.labels[id];

@@ -18,22 +18,6 @@ constexpr std::string_view kGenericClassOfVersion5 = "TokenizersBackend";
 // The largest vocabularies have half a million.
 constexpr size_t kMostLines = 4'000'000;
 
-struct KnownClass {
-  std::string_view name;  // With "Fast" at its end or without, it means the same.
-  std::string_view model_type;
-  std::array<std::string_view, kSpecialRoles.size()> usual_tokens;
-};
-
-constexpr std::string_view kEndOfText = "<|endoftext|>";
-
-// In the order of TokenizerClass.
-constexpr KnownClass kKnownClasses[] = {
-    {"BertTokenizer", "bert", {"[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]"}},
-    {"DistilBertTokenizer", "distilbert", {"[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]"}},
-    {"RobertaTokenizer", "roberta", {"<unk>", "<s>", "</s>", "<pad>", "<mask>", "<s>", "</s>"}},
-    {"GPT2Tokenizer", "gpt2", {kEndOfText, "", "", "", "", kEndOfText, kEndOfText}},
-    {"PreTrainedTokenizerFast", "", {}}};
-
 std::string_view without_fast(std::string_view name) {
   return name.ends_with("Fast") ? name.substr(0, name.size() - 4) : name;
 }
@@ -60,10 +44,6 @@ int32_t token_id(const Json& id) {
 void refuse_feature(std::string_view feature, std::string_view value) {
   bad_input("{} {:.300?} is not supported in this version, which has WordPiece and byte-level BPE",
             feature, value);
-}
-
-std::string_view class_name(TokenizerClass tokenizer_class) {
-  return kKnownClasses[static_cast<int>(tokenizer_class)].name;
 }
 
 TokenizerFiles::TokenizerFiles(fs::path folder)
@@ -104,21 +84,22 @@ std::vector<std::string> TokenizerFiles::read_lines(const char* name) const {
   return lines;
 }
 
-TokenizerClass TokenizerFiles::read_class() const {
+const TokenizerClass& TokenizerFiles::read_class() const {
   auto name = member_or<std::string>(config_, "tokenizer_class", "");
   std::string model_type;
   if (name.empty()) {
     const Json model = read_json(kConfigFile);
     name = member_or<std::string>(model, "tokenizer_class", "");
-    model_type = member_or<std::string>(model, "model_type", "bert");
+    model_type = member_or(model, "model_type", std::string(model_families().front()->model_type));
   }
-  if (name == kGenericClassOfVersion5 && !stored_.is_null()) return TokenizerClass::kGeneric;
-  for (size_t i = 0; i < std::size(kKnownClasses); ++i) {
-    const KnownClass& known = kKnownClasses[i];
-    const auto found = static_cast<TokenizerClass>(i);
-    const bool matches = name.empty() ? model_type == known.model_type
-                                      : without_fast(name) == without_fast(known.name);
-    if (matches && (found != TokenizerClass::kGeneric || !stored_.is_null())) return found;
+  const auto is_named = [&](std::string_view known) {
+    return without_fast(name) == without_fast(known);
+  };
+  if (!stored_.is_null() && (is_named(kGenericClass.name) || name == kGenericClassOfVersion5))
+    return kGenericClass;
+  for (const Family* family : model_families()) {
+    if (name.empty() ? model_type == family->model_type : is_named(family->tokenizer.name))
+      return family->tokenizer;
   }
   if (name.empty()) refuse_feature("the tokenizer of the model_type", model_type);
   refuse_feature("the tokenizer_class", name);
@@ -126,8 +107,7 @@ TokenizerClass TokenizerFiles::read_class() const {
 
 // Returns whether it is BPE.
 bool TokenizerFiles::read_model_type() const {
-  const bool class_has_bpe = class_ == TokenizerClass::kRoberta || class_ == TokenizerClass::kGpt2;
-  if (stored_.is_null()) return class_has_bpe;
+  if (stored_.is_null()) return class_.byte_level;
   const Json& model = stored_.at("model");
   // Older files leave the type to be told from the fields.
   const char* evident = model.contains("max_input_chars_per_word") ? "WordPiece"
@@ -135,9 +115,8 @@ bool TokenizerFiles::read_model_type() const {
                                                                    : "Unigram";
   const auto type = member_or<std::string>(model, "type", evident);
   if (type != "WordPiece" && type != "BPE") refuse_feature("the model", type);
-  if (class_ != TokenizerClass::kGeneric && class_has_bpe != (type == "BPE")) {
-    bad_input("tokenizer.json holds a {} model, which is not what a {} has", type,
-              class_name(class_));
+  if (!is_generic() && class_.byte_level != (type == "BPE")) {
+    bad_input("tokenizer.json holds a {} model, which is not what a {} has", type, class_.name);
   }
   return type == "BPE";
 }
@@ -176,7 +155,7 @@ std::string TokenizerFiles::special_text(const char* role) const {
   if (names_role(role)) return special_token(role).is_null() ? "" : token_text(special_token(role));
   const auto place =
       std::ranges::find(kSpecialRoles, std::string_view(role)) - kSpecialRoles.begin();
-  return std::string(kKnownClasses[static_cast<int>(class_)].usual_tokens.at(place));
+  return std::string(class_.usual_tokens.at(place));
 }
 
 std::vector<const Json*> TokenizerFiles::extra_special_tokens() const {

@@ -6,7 +6,6 @@
 // What is here throws kBadInput or one of nlohmann's exceptions, and Tokenizer::load completes the
 // message.
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -14,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/models/family.h"
 #include "engine/tokenizer/tokenizer.h"
 
 namespace berth {
@@ -33,15 +33,9 @@ int32_t token_id(const nlohmann::json& id);
 
 [[noreturn]] void refuse_feature(std::string_view feature, std::string_view value);
 
-inline constexpr std::array kSpecialRoles = {"unk_token",  "cls_token", "sep_token", "pad_token",
-                                             "mask_token", "bos_token", "eos_token"};
-
-// kGeneric is PreTrainedTokenizerFast, or TokenizersBackend in version 5. It has no defaults and is
-// all in tokenizer.json.
-enum class TokenizerClass { kBert, kDistilBert, kRoberta, kGpt2, kGeneric };
-
-// A name that both versions load.
-std::string_view class_name(TokenizerClass tokenizer_class);
+// It has no defaults and is all in tokenizer.json. Version 5 calls it TokenizersBackend, but loads
+// this name.
+inline constexpr TokenizerClass kGenericClass{.name = "PreTrainedTokenizerFast"};
 
 class TokenizerFiles {
  public:
@@ -51,13 +45,12 @@ class TokenizerFiles {
   const nlohmann::json& stored() const { return stored_; }
   const nlohmann::json& config() const { return config_; }
 
-  TokenizerClass tokenizer_class() const { return class_; }
+  const TokenizerClass& tokenizer_class() const { return class_; }
+  bool is_generic() const { return &class_ == &kGenericClass; }
   bool saved_by_version_5() const;
   // Version 5 takes a named class's vocabulary and added tokens from tokenizer.json, and builds the
   // steps round them anew.
-  bool class_replaces_steps() const {
-    return saved_by_version_5() && class_ != TokenizerClass::kGeneric;
-  }
+  bool class_replaces_steps() const { return saved_by_version_5() && !is_generic(); }
   // Or else it is WordPiece.
   bool is_byte_level() const { return byte_level_; }
 
@@ -78,7 +71,7 @@ class TokenizerFiles {
   nlohmann::json read_json(const char* name) const;
 
  private:
-  TokenizerClass read_class() const;
+  const TokenizerClass& read_class() const;
   bool read_model_type() const;
   const nlohmann::json& special_token(const char* role) const;
 
@@ -86,7 +79,7 @@ class TokenizerFiles {
   const nlohmann::json stored_;
   const nlohmann::json config_;
   const nlohmann::json special_map_;  // Null when config_ is recent enough to replace it.
-  const TokenizerClass class_;
+  const TokenizerClass& class_;
   const bool byte_level_;
 };
 

@@ -89,7 +89,7 @@ RowFrame processor_frame(const Json& processor, bool gives_types) {
 // Unsigned, as it would be if parsed from a file.
 Json id_value(int32_t id) { return static_cast<uint32_t>(id); }
 
-Json gpt2_processor(const TokenizerFiles& files, const RoleId& id_of) {
+Json decoder_processor(const TokenizerFiles& files, const RoleId& id_of) {
   if (!member_or(files.config(), "add_bos_token", false)) {
     return {{"type", "ByteLevel"}, {"add_prefix_space", true}, {"trim_offsets", false}};
   }
@@ -125,22 +125,22 @@ Json encoder_processor(const TokenizerFiles& files, const RoleId& id_of) {
 bool gives_types(const TokenizerFiles& files) {
   const Json& inputs = member(files.config(), "model_input_names");
   if (inputs.is_array()) return std::count(inputs.begin(), inputs.end(), "token_type_ids") > 0;
-  return files.tokenizer_class() == TokenizerClass::kBert ||
-         (files.tokenizer_class() == TokenizerClass::kGeneric && !files.saved_by_version_5());
+  return files.tokenizer_class().gives_types || (files.is_generic() && !files.saved_by_version_5());
 }
 
 }  // namespace
 
 Json read_post_processor(const TokenizerFiles& files, const RoleId& id_of) {
-  const bool gpt2 = files.tokenizer_class() == TokenizerClass::kGpt2;
-  if (files.stored().is_null()) return (gpt2 ? gpt2_processor : encoder_processor)(files, id_of);
-  // GPT-2's class has no post-processor of its own.
-  if (files.class_replaces_steps() && !gpt2) return encoder_processor(files, id_of);
+  const bool frames = files.tokenizer_class().frames_rows;
+  if (files.stored().is_null())
+    return (frames ? encoder_processor : decoder_processor)(files, id_of);
+  // A class that frames nothing has no post-processor of its own.
+  if (files.class_replaces_steps() && frames) return encoder_processor(files, id_of);
   return member(files.stored(), "post_processor");
 }
 
 bool class_gives_frame(const TokenizerFiles& files, const RowFrame& frame, const RoleId& id_of) {
-  if (files.tokenizer_class() == TokenizerClass::kGpt2) return true;
+  if (!files.tokenizer_class().frames_rows) return true;
   if (files.special_text("cls_token").empty() || files.special_text("sep_token").empty()) {
     return false;
   }

@@ -70,15 +70,13 @@ class TokenizerLoader {
     } else {
       read_wordpiece(parts);
     }
-    parts.follows_class = !is_generic() && has_usual_model(parts) &&
+    parts.follows_class = !files_.is_generic() && has_usual_model(parts) &&
                           class_gives_frame(files_, parts.frame, id_of_role);
     parts.vocabulary = std::move(vocabulary_);
     return parts;
   }
 
  private:
-  bool is_generic() const { return files_.tokenizer_class() == TokenizerClass::kGeneric; }
-
   // A step of tokenizer.json, or null where the class's own serves.
   const Json& stored_step(const char* name) const {
     static const Json kNone;
@@ -87,7 +85,7 @@ class TokenizerLoader {
 
   void read_wordpiece(TokenizerParts& parts) const {
     WordPieceOptions& options = parts.wordpiece;
-    options.normalizer = is_generic() ? stored_normalizer() : configured_normalizer();
+    options.normalizer = files_.is_generic() ? stored_normalizer() : configured_normalizer();
     if (const Json& model = stored_step("model"); model.is_null()) {
       parts.unknown_token = files_.special_text("unk_token");
     } else {
@@ -100,8 +98,9 @@ class TokenizerLoader {
 
   void read_byte_level(TokenizerParts& parts) const {
     // Only version 5's generic class heeds what tokenizer.json says of this.
-    const Json& source = is_generic() && files_.saved_by_version_5() ? stored_step("pre_tokenizer")
-                                                                     : files_.config();
+    const Json& source = files_.is_generic() && files_.saved_by_version_5()
+                             ? stored_step("pre_tokenizer")
+                             : files_.config();
     parts.byte_level.add_prefix_space = member_or(source, "add_prefix_space", false);
     const Json& unknown = member(stored_step("model"), "unk_token");
     if (!unknown.is_null() && vocabulary_.contains(token_text(unknown))) {
@@ -196,11 +195,10 @@ class TokenizerLoader {
       add_token(token_text(entry.value()), id, entry.value(),
                 !member_or(entry.value(), "special", false));
     }
-    // To version 4, RoBERTa's mask stands for a word, and so for the space before it, unless the
+    // To version 4, such a class's mask takes the space before it, unless the
     // files both give it the role and describe it, as version 5's always do.
     const std::string mask = files_.special_text("mask_token");
-    const bool mask_takes_space = files_.tokenizer_class() == TokenizerClass::kRoberta &&
-                                  !mask.empty() &&
+    const bool mask_takes_space = files_.tokenizer_class().mask_takes_space && !mask.empty() &&
                                   !(files_.names_role("mask_token") &&
                                     (specials.at(mask)->is_object() || added_.contains(mask)));
     for (const auto& [text, properties] : specials) {

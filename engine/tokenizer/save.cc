@@ -43,8 +43,7 @@ void spell_out_special_tokens(const TokenizerFiles& files, Json& config) {
 // tokenizer_config.json, with nothing left to a default on which the two versions differ.
 Json explicit_config(const TokenizerFiles& files, const TokenizerParts& parts, bool token_types) {
   Json config = files.config();
-  config["tokenizer_class"] =
-      class_name(parts.follows_class ? files.tokenizer_class() : TokenizerClass::kGeneric);
+  config["tokenizer_class"] = (parts.follows_class ? files.tokenizer_class() : kGenericClass).name;
   config["model_input_names"] = token_types ? Json{"input_ids", "token_type_ids", "attention_mask"}
                                             : Json::array({"input_ids", "attention_mask"});
   if (files.is_byte_level()) config["add_prefix_space"] = parts.byte_level.add_prefix_space;

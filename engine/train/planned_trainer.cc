@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/units.h"
+#include "engine/models/config.h"
 #include "engine/nn/keys.h"
 
 namespace berth {

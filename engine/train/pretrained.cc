@@ -60,7 +60,7 @@ void ModelSaver::save(const fs::path& output_dir) const {
 }
 
 void ModelSaver::write_description(const fs::path& output_dir) const {
-  const ModelConfig& config = trainer_.model().config();
+  const ModelConfig config = config_for_job(job_);
   const bool pads = config.family->causal && config.head != Head::kVocabulary;
   const std::optional<int32_t> pad_id = save_tokenizer(model_dir_, output_dir,
                                                        {.split_words = config.head == Head::kToken,

@@ -18,7 +18,8 @@ from peers import make_peer
 # while the wrong GELU moves it by 7e-5 and a forgotten weight decay by 3e-5.
 LOSS_TOLERANCE = 1e-5
 RELATIVE_TOLERANCE = 1e-4
-KEY_BIASES = ("key.bias", "k_lin.bias")
+# The ends of their names, each with that of its queries' bias.
+KEY_BIASES = {"key.bias": "query.bias", "k_lin.bias": "q_lin.bias"}
 
 # The test tool runs a card that is only named on the host shim.
 SHIM = "A100-40GB@256MiB"
@@ -61,16 +62,22 @@ def make_optimizer(model, job):
     return optimizer, transformers.get_scheduler(schedule, optimizer, warmup, steps)
 
 
-def zero_key_bias_gradients(model):
-    """A key's bias shifts all of a query's scores alike, so what PyTorch finds is rounding noise.
+def key_biases_that_cancel(gradients, noise):
+    """By name, the gradients of key biases that are under `noise` times those of the queries'.
 
-    Adafactor would scale that up to a full step, and count it in the clipping of GPT-2's c_attn.
+    Where scores are plain q·k, a key's bias shifts all of a query's scores alike, and PyTorch finds
+    only rounding noise. That is measured here and not assumed, as rotary positions make it untrue.
     """
-    for name, parameter in model.named_parameters():
-        if name.endswith(KEY_BIASES):
-            parameter.grad.zero_()
-        elif name.endswith("c_attn.bias"):
-            parameter.grad.view(3, -1)[1].zero_()
+    found = {}
+    for name, gradient in gradients.items():
+        queries = None
+        if name.endswith("c_attn.bias"):
+            queries, gradient, _ = gradient.view(3, -1)
+        for end in filter(name.endswith, KEY_BIASES):
+            queries = gradients[name.removesuffix(end) + KEY_BIASES[end]]
+        if queries is not None and gradient.norm() <= noise * queries.norm():
+            found[name] = gradient
+    return found
 
 
 def unscale_gradients(model, scale):
@@ -113,7 +120,10 @@ def run_pytorch(job_file, autocast_on=None, **config):
                 break
             scale //= 2
         if job.get("optim") == "adafactor":
-            zero_key_bias_gradients(model)
+            # It would scale noise up to a full step, and count that in a stacked tensor's clipping.
+            gradients = {name: p.grad for name, p in model.named_parameters() if p.grad is not None}
+            for noise in key_biases_that_cancel(gradients, 0.1 if low else 1e-3).values():
+                noise.zero_()
         if step == 1:
             used = [(name, p) for name, p in peer.model.named_parameters() if p.grad is not None]
             run.gradients = {name: p.grad.cpu().clone() for name, p in used}
@@ -176,7 +186,8 @@ def gaps(actual, expected):
     }
     if actual.gradients and expected.gradients:
         assert actual.gradients.keys() == expected.gradients.keys()
-        names = [name for name in expected.gradients if not name.endswith(KEY_BIASES)]
+        noise = key_biases_that_cancel(expected.gradients, 1e-3)
+        names = [n for n in expected.gradients if n not in noise or n.endswith("c_attn.bias")]
         found["gradients"] = np.max(
             [relative_gap(actual.gradients[name], expected.gradients[name]) for name in names]
         )

@@ -84,7 +84,7 @@ def test_a_card_with_a_wrong_op_takes_no_job(card, job, tiny_model, tmp_path, co
     }
     said = run_program(*words[command], exit_code=1, timeout=60).stderr
     assert "cuda:0 failed its self-check, and takes no job" in said
-    assert "in fp32, a BERT classifier, Attention: element" in said
+    assert "in fp32, a classifier, Attention: element" in said
     assert not (tmp_path / "out").exists()
 
 

@@ -1,10 +1,12 @@
 """Every family, task, loss and optimizer against transformers and sentence-transformers."""
 
 import json
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 import transformers
 from cases import CASES
 from draws import NO_TARGET, berths_masking, dropout_sites, example_keys
@@ -46,6 +48,24 @@ def test_the_oracle_applies_the_mask_of_each_dropout_site(tmp_path, family, task
     for wrong in sites:
         with mock.patch("draws.dropout_sites", return_value=[s + 99 * (s == wrong) for s in sites]):
             assert abs(peer.loss(rows, keys).item() - right) > LOSS_TOLERANCE, wrong
+
+
+def test_the_oracle_compares_a_key_bias_whose_gradient_is_not_zero(tmp_path):
+    job = CASES["bert-tagging"].write(tmp_path, max_steps=1)
+    forward = torch.nn.Linear.forward
+
+    def with_positions_in_keys(layer, x):
+        """Scales by position, as rotary keys turn by it. BERT's other square layers do too."""
+        is_per_token = x.dim() == 3 and layer.in_features == layer.out_features
+        return forward(layer, x) * (
+            1 + torch.arange(x.shape[1])[:, None] / 9 if is_per_token else 1
+        )
+
+    for layers, cancels in [(forward, True), (with_positions_in_keys, False)]:
+        with mock.patch("torch.nn.Linear.forward", layers):
+            expected = run_pytorch(job)
+        zeroed = {n: g * (not n.endswith("key.bias")) for n, g in expected.gradients.items()}
+        assert (not mismatches(replace(expected, gradients=zeroed), expected)) == cancels
 
 
 def test_a_sentence_transformer_keeps_its_pooling_and_its_normalization(tmp_path, device):

@@ -117,7 +117,7 @@ TEST(SelfCheck, NamesTheOpWithAMistakeOnTheShim) {
   const std::tuple<Fault, DType, const char*> cases[] = {
       {Fault::kOtherGelu, DType::kF32, "BiasGelu: element"},
       {Fault::kNoDropout, DType::kBF16, "Copy: element"},
-      {Fault::kNoCausalMask, DType::kBF16, "a GPT-2 language model, Attention: element"}};
+      {Fault::kNoCausalMask, DType::kBF16, "a language model, Attention: element"}};
   for (const auto& [fault, low, named] : cases) {
     TamperedBackend backend(open_cuda_host_backend(), fault, /*rank=*/0, /*show_gradient=*/false);
     EXPECT_THAT(complaint_about(backend, low), HasSubstr(named));

@@ -2,12 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <string_view>
 
 #include "common/units.h"
 #include "engine/job/resolve.h"
+#include "engine/models/config.h"
 #include "engine/nn/keys.h"
 #include "engine/nn/whole_tensors.h"
 #include "engine/step/trainer.h"
@@ -20,17 +22,21 @@ constexpr int kTinyVocabulary = 53;
 constexpr int kTinyRows = 3;
 constexpr double kTinyLearningRate = 1e-3;
 
-// Each family reads its own names for the sizes.
+// The table's `nth` encoder or decoder.
+const Family* family_of_kind(bool causal, size_t nth = 0) {
+  std::vector<const Family*> families;
+  std::ranges::copy_if(model_families(), std::back_inserter(families),
+                       [&](const Family* family) { return family->causal == causal; });
+  return families.at(nth);
+}
+
 std::string tiny_config_json(const TinyJob& tiny) {
+  const Sizes<SizeKey>& keys = tiny.family->size_keys;
   return fmt::format(
-      R"({{"model_type": "{0}", "vocab_size": {1},
-           "num_attention_heads": {2}, "n_heads": {2}, "n_head": {2},
-           "hidden_size": {3}, "dim": {3}, "n_embd": {3},
-           "num_hidden_layers": {4}, "n_layers": {4}, "n_layer": {4},
-           "intermediate_size": 40, "hidden_dim": 40, "n_inner": 40,
-           "max_position_embeddings": {5}, "n_positions": {5}}})",
-      tiny.family, kTinyVocabulary, tiny.heads, tiny.heads * tiny.head_size, tiny.layers,
-      tiny.longest);
+      R"({{"model_type": "{}", "{}": {}, "{}": {}, "{}": {}, "{}": 40, "{}": {}, "{}": {}}})",
+      tiny.family->model_type, keys.vocabulary.name, kTinyVocabulary, keys.positions.name,
+      tiny.longest, keys.hidden.name, tiny.heads * tiny.head_size, keys.intermediate.name,
+      keys.layers.name, tiny.layers, keys.heads.name, tiny.heads);
 }
 
 v1::PreparedJob prepare_tiny_job(const TinyJob& tiny) {
@@ -118,15 +124,17 @@ class TinyRows {
 // shared memory, and one of 260 is long enough for cuDNN. Three heads of 64 take two warps of a
 // norm.
 std::vector<TinyJob> tiny_jobs(const DeviceTraits& traits, DType low) {
+  const Family *encoder = family_of_kind(false), *second = family_of_kind(false, 1),
+               *third = family_of_kind(false, 2), *decoder = family_of_kind(true);
   const int32_t for_cudnn = cuda::may_use_cudnn(traits) && low != DType::kF32 ? 260 : 70;
-  return {{"a BERT classifier", "bert", "classification", "", "adamw", 0.1, 2, 64, 70},
-          {"a GPT-2 language model", "gpt2", "causal-lm", "", "adafactor", 0, 1, 64, for_cudnn},
-          {"a wider GPT-2", "gpt2", "causal-lm", "", "adamw", 0.1, 1, 64, 130, 3},
-          {"a RoBERTa classifier", "roberta", "classification", "", "adamw", 0, 1, 64, 20},
-          {"GPT-2 embeddings", "gpt2", "embedding", "softmax", "adamw", 0.1, 1, 32, 20},
-          {"BERT embeddings", "bert", "embedding", "cosine", "adamw", 0, 1, 32, 70},
-          {"RoBERTa embeddings", "roberta", "embedding", "cosent", "adamw", 0.1, 1, 12, 20},
-          {"a multi-label DistilBERT", "distilbert", "multi-label", "", "adamw", 0.1, 1, 12, 20}};
+  return {{"a classifier", encoder, "classification", "", "adamw", 0.1, 2, 64, 70},
+          {"a language model", decoder, "causal-lm", "", "adafactor", 0, 1, 64, for_cudnn},
+          {"a wider language model", decoder, "causal-lm", "", "adamw", 0.1, 1, 64, 130, 3},
+          {"a second classifier", second, "classification", "", "adamw", 0, 1, 64, 20},
+          {"a decoder's embeddings", decoder, "embedding", "softmax", "adamw", 0.1, 1, 32, 20},
+          {"an encoder's embeddings", encoder, "embedding", "cosine", "adamw", 0, 1, 32, 70},
+          {"narrow embeddings", second, "embedding", "cosent", "adamw", 0.1, 1, 12, 20},
+          {"a third classifier", third, "multi-label", "", "adamw", 0.1, 1, 12, 20}};
 }
 
 TinyResult run_tiny_job(const TinyJob& tiny, Device& device, DType low, int steps) {

@@ -7,13 +7,14 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/models/family.h"
 #include "kernels/device.h"
 
 namespace berth {
 
 struct TinyJob {
   const char* name;
-  const char* family;
+  const Family* family;
   const char* task;
   const char* loss;  // Of embeddings.
   const char* optimizer;
@@ -24,7 +25,7 @@ struct TinyJob {
   int heads = 2;
 };
 
-// A BERT classifier and a GPT-2 language model come first.
+// An encoder's classifier and a decoder's language model come first.
 std::vector<TinyJob> tiny_jobs(const DeviceTraits& traits, DType low);
 
 struct TinyResult {

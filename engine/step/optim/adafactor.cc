@@ -55,10 +55,14 @@ class AdafactorOptimizer final : public Optimizer {
     StateGroup group{.flat = means_};
     for (const WholeTensor& tensor : tensors_) {
       const std::string& name = tensor.named->name;
-      group.tensors.push_back(
-          {name + ".exp_avg_sq_row", {tensor.rows.count}, Split::kNone, tensor.rows.first});
-      group.tensors.push_back(
-          {name + ".exp_avg_sq_col", {tensor.cols.count}, Split::kNone, tensor.cols.first});
+      group.tensors.push_back({name + ".exp_avg_sq_row",
+                               {tensor.rows.count},
+                               Sharding::kReplicated,
+                               tensor.rows.first});
+      group.tensors.push_back({name + ".exp_avg_sq_col",
+                               {tensor.cols.count},
+                               Sharding::kReplicated,
+                               tensor.cols.first});
     }
     return {group};
   }
@@ -82,7 +86,7 @@ class AdafactorOptimizer final : public Optimizer {
   // to the bit, even on devices that would each round differently.
   bool speaks_for(const WholeTensor& tensor) const {
     return groups_.replicas.rank() == 0 &&
-           (tensor.named->split != Split::kNone || groups_.shards.rank() == 0);
+           (is_split(tensor.named->sharding) || groups_.shards.rank() == 0);
   }
 
   void find_factors(int64_t step, const Clipping& clipping, Tensor factors) {

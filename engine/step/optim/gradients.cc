@@ -58,8 +58,10 @@ void GradientExchange::finish(Tensor squared_norm) {
   groups_.replicas.finish();
   unsent_ = std::ssize(buckets_);
 
-  // Every shard has worked out the unsplit parameters' gradients, but unlike devices round them
-  // differently. The first shard's stand for all, so that the copies never drift apart.
+  // See Sharding. Once the partial gradients are summed, every shard has all the unsplit ones.
+  if (const Range partial = parameters_.partial(); partial.count > 0) {
+    groups_.shards.all_reduce(elements_of(parameters_.all().gradient, partial));
+  }
   const Tensor unsplit = elements_of(parameters_.all().gradient, parameters_.unsplit());
   if (groups_.shards.rank() > 0) device_.run(Zero{unsplit});
   add_squared_norm(squared_norm);

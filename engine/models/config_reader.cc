@@ -1,0 +1,85 @@
+#include "engine/models/config_reader.h"
+
+#include <fmt/format.h>
+
+#include "common/error.h"
+#include "engine/hf/folder.h"
+#include "engine/hf/settings_file.h"
+#include "engine/models/config.h"
+
+namespace berth {
+namespace {
+
+using nlohmann::json;
+
+std::string show(const json& value) {
+  return value.is_primitive() || value.empty() ? value.dump() : "a value that is not empty";
+}
+
+}  // namespace
+
+ConfigReader::ConfigReader(const std::string& text, std::optional<float> dropout)
+    : config_(parse_settings(text, kConfigFile)), dropout_(dropout) {
+  if (!config_.is_object()) bad_input("the model's config.json is not a JSON object");
+}
+
+int32_t ConfigReader::integer(const char* key, int32_t otherwise, int32_t least,
+                              int32_t most) const {
+  if (!has(key)) return otherwise;
+  const json& value = config_[key];
+  if (!value.is_number_integer() || value < least || value > most) {
+    bad_input("the model's config.json has {}: {}, not a whole number from {} to {}", key,
+              show(value), least, most);
+  }
+  return value;
+}
+
+float ConfigReader::fraction(const char* key, float otherwise) const {
+  if (!has(key)) return otherwise;
+  const json& value = config_[key];
+  if (!value.is_number() || value < 0 || value.get<float>() >= 1) {
+    bad_input("the model's config.json has {}: {}, not a number from 0 to below 1", key,
+              show(value));
+  }
+  return value;
+}
+
+GeluForm ConfigReader::gelu(const char* key, std::string_view otherwise) const {
+  const size_t choice = one_of(key, otherwise, {"gelu", "gelu_new", "gelu_pytorch_tanh"});
+  return choice == 0 ? GeluForm::kErf : GeluForm::kTanh;
+}
+
+size_t ConfigReader::one_of(const char* key, std::string_view otherwise,
+                            const std::vector<std::string_view>& choices) const {
+  const json value = has(key) ? config_[key] : json(otherwise);
+  for (size_t i = 0; i < choices.size(); ++i) {
+    if (value == json(choices[i])) return i;
+  }
+  bad_input("the model's config.json has {}: {}, and this version of berth implements only {}", key,
+            show(value), fmt::join(choices, ", "));
+}
+
+void ConfigReader::require(const char* key, const json& only) const {
+  if (has(key) && config_[key] != only) {
+    bad_input("the model's config.json has {}: {}, and this version of berth implements only {}",
+              key, show(config_[key]), show(only));
+  }
+}
+
+std::vector<std::string> ConfigReader::labels() const {
+  std::vector<std::string> names;
+  if (!has("id2label")) {
+    const int count = integer("num_labels", 2, 0, 1 << 20);
+    for (int i = 0; i < count; ++i) names.push_back(placeholder_label(i));
+    return names;
+  }
+  const json& by_id = config_["id2label"];
+  for (size_t id = 0; id < by_id.size(); ++id) {
+    const auto name = by_id.find(std::to_string(id));
+    if (name == by_id.end()) bad_input("the model's config.json has no id {} in id2label", id);
+    names.push_back(name->is_string() ? name->get<std::string>() : show(*name));
+  }
+  return names;
+}
+
+}  // namespace berth

@@ -1,0 +1,48 @@
+#ifndef BERTH_ENGINE_MODELS_CONFIG_READER_H_
+#define BERTH_ENGINE_MODELS_CONFIG_READER_H_
+
+#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/ops.h"
+
+namespace berth {
+
+inline constexpr int32_t kMostTokens = 1 << 24;
+inline constexpr int32_t kWidest = 1 << 15;
+
+// Reads config.json's keys, each with the value that transformers takes if it is left out. Throws
+// kBadInput, naming the key, for a value that is out of range or that berth does not implement.
+class ConfigReader {
+ public:
+  ConfigReader(const std::string& text, std::optional<float> dropout);
+
+  bool has(const char* key) const { return config_.contains(key) && !config_[key].is_null(); }
+  bool flag(const char* key, bool otherwise) const {
+    return has(key) ? config_[key] != false : otherwise;
+  }
+  int32_t integer(const char* key, int32_t otherwise, int32_t least, int32_t most) const;
+  float fraction(const char* key, float otherwise) const;
+  // A dropout layer's rate. A job's own stands for them all, and adds no layer.
+  float dropout(const char* key, float otherwise) const {
+    return dropout_.value_or(fraction(key, otherwise));
+  }
+  GeluForm gelu(const char* key, std::string_view otherwise) const;
+  // Which of `choices` the key's text is.
+  size_t one_of(const char* key, std::string_view otherwise,
+                const std::vector<std::string_view>& choices) const;
+  void require(const char* key, const nlohmann::json& only) const;
+  std::vector<std::string> labels() const;
+
+ private:
+  nlohmann::json config_;
+  std::optional<float> dropout_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_MODELS_CONFIG_READER_H_
