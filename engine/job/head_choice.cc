@@ -71,14 +71,16 @@ void choose_head(int64_t stored_outputs, v1::PreparedJob& job) {
   announce_head(!rows.empty(), reason, job);
 }
 
+void choose_masked_head(bool stored, v1::PreparedJob& job) {
+  announce_head(stored && job.job().head() != "new", kNoHead, job);
+}
+
 void inspect_pretrained(const fs::path& model_dir, v1::PreparedJob& job) {
   const WeightSources sources(model_dir, job);
   const ModelConfig& config = sources.config();
   if (config.head == Head::kVocabulary) {
     sources.require_tied_outputs();
-    if (config.language_head.transform) {
-      announce_head(!sources.lacks_inner_head() && job.job().head() != "new", kNoHead, job);
-    }
+    if (config.language_head.transform) choose_masked_head(!sources.lacks_inner_head(), job);
   } else if (config.head != Head::kPooling) {
     choose_head(sources.stored_outputs(), job);
     const std::optional<LinearSpec>& dense = config.classifier().dense;

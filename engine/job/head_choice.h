@@ -14,6 +14,7 @@ void inspect_pretrained(const fs::path& model_dir, v1::PreparedJob& job);
 // That decision, for a model whose own head of the right kind has `stored_outputs`, 0 if it has
 // none.
 void choose_head(int64_t stored_outputs, v1::PreparedJob& job);
+void choose_masked_head(bool stored, v1::PreparedJob& job);
 
 }  // namespace berth
 

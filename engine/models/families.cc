@@ -2,10 +2,10 @@
 
 namespace berth {
 
-extern const Family kBert, kDistilBert, kGpt2, kRoberta;
+extern const Family kBert, kDistilBert, kElectra, kGpt2, kRoberta;
 
 std::span<const Family* const> model_families() {
-  static constexpr std::array kFamilies = {&kBert, &kRoberta, &kDistilBert, &kGpt2};
+  static constexpr std::array kFamilies = {&kBert, &kRoberta, &kDistilBert, &kGpt2, &kElectra};
   return kFamilies;
 }
 

@@ -16,6 +16,7 @@ ENCODER_RATES = {
 OWN_RATES = {
     "bert": ENCODER_RATES,
     "roberta": ENCODER_RATES,
+    "electra": ENCODER_RATES,
     "distilbert": {"dropout": 0.05, "attention_dropout": 0.15, "seq_classif_dropout": 0.1},
     "gpt2": {
         "embd_pdrop": 0.08,
@@ -90,6 +91,10 @@ CASES = {
     "distilbert-masked": Case("distilbert", "masked-lm", FAST | ADAFACTOR),
     "distilbert-negatives": embedding("distilbert", "multiple-negatives", "mean", ADAFACTOR),
     "distilbert-softmax": embedding("distilbert", "softmax", "mean", ADAFACTOR),
+    "electra-pairs": Case("electra", "classification", steady(3e-3), {"pair": True}),
+    "electra-tagging": Case("electra", "token-classification", config={"embedding_size": 48}),
+    "electra-masked": Case("electra", "masked-lm", steady(2e-2), config={"hidden_act": "gelu_new"}),
+    "electra-cosine": embedding("electra", "cosine", "mean"),
     "gpt2-classification": Case("gpt2", "classification"),
     "gpt2-regression": Case("gpt2", "regression", ADAFACTOR | ONE_RATE),
     "gpt2-tagging": Case("gpt2", "token-classification"),

@@ -40,7 +40,7 @@ def dropout_sites(config):
     body = [0] + [3 * layer + site for layer in range(layers) for site in in_layer]
     head = 3 * layers + 1
     architecture = config.architectures[0]
-    if architecture == "RobertaForSequenceClassification":
+    if architecture in ("RobertaForSequenceClassification", "ElectraForSequenceClassification"):
         return [*body, head + 1, head]
     if architecture.endswith("Classification") and architecture != "GPT2ForSequenceClassification":
         return [*body, head]

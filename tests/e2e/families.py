@@ -24,6 +24,7 @@ FAMILIES = {
         "hidden_dim": 100,
         "max_position_embeddings": 128,
     },
+    "electra": BERT_SIZES | {"max_position_embeddings": 128, "embedding_size": 20},
     "gpt2": {"n_embd": 48, "n_layer": 2, "n_head": 4, "n_inner": 100, "n_positions": 128},
 }
 
@@ -70,4 +71,5 @@ def write_tokenizer(folder, family):
         return write_bpe(folder, "RobertaTokenizer", first, ["<mask>"])
     if family == "gpt2":
         return write_bpe(folder, "GPT2Tokenizer", after=["<|endoftext|>"])
-    return write_wordpiece(folder, "BertTokenizer" if family == "bert" else "DistilBertTokenizer")
+    prefix = {"bert": "Bert", "distilbert": "DistilBert", "electra": "Electra"}[family]
+    return write_wordpiece(folder, f"{prefix}Tokenizer")

@@ -127,6 +127,7 @@ def test_tokenizers_that_version_5_saved(in_version_4, tmp_path, family, layout)
     [
         ("bert", "classification", True),
         ("distilbert", "multi-label", False),
+        ("electra", "classification", False),
         ("roberta", "token-classification", True),
         ("roberta", "embedding", False),
         ("gpt2", "regression", True),

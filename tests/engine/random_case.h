@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "engine/data/token_file.h"
 #include "engine/data/tokenize.h"
 #include "engine/hf/folder.h"
 #include "engine/plan/planner.h"
