@@ -6,23 +6,11 @@
 #include <cstdint>
 #include <functional>
 
-#include "kernels/fast_paths.h"
 #include "kernels/ops.h"
 #include "kernels/tensor.h"
+#include "kernels/traits.h"
 
 namespace berth {
-
-enum class DeviceKind { kCpu, kCuda };
-
-// All that memory use may depend on besides shapes. It can describe a device that is not here.
-struct DeviceTraits {
-  DeviceKind kind = DeviceKind::kCpu;
-  int threads = 1;             // CPU only.
-  int compute_capability = 0;  // CUDA only: 90 for sm90.
-  FastPaths paths;             // CUDA only.
-
-  auto operator<=>(const DeviceTraits&) const = default;
-};
 
 // Every tensor and scratch block that an arena hands out starts on a multiple of this.
 inline constexpr int64_t kArenaAlignment = 256;

@@ -1,16 +1,10 @@
 #include "kernels/device.h"
 
+#include <algorithm>
+
 #include "common/error.h"
-#include "kernels/check.h"
-#include "kernels/cpu/scratch.h"
-#include "kernels/cuda/scratch.h"
 
 namespace berth {
-
-int64_t scratch_bytes(const Op& op, const DeviceTraits& traits) {
-  return traits.kind == DeviceKind::kCpu ? cpu::scratch_bytes(op, traits)
-                                         : cuda::scratch_bytes(op, traits);
-}
 
 Device::Device(Backend& backend, int64_t arena_bytes)
     : traits_(backend.traits()),
@@ -23,7 +17,8 @@ void Device::run(const Op& op) {
   const int64_t bytes = scratch_bytes(op, traits_);
   std::byte* scratch = arena_.allocate(bytes);
   if (is_dry()) {
-    work_.add(op, bytes);
+    count_op(op, work_);
+    work_.largest_scratch_bytes = std::max(work_.largest_scratch_bytes, bytes);
   } else {
     backend_->run(op, scratch);
   }

@@ -11,10 +11,6 @@
 
 namespace berth {
 
-// The scratch that `op` needs on such a device. It depends on shapes alone and never shrinks when
-// one of them grows, which is what lets the largest micro-batch stand for all the others.
-int64_t scratch_bytes(const Op& op, const DeviceTraits& traits);
-
 // What the engine computes on: an arena, and a front for the ops that checks their shapes and
 // lends them scratch. A dry device does both and computes nothing, so running a step on one
 // measures exactly the memory that the step takes on a real one, and counts its work.

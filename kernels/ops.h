@@ -10,9 +10,17 @@
 // at least. No dimension is zero. Outputs may hold anything beforehand unless the op adds to them.
 // Determinism: the same op on the same device gives the same bits, so no body lets the order of a
 // floating-point sum vary.
+//
+// Beside its operands, each op has three functions of their shapes, none of which has a default:
+// check() holds them to its comments, count() adds up its work, and scratch() sizes what its bodies
+// may use besides. That never shrinks as a shape grows, which is what lets the largest micro-batch
+// stand for all the others.
 
+#include <cstdint>
+#include <string>
 #include <variant>
 
+#include "kernels/ops/attention.h"
 #include "kernels/ops/embeddings.h"
 #include "kernels/ops/layers.h"
 #include "kernels/ops/losses.h"
@@ -32,6 +40,14 @@ using Op = std::variant<
     RankingLoss,
     // Optimizers.
     SumSquares, AdamW, AddSquareSums, AdafactorFactors, AdafactorScale, AdafactorStep>;
+
+// That of its struct.
+std::string name_of_op(const Op& op);
+
+// Throws kInternal, naming the op and the operand, if it breaks a promise made to the bodies.
+void check_op(const Op& op, DeviceKind kind);
+void count_op(const Op& op, Work& work);
+int64_t scratch_bytes(const Op& op, const DeviceTraits& traits);
 
 }  // namespace berth
 

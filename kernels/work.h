@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/ops.h"
+#include "kernels/tensor.h"
 
 namespace berth {
 
@@ -15,12 +15,26 @@ struct Work {
   double half_flops = 0;
   // Counted as if every example had the longest one's keys.
   double attention_flops = 0;
-  // Each operand once for reading it, and once for writing it.
   double memory_bytes = 0;
   int64_t largest_scratch_bytes = 0;
 
-  void add(const Op& op, int64_t scratch_bytes);
+  // An operand that is both read and written is listed twice. Single rows and columns beside a
+  // whole matrix are too small to matter.
+  template <typename... Tensors>
+  void move(const Tensors&... operands) {
+    memory_bytes += (operands.bytes() + ...);
+  }
 };
+
+// What an op's bodies may use besides its operands. An op must give both sizes.
+struct Scratch {
+  constexpr Scratch(int64_t cpu, int64_t cuda) : cpu_floats_per_thread(cpu), cuda_bytes(cuda) {}
+
+  int64_t cpu_floats_per_thread;
+  int64_t cuda_bytes;
+};
+
+inline constexpr Scratch kNoScratch(0, 0);
 
 }  // namespace berth
 

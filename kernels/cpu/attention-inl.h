@@ -9,7 +9,7 @@ namespace berth::cpu::HWY_NAMESPACE {
 class Head {
  public:
   Head(const Attention& op, int64_t example, uint32_t head, float* scratch)
-      : buffers_(op), free_(scratch), op_(op), head_(head) {
+      : buffers_(op.cpu_buffers()), free_(scratch), op_(op), head_(head) {
     first_query_ = op.query_offsets.as<int32_t>()[example];
     first_key_ = op.key_offsets.as<int32_t>()[example];
     queries_ = op.query_offsets.as<int32_t>()[example + 1] - first_query_;
@@ -177,12 +177,12 @@ inline void attend_backward(const AttentionBackward& op, Head head) {
 }
 
 inline void run(const Attention& op, const Team& team) {
-  for_each_head(op, team, AttentionBuffers(op).forward(),
+  for_each_head(op, team, op.cpu_buffers().forward(),
                 [&](const Head& head) HWY_ATTR { attend(op, head); });
 }
 
 inline void run(const AttentionBackward& op, const Team& team) {
-  for_each_head(op.forward, team, AttentionBuffers(op.forward).backward(),
+  for_each_head(op.forward, team, op.forward.cpu_buffers().backward(),
                 [&](const Head& head) HWY_ATTR { attend_backward(op, head); });
 }
 

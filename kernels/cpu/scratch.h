@@ -4,12 +4,8 @@
 #include <cstdint>
 
 #include "common/units.h"
-#include "kernels/backend.h"
-#include "kernels/ops.h"
 
 namespace berth::cpu {
-
-int64_t scratch_bytes(const Op& op, const DeviceTraits& traits);
 
 // Each thread has an equal part of an op's scratch, on cache lines of its own.
 constexpr int64_t part_scratch_bytes(int64_t floats) { return round_up(floats * 4, 64); }
@@ -27,10 +23,10 @@ constexpr int64_t pitch_for_keys(int64_t keys) { return round_up(keys, kMaxLanes
 
 // One thread's buffers for one head of one example, in floats. Rows are padded to whole vectors.
 struct AttentionBuffers {
-  explicit AttentionBuffers(const Attention& op)
-      : head_size(op.out.cols / op.heads),
+  AttentionBuffers(int64_t size, int64_t keys)
+      : head_size(size),
         head_pitch(round_up(head_size, kMaxLanes)),
-        key_pitch(pitch_for_keys(op.longest)) {}
+        key_pitch(pitch_for_keys(keys)) {}
 
   int64_t per_key() const { return key_pitch * head_pitch; }      // K, V, or either's transpose.
   int64_t per_query() const { return kQueryBlock * head_pitch; }  // A block of Q or of the output.

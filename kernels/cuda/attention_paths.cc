@@ -83,8 +83,4 @@ int64_t attention_scratch_bytes(const Attention& op, const DeviceTraits& traits)
   return std::min(CudnnScratch(bucket_of(op)).bytes(), cudnn_allowance(traits));
 }
 
-int64_t attention_scratch_bytes(const AttentionBackward& op) {
-  return op.forward.log_sum_exp.size() * int64_t{sizeof(QueryFacts)};
-}
-
 }  // namespace berth::cuda

@@ -1,9 +1,8 @@
 #ifndef BERTH_KERNELS_CUDA_ATTENTION_PATHS_H_
 #define BERTH_KERNELS_CUDA_ATTENTION_PATHS_H_
 
-// Which attention ops the faster paths can take, and the scratch that each path needs. All of it
-// follows from the op and the device's traits, so a job takes the same paths every time. There is
-// no CUDA in it.
+// Which attention ops the faster paths can take. That follows from the op and the device's traits,
+// so a job takes the same paths every time. There is no CUDA in it.
 
 #include <cstdint>
 #include <optional>
@@ -20,13 +19,6 @@ inline const Attention& forward_of(const AttentionBackward& op) { return op.forw
 inline int64_t head_size(const Attention& op) { return op.out.cols / op.heads; }
 inline int64_t examples(const Attention& op) { return op.key_offsets.cols - 1; }
 
-// What berth's backward kernels know of a query besides its rows. Scratch has one for each head.
-struct alignas(16) QueryFacts {
-  uint64_t mask_key;
-  float log_sum_exp;
-  float out_dot;  // d_out·out, which is the softmax's mean of the weights' gradients.
-};
-
 // 16-bit numbers, heads of 32 or 64, and rows that start on multiples of 16 bytes.
 bool suits_tensor_cores(const Attention& op);
 bool suits_tensor_cores(const AttentionBackward& op);
@@ -38,10 +30,6 @@ bool may_use_cudnn(const DeviceTraits& traits);
 // pass is: the only one of cuDNN's that repeats bit for bit keeps a length × length matrix for each
 // head, which must be cleared before every call.
 std::optional<CudnnProblem> cudnn_problem(const Attention& op, const DeviceTraits& traits);
-
-// Enough for whichever path takes the op, or any smaller one.
-int64_t attention_scratch_bytes(const Attention& op, const DeviceTraits& traits);
-int64_t attention_scratch_bytes(const AttentionBackward& op);
 
 }  // namespace berth::cuda
 

@@ -14,7 +14,7 @@ namespace berth::cuda {
 // Where one op runs.
 struct Call {
   cudaStream_t stream = nullptr;
-  std::byte* scratch = nullptr;  // As kernels/cuda/scratch.cc sizes it.
+  std::byte* scratch = nullptr;  // As the op's scratch() sizes it.
   DeviceTraits traits;
 };
 

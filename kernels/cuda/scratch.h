@@ -1,19 +1,25 @@
 #ifndef BERTH_KERNELS_CUDA_SCRATCH_H_
 #define BERTH_KERNELS_CUDA_SCRATCH_H_
 
-// How much scratch the CUDA bodies take, and the divisions of work that this follows from. There
-// is no CUDA in it, so a machine without the toolkit can plan for one with a card.
+// The divisions of work from which the CUDA bodies' scratch follows. There is no CUDA in it, so a
+// machine without the toolkit can plan for one with a card.
 
 #include <algorithm>
 #include <cstdint>
 
 #include "common/units.h"
-#include "kernels/backend.h"
-#include "kernels/ops.h"
+#include "kernels/tensor.h"
+#include "kernels/traits.h"
+
+namespace berth {
+struct Attention;
+}
 
 namespace berth::cuda {
 
-int64_t scratch_bytes(const Op& op, const DeviceTraits& traits);
+inline constexpr int64_t kInt = sizeof(int32_t);
+inline constexpr int64_t kFloat = sizeof(float);
+inline constexpr int64_t kDouble = sizeof(double);
 
 // cuBLAS's manual recommends these sizes.
 constexpr int64_t matmul_workspace_bytes(const DeviceTraits& traits) {
@@ -54,6 +60,16 @@ constexpr int64_t sum_squares_blocks(int64_t elements) {
 
 // ScatterAddRows sorts this many rows at a time, keeping three integers for each.
 inline constexpr int64_t kScatterRows = 4096;
+
+// Enough for whichever of attention_paths.h takes the op, or any smaller one.
+int64_t attention_scratch_bytes(const Attention& op, const DeviceTraits& traits);
+
+// What berth's backward kernels know of a query besides its rows. Scratch has one for each head.
+struct alignas(16) QueryFacts {
+  uint64_t mask_key;
+  float log_sum_exp;
+  float out_dot;  // d_out·out, which is the softmax's mean of the weights' gradients.
+};
 
 }  // namespace berth::cuda
 

@@ -1,7 +1,7 @@
 #ifndef BERTH_KERNELS_CUDA_SWITCHES_H_
 #define BERTH_KERNELS_CUDA_SWITCHES_H_
 
-#include "kernels/fast_paths.h"
+#include "kernels/traits.h"
 
 namespace berth {
 

@@ -7,7 +7,9 @@
 #include <array>
 #include <cstdint>
 
-#include "kernels/tensor.h"
+#include "kernels/cuda/scratch.h"
+#include "kernels/expect.h"
+#include "kernels/work.h"
 
 namespace berth {
 
@@ -21,6 +23,10 @@ struct Dropout {
   uint32_t first_head = 0;  // The number in the whole model of an Attention's head 0.
 
   bool operator==(const Dropout&) const = default;
+  void check(const Expect& expect, int64_t rows) const {
+    expect.that(rate >= 0 && rate < 1, "the dropout rate is outside [0, 1)");
+    if (rate > 0) expect.tensor("token_keys", token_keys, DType::kU64, {1, rows});
+  }
 };
 
 // x = 0.
@@ -28,6 +34,9 @@ struct Zero {
   Tensor x;  // Any type.
 
   bool operator==(const Zero&) const = default;
+  void check(const Expect& expect) const { expect.tensor("x", x, x.dtype, x); }
+  void count(Work& work) const { work.move(x); }
+  static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
 
 // out = dropout(in), converted to out's type. They may be the same tensor.
@@ -37,6 +46,13 @@ struct Copy {
   Dropout dropout;
 
   bool operator==(const Copy&) const = default;
+  void check(const Expect& expect) const {
+    expect.real("in", in, in);
+    expect.real("out", out, in);
+    dropout.check(expect, in.rows);
+  }
+  void count(Work& work) const { work.move(in, out); }
+  static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
 
 // c = a·b + bias, or c += a·b, where a is [m, k] and b is [k, n] after their transposes.
@@ -50,6 +66,22 @@ struct Matmul {
   Tensor bias;  // Optional, of c's type, [1, n]. Never with accumulate.
 
   bool operator==(const Matmul&) const = default;
+  int64_t depth() const { return transpose_a ? a.rows : a.cols; }
+  void check(const Expect& expect) const {
+    const auto [m, n, k] = std::array{c.rows, c.cols, depth()};
+    const DType low = expect.real("a", a, {transpose_a ? k : m, transpose_a ? m : k}, kStrided);
+    expect.tensor("b", b, low, {transpose_b ? n : k, transpose_b ? k : n}, kStrided);
+    expect.tensor("c", c, c.dtype == DType::kF32 ? DType::kF32 : low, c, kStrided);
+    if (bias.present()) expect.tensor("bias", bias, c.dtype, {1, n});
+    expect.that(!(bias.present() && accumulate), "a bias cannot go with accumulate");
+  }
+  void count(Work& work) const {
+    (a.dtype == DType::kF32 ? work.fp32_flops : work.half_flops) += 2.0 * c.size() * depth();
+    work.move(a, b, c, accumulate ? c : Tensor{});
+  }
+  static Scratch scratch(const DeviceTraits& traits) {
+    return {0, cuda::matmul_workspace_bytes(traits)};
+  }
 };
 
 // sums[c] += the sum over r of x[r, c].
@@ -58,6 +90,14 @@ struct AddColumnSums {
   Tensor x;     // f32 or low [m, n], strided
 
   bool operator==(const AddColumnSums&) const = default;
+  void check(const Expect& expect) const {
+    expect.real("x", x, x, kStrided);
+    expect.f32("sums", sums, {1, x.cols});
+  }
+  void count(Work& work) const { work.move(x); }
+  Scratch scratch(const DeviceTraits&) const {
+    return {x.cols, cuda::partial_column_sums_bytes(x)};
+  }
 };
 
 // out[r] = the sum over the lookups of table[indices[r] - first]. A table may be a shard of a
@@ -69,11 +109,27 @@ struct GatherRows {
     int32_t first = 0;
 
     bool operator==(const Lookup&) const = default;
+    void check(const Expect& expect, const Tensor& rows) const {
+      expect.f32("table", table, {table.rows, rows.cols});
+      expect.i32("indices", indices, rows.rows);
+    }
   };
   Tensor out;                     // f32 [m, n]
   std::array<Lookup, 3> lookups;  // All but the first are optional.
 
   bool operator==(const GatherRows&) const = default;
+  void check(const Expect& expect) const {
+    expect.f32("out", out, out);
+    expect.that(lookups[0].table.present(), "the first lookup is missing");
+    for (const Lookup& lookup : lookups) {
+      if (lookup.table.present()) lookup.check(expect, out);
+    }
+  }
+  void count(Work& work) const {
+    work.move(out);
+    for (const Lookup& lookup : lookups) work.move(lookup.table.present() ? out : Tensor{});
+  }
+  static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
 
 // table[indices[r] - first] += x[r]. Indices may repeat. Those that equal `skip`, or that are
@@ -86,7 +142,23 @@ struct ScatterAddRows {
   int32_t first = 0;
 
   bool operator==(const ScatterAddRows&) const = default;
+  void check(const Expect& expect) const {
+    expect.f32("x", x, x);
+    GatherRows::Lookup{table, indices}.check(expect, x);
+  }
+  void count(Work& work) const { work.move(x, x, x); }
+  static Scratch scratch(const DeviceTraits&) { return {0, 3 * cuda::kScatterRows * cuda::kInt}; }
 };
+
+// The operands that AddNorm shares with its backward pass. Returns their low type.
+inline DType check_norm(const Expect& expect, const Tensor& stream, const Tensor& normalized,
+                        const Tensor& inverse_std, const Tensor& gamma, const Dropout& dropout) {
+  expect.f32("the stream", stream, stream);
+  expect.f32("inverse_std", inverse_std, {1, stream.rows});
+  expect.f32("gamma", gamma, {1, stream.cols});
+  dropout.check(expect, stream.rows);
+  return expect.real("normalized", normalized, stream);
+}
 
 // The end of a sublayer, in one pass:
 //   sum = stream + dropout(branch + bias), or just stream when there is no branch;
@@ -108,6 +180,16 @@ struct AddNorm {
   bool stream_keeps_sum = false;  // Only with `out`.
 
   bool operator==(const AddNorm&) const = default;
+  void check(const Expect& expect) const {
+    const DType low = check_norm(expect, stream, normalized, inverse_std, gamma, dropout);
+    expect.f32("beta", beta, gamma);
+    if (out.present() || stream_keeps_sum) expect.tensor("out", out, low, stream);
+    if (!branch.present()) return;
+    expect.tensor("branch", branch, low, stream);
+    expect.f32("bias", bias, gamma);
+  }
+  void count(Work& work) const { work.move(stream, stream, branch, normalized, out); }
+  static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
 
 // Turns d_stream from the gradient of AddNorm's result into that of its sum, and sets d_branch to
@@ -126,6 +208,20 @@ struct AddNormBackward {
   Tensor d_out;  // f32 [m, n], if and only if the stream kept the sum
 
   bool operator==(const AddNormBackward&) const = default;
+  void check(const Expect& expect) const {
+    const DType low = check_norm(expect, d_stream, normalized, inverse_std, gamma, dropout);
+    expect.f32("d_gamma", d_gamma, gamma);
+    expect.f32("d_beta", d_beta, gamma);
+    if (d_out.present()) expect.f32("d_out", d_out, d_stream);
+    if (!d_branch.present()) return;
+    expect.tensor("d_branch", d_branch, low, d_stream);
+    expect.f32("d_bias", d_bias, gamma);
+  }
+  void count(Work& work) const { work.move(d_stream, d_stream, normalized, d_branch, d_out); }
+  Scratch scratch(const DeviceTraits&) const {
+    const int64_t sums = cuda::padded_bytes(cuda::partial_norm_sums(d_stream));
+    return {3 * d_stream.cols, 3 * sums + 2 * d_stream.rows * cuda::kFloat};
+  }
 };
 
 enum class GeluForm {
@@ -141,6 +237,12 @@ struct BiasGelu {
   GeluForm form = GeluForm::kErf;
 
   bool operator==(const BiasGelu&) const = default;
+  void check(const Expect& expect) const {
+    expect.tensor("out", out, expect.real("x", x, x), x);
+    expect.f32("bias", bias, {1, x.cols});
+  }
+  void count(Work& work) const { work.move(x, out); }
+  static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
 
 // d *= gelu'(x + bias), and d_bias += its column sums. Also replaces x with gelu(x + bias), which
@@ -153,6 +255,15 @@ struct BiasGeluBackward {
   GeluForm form = GeluForm::kErf;
 
   bool operator==(const BiasGeluBackward&) const = default;
+  void check(const Expect& expect) const {
+    expect.tensor("d", d, expect.real("x", x, x), x);
+    expect.f32("bias", bias, {1, x.cols});
+    expect.f32("d_bias", d_bias, bias);
+  }
+  void count(Work& work) const { work.move(d, d, x, x); }
+  Scratch scratch(const DeviceTraits&) const {
+    return {x.cols, cuda::partial_column_sums_bytes(d)};
+  }
 };
 
 enum class Nonlinearity { kTanh, kRelu };
@@ -163,6 +274,9 @@ struct Activate {
   Nonlinearity f = Nonlinearity::kTanh;
 
   bool operator==(const Activate&) const = default;
+  void check(const Expect& expect) const { expect.f32("x", x, x); }
+  void count(Work& work) const { work.move(x, x); }
+  static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
 
 // d *= f'(x), which is 1 - y² for tanh, and for ReLU 1 where y > 0.
@@ -172,41 +286,12 @@ struct ActivateBackward {
   Nonlinearity f = Nonlinearity::kTanh;
 
   bool operator==(const ActivateBackward&) const = default;
-};
-
-// Attention within each example of a packed batch. Per head, with d the head size:
-//   out = dropout(softmax(q·kᵀ / √d))·v.
-// Example e owns rows [offsets[e], offsets[e + 1]) of q and of k and v: at least one of each, and
-// no more queries than keys. The dropout mask's rows are the queries, and its column is a key's
-// position within its example. No length × length matrix is kept. Rows after the last example's are
-// filler: they hold finite numbers in the inputs, and in the outputs are left alone or set to zero.
-struct Attention {
-  Tensor out;            // low [queries, heads * d]
-  Tensor log_sum_exp;    // f32 [queries, heads]: of the scaled scores, for the backward pass
-  Tensor q;              // low [queries, heads * d], strided
-  Tensor k;              // low [keys, heads * d], strided
-  Tensor v;              // low [keys, heads * d], strided
-  Tensor query_offsets;  // i32 [1, examples + 1]
-  Tensor key_offsets;    // i32 [1, examples + 1]
-  int32_t heads = 0;     // d is at most kMaxHeadSize.
-  int32_t longest = 0;   // No example has more keys than this.
-  Dropout dropout;
-  bool causal = false;  // Every key is then a query too, and sees no key after itself.
-
-  bool operator==(const Attention&) const = default;
-};
-
-inline constexpr int kMaxHeadSize = 128;
-
-// Sets the gradients of q, k and v.
-struct AttentionBackward {
-  Tensor d_q;         // Shaped as q, strided
-  Tensor d_k;         // Shaped as k, strided
-  Tensor d_v;         // Shaped as v, strided
-  Tensor d_out;       // Shaped as out
-  Attention forward;  // As it was run. Its outputs are inputs here.
-
-  bool operator==(const AttentionBackward&) const = default;
+  void check(const Expect& expect) const {
+    expect.f32("y", y, y);
+    expect.f32("d", d, y);
+  }
+  void count(Work& work) const { work.move(d, d, y); }
+  static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
 
 }  // namespace berth

@@ -5,9 +5,18 @@
 
 #include <cstdint>
 
-#include "kernels/tensor.h"
+#include "kernels/cuda/scratch.h"
+#include "kernels/expect.h"
+#include "kernels/work.h"
 
 namespace berth {
+
+inline void check_loss(const Expect& expect, const Tensor& loss, const Tensor& d_inputs,
+                       const Tensor& inputs, int64_t cols) {
+  expect.f32("loss", loss, {1, 1});
+  expect.f32("the input", inputs, {inputs.rows, cols});
+  expect.f32("the gradient", d_inputs, inputs);
+}
 
 // loss += scale * the sum of the rows' cross-entropies, and d_logits = the gradient of that. A
 // row whose class is negative has no loss and a gradient of zero.
@@ -17,6 +26,13 @@ struct CrossEntropy {
   Tensor logits;    // f32 [m, n]
   Tensor classes;   // i32 [1, m]
   float scale = 1;
+
+  void check(const Expect& expect) const {
+    check_loss(expect, loss, d_logits, logits, logits.cols);
+    expect.i32("classes", classes, logits.rows);
+  }
+  void count(Work& work) const { work.move(logits, d_logits); }
+  Scratch scratch(const DeviceTraits&) const { return {0, logits.rows * cuda::kDouble}; }
 };
 
 // loss += scale * the sum of (prediction - target)², and d_predictions = the gradient of that.
@@ -26,6 +42,13 @@ struct SquaredError {
   Tensor predictions;    // f32 [m, 1]
   Tensor targets;        // f32 [1, m]
   float scale = 1;
+
+  void check(const Expect& expect) const {
+    check_loss(expect, loss, d_predictions, predictions, 1);
+    expect.f32("targets", targets, {1, predictions.rows});
+  }
+  void count(Work& work) const { work.move(predictions, targets, d_predictions); }
+  Scratch scratch(const DeviceTraits&) const { return {0, predictions.rows * cuda::kDouble}; }
 };
 
 // loss += scale * the sum over all elements of the binary cross-entropy of sigmoid(logit) against
@@ -36,6 +59,13 @@ struct BinaryCrossEntropy {
   Tensor logits;    // f32 [m, n]
   Tensor targets;   // f32 [m, n], each 0 or 1
   float scale = 1;
+
+  void check(const Expect& expect) const {
+    check_loss(expect, loss, d_logits, logits, logits.cols);
+    expect.f32("targets", targets, logits);
+  }
+  void count(Work& work) const { work.move(logits, targets, d_logits); }
+  Scratch scratch(const DeviceTraits&) const { return {0, logits.rows * cuda::kDouble}; }
 };
 
 // The first half of a cross-entropy whose classes are divided among shards. This shard's logits are
@@ -47,6 +77,14 @@ struct SummariseLogits {
   Tensor logits;   // low [m, n], strided
   Tensor classes;  // i32 [1, m]
   int32_t first = 0;
+
+  void check(const Expect& expect) const {
+    expect.real("logits", logits, logits, kStrided);
+    expect.i32("classes", classes, logits.rows);
+    expect.f32("summary", summary, {logits.rows, 3});
+  }
+  void count(Work& work) const { work.move(logits); }
+  static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
 
 // The second half, given every shard's summary. Sets each row's cross-entropy over all the classes,
@@ -59,6 +97,16 @@ struct ShardedCrossEntropy {
   Tensor classes;     // i32 [1, m]
   int32_t first = 0;
   float scale = 1;
+
+  void check(const Expect& expect) const {
+    expect.real("logits", logits, logits, kStrided);
+    expect.i32("classes", classes, logits.rows);
+    expect.f32("loss", loss, {1, 1});
+    expect.f32("row_losses", row_losses, {logits.rows, 1});
+    expect.f32("summaries", summaries, {summaries.rows, 3 * logits.rows});
+  }
+  void count(Work& work) const { work.move(logits, logits); }
+  Scratch scratch(const DeviceTraits&) const { return {0, logits.rows * cuda::kDouble}; }
 };
 
 // CoSENT: loss += scale * log(1 + the sum of exp(scores[i] - scores[j]) over all i and j with
@@ -69,6 +117,15 @@ struct RankingLoss {
   Tensor scores;    // f32 [m, 1]
   Tensor targets;   // f32 [1, m]
   float scale = 1;
+
+  void check(const Expect& expect) const {
+    check_loss(expect, loss, d_scores, scores, 1);
+    expect.f32("targets", targets, {1, scores.rows});
+  }
+  void count(Work& work) const { work.move(scores, targets, d_scores); }
+  Scratch scratch(const DeviceTraits&) const {
+    return {2 * scores.rows, scores.rows * cuda::kDouble + cuda::kFloat};
+  }
 };
 
 }  // namespace berth

@@ -3,7 +3,9 @@
 
 // The optimizers' ops. kernels/ops.h has the rules that all ops follow.
 
-#include "kernels/tensor.h"
+#include "kernels/cuda/scratch.h"
+#include "kernels/expect.h"
+#include "kernels/work.h"
 
 namespace berth {
 
@@ -11,6 +13,15 @@ namespace berth {
 struct SumSquares {
   Tensor total;  // f32 [1, 1]
   Tensor x;      // f32 [1, n]
+
+  void check(const Expect& expect) const {
+    expect.f32("total", total, {1, 1});
+    expect.f32("x", x, {1, x.cols});
+  }
+  void count(Work& work) const { work.move(x); }
+  Scratch scratch(const DeviceTraits&) const {
+    return {0, cuda::sum_squares_blocks(x.cols) * cuda::kDouble};
+  }
 };
 
 // What a stored gradient is multiplied by, to undo the loss scale and to clip it:
@@ -21,7 +32,15 @@ struct Clipping {
   Tensor squared_norm;  // f32 [1, 1]: of the whole model's gradient, as it is stored
   float max_norm = 0;
   float unscale = 1;
+
+  void check(const Expect& expect) const { expect.f32("squared_norm", squared_norm, {1, 1}); }
 };
+
+inline void check_low_weights(const Expect& expect, const Tensor& copy, const Tensor& weights) {
+  if (!copy.present()) return;
+  expect.that(copy.dtype != DType::kF32, "low_weights is not of 16 bits");
+  expect.real("low_weights", copy, weights, kStrided);
+}
 
 // One pass that unscales, clips, takes torch.optim.AdamW's step, casts, and clears the gradient:
 //   g = gradient * clip;
@@ -41,6 +60,19 @@ struct AdamW {
   float step_size = 0;       // learning rate / (1 - beta1^t)
   float variance_scale = 1;  // 1 / √(1 - beta2^t)
   float epsilon = 0;
+
+  void check(const Expect& expect) const {
+    expect.f32("weights", weights, {1, weights.cols});
+    expect.f32("gradient", gradient, weights);
+    expect.f32("mean", mean, weights);
+    expect.f32("variance", variance, weights);
+    clipping.check(expect);
+    check_low_weights(expect, low_weights, weights);
+  }
+  void count(Work& work) const {
+    work.move(weights, weights, gradient, gradient, mean, mean, variance, variance, low_weights);
+  }
+  static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
 
 // Adafactor takes four ops, since its statistics span tensors that shards hold only blocks of.
@@ -50,6 +82,17 @@ struct AddSquareSums {
   Tensor row_sums;  // f32 [1, m]
   Tensor col_sums;  // f32 [1, n]
   Tensor x;         // f32 [m, n], strided
+
+  void check(const Expect& expect) const {
+    expect.f32("the matrix", x, x, kStrided);
+    expect.f32("the rows' vector", row_sums, {1, x.rows});
+    expect.f32("the columns' vector", col_sums, {1, x.cols});
+  }
+  void count(Work& work) const { work.move(x); }
+  Scratch scratch(const DeviceTraits&) const {
+    return {x.rows == 1 ? 0 : 2 * x.cols,
+            cuda::partial_column_sums_bytes(x) + cuda::padded_bytes(cuda::partial_row_sums(x))};
+  }
 };
 
 // For one whole tensor, updates the running means of its squared gradient, and replaces the sums
@@ -63,6 +106,18 @@ struct AdafactorFactors {
   Tensor col_means;  // f32 [1, n]
   Clipping clipping;
   float one_minus_beta = 1;
+
+  void check(const Expect& expect) const {
+    expect.f32("rows", rows, {1, rows.cols});
+    expect.f32("cols", cols, {1, cols.cols});
+    expect.f32("row_means", row_means, rows);
+    expect.f32("col_means", col_means, cols);
+    clipping.check(expect);
+  }
+  void count(Work& work) const {
+    work.move(rows, rows, cols, cols, row_means, row_means, col_means, col_means);
+  }
+  static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
 
 // gradient[r, c] = gradient[r, c] * clip * rows[r] * cols[c], which is the update before its own
@@ -74,6 +129,16 @@ struct AdafactorScale {
   Tensor rows;      // f32 [1, m]
   Tensor cols;      // f32 [1, n]
   Clipping clipping;
+
+  void check(const Expect& expect) const {
+    AddSquareSums{rows, cols, gradient}.check(expect);
+    expect.f32("squares", squares, {1, 1});
+    clipping.check(expect);
+  }
+  void count(Work& work) const { work.move(gradient, gradient); }
+  Scratch scratch(const DeviceTraits&) const {
+    return {0, cuda::sum_squares_blocks(gradient.size()) * cuda::kDouble};
+  }
 };
 
 //   weights = weights * decay - learning_rate * update / max(1, √(squares / elements));
@@ -87,6 +152,16 @@ struct AdafactorStep {
   float elements = 1;  // In the whole tensor.
   float decay = 1;     // 1 - learning rate * weight decay
   float learning_rate = 0;
+
+  void check(const Expect& expect) const {
+    expect.f32("weights", weights, weights, kStrided);
+    expect.f32("update", update, weights, kStrided);
+    expect.f32("squares", squares, {1, 1});
+    clipping.check(expect);
+    check_low_weights(expect, low_weights, weights);
+  }
+  void count(Work& work) const { work.move(weights, weights, update, update, low_weights); }
+  static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
 
 }  // namespace berth

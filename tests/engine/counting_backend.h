@@ -27,7 +27,7 @@ class CountingBackend : public ForwardingBackend {
 
   void run(const Op& op, std::byte* scratch) override {
     Work work;
-    work.add(op, /*scratch_bytes=*/0);
+    count_op(op, work);
     test::card_counts().memory_bytes += static_cast<int64_t>(work.memory_bytes);
     real_->run(op, scratch);
   }

@@ -182,7 +182,7 @@ TEST(CudnnBudgetTest, RandomBatchesStayWithinTheirScratchAndFewPlans) {
     const int32_t longest = 1 << random() % 13;
     for (int32_t& length : lengths) length = 1 + random() % longest;
     const Attention op = shaped(12, lengths);
-    const int64_t planned = cuda::scratch_bytes(op, kHopper);
+    const int64_t planned = scratch_bytes(op, kHopper);
     EXPECT_LE(planned, cuda::matmul_workspace_bytes(kHopper));
     const auto problem = cuda::cudnn_problem(op, kHopper);
     if (!problem) continue;

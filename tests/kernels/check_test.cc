@@ -1,5 +1,3 @@
-#include "kernels/check.h"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 

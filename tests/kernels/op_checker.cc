@@ -8,7 +8,6 @@
 
 #include "common/error.h"
 #include "common/units.h"
-#include "kernels/check.h"
 #include "kernels/cuda/scratch.h"
 #include "kernels/device.h"
 #include "kernels/precision.h"

@@ -17,8 +17,8 @@ TEST(WorkTest, CausalAttentionIsHalfTheWork) {
   for (const char* family : {"Attention", "AttentionBackward"}) {
     Work whole;
     Work causal;
-    whole.add(long_attention(family, 0, 1024), 0);
-    causal.add(long_attention(family, kCausal, 1024), 0);
+    count_op(long_attention(family, 0, 1024), whole);
+    count_op(long_attention(family, kCausal, 1024), causal);
     EXPECT_NEAR(causal.attention_flops / whole.attention_flops, 0.5, 0.001) << family;
   }
 }
@@ -37,7 +37,7 @@ TEST(WorkTest, EveryOpMovesSomeMemory) {
   for (const OpFamily& family : op_families()) {
     Operands shapes({});
     Work work;
-    work.add(family.build(shapes, family.cases.at(0)), 0);
+    count_op(family.build(shapes, family.cases.at(0)), work);
     EXPECT_GT(work.memory_bytes, 0) << family.name;
   }
 }

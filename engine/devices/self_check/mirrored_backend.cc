@@ -1,14 +1,9 @@
 #include "engine/devices/self_check/mirrored_backend.h"
 
-#include <cxxabi.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstdlib>
 #include <cstring>
-#include <memory>
-#include <typeinfo>
 #include <utility>
 #include <vector>
 
@@ -90,13 +85,6 @@ double compare_operand(const MirroredOperand& operand, const std::vector<uint32_
     closest = std::max(closest, share);
   }
   return closest;
-}
-
-std::string name_of_op(const Op& op) {
-  const char* mangled = std::visit([](const auto& one) { return typeid(one).name(); }, op);
-  const std::unique_ptr<char, void (*)(void*)> full(
-      abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
-  return std::strrchr(full.get(), ':') + 1;
 }
 
 // The CPU keeps no 16-bit copy of the weights. Takes that out of an optimizer's op, and returns it

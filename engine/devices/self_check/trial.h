@@ -8,7 +8,7 @@
 #include <span>
 #include <string>
 
-#include "kernels/fast_paths.h"
+#include "kernels/traits.h"
 
 namespace berth {
 

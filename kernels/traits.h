@@ -1,5 +1,5 @@
-#ifndef BERTH_KERNELS_FAST_PATHS_H_
-#define BERTH_KERNELS_FAST_PATHS_H_
+#ifndef BERTH_KERNELS_TRAITS_H_
+#define BERTH_KERNELS_TRAITS_H_
 
 #include <array>
 #include <compare>
@@ -30,6 +30,18 @@ inline constexpr std::array<NamedFastPath, 4> kFastPaths = {
      {"cudnn-attention", &FastPaths::cudnn_attention},
      {"graphs", &FastPaths::graphs}}};
 
+enum class DeviceKind { kCpu, kCuda };
+
+// All that memory use may depend on besides shapes. It can describe a device that is not here.
+struct DeviceTraits {
+  DeviceKind kind = DeviceKind::kCpu;
+  int threads = 1;             // CPU only.
+  int compute_capability = 0;  // CUDA only: 90 for sm90.
+  FastPaths paths;             // CUDA only.
+
+  auto operator<=>(const DeviceTraits&) const = default;
+};
+
 }  // namespace berth
 
-#endif  // BERTH_KERNELS_FAST_PATHS_H_
+#endif  // BERTH_KERNELS_TRAITS_H_

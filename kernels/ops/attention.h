@@ -1,0 +1,86 @@
+#ifndef BERTH_KERNELS_OPS_ATTENTION_H_
+#define BERTH_KERNELS_OPS_ATTENTION_H_
+
+#include <cstdint>
+
+#include "kernels/cpu/scratch.h"
+#include "kernels/ops/layers.h"
+
+namespace berth {
+
+inline constexpr int kMaxHeadSize = 128;
+
+// Attention within each example of a packed batch. Per head, with d the head size:
+//   out = dropout(softmax(q·kᵀ / √d))·v.
+// Example e owns rows [offsets[e], offsets[e + 1]) of q and of k and v: at least one of each, and
+// no more queries than keys. The dropout mask's rows are the queries, and its column is a key's
+// position within its example. No length × length matrix is kept. Rows after the last example's are
+// filler: they hold finite numbers in the inputs, and in the outputs are left alone or set to zero.
+struct Attention {
+  Tensor out;            // low [queries, heads * d]
+  Tensor log_sum_exp;    // f32 [queries, heads]: of the scaled scores, for the backward pass
+  Tensor q;              // low [queries, heads * d], strided
+  Tensor k;              // low [keys, heads * d], strided
+  Tensor v;              // low [keys, heads * d], strided
+  Tensor query_offsets;  // i32 [1, examples + 1]
+  Tensor key_offsets;    // i32 [1, examples + 1]
+  int32_t heads = 0;     // d is at most kMaxHeadSize.
+  int32_t longest = 0;   // No example has more keys than this.
+  Dropout dropout;
+  bool causal = false;  // Every key is then a query too, and sees no key after itself.
+
+  bool operator==(const Attention&) const = default;
+  void check(const Expect& expect) const {
+    expect.that(heads > 0 && out.cols % heads == 0 && out.cols / heads <= kMaxHeadSize,
+                "the width does not split into heads of a supported size");
+    expect.that(longest > 0 && key_offsets.cols > 1, "there are no examples");
+    const DType low = expect.real("out", out, out);
+    expect.f32("log_sum_exp", log_sum_exp, {out.rows, heads});
+    expect.tensor("q", q, low, out, kStrided);
+    expect.tensor("k", k, low, {k.rows, out.cols}, kStrided);
+    expect.tensor("v", v, low, k, kStrided);
+    expect.i32("key_offsets", key_offsets, key_offsets.cols);
+    expect.i32("query_offsets", query_offsets, key_offsets.cols);
+    dropout.check(expect, out.rows);
+    expect.that(!causal || q.rows == k.rows, "causal attention needs a query for each key");
+  }
+  void count(Work& work, int products = 2) const {
+    work.attention_flops += 2.0 * products * q.size() * (causal ? (longest + 1) / 2.0 : longest);
+    work.move(q, k, v, out);
+  }
+  Scratch scratch(const DeviceTraits& traits) const {
+    return {cpu_buffers().forward(), cuda::attention_scratch_bytes(*this, traits)};
+  }
+  cpu::AttentionBuffers cpu_buffers() const { return {out.cols / heads, longest}; }
+};
+
+// Sets the gradients of q, k and v.
+struct AttentionBackward {
+  Tensor d_q;         // Shaped as q, strided
+  Tensor d_k;         // Shaped as k, strided
+  Tensor d_v;         // Shaped as v, strided
+  Tensor d_out;       // Shaped as out
+  Attention forward;  // As it was run. Its outputs are inputs here.
+
+  bool operator==(const AttentionBackward&) const = default;
+  void check(const Expect& expect) const {
+    forward.check(expect);
+    expect.tensor("d_q", d_q, forward.out.dtype, forward.q, kStrided);
+    expect.tensor("d_k", d_k, forward.out.dtype, forward.k, kStrided);
+    expect.tensor("d_v", d_v, forward.out.dtype, forward.v, kStrided);
+    expect.tensor("d_out", d_out, forward.out.dtype, forward.out);
+  }
+  // It makes the scores again, and then the gradients of the probabilities, q, k and v.
+  void count(Work& work) const {
+    forward.count(work, /*products=*/5);
+    work.move(d_out, d_q, d_k, d_v);
+  }
+  Scratch scratch(const DeviceTraits&) const {
+    return {forward.cpu_buffers().backward(),
+            forward.log_sum_exp.size() * int64_t{sizeof(cuda::QueryFacts)}};
+  }
+};
+
+}  // namespace berth
+
+#endif  // BERTH_KERNELS_OPS_ATTENTION_H_
