@@ -140,30 +140,13 @@ std::string describe_settings(const JobFlags& settings) {
 }  // namespace
 
 const std::vector<std::string>& inference_keys() {
-  static const std::vector<std::string> keys = {"model_revision",
-                                                "task",
-                                                "text_columns",
-                                                "label_column",
-                                                "labels",
-                                                "max_length",
-                                                "format",
-                                                "delimiter",
-                                                "quoting",
-                                                "header",
-                                                "encoding",
-                                                "score_range",
-                                                "line_by_line",
-                                                "label_separator",
-                                                "pooling",
-                                                "loss",
-                                                "batch_size",
-                                                "mlm_probability",
-                                                "seed",
-                                                "precision",
-                                                "max_devices",
-                                                "data_parallel",
-                                                "tensor_parallel",
-                                                "micro_batch_tokens"};
+  static const std::vector<std::string> keys = [] {
+    std::vector<std::string> names;
+    for (const JobKey& key : job_keys()) {
+      if (key.options->inference()) names.push_back(key.name);
+    }
+    return names;
+  }();
   return keys;
 }
 

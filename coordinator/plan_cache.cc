@@ -32,15 +32,12 @@ std::string digest_of_question(const v1::PreparedJob& job, std::span<const v1::D
 }  // namespace
 
 std::string shape_of(v1::PreparedJob job) {
-  v1::JobSpec& spec = *job.mutable_job();
-  spec.clear_run_name();
-  spec.clear_output_dir();
-  spec.clear_priority();
-  spec.clear_seed();
-  spec.clear_learning_rate();
-  spec.clear_weight_decay();
-  spec.clear_warmup_steps();
-  spec.clear_warmup_ratio();
+  for (int i = 0; i < v1::JobSpec::descriptor()->field_count(); ++i) {
+    const auto* field = v1::JobSpec::descriptor()->field(i);
+    if (field->options().GetExtension(v1::key).same_plan()) {
+      v1::JobSpec::GetReflection()->ClearField(job.mutable_job(), field);
+    }
+  }
   return Sha256().update(job.SerializeAsString()).finish();
 }
 

@@ -3,15 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/job/keys.h"
+
 namespace berth {
-namespace {
-
-constexpr double kDefaultSaveSteps = 500;
-constexpr double kDefaultSaveMinutes = 10;
-// The newest, and one to fall back on if that is damaged.
-constexpr int kDefaultSaveTotalLimit = 2;
-
-}  // namespace
 
 int64_t cadence_in_steps(double cadence, int64_t total_steps) {
   const auto total = static_cast<double>(total_steps);
@@ -20,10 +14,11 @@ int64_t cadence_in_steps(double cadence, int64_t total_steps) {
 }
 
 SavePolicy save_policy(const v1::JobSpec& job, int64_t total_steps) {
-  const double steps = job.has_save_steps() ? job.save_steps() : kDefaultSaveSteps;
-  return {.every_steps = cadence_in_steps(steps, total_steps),
-          .every_minutes = job.has_save_minutes() ? job.save_minutes() : kDefaultSaveMinutes,
-          .keep = job.has_save_total_limit() ? job.save_total_limit() : kDefaultSaveTotalLimit};
+  v1::JobSpec keys = default_job();
+  keys.MergeFrom(job);
+  return {.every_steps = cadence_in_steps(keys.save_steps(), total_steps),
+          .every_minutes = keys.save_minutes(),
+          .keep = keys.save_total_limit()};
 }
 
 }  // namespace berth

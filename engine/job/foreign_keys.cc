@@ -1,6 +1,14 @@
 #include "engine/job/foreign_keys.h"
 
-#include <ranges>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "engine/job/keys.h"
 
 namespace berth {
 namespace {
@@ -112,14 +120,49 @@ constexpr Advice kAdvice[] = {
      "torch_compile_mode torch_empty_cache_steps torchdynamo use_cache use_liger_kernel",
      "remove it: it tunes PyTorch, which berth does not use"}};
 
+size_t edit_distance(std::string_view typed, std::string_view known) {
+  std::vector<size_t> row(known.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const unsigned char letter : typed) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= known.size(); ++j) {
+      const size_t replaced = diagonal + (std::tolower(letter) == known[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+// One of berth's keys, unless a foreign name is nearer and within a slip of the fingers.
+std::string nearest_name(std::string_view typed) {
+  constexpr size_t kSlip = 2;
+  const auto distance_to = [&](const JobKey& key) { return edit_distance(typed, key.name); };
+  std::string nearest = std::ranges::min(job_keys(), {}, distance_to).name;
+  size_t least = std::min(edit_distance(typed, nearest), kSlip + 1);
+  for (const auto* names : {&key_synonyms(), &foreign_key_advice()}) {
+    for (const auto& entry : *names) {
+      if (entry.first.size() > typed.size() + kSlip || typed.size() > entry.first.size() + kSlip)
+        continue;
+      if (const size_t distance = edit_distance(typed, entry.first); distance < least) {
+        least = distance;
+        nearest = entry.first;
+      }
+    }
+  }
+  return nearest;
+}
+
 }  // namespace
 
 const std::map<std::string_view, std::string_view>& key_synonyms() {
-  static const std::map<std::string_view, std::string_view> kSynonyms = {
-      {"activation_checkpointing", "recompute"}, {"block_size", "max_length"},
-      {"gradient_checkpointing", "recompute"},   {"label_column_name", "label_column"},
-      {"max_seq_length", "max_length"},          {"model_name_or_path", "model"},
-      {"text_column_name", "text_columns"}};
+  static const std::vector<JobKey> kKeys = job_keys();
+  static const auto kSynonyms = [] {
+    std::map<std::string_view, std::string_view> keys;
+    for (const JobKey& key : kKeys) {
+      for (const auto name : split_list(key.options->synonyms())) keys.emplace(name, key.name);
+    }
+    return keys;
+  }();
   return kSynonyms;
 }
 
@@ -127,13 +170,25 @@ const std::map<std::string_view, std::string_view>& foreign_key_advice() {
   static const auto kByName = [] {
     std::map<std::string_view, std::string_view> by_name;
     for (const Advice& advice : kAdvice) {
-      for (const auto name : std::views::split(advice.names, ' ')) {
-        by_name.emplace(std::string_view(name.begin(), name.end()), advice.text);
-      }
+      for (const auto name : split_list(advice.names)) by_name.emplace(name, advice.text);
     }
     return by_name;
   }();
   return kByName;
+}
+
+std::string describe_unknown_key(std::string_view name) {
+  name = name.substr(0, 100);
+  const auto& advice = foreign_key_advice();
+  if (advice.contains(name)) return fmt::format("{} is not a key; {}", name, advice.at(name));
+  if (name.find(':') != std::string_view::npos) {
+    return fmt::format("a key is followed by a colon and an ordinary space: {:?}", name);
+  }
+  const std::string nearest = nearest_name(name);
+  if (!advice.contains(nearest)) {
+    return fmt::format("unknown key {:?}; the nearest is {}", name, nearest);
+  }
+  return fmt::format("unknown key {:?}; if {} was meant, {}", name, nearest, advice.at(nearest));
 }
 
 }  // namespace berth

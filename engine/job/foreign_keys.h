@@ -5,6 +5,7 @@
 // example scripts and of sentence-transformers, and berth's own flags.
 
 #include <map>
+#include <string>
 #include <string_view>
 
 namespace berth {
@@ -14,6 +15,9 @@ const std::map<std::string_view, std::string_view>& key_synonyms();
 
 // The others, each with what to do instead.
 const std::map<std::string_view, std::string_view>& foreign_key_advice();
+
+// Says that `name` is no key of a job, and what its author may have meant or should do instead.
+std::string describe_unknown_key(std::string_view name);
 
 }  // namespace berth
 

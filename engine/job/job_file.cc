@@ -16,7 +16,7 @@
 #include "engine/job/foreign_keys.h"
 #include "engine/job/job_settings.h"
 #include "engine/job/resolve.h"
-#include "engine/job/unknown_key.h"
+#include "engine/tasks/values.h"
 
 namespace berth {
 namespace {
@@ -235,25 +235,13 @@ v1::JobSpec read_job(const fs::path& file, const JobFlags& flags) {
   }
   try {
     return resolve_job(job);
-  } catch (const Error& error) {
-    // Its messages open with the key, whose last setting is the one in force.
-    const std::string_view message = error.what();
-    const std::string_view key = message.substr(0, message.find_first_of(" :"));
-    const auto setting = std::find_if(settings.rbegin(), settings.rend(),
-                                      [&](const JobSetting& given) { return given.key == key; });
+  } catch (const BadKey& error) {
+    // The last setting of a key is the one in force.
+    const auto setting =
+        std::ranges::find(settings.rbegin(), settings.rend(), error.key(), &JobSetting::key);
     if (setting == settings.rend()) throw;
-    fail(error.kind(), "{}{}", setting->origin, message);
+    bad_input("{}{}", setting->origin, error.what());
   }
-}
-
-std::vector<JobKey> job_keys() {
-  const google::protobuf::Descriptor& spec = *v1::JobSpec::descriptor();
-  std::vector<JobKey> keys;
-  for (int i = 0; i < spec.field_count(); ++i) {
-    const Field& field = *spec.field(i);
-    keys.push_back({.name = field.name(), .is_boolean = field.cpp_type() == Field::CPPTYPE_BOOL});
-  }
-  return keys;
 }
 
 }  // namespace berth

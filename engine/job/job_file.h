@@ -7,6 +7,7 @@
 
 #include "berth/v1/job.pb.h"
 #include "common/files.h"
+#include "engine/job/keys.h"
 
 namespace berth {
 
@@ -17,14 +18,6 @@ using JobFlags = std::vector<std::pair<std::string, std::string>>;
 // result. Paths become absolute: those in the file start from its folder, and those in flags from
 // the working directory. Throws kBadInput naming the key, and in a file its line.
 v1::JobSpec read_job(const fs::path& file, const JobFlags& flags);
-
-struct JobKey {
-  std::string name;  // Spelled with `_`.
-  bool is_boolean = false;
-};
-
-// Every key of a job, in the order of JobSpec.
-std::vector<JobKey> job_keys();
 
 }  // namespace berth
 

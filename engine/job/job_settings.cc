@@ -13,7 +13,6 @@
 #include "common/error.h"
 #include "common/units.h"
 #include "engine/job/foreign_keys.h"
-#include "engine/job/unknown_key.h"
 
 namespace berth {
 namespace {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <set>
-#include <string_view>
 
 #include "engine/job/json.h"
 
@@ -12,21 +11,12 @@ namespace {
 
 using nlohmann::ordered_json;
 
-bool shapes_the_result(std::string_view key) {
-  // Files are compared by their contents instead of their names.
-  static const std::set<std::string_view> kOthers = {"inputs",           "model",
-                                                     "model_revision",   "train_file",
-                                                     "validation_file",  "output_dir",
-                                                     "save_steps",       "save_minutes",
-                                                     "save_total_limit", "run_name",
-                                                     "max_devices",      "data_parallel",
-                                                     "tensor_parallel",  "micro_batch_tokens",
-                                                     "recompute",        "shard_optimizer",
-                                                     "priority",         "pool"};
-  return !kOthers.contains(key);
+bool shapes_the_result(const std::string& key) {
+  const auto* field = v1::JobSpec::descriptor()->FindFieldByName(key);
+  return field == nullptr ? key != "inputs" : !field->options().GetExtension(v1::key).may_resume();
 }
 
-// An empty list is unset too, as it is in the record of a release that lacked its key.
+// An empty list is unset too, so that a new key does not keep a stored job from resuming.
 ordered_json member_or_null(const ordered_json& object, const std::string& key) {
   return object.contains(key) && !object[key].empty() ? object[key] : ordered_json();
 }

@@ -5,14 +5,12 @@
 #include <cmath>
 #include <string>
 
-#include "common/error.h"
 #include "engine/tasks/values.h"
 
 namespace berth {
 namespace {
 
 constexpr double kDefaultMlmProbability = 0.15;
-constexpr int32_t kMaxPatience = 1000000;
 
 std::string task_and_loss(const v1::JobSpec& job) {
   return job.has_loss() ? fmt::format("{} with the {} loss", job.task(), job.loss()) : job.task();
@@ -24,16 +22,13 @@ void resolve_task(v1::JobSpec& job) {
       {.supported = {"classification", "regression", "multi-label", "token-classification",
                      "embedding", "masked-lm", "causal-lm"},
        .aliases = {{"ner", "token-classification"}, {"mlm", "masked-lm"}, {"clm", "causal-lm"}}}));
-  if (job.pooling().empty()) job.clear_pooling();
-  if (job.loss().empty()) job.clear_loss();
-  if (job.label_separator().empty()) job.clear_label_separator();
 }
 
 void refuse_other_tasks_keys(const v1::JobSpec& job) {
   const std::string& task = job.task();
   const auto only_for = [&](std::string_view key, bool given, bool applies,
                             std::string_view tasks) {
-    if (given && !applies) bad_input("{} is for {}, but task is {}", key, tasks, task);
+    if (given && !applies) bad_key(key, "is for {}, but task is {}", tasks, task);
   };
   const bool language = is_language_task(job);
   only_for("pooling", job.has_pooling(), task == "embedding", "embedding");
@@ -43,9 +38,12 @@ void refuse_other_tasks_keys(const v1::JobSpec& job) {
   only_for("line_by_line", job.has_line_by_line(), language, "masked-lm and causal-lm");
   only_for("label_separator", job.has_label_separator(), task == "multi-label", "multi-label");
   only_for("label_column", job.has_label_column(), !language, "tasks with labels");
-  only_for("format fasta", job.format() == "fasta", language, "masked-lm and causal-lm");
-  only_for("format conll", job.format() == "conll", task == "token-classification",
-           "token-classification");
+  if (job.format() == "fasta" && !language) {
+    bad_key("format", "fasta is for masked-lm and causal-lm, but task is {}", task);
+  }
+  if (job.format() == "conll" && task != "token-classification") {
+    bad_key("format", "conll is for token-classification, but task is {}", task);
+  }
 }
 
 void resolve_embedding(v1::JobSpec& job) {
@@ -65,9 +63,9 @@ void resolve_embedding(v1::JobSpec& job) {
                                    {"MultipleNegativesRankingLoss", "multiple-negatives"},
                                    {"CachedMultipleNegativesRankingLoss", "multiple-negatives"}}}));
   if (job.loss() == "multiple-negatives" && job.has_label_column()) {
-    bad_input(
-        "label_column cannot be used by the multiple-negatives loss, which takes every row as a "
-        "match. Keep only the matching rows, or choose the cosine, cosent or softmax loss");
+    bad_key("label_column",
+            "cannot be used by the multiple-negatives loss, which takes every row as a "
+            "match. Keep only the matching rows, or choose the cosine, cosent or softmax loss");
   }
 }
 
@@ -75,11 +73,11 @@ void check_score_range(const v1::JobSpec& job) {
   const auto& range = job.score_range();
   if (range.empty()) return;
   if (range.size() != 2 || !std::isfinite(range[1] - range[0]) || range[0] >= range[1]) {
-    bad_input("score_range must be the lowest score and the highest, as in [0, 5], not [{:.60}]",
-              fmt::format("{}", fmt::join(range, ", ")));
+    bad_key("score_range", "must be the lowest score and the highest, as in [0, 5], not [{:.60}]",
+            fmt::format("{}", fmt::join(range, ", ")));
   }
   if (job.loss() == "softmax" || job.loss() == "multiple-negatives") {
-    bad_input("score_range is for scores, but the {} loss reads none", job.loss());
+    bad_key("score_range", "is for scores, but the {} loss reads none", job.loss());
   }
 }
 
@@ -94,7 +92,7 @@ void resolve_language(v1::JobSpec& job) {
 void check_columns(const v1::JobSpec& job) {
   const int texts = job.text_columns_size();
   const auto at_most = [&](int most, std::string_view row) {
-    if (texts > most) bad_input("text_columns names {} columns, but a row is {}", texts, row);
+    if (texts > most) bad_key("text_columns", "names {} columns, but a row is {}", texts, row);
   };
   if (is_language_task(job) || job.task() == "token-classification") {
     at_most(1, fmt::format("one text for {}", job.task()));
@@ -106,8 +104,8 @@ void check_columns(const v1::JobSpec& job) {
     at_most(kMaxTextsPerRow, fmt::format("at most {} texts", kMaxTextsPerRow));
   }
   if (!job.labels().empty() && !has_classes(job)) {
-    bad_input("labels names classes, but task is {}{}", task_and_loss(job),
-              job.task() == "embedding" ? ", and only `loss: softmax` has any" : "");
+    bad_key("labels", "names classes, but task is {}{}", task_and_loss(job),
+            job.task() == "embedding" ? ", and only `loss: softmax` has any" : "");
   }
 }
 
@@ -120,19 +118,14 @@ std::string metric_named(const v1::JobSpec& job) {
   for (const std::string_view metric : metrics) {
     if (same_word(name, metric)) return std::string(metric);
   }
-  bad_input("metric_for_best_model: {:?} is not a metric of {}; choose from {}",
-            job.metric_for_best_model(), task_and_loss(job), fmt::join(metrics, ", "));
+  throw BadKey(
+      "metric_for_best_model",
+      fmt::format("metric_for_best_model: {:?} is not a metric of {}; choose from {}",
+                  job.metric_for_best_model(), task_and_loss(job), fmt::join(metrics, ", ")));
 }
 
 void resolve_best_model(v1::JobSpec& job) {
-  if (job.metric_for_best_model().empty()) {
-    job.clear_metric_for_best_model();
-  } else {
-    job.set_metric_for_best_model(metric_named(job));
-  }
-  if (job.has_early_stopping_patience()) {
-    require_count("early_stopping_patience", job.early_stopping_patience(), 1, kMaxPatience);
-  }
+  if (job.has_metric_for_best_model()) job.set_metric_for_best_model(metric_named(job));
   if (!job.load_best_model_at_end() && !job.has_early_stopping_patience()) {
     // A flag may turn load_best_model_at_end off in a file that names a metric.
     if (job.has_load_best_model_at_end()) {
@@ -141,13 +134,13 @@ void resolve_best_model(v1::JobSpec& job) {
       job.clear_greater_is_better();
     }
     if (!job.has_metric_for_best_model() && !job.has_greater_is_better()) return;
-    bad_input("{} has no effect without load_best_model_at_end or early_stopping_patience",
-              job.has_metric_for_best_model() ? "metric_for_best_model" : "greater_is_better");
+    bad_key(job.has_metric_for_best_model() ? "metric_for_best_model" : "greater_is_better",
+            "has no effect without load_best_model_at_end or early_stopping_patience");
   }
   // A job with no data at all can still be planned.
   if (job.has_train_file() && !job.has_validation_file() && !job.has_validation_split()) {
-    bad_input("{} needs a validation_file or validation_split to judge the model by",
-              job.load_best_model_at_end() ? "load_best_model_at_end" : "early_stopping_patience");
+    bad_key(job.load_best_model_at_end() ? "load_best_model_at_end" : "early_stopping_patience",
+            "needs a validation_file or validation_split to judge the model by");
   }
   if (!job.has_metric_for_best_model()) job.set_metric_for_best_model("loss");
   if (!job.has_greater_is_better()) {

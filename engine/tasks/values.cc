@@ -6,8 +6,6 @@
 #include <cctype>
 #include <cmath>
 
-#include "common/error.h"
-
 namespace berth {
 
 bool same_word(std::string_view a, std::string_view b) {
@@ -25,19 +23,13 @@ std::string choose(std::string_view key, std::string_view value, const Choices& 
   }
   const bool planned = std::ranges::any_of(
       choices.planned, [&](std::string_view word) { return same_word(value, word); });
-  bad_input("{}: {:?} is {}; choose from {}", key, value,
-            planned ? "not supported in this version" : "not a known value",
-            fmt::join(choices.supported, ", "));
+  throw BadKey(key, fmt::format("{}: {:?} is {}; choose from {}", key, value,
+                                planned ? "not supported in this version" : "not a known value",
+                                fmt::join(choices.supported, ", ")));
 }
 
 void require_number(std::string_view key, double value, bool holds, std::string_view rule) {
-  if (!std::isfinite(value) || !holds) bad_input("{} must be {}, not {}", key, rule, value);
-}
-
-void require_count(std::string_view key, int64_t value, int64_t least, int64_t most) {
-  if (value < least || value > most) {
-    bad_input("{} must be from {} to {}, not {}", key, least, most, value);
-  }
+  if (!std::isfinite(value) || !holds) bad_key(key, "must be {}, not {}", rule, value);
 }
 
 }  // namespace berth

@@ -1,15 +1,33 @@
 #ifndef BERTH_ENGINE_TASKS_VALUES_H_
 #define BERTH_ENGINE_TASKS_VALUES_H_
 
-// Checks of one key's value. Each throws kBadInput with a message that opens with the key.
+// Checks of one key's value. Each throws BadKey.
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "common/error.h"
+
 namespace berth {
+
+// Bad input for which one key of a job is at fault, so that a job file's line can be named.
+class BadKey : public Error {
+ public:
+  BadKey(std::string_view key, const std::string& message)
+      : Error(ErrorKind::kBadInput, message), key_(key) {}
+  const std::string& key() const { return key_; }
+
+ private:
+  std::string key_;
+};
+
+// The message is the key, a space and the rest.
+template <typename... Args>
+[[noreturn]] void bad_key(std::string_view key, fmt::format_string<Args...> rest, Args&&... args) {
+  throw BadKey(key, fmt::format("{} {}", key, fmt::format(rest, std::forward<Args>(args)...)));
+}
 
 struct Choices {
   std::vector<std::string_view> supported;  // The first is the default.
@@ -24,7 +42,6 @@ bool same_word(std::string_view a, std::string_view b);
 std::string choose(std::string_view key, std::string_view value, const Choices& choices);
 
 void require_number(std::string_view key, double value, bool holds, std::string_view rule);
-void require_count(std::string_view key, int64_t value, int64_t least, int64_t most);
 
 }  // namespace berth
 

@@ -239,6 +239,32 @@ TEST(ResolveJob, RefusesKeysFromANewerClient) {
   EXPECT_TRUE(refuses([&] { resolve_job(job); }, {"does not know"}));
 }
 
+TEST(JobKeys, HaveDefaultsInRangeAndRangesWithALowerEnd) {
+  v1::JobSpec job = default_job();
+  EXPECT_NO_THROW(apply_key_options(job));
+  for (const JobKey& key : job_keys()) {
+    const v1::KeyOptions& range = *key.options;
+    EXPECT_TRUE(range.has_min() || range.has_above() || !(range.has_max() || range.has_below()))
+        << key.name;
+  }
+}
+
+TEST_F(JobFileTest, PutsEachKindOfRangeIntoWords) {
+  for (const auto& [line, message] : std::initializer_list<std::pair<std::string, std::string>>{
+           {"max_steps: -2", "max_steps must be from -1 to 1000000000000, not -2"},
+           {"num_train_epochs: 0", "num_train_epochs must be above 0 and at most 1000000, not 0"},
+           {"adam_beta1: 1", "adam_beta1 must be at least 0 and below 1, not 1"},
+           {"save_minutes: 0", "save_minutes must be a finite number above 0, not 0"},
+           {"weight_decay: -0.5", "weight_decay must be a finite number, 0 or more, not -0.5"},
+           {"seed: -1", "seed must be 0 or more, not -1"},
+           {"adam_epsilon: 0", "adam_epsilon must be a finite number, at least 1e-30, not 0"},
+           {"eval_steps: 0", "eval_steps must be a whole number of steps, or a share"},
+           {"lr_scheduler_type: cosine_with_min_lr",
+            R"(lr_scheduler_type: "cosine_with_min_lr" is not supported)"}}) {
+    EXPECT_TRUE(refused("model: m\n" + line, {"job.yaml, line 2: " + message}));
+  }
+}
+
 TEST(JobKeys, SayWhichAreSwitches) {
   const std::vector<JobKey> keys = job_keys();
   EXPECT_TRUE(std::ranges::find(keys, "shuffle", &JobKey::name)->is_boolean);
