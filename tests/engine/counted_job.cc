@@ -6,6 +6,7 @@
 #include <future>
 #include <stop_token>
 
+#include "engine/data/token_file.h"
 #include "engine/data/tokenize.h"
 #include "engine/hf/folder.h"
 #include "engine/hf/safetensors.h"
