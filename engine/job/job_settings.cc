@@ -196,24 +196,15 @@ std::string join_surrogate_escapes(std::string_view text) {
   return joined;
 }
 
-// It may be a pipe, whose size is not known beforehand.
-std::string read_job_text(const fs::path& path) {
-  File file = File::open(path);
-  std::string text;
-  char chunk[4 * kKiB];
-  while (const size_t got = file.read(chunk, sizeof chunk)) {
-    if (text.append(chunk, got).size() > kMaxJobFileBytes) {
-      bad_input("{} is over {}, too large for a job file", path.string(),
-                format_bytes(kMaxJobFileBytes));
-    }
-  }
-  return text;
-}
-
 }  // namespace
 
 std::vector<JobSetting> read_job_settings(const fs::path& file) {
-  std::string text = read_job_text(file);
+  std::string text;  // It may come from a pipe, whose size is not known beforehand.
+  read_in_pieces(file, [&](std::string_view piece) {
+    if (text.append(piece).size() <= kMaxJobFileBytes) return;
+    bad_input("{} is over {}, too large for a job file", file.string(),
+              format_bytes(kMaxJobFileBytes));
+  });
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   // yaml-cpp notices a quote that is never closed only if the text does not end in a line break.
   if (text.find('\0') == std::string::npos) text.erase(text.find_last_not_of(" \t\r\n") + 1);

@@ -10,13 +10,11 @@
 namespace berth {
 namespace {
 
+using google::protobuf::TextFormat;
 using Field = google::protobuf::FieldDescriptor;
 
-constexpr double kMaxSteps = 1e12;
-
 void set_default(const JobKey& key, v1::JobSpec& job) {
-  if (!google::protobuf::TextFormat::ParseFieldValueFromString(key.options->default_(), key.field,
-                                                               &job)) {
+  if (!TextFormat::ParseFieldValueFromString(key.options->default_(), key.field, &job)) {
     fail(ErrorKind::kInternal, "the default of {} is not of its type", key.name);
   }
 }
@@ -32,10 +30,9 @@ Choices choices_of(const v1::KeyOptions& key) {
 }
 
 bool is_in_range(const v1::KeyOptions& key, double x) {
-  if (key.steps()) {
-    return x == 0 ? key.default_() == "0"
-                  : x > 0 && x <= kMaxSteps && (x < 1 || x == std::floor(x));
-  }
+  constexpr double kMaxSteps = 1e12;
+  if (key.steps() && x == 0) return key.default_() == "0";
+  if (key.steps()) return x > 0 && x <= kMaxSteps && (x < 1 || x == std::floor(x));
   return std::isfinite(x) && (!key.has_min() || x >= key.min()) &&
          (!key.has_max() || x <= key.max()) && (!key.has_above() || x > key.above()) &&
          (!key.has_below() || x < key.below());
