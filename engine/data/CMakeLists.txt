@@ -1,5 +1,4 @@
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
-find_library(LIBCSV csv REQUIRED)
 find_package(ZLIB REQUIRED)
 
 berth_library(berth_data
@@ -8,5 +7,4 @@ berth_library(berth_data
           row_encoder.cc row_ledger.cc row_writer.cc scores.cc source.cc table.cc text.cc
           token_file.cc tokenize.cc totals.cc verdicts.cc
   PUBLIC berth_job_proto berth_tokenizer
-  PRIVATE berth_tasks nlohmann_json::nlohmann_json PkgConfig::utf8proc ${LIBCSV}
-          ZLIB::ZLIB)
+  PRIVATE berth_tasks nlohmann_json::nlohmann_json PkgConfig::utf8proc ZLIB::ZLIB)

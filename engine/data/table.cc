@@ -1,7 +1,6 @@
 #include "engine/data/table.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "engine/data/text.h"
 
@@ -13,19 +12,6 @@ QuotingError::QuotingError(const DataFile& file, int64_t line, std::string_view 
                         "if this file's quotes are plain text, set `quoting: none`",
                         file.name, line, problem)),
       line_(line) {}
-
-TableReader::TableReader(DataFile file, Dialect dialect)
-    : lines_(std::move(file)), dialect_(dialect) {
-  csv_init(&parser_, CSV_STRICT);
-  csv_set_delim(&parser_, dialect.delimiter);
-  csv_set_blk_size(&parser_, 64 * kKiB);
-  csv_set_term_func(&parser_, [](unsigned char byte) -> int { return byte == '\n'; });
-  csv_set_space_func(&parser_, [](unsigned char byte) -> int {
-    return byte == ' ' || byte == '\t' || byte == '\r';
-  });
-}
-
-TableReader::~TableReader() { csv_free(&parser_); }
 
 bool TableReader::next(Record& record) {
   std::string_view line;
@@ -77,38 +63,31 @@ std::string_view TableReader::without_padding(std::string_view field) const {
   return dialect_.padding.before ? field.substr(0, field.find_last_not_of(" \t") + 1) : field;
 }
 
-// libcsv is given only the quoted fields, since it would strip the spaces from the others. Such a
-// field can end only at a delimiter or a line's end, so it is fed up to one of those at a time.
 std::string TableReader::take_quoted(std::string_view& rest, int64_t row_line) {
-  for (parsed_.reset();;) {
-    if (const size_t end = rest.find(dialect_.delimiter); end != rest.npos) {
-      feed(rest.substr(0, end + 1), row_line);
-      rest.remove_prefix(parsed_ ? end : end + 1);
-      if (parsed_) return std::move(*parsed_);
-      continue;
+  std::string text;
+  for (rest.remove_prefix(1);; rest.remove_prefix(1)) {
+    while (rest.find('"') == rest.npos) {
+      text.append(rest).append(lines_.ended_in_crlf() ? "\r\n" : "\n");
+      if (!lines_.next(rest)) throw QuotingError(lines_.file(), row_line, "is never closed");
+      if (first_joined_row_ == 0) first_joined_row_ = row_line;
+      row_bytes_ += rest.size() + 1;
+      if (row_bytes_ > kMaxRowBytes) {
+        throw QuotingError(lines_.file(), row_line,
+                           fmt::format("runs past the limit of {}", format_bytes(kMaxRowBytes)));
+      }
     }
-    feed(std::exchange(rest, {}), row_line);
-    feed(lines_.ended_in_crlf() ? "\r\n" : "\n", row_line);
-    if (parsed_) return std::move(*parsed_);
-    if (!lines_.next(rest)) throw QuotingError(lines_.file(), row_line, "is never closed");
-    if (first_joined_row_ == 0) first_joined_row_ = row_line;
-    row_bytes_ += rest.size() + 1;
-    if (row_bytes_ > kMaxRowBytes) {
-      throw QuotingError(lines_.file(), row_line,
-                         fmt::format("runs past the limit of {}", format_bytes(kMaxRowBytes)));
-    }
+    const size_t quote = rest.find('"');
+    text += rest.substr(0, quote);
+    rest.remove_prefix(quote + 1);
+    if (!rest.starts_with('"')) break;
+    text += '"';
   }
-}
-
-void TableReader::feed(std::string_view bytes, int64_t row_line) {
-  const auto on_field = [](void* text, size_t size, void* reader) {
-    static_cast<TableReader*>(reader)->parsed_.emplace(static_cast<const char*>(text), size);
-  };
-  if (csv_parse(&parser_, bytes.data(), bytes.size(), on_field, nullptr, this) == bytes.size()) {
-    return;
+  const std::string_view after = rest.substr(0, rest.find(dialect_.delimiter));
+  if (after.find_first_not_of(" \t\r") != after.npos) {
+    throw QuotingError(lines_.file(), row_line, "has text after its closing quote");
   }
-  if (csv_error(&parser_) != CSV_EPARSE) throw std::bad_alloc();
-  throw QuotingError(lines_.file(), row_line, "has text after its closing quote");
+  rest.remove_prefix(after.size());
+  return text;
 }
 
 }  // namespace berth

@@ -1,12 +1,10 @@
 #ifndef BERTH_ENGINE_DATA_TABLE_H_
 #define BERTH_ENGINE_DATA_TABLE_H_
 
-#include <csv.h>
-
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "engine/data/line_reader.h"
 #include "engine/data/records.h"
@@ -48,10 +46,7 @@ class QuotingError : public Error {
 // for its quotes and the dialect's padding. A row of empty fields counts as a blank line.
 class TableReader : public RecordReader {
  public:
-  TableReader(DataFile file, Dialect dialect);
-  TableReader(const TableReader&) = delete;
-  TableReader& operator=(const TableReader&) = delete;
-  ~TableReader() override;
+  TableReader(DataFile file, Dialect dialect) : lines_(std::move(file)), dialect_(dialect) {}
 
   bool next(Record& record) override;
 
@@ -67,12 +62,9 @@ class TableReader : public RecordReader {
   // `rest` starts with the field, and is left to start with the delimiter after it, or empty.
   std::string take_quoted(std::string_view& rest, int64_t row_line);
   std::string_view without_padding(std::string_view field) const;
-  void feed(std::string_view bytes, int64_t row_line);
 
   LineReader lines_;
   Dialect dialect_;
-  csv_parser parser_{};
-  std::optional<std::string> parsed_;  // The quoted field, once it has ended.
   size_t row_bytes_ = 0;
   Padding padding_seen_;
   bool past_first_row_ = false;
