@@ -47,27 +47,26 @@ TokenFile::TokenFile(const fs::path& path) : file_(path) {
   TokenFileHeader header{.magic = {}};
   if (bytes.size() >= sizeof header) std::memcpy(&header, bytes.data(), sizeof header);
   if (header.magic != kTokenFileMagic) bad_input("{} is not a token file", path.string());
-  if (header.version < 1 || header.version > kTokenFileVersion) {
-    bad_input("{} is a token file of version {}, and this berth reads up to version {}",
-              path.string(), header.version, kTokenFileVersion);
+  if (header.version != kTokenFileVersion) {
+    bad_input("{} is a token file of version {}, and this berth reads version {}", path.string(),
+              header.version, kTokenFileVersion);
   }
 
   const auto require = [&](bool holds, std::string_view problem) {
     if (!holds) bad_input("the token file {} is damaged: {}", path.string(), problem);
   };
-  entry_bytes_ = header.version == 1 ? offsetof(TokenFileRow, input_row) : sizeof(TokenFileRow);
   require(header.rows >= 0 && header.rows <= size && header.body_size >= 0 &&
               header.body_size <= size &&
-              index_offset(header.body_size) + header.rows * entry_bytes_ == bytes.size(),
+              index_offset(header.body_size) + header.rows * sizeof(TokenFileRow) == bytes.size(),
           "its size disagrees with its header");
-  rows_ = header.rows;
   body_ =
       std::span(reinterpret_cast<const int32_t*>(bytes.data() + sizeof header), header.body_size);
-  index_ = bytes.subspan(index_offset(header.body_size));
+  index_ = std::span(
+      reinterpret_cast<const TokenFileRow*>(bytes.data() + index_offset(header.body_size)),
+      header.rows);
 
   int64_t next_start = 0;
-  for (int64_t index = 0; index < rows_; ++index) {
-    const TokenFileRow row = entry(index);
+  for (const TokenFileRow& row : index_) {
     require(row.start == next_start && row.length > 0 && row.second_segment >= 0 &&
                 row.second_segment <= row.length && row.class_id >= 0 && std::isfinite(row.score) &&
                 row.input_row >= 0 && row.annotations >= 0 && row.words >= 0 &&
@@ -78,17 +77,11 @@ TokenFile::TokenFile(const fs::path& path) : file_(path) {
   require(next_start == header.body_size, "its index disagrees with its header");
 }
 
-TokenFileRow TokenFile::entry(int64_t index) const {
-  TokenFileRow row{.input_row = index};
-  std::memcpy(static_cast<void*>(&row), index_.data() + index * entry_bytes_, entry_bytes_);
-  return row;
-}
-
 Example TokenFile::row(int64_t index) const {
   if (index < 0 || index >= rows()) {
     fail(ErrorKind::kInternal, "there is no row {} in a token file of {}", index, rows());
   }
-  const TokenFileRow row = entry(index);
+  const TokenFileRow& row = index_[index];
   const int32_t* ids = body_.data() + row.start;
   const int32_t* annotations = ids + row.length;
   const auto* words = reinterpret_cast<const Word*>(annotations + row.annotations);

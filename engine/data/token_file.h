@@ -18,7 +18,6 @@ struct TokenFileRow {
   int32_t second_segment = 0;
   int32_t class_id = 0;
   float score = 0;
-  // Version 1's entries end here.
   int64_t input_row = 0;
   int32_t annotations = 0;
   int32_t words = 0;
@@ -28,21 +27,17 @@ struct TokenFileRow {
 // A tokenised data set, mapped into memory so that a process's own memory does not follow its size.
 class TokenFile {
  public:
-  // Throws kBadInput if the file is damaged or of a later version.
+  // Throws kBadInput if the file is damaged or of another version.
   explicit TokenFile(const fs::path& path);
 
-  int64_t rows() const { return rows_; }
+  int64_t rows() const { return std::ssize(index_); }
   // Valid for as long as the file is open.
   Example row(int64_t index) const;
 
  private:
-  TokenFileRow entry(int64_t index) const;
-
   MappedFile file_;
-  int64_t rows_ = 0;
-  size_t entry_bytes_ = 0;
   std::span<const int32_t> body_;
-  std::span<const std::byte> index_;
+  std::span<const TokenFileRow> index_;
 };
 
 // Writes a token file through fixed buffers. Nothing appears at `path` until finish().

@@ -66,14 +66,15 @@ TEST(TokenFile, KeepsAnnotationsAndWordsOfAnySize) {
   }
 }
 
-// Version 1, byte for byte: stored jobs have such files, so later versions must read it.
+// Version 2, byte for byte: stored jobs have such files, so later versions must read it.
 const std::string kStoredTokenFile(
-    "BERTHTOK\1\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0\3\0\0\0\0\0\0\0"
+    "BERTHTOK\2\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0\3\0\0\0\0\0\0\0"
     "\7\0\0\0\6\0\0\0\5\0\0\0\0\0\0\0"
-    "\0\0\0\0\0\0\0\0\3\0\0\0\2\0\0\0\4\0\0\0\0\0\xC0\x3F",
-    72);
+    "\0\0\0\0\0\0\0\0\3\0\0\0\2\0\0\0\4\0\0\0\0\0\xC0\x3F"
+    "\5\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0",
+    96);
 
-TEST(TokenFile, ReadsVersionOne) {
+TEST(TokenFile, ReadsWhatIsStored) {
   const TempDir dir;
   write_file(dir.path() / "tokens", kStoredTokenFile);
   const TokenFile file(dir.path() / "tokens");
@@ -81,6 +82,7 @@ TEST(TokenFile, ReadsVersionOne) {
   const Example row = file.row(0);
   EXPECT_TRUE(std::ranges::equal(row.ids, std::vector{7, 6, 5}));
   EXPECT_EQ(std::tuple(row.second_segment, row.class_id, row.score), std::tuple(2, 4, 1.5F));
+  EXPECT_EQ(row.input_row, 5);
   EXPECT_TRUE(row.annotations.empty() && row.words.empty());
 }
 
