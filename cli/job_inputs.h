@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "berth/v1/api.pb.h"
-#include "engine/data/tokenize.h"
 #include "engine/hf/hub/hub.h"
+#include "engine/tasks/tokenize.h"
 
 namespace berth {
 

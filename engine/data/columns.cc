@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "engine/data/text.h"
-#include "engine/tasks/task_keys.h"
 
 namespace berth {
 namespace {
@@ -101,10 +100,10 @@ class ColumnChooser {
     if (needs_.label == Label::kIgnored) return label_.clear();
     if (needs_.label == Label::kRefused) {
       if (label_.empty()) return;
-      refuse(fmt::format(
-          "{} is a label column, but the multiple-negatives loss takes every row as a match. Keep "
-          "only the matching rows and drop that column, or choose another loss",
-          excerpt(names_[label_[0]])));
+      refuse(
+          fmt::format("{} is a label column, but the {} loss takes every row as a match. Keep "
+                      "only the matching rows and drop that column, or choose another loss",
+                      excerpt(names_[label_[0]]), needs_.unlabelled_loss));
     }
     if (needs_.label == Label::kOptional) {
       const bool nothing_left = names_.empty() ? width_ == texts_.size() : free_columns().empty();
@@ -113,9 +112,10 @@ class ColumnChooser {
     }
     if (label_.empty()) label_ = free_columns();
     if (label_.size() != 1) {
-      refuse(fmt::format(
-          "it is not plain which column holds the label; set label_column{}",
-          needs_.label == Label::kOptional ? ", or `loss: multiple-negatives` if none does" : ""));
+      refuse("it is not plain which column holds the label; set label_column" +
+             (needs_.label == Label::kOptional
+                  ? fmt::format(", or `loss: {}` if none does", needs_.unlabelled_loss)
+                  : ""));
     }
   }
 
@@ -130,12 +130,12 @@ class ColumnChooser {
     if (needs_.texts == Texts::kOne && count > 1) {
       refuse("one text is embedded at a time, so text_columns must name one column");
     }
-    if (needs_.texts != Texts::kPair && needs_.texts != Texts::kPairOrMore) return;
+    if (!needs_.compares_texts()) return;
     if (count < 2 || count > (label_.empty() ? kMaxTextsPerRow : 2)) {
-      refuse(fmt::format(
-          "an embedding job's row is two texts and a label, or from 2 to {} texts and no label, "
-          "but this has {}; set text_columns",
-          kMaxTextsPerRow, count));
+      refuse(
+          fmt::format("a row is two texts and a label, or from 2 to {} texts and no label, but "
+                      "this has {}; set text_columns",
+                      kMaxTextsPerRow, count));
     }
   }
 
@@ -285,20 +285,6 @@ bool looks_like_header(const std::vector<std::string>& cells) {
 bool is_tagging_header(const std::vector<std::string>& cells) {
   return cells.size() > 1 && is_one_of(cells.front(), kWordsNames) &&
          is_one_of(cells.back(), kTagsNames);
-}
-
-ColumnNeeds column_needs(const v1::JobSpec& job, v1::Purpose purpose) {
-  using Texts = ColumnNeeds::Texts;
-  using Label = ColumnNeeds::Label;
-  const bool predicting = purpose == v1::PURPOSE_PREDICT;
-  const Label label = predicting ? Label::kIgnored : Label::kRequired;
-  if (is_language_task(job)) return {Texts::kOne, Label::kIgnored};
-  if (job.task() == "token-classification") return {Texts::kWords, label};
-  if (job.task() != "embedding") return {Texts::kOneOrPair, label};
-  if (predicting) return {Texts::kOne, label};
-  if (!job.has_loss() && !job.has_label_column()) return {Texts::kPairOrMore, Label::kOptional};
-  if (job.loss() == "multiple-negatives") return {Texts::kPairOrMore, Label::kRefused};
-  return {Texts::kPair, label};
 }
 
 Columns choose_columns(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file,

@@ -13,7 +13,12 @@ namespace berth {
 
 inline constexpr size_t kMostColumnsToInferFrom = 100;
 
-// What a job looks for among a file's columns.
+// The most texts in a row that has no label: an anchor, a positive and negatives.
+inline constexpr int kMaxTextsPerRow = 64;
+
+enum class LabelKind { kNone, kScore, kClass, kClassList, kTags };
+
+// What a job looks for in a file. It is all that the readers know of the job's task.
 struct ColumnNeeds {
   enum class Texts {
     kOne,
@@ -26,9 +31,17 @@ struct ColumnNeeds {
 
   Texts texts = Texts::kOneOrPair;
   Label label = Label::kRequired;
-};
+  LabelKind kind = LabelKind::kNone;
+  bool corpus = false;               // Running text, which may also come as plain text or FASTA.
+  std::string_view unlabelled_loss;  // The one that takes every row as a match, for messages.
 
-ColumnNeeds column_needs(const v1::JobSpec& job, v1::Purpose purpose);
+  bool has_classes() const { return kind != LabelKind::kNone && kind != LabelKind::kScore; }
+  bool compares_texts() const { return texts == Texts::kPair || texts == Texts::kPairOrMore; }
+  // No label is read, and texts that would be compared come one at a time.
+  ColumnNeeds for_prediction() const {
+    return {compares_texts() ? Texts::kOne : texts, Label::kIgnored, kind};
+  }
+};
 
 // The positions of the columns that a job reads.
 struct Columns {

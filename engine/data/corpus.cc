@@ -15,14 +15,16 @@ namespace {
 // Cuts the tokens of a file's texts into rows.
 class CorpusCutter {
  public:
-  CorpusCutter(const v1::JobSpec& job, const Tokenizer& tokenizer, RowWriter& out)
+  CorpusCutter(const v1::JobSpec& job, bool causal, const Tokenizer& tokenizer, RowWriter& out)
       : tokenizer_(tokenizer),
         out_(out),
-        causal_(job.task() == "causal-lm"),
+        causal_(causal),
         by_line_(job.line_by_line()),
         max_length_(job.max_length()),
         before_(tokenizer.frame().before),
         after_(tokenizer.frame().after) {}
+
+  bool is_causal() const { return causal_; }
 
   // Frames texts with this token in place of the tokenizer's. In a block, two texts share one.
   void separate_texts_with(int32_t end_token) {
@@ -123,7 +125,7 @@ class CorpusCutter {
 // Each line is a text. As in run_clm, it keeps its line break in a causal model's blocks; as in
 // run_mlm, a blank one is dropped only with line_by_line.
 void cut_plain_text(const v1::JobSpec& job, const DataFile& file, CorpusCutter& cutter) {
-  const bool keeps_breaks = job.task() == "causal-lm" && !job.line_by_line();
+  const bool keeps_breaks = cutter.is_causal() && !job.line_by_line();
   LineReader lines(file);
   std::string text;
   for (LinePart part; lines.next_part(part);) {
@@ -143,7 +145,7 @@ bool needs_residues_apart(const Tokenizer& tokenizer) {
 // and a line break after every line of residues.
 Findings cut_fasta(const v1::JobSpec& job, const Tokenizer& tokenizer, const DataFile& file,
                    CorpusCutter& cutter) {
-  const bool causal = job.task() == "causal-lm";
+  const bool causal = cutter.is_causal();
   if (causal) {
     const std::optional<int32_t> end_token = tokenizer.roles().end_of_text;
     if (!end_token) {
@@ -163,40 +165,24 @@ Findings cut_fasta(const v1::JobSpec& job, const Tokenizer& tokenizer, const Dat
 
 }  // namespace
 
-std::vector<std::string> encode_corpus(const v1::JobSpec& job, const Tokenizer& tokenizer,
-                                       const DataFile& file, RowWriter& out) {
-  CorpusCutter cutter(job, tokenizer, out);
+std::vector<std::string> encode_corpus(const v1::JobSpec& job, bool causal,
+                                       const Tokenizer& tokenizer, RowWriter& out) {
+  const DataFile& file = out.source();
+  CorpusCutter cutter(job, causal, tokenizer, out);
   std::vector<std::string> columns;
-  const Format format = find_format(job, v1::PURPOSE_TRAIN, file);
+  const Format format = find_format(job, kCorpusNeeds, file);
   if (format == Format::kText) {
     cut_plain_text(job, file, cutter);
   } else if (format == Format::kFasta) {
     out.add_findings(cut_fasta(job, tokenizer, file, cutter));
   } else {
-    const ExampleFile source(job, v1::PURPOSE_TRAIN, file, format);
+    const ExampleFile source(job, kCorpusNeeds, file, format);
     columns = source.text_columns();
     out.add_findings(source.read(
         [&](const TextExample& row) { cutter.add({.line = row.line, .text = row.texts[0]}); }));
   }
   cutter.finish(file);
   return columns;
-}
-
-v1::MaskingTokens masking_tokens(const v1::JobSpec& job, const Tokenizer& tokenizer,
-                                 const TokenLimits& limits) {
-  const TokenRoles& roles = tokenizer.roles();
-  if (!roles.mask)
-    bad_input("task is masked-lm, but the tokenizer of {} has no mask_token", job.model());
-  if (roles.size > limits.vocab_size || *roles.mask >= limits.vocab_size) {
-    bad_input(
-        "masking may use any of the tokenizer's {} tokens, but {} has a vocab_size of only {}",
-        roles.size, job.model(), limits.vocab_size);
-  }
-  v1::MaskingTokens tokens;
-  tokens.set_mask_id(*roles.mask);
-  tokens.set_vocabulary_size(roles.size);
-  tokens.mutable_special_ids()->Add(roles.special.begin(), roles.special.end());
-  return tokens;
 }
 
 }  // namespace berth

@@ -10,14 +10,14 @@
 
 namespace berth {
 
-// Writes a language model's rows from plain text, FASTA or a column: blocks of max_length, or with
-// line_by_line a row for each text. Returns the column that it read, if the file has columns.
-std::vector<std::string> encode_corpus(const v1::JobSpec& job, const Tokenizer& tokenizer,
-                                       const DataFile& file, RowWriter& out);
+inline constexpr ColumnNeeds kCorpusNeeds{
+    .texts = ColumnNeeds::Texts::kOne, .label = ColumnNeeds::Label::kIgnored, .corpus = true};
 
-// Throws kBadInput if the tokenizer cannot mask, or has ids that the model lacks.
-v1::MaskingTokens masking_tokens(const v1::JobSpec& job, const Tokenizer& tokenizer,
-                                 const TokenLimits& limits);
+// Writes a language model's rows from plain text, FASTA or a column: blocks of max_length, or with
+// line_by_line a row for each text. In a `causal` model's, each token is the target of the one
+// before. Returns the column that it read, if the file has columns.
+std::vector<std::string> encode_corpus(const v1::JobSpec& job, bool causal,
+                                       const Tokenizer& tokenizer, RowWriter& out);
 
 }  // namespace berth
 

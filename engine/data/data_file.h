@@ -1,9 +1,12 @@
 #ifndef BERTH_ENGINE_DATA_DATA_FILE_H_
 #define BERTH_ENGINE_DATA_DATA_FILE_H_
 
+#include <cstddef>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "common/error.h"
 #include "common/files.h"
@@ -20,6 +23,23 @@ struct DataFile {
   [[noreturn]] void refuse(int64_t line, fmt::format_string<Args...> format, Args&&... args) const {
     bad_input("{}, line {}: {}", name, line, fmt::format(format, std::forward<Args>(args)...));
   }
+};
+
+inline constexpr size_t kMaxColumns = 16384;
+
+// One row of a data file, as text.
+struct Record {
+  int64_t line = 0;  // Where it starts.
+  std::vector<std::string> cells;
+  // By column, the items of those cells that are lists. Only JSON has them.
+  std::map<size_t, std::vector<std::string>> lists;
+};
+
+// Reads a file's rows in order, passing over blank lines. Throws kBadInput naming the line.
+class RecordReader {
+ public:
+  virtual ~RecordReader() = default;
+  virtual bool next(Record& record) = 0;
 };
 
 }  // namespace berth

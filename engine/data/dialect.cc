@@ -1,9 +1,7 @@
-#include "engine/data/dialect.h"
-
 #include <algorithm>
 #include <limits>
 
-#include "engine/data/header.h"
+#include "engine/data/guesses.h"
 
 namespace berth {
 namespace {

@@ -5,13 +5,9 @@
 #include <numeric>
 #include <utility>
 
-#include "engine/data/cell_list.h"
-#include "engine/data/dialect.h"
-#include "engine/data/header.h"
+#include "engine/data/guesses.h"
 #include "engine/data/json_lines.h"
 #include "engine/data/text.h"
-#include "engine/data/totals.h"
-#include "engine/data/verdicts.h"
 
 namespace berth {
 namespace {
@@ -53,13 +49,14 @@ bool are_indicators(const std::vector<std::string>& labels) {
 
 }  // namespace
 
-ExampleFile::ExampleFile(const v1::JobSpec& job, v1::Purpose purpose, const DataFile& file,
+ExampleFile::ExampleFile(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file,
                          Format format)
-    : ExampleSource(file), job_(job), needs_(column_needs(job, purpose)) {
+    : ExampleSource(file), job_(job), needs_(needs) {
   if (format == Format::kTable) {
     settle_table();
     // Predictions are joined to the table by number, and other readers count such rows.
-    if (dialect_) dialect_->keeps_empty_rows = purpose == v1::PURPOSE_PREDICT;
+    if (dialect_)
+      dialect_->keeps_empty_rows = needs.label == ColumnNeeds::Label::kIgnored && !needs.corpus;
   } else {
     settle_json();
   }
@@ -78,7 +75,8 @@ void ExampleFile::settle_json() {
   };
   take_columns(keys, sample_row(*open_rows()));
   if (takes_rows_as_matches()) {
-    check_for_unnamed_labels(job_, file_, *open_rows(), keys, width_, columns_.texts, notes_);
+    check_for_unnamed_labels(job_, needs_, file_, *open_rows(), keys, width_, columns_.texts,
+                             notes_);
   }
   // JsonLinesReader gives only the cells asked for: the texts, then the label.
   std::iota(columns_.texts.begin(), columns_.texts.end(), 0);
@@ -88,9 +86,9 @@ void ExampleFile::settle_json() {
 void ExampleFile::settle_table() {
   if (needs_.texts == ColumnNeeds::Texts::kWords) {
     bad_input(
-        "{} is taken for a table, but token-classification reads CoNLL or JSON Lines. If it has a "
+        "{} is taken for a table, but {} reads CoNLL or JSON Lines. If it has a "
         "word and its tag on each line, parted by a tab or a space, set `format: conll`",
-        file_.name);
+        file_.name, job_.task());
   }
   dialect_ = find_dialect(job_, file_, needs_.label == ColumnNeeds::Label::kIgnored, notes_);
   TableReader rows(file_, *dialect_);
@@ -113,7 +111,8 @@ void ExampleFile::settle_table() {
   const std::vector names(first.cells.begin(), first.cells.begin() + (has_header_ ? width_ : 0));
   take_columns(names, has_header_ ? sample_row(rows) : first);
   if (takes_rows_as_matches()) {
-    check_for_unnamed_labels(job_, file_, *open_records(), names, width_, columns_.texts, notes_);
+    check_for_unnamed_labels(job_, needs_, file_, *open_records(), names, width_, columns_.texts,
+                             notes_);
   }
 }
 
@@ -233,7 +232,7 @@ Findings ExampleFile::read(const Visitor& visit) const {
   if (dialect_ && columns_.label) watch.emplace(*columns_.label);
 
   LineTally no_text, no_label, lacks_a_text, no_labels_apply, uneven, totals, like_totals;
-  const bool needs_every_text = job_.task() == "embedding";
+  const bool needs_every_text = needs_.compares_texts();
   int64_t kept = 0;
   int64_t indicator_pairs = 0;
   Record record, next;
@@ -246,9 +245,9 @@ Findings ExampleFile::read(const Visitor& visit) const {
       continue;
     }
     if (dialect_ && check_shape(record)) uneven.add(record.line);
-    const auto verdict = watch ? watch->judge(record, !more) : TotalsWatch::Verdict::kData;
-    if (verdict == TotalsWatch::Verdict::kDoubtful) like_totals.add(record.line);
-    if (verdict == TotalsWatch::Verdict::kTotals) {
+    const RowKind kind = watch ? watch->judge(record, !more) : RowKind::kData;
+    if (kind == RowKind::kDoubtful) like_totals.add(record.line);
+    if (kind == RowKind::kTotals) {
       totals.add(record.line);
       continue;
     }

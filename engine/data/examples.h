@@ -16,7 +16,8 @@ namespace berth {
 // A file with columns: a table, JSON Lines or a JSON array.
 class ExampleFile : public ExampleSource {
  public:
-  ExampleFile(const v1::JobSpec& job, v1::Purpose purpose, const DataFile& file, Format format);
+  ExampleFile(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file,
+              Format format);
 
   Findings read(const Visitor& visit) const override;
   bool is_headerless_table() const override { return dialect_ && !has_header_; }

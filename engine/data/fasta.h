@@ -2,11 +2,23 @@
 #define BERTH_ENGINE_DATA_FASTA_H_
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string_view>
 
-#include "engine/data/passage.h"
 #include "engine/data/source.h"
 
 namespace berth {
+
+// A language model's texts may be of any length, so they are read a passage at a time.
+struct Passage {
+  int64_t line = 0;  // Where its text starts.
+  std::string_view text;
+  bool starts_text = true;
+  bool ends_text = true;
+};
+
+using PassageVisitor = std::function<void(const Passage&)>;
 
 // UniProt's width, and so the one that ProtGPT2 learned.
 inline constexpr size_t kResiduesPerLine = 60;

@@ -5,12 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "engine/data/columns.h"
 #include "engine/data/fasta.h"
 #include "engine/data/line_reader.h"
 #include "engine/data/table.h"
 #include "engine/data/text.h"
-#include "engine/tasks/task_keys.h"
 
 namespace berth {
 namespace {
@@ -95,7 +93,7 @@ std::string data_extension(const fs::path& name) {
   return extension == ".gz" ? fold_case(name.stem().extension().string()) : extension;
 }
 
-Format find_format(const v1::JobSpec& job, v1::Purpose purpose, const DataFile& file) {
+Format find_format(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file) {
   const std::string& format = job.format();
   if (format == "text") return Format::kText;
   if (format == "conll") return Format::kConll;
@@ -104,8 +102,8 @@ Format find_format(const v1::JobSpec& job, v1::Purpose purpose, const DataFile& 
 
   const Opening opening = read_opening(file);
   const std::string start = without_blanks(opening.first);
-  const bool tagging = job.task() == "token-classification";
-  const bool may_be_text = is_language_task(job) || (purpose == v1::PURPOSE_PREDICT && !tagging);
+  const bool tagging = needs.texts == ColumnNeeds::Texts::kWords;
+  const bool may_be_text = needs.label == ColumnNeeds::Label::kIgnored && !tagging;
   if (start == "{") {
     bad_input(
         "{} is a JSON object over several lines, but berth reads JSON Lines or an array of "
@@ -128,7 +126,7 @@ Format find_format(const v1::JobSpec& job, v1::Purpose purpose, const DataFile& 
   if (!may_be_text || is_said_to_have_columns(job, file) || opens_with_header(opening)) {
     return Format::kTable;
   }
-  if (is_language_task(job)) return is_fasta(file, opening) ? Format::kFasta : Format::kText;
+  if (needs.corpus) return is_fasta(file, opening) ? Format::kFasta : Format::kText;
   return opening.first.find('\t') == std::string::npos ? Format::kText : Format::kTable;
 }
 

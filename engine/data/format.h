@@ -2,15 +2,15 @@
 #define BERTH_ENGINE_DATA_FORMAT_H_
 
 #include "berth/v1/job.pb.h"
-#include "engine/data/data_file.h"
+#include "engine/data/columns.h"
 
 namespace berth {
 
 // kJsonLines is a JSON array of objects too.
 enum class Format { kTable, kJsonLines, kText, kConll, kFasta };
 
-// The job's `format` or, if that is auto, whichever of those that suit its task the file is in.
-Format find_format(const v1::JobSpec& job, v1::Purpose purpose, const DataFile& file);
+// The job's `format` or, if that is auto, whichever of those that suit its needs the file is in.
+Format find_format(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file);
 
 // Whether the job's keys or the file's name say that it has columns, whatever it holds.
 bool is_said_to_have_columns(const v1::JobSpec& job, const DataFile& file);

@@ -1,9 +1,7 @@
-#include "engine/data/header.h"
-
 #include <algorithm>
 #include <span>
 
-#include "engine/data/cell_list.h"
+#include "engine/data/guesses.h"
 #include "engine/data/scores.h"
 #include "engine/data/text.h"
 

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "engine/data/data_file.h"
-#include "engine/data/records.h"
 
 namespace berth {
 

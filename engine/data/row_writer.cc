@@ -6,10 +6,11 @@
 
 namespace berth {
 
-RowWriter::RowWriter(const v1::JobSpec& job, const TokenLimits& limits, DataFile source,
-                     const fs::path& path, v1::DataSummary& summary)
+RowWriter::RowWriter(const v1::JobSpec& job, const TokenLimits& limits, LabelKind labels,
+                     DataFile source, const fs::path& path, v1::DataSummary& summary)
     : job_(job),
       limits_(limits),
+      labels_(labels),
       source_(std::move(source)),
       summary_(summary),
       tokens_(path),
@@ -44,9 +45,9 @@ void RowWriter::add(int64_t line, Example example, bool truncated) {
 
 void RowWriter::count_labels(const Example& example) {
   label_counts_.resize(summary_.labels_size());
-  if (job_.task() == "token-classification") {
+  if (labels_ == LabelKind::kTags) {
     for (const Word& word : example.words) ++label_counts_[word.tag];
-  } else if (job_.task() == "multi-label") {
+  } else if (labels_ == LabelKind::kClassList) {
     for (const int32_t label : example.annotations) ++label_counts_[label];
   } else {
     ++label_counts_[example.class_id];
@@ -56,10 +57,6 @@ void RowWriter::count_labels(const Example& example) {
 void RowWriter::add_findings(const Findings& findings) {
   summary_.set_skipped_rows(summary_.skipped_rows() + findings.skipped_rows);
   summary_.mutable_notes()->Add(findings.notes.begin(), findings.notes.end());
-}
-
-void RowWriter::add_unscored_words(int64_t count) {
-  summary_.set_unscored_words(summary_.unscored_words() + count);
 }
 
 }  // namespace berth

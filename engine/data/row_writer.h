@@ -8,7 +8,6 @@
 #include "engine/data/row_ledger.h"
 #include "engine/data/source.h"
 #include "engine/data/token_file.h"
-#include "engine/data/tokenize.h"
 
 namespace berth {
 
@@ -16,14 +15,14 @@ namespace berth {
 // accounts in a summary. The arguments must outlive it.
 class RowWriter {
  public:
-  RowWriter(const v1::JobSpec& job, const TokenLimits& limits, DataFile source,
+  RowWriter(const v1::JobSpec& job, const TokenLimits& limits, LabelKind labels, DataFile source,
             const fs::path& path, v1::DataSummary& summary);
 
   // `line` is for messages.
   void add(int64_t line, Example example, bool truncated);
   void add_findings(const Findings& findings);
-  void add_unscored_words(int64_t count);
 
+  const DataFile& source() const { return source_; }
   const v1::LengthStats& lengths() const { return lengths_; }
   // For each of the summary's labels.
   const std::vector<int64_t>& label_counts() const { return label_counts_; }
@@ -36,6 +35,7 @@ class RowWriter {
 
   const v1::JobSpec& job_;
   const TokenLimits& limits_;
+  LabelKind labels_;
   DataFile source_;
   v1::DataSummary& summary_;
   TokenFileWriter tokens_;

@@ -26,32 +26,19 @@ std::optional<double> parse_score(std::string_view text) {
 }
 
 float ScoreReader::read(int64_t line, const std::string& label) {
-  const bool embedding = job_.task() == "embedding";
   const double score = parse_score(label).value_or(INFINITY);
   if (std::abs(score) > std::numeric_limits<float>::max()) {
-    file_.refuse(line, "the label {} is not a score; {}", excerpt(label),
-                 embedding ? "write a number such as 0.8, or set `loss: softmax` for classes"
-                           : "regression needs a number such as 3.5, with no unit and no mark "
-                             "between thousands");
+    file_.refuse(line, "the label {} is not a score; {}", excerpt(label), advice_.not_a_score);
   }
   observe(line, label, score);
-  if (!job_.score_range().empty()) {
-    const double lowest = job_.score_range(0);
-    const double highest = job_.score_range(1);
-    if (!is_in_range(score)) {
-      file_.refuse(line, "the score {} is outside score_range, which is {} to {}", excerpt(label),
-                   lowest, highest);
-    }
-    return static_cast<float>((score - lowest) / (highest - lowest));
+  if (job_.score_range().empty()) return static_cast<float>(score);
+  const double lowest = job_.score_range(0);
+  const double highest = job_.score_range(1);
+  if (!is_in_range(score)) {
+    file_.refuse(line, "the score {} is outside score_range, which is {} to {}", excerpt(label),
+                 lowest, highest);
   }
-  // CoSENT uses only the order of the scores, so any scale serves it.
-  if (embedding && job_.loss() != "cosent" && std::abs(static_cast<float>(score)) > 1) {
-    file_.refuse(line,
-                 "the score {} is one that a cosine cannot reach. Give the scale, as in "
-                 "`score_range: [0, 5]`, or set `loss: cosent`, which takes any",
-                 excerpt(label));
-  }
-  return static_cast<float>(score);
+  return static_cast<float>((score - lowest) / (highest - lowest));
 }
 
 bool ScoreReader::is_in_range(double score) const {
@@ -78,8 +65,7 @@ void ScoreReader::finish() const {
     file_.refuse(mark.doubtful_line,
                  "it is not plain whether the score {} has decimals or thousands. Write the scores "
                  "with a decimal point and no other mark{}",
-                 excerpt(mark.doubtful_label),
-                 job_.task() == "embedding" ? ", or set score_range" : "");
+                 excerpt(mark.doubtful_label), advice_.may_be_thousands);
   };
   if (point_.used || !comma_.surely_decimal) refuse_if_doubtful(comma_);
   if (comma_.used) refuse_if_doubtful(point_);

@@ -17,9 +17,16 @@ std::optional<double> parse_score(std::string_view text);
 // Reads one file's labels as scores. The arguments must outlive it.
 class ScoreReader {
  public:
-  ScoreReader(const v1::JobSpec& job, const DataFile& file) : job_(job), file_(file) {}
+  // How the messages end.
+  struct Advice {
+    std::string_view not_a_score;
+    std::string_view may_be_thousands;
+  };
 
-  // Rescaled by score_range. Throws kBadInput unless it is a number that the loss can reach.
+  ScoreReader(const v1::JobSpec& job, const DataFile& file, Advice advice)
+      : job_(job), file_(file), advice_(advice) {}
+
+  // Rescaled by score_range. Throws kBadInput unless it is a number in that range.
   float read(int64_t line, const std::string& label);
   // Throws kBadInput if a score such as 1,234 may have meant over a thousand, which only the whole
   // file can tell.
@@ -39,6 +46,7 @@ class ScoreReader {
 
   const v1::JobSpec& job_;
   const DataFile& file_;
+  Advice advice_;
   Mark point_;
   Mark comma_;
 };

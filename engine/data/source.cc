@@ -47,19 +47,19 @@ void Findings::skip(const DataFile& file, const LineTally& rows, std::string_vie
   note(file, "left out", rows, what);
 }
 
-std::unique_ptr<ExampleSource> open_examples(const v1::JobSpec& job, v1::Purpose purpose,
+std::unique_ptr<ExampleSource> open_examples(const v1::JobSpec& job, const ColumnNeeds& needs,
                                              const DataFile& file) {
-  const bool predicting = purpose == v1::PURPOSE_PREDICT;
-  const Format format = find_format(job, purpose, file);
+  const bool predicting = needs.label == ColumnNeeds::Label::kIgnored;
+  const Format format = find_format(job, needs, file);
   if (format == Format::kConll) return std::make_unique<ConllFile>(job, !predicting, file);
   if (format == Format::kTable || format == Format::kJsonLines) {
-    return std::make_unique<ExampleFile>(job, purpose, file, format);
+    return std::make_unique<ExampleFile>(job, needs, file, format);
   }
   if (!predicting) {
     bad_input("format is {}, one text on each line, which is too little for {}", job.format(),
               job.task());
   }
-  return std::make_unique<TextLines>(file, job.task() == "token-classification");
+  return std::make_unique<TextLines>(file, needs.texts == ColumnNeeds::Texts::kWords);
 }
 
 }  // namespace berth

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "berth/v1/job.pb.h"
+#include "engine/data/columns.h"
 #include "engine/data/line_reader.h"
 #include "engine/data/text.h"
 
@@ -65,7 +66,7 @@ class ExampleSource {
 };
 
 // For a resolved job. Throws kBadInput if the file's format does not suit it.
-std::unique_ptr<ExampleSource> open_examples(const v1::JobSpec& job, v1::Purpose purpose,
+std::unique_ptr<ExampleSource> open_examples(const v1::JobSpec& job, const ColumnNeeds& needs,
                                              const DataFile& file);
 
 }  // namespace berth

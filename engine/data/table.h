@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "engine/data/data_file.h"
 #include "engine/data/line_reader.h"
-#include "engine/data/records.h"
 
 namespace berth {
 

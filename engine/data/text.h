@@ -26,6 +26,10 @@ std::vector<std::string> split_at(std::string_view text, std::string_view separa
 // The runs of characters other than spaces and tabs.
 std::vector<std::string> split_at_blanks(std::string_view text);
 
+// The labels in one cell, trimmed and none empty: "a,b", or a list as JSON, Python or NumPy prints
+// it, which is what pandas leaves in a table: ["a", "b"], ['a', 'b'], [0 3], (0, 3), {0, 3}.
+std::vector<std::string> split_labels(std::string_view cell, std::string_view separator);
+
 // In NFC, so that a letter and its accent are the same as the accented letter.
 std::string compose(std::string_view text);
 

@@ -11,6 +11,12 @@
 
 namespace berth {
 
+// What the model's embedding tables can look up.
+struct TokenLimits {
+  int32_t vocab_size = 0;
+  int32_t type_vocab_size = 0;  // 0 if it has no token types.
+};
+
 // An entry of a token file's index, as stored. docs/data.md describes the whole format.
 struct TokenFileRow {
   int64_t start = 0;  // In the body, whose unit is an int32.

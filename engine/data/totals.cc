@@ -1,9 +1,8 @@
-#include "engine/data/totals.h"
-
 #include <algorithm>
 #include <cmath>
 #include <string_view>
 
+#include "engine/data/guesses.h"
 #include "engine/data/scores.h"
 #include "engine/data/text.h"
 
@@ -27,7 +26,7 @@ bool is_figure_or_blank(std::string_view cell) {
 
 }  // namespace
 
-TotalsWatch::Verdict TotalsWatch::judge(const Record& record, bool is_last) {
+RowKind TotalsWatch::judge(const Record& record, bool is_last) {
   const std::string_view label = trim_space(record.cells[label_column_]);
   const double number = parse_score(label).value_or(NAN);
   // A spreadsheet saves numbers as it shows them, rounded.
@@ -36,17 +35,17 @@ TotalsWatch::Verdict TotalsWatch::judge(const Record& record, bool is_last) {
     sum_ += number;
     ++terms_;
   }
-  if (!is_sum && !is_last) return Verdict::kData;
+  if (!is_sum && !is_last) return RowKind::kData;
 
   const auto first = std::ranges::find_if_not(record.cells, is_blank);
   if (label.empty() || !is_word_for_totals(*first) ||
       !std::all_of(first + 1, record.cells.end(), is_figure_or_blank)) {
-    return Verdict::kData;
+    return RowKind::kData;
   }
   // Where the word is the label, every text is a figure.
   const bool word_is_label = &*first == &record.cells[label_column_];
-  return is_last && (is_sum || label.starts_with('=') || word_is_label) ? Verdict::kTotals
-                                                                        : Verdict::kDoubtful;
+  return is_last && (is_sum || label.starts_with('=') || word_is_label) ? RowKind::kTotals
+                                                                        : RowKind::kDoubtful;
 }
 
 }  // namespace berth

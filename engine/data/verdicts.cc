@@ -1,11 +1,9 @@
-#include "engine/data/verdicts.h"
-
 #include <algorithm>
 #include <cmath>
 #include <string>
 #include <string_view>
 
-#include "engine/data/columns.h"
+#include "engine/data/guesses.h"
 #include "engine/data/scores.h"
 #include "engine/data/text.h"
 
@@ -69,7 +67,8 @@ std::vector<Candidate> label_like(RecordReader& rows, std::vector<Candidate> lef
 
 }  // namespace
 
-void check_for_unnamed_labels(const v1::JobSpec& job, const DataFile& file, RecordReader& rows,
+void check_for_unnamed_labels(const v1::JobSpec& job, const ColumnNeeds& needs,
+                              const DataFile& file, RecordReader& rows,
                               const std::vector<std::string>& names, size_t width,
                               const std::vector<size_t>& texts, std::vector<std::string>& notes) {
   std::vector<Candidate> candidates;
@@ -83,10 +82,9 @@ void check_for_unnamed_labels(const v1::JobSpec& job, const DataFile& file, Reco
       job.text_columns().empty() || candidates.size() + 2 <= texts.size() + 1;
   for (const Candidate& each : label_like(rows, candidates)) {
     const std::string finding = fmt::format(
-        "{}: the column {} may hold labels, such as {}, but the multiple-negatives loss takes "
-        "every row as a match",
+        "{}: the column {} may hold labels, such as {}, but the {} loss takes every row as a match",
         file.name, names.empty() ? std::to_string(each.column) : excerpt(names[each.column]),
-        excerpt(each.first_value));
+        excerpt(each.first_value), needs.unlabelled_loss);
     const bool is_negative = std::ranges::count(texts, each.column) > 0;
     if (!each.has_other_numbers && (is_negative || verdicts_are_labels)) {
       bad_input("{}. Keep only the matching rows, or set label_column and another loss", finding);

@@ -8,7 +8,7 @@ berth_library(berth_proto_json
 target_compile_options(berth_proto_json PRIVATE -O0)
 
 berth_library(berth_job
-  SOURCES cadence.cc head_choice.cc prepare.cc record.cc resolve.cc weight_sources.cc
+  SOURCES cadence.cc head_choice.cc inheritance.cc prepare.cc record.cc resolve.cc weight_sources.cc
   PUBLIC berth_proto_json berth_tasks
   PRIVATE nlohmann_json::nlohmann_json)
 

@@ -1,16 +1,17 @@
 #include "engine/job/prepare.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "common/error.h"
 #include "common/units.h"
 #include "engine/data/text.h"
 #include "engine/hf/folder.h"
-#include "engine/hf/sentence_folder.h"
 #include "engine/job/head_choice.h"
 #include "engine/job/resolve.h"
 #include "engine/models/config.h"
-#include "engine/tasks/task_keys.h"
+#include "engine/tasks/task.h"
 
 namespace berth {
 namespace {
@@ -35,19 +36,6 @@ void settle_max_length(v1::JobSpec& job, const ModelConfig& config) {
   }
 }
 
-// Takes what the job leaves open from the model's sentence-transformers files.
-void settle_embedding(const fs::path& model_dir, const ModelConfig& config,
-                      v1::PreparedJob& prepared, DataUse& use) {
-  const SentenceSettings settings = read_sentence_settings(model_dir);
-  v1::JobSpec& job = *prepared.mutable_job();
-  if (!job.has_pooling()) job.set_pooling(settings.pooling);
-  if (!job.has_max_length() && settings.max_seq_length) {
-    job.set_max_length(std::min(*settings.max_seq_length, config.max_positions));
-  }
-  prepared.set_normalize_embeddings(settings.normalize);
-  use.lower_case = settings.do_lower_case;
-}
-
 // A job's `labels` may name the classes of a model that has only numbered them.
 std::vector<std::string> labels_of_model(const v1::JobSpec& job, const ModelConfig& config) {
   if (job.labels().empty() || std::ranges::equal(job.labels(), config.labels)) return config.labels;
@@ -58,32 +46,20 @@ std::vector<std::string> labels_of_model(const v1::JobSpec& job, const ModelConf
   return {job.labels().begin(), job.labels().end()};
 }
 
-void settle_inference(v1::JobSpec& job, const JobFiles& files, const ModelConfig& config,
+void settle_inference(const v1::JobSpec& job, const JobFiles& files, const ModelConfig& config,
                       DataUse& use) {
   if (files.validation_file.empty()) bad_input("there is no file to run the model on");
-  if (use.purpose == v1::PURPOSE_PREDICT && is_language_task(job)) {
-    bad_input("task is {}, which has no predictions; `berth evaluate` gives its perplexity",
-              job.task());
-  }
-  if (use.purpose == v1::PURPOSE_PREDICT && job.task() == "embedding") {
-    // No loss is taken, and this one needs no weights of its own.
-    job.set_loss("cosine");
-    job.clear_labels();
-  }
-  if (job.loss() == "softmax") {
-    bad_input(
-        "loss is softmax, whose classifier is not saved with a model, so it can be evaluated only "
-        "during training");
+  const TaskDefinition& task = task_of(job);
+  if (use.purpose == v1::PURPOSE_PREDICT && task.prediction.fields == nullptr) {
+    bad_input("task is {}, which has no predictions; `berth evaluate` gives its {}", task.name,
+              fmt::join(task.metrics(job), ", "));
   }
   if (has_classes(job)) use.model_labels = labels_of_model(job, config);
 }
 
 // What to plan for when there is no file: a batch of rows as long as the job allows.
-v1::DataSummary assumed_data(const v1::JobSpec& job, const ModelConfig& config) {
-  v1::DataSummary data;
+void assume_data(const v1::JobSpec& job, v1::DataSummary& data) {
   data.set_label_column(job.label_column());
-  if (job.task() == "embedding") data.set_texts_per_row(std::max(2, job.text_columns_size()));
-  if (job.task() == "masked-lm") data.mutable_masking()->set_vocabulary_size(config.vocab_size);
   if (has_classes(job)) {
     *data.mutable_labels() = job.labels();
     while (data.labels_size() < 2) data.add_labels(placeholder_label(data.labels_size()));
@@ -98,7 +74,6 @@ v1::DataSummary assumed_data(const v1::JobSpec& job, const ModelConfig& config) 
       fmt::format("There is no train_file, so every row is taken to have {}{} tokens.",
                   data.texts_per_row() > 0 ? fmt::format("{} texts of ", data.texts_per_row()) : "",
                   job.max_length()));
-  return data;
 }
 
 }  // namespace
@@ -111,19 +86,20 @@ v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const
   prepared.set_model_config(read_model_config(files.model_dir));
   const ModelConfig config = parse_model_config(prepared.model_config());
   DataUse use{.purpose = purpose};
-  if (resolved.task() == "embedding") settle_embedding(files.model_dir, config, prepared, use);
+  const TaskDefinition& task = task_of(resolved);
+  if (task.before_data != nullptr) task.before_data({files.model_dir, config, prepared, use});
   settle_max_length(resolved, config);
   if (purpose != v1::PURPOSE_TRAIN) settle_inference(resolved, files, config, use);
   config_for_job(prepared);  // Refuses a task that the model cannot do, before any data is read.
 
   const bool has_data = purpose != v1::PURPOSE_TRAIN || !files.train_file.empty();
   const TokenLimits limits{config.vocab_size, config.type_vocab_size};
-  *prepared.mutable_data() = has_data ? tokenize_data(resolved, files, limits, out_dir, use)
-                                      : assumed_data(resolved, config);
-  if (resolved.task() == "embedding" && !resolved.has_loss()) {
-    resolved.set_loss(default_loss(!prepared.data().label_column().empty()));
-    resolved = resolve_job(resolved);  // The loss decides which metrics there are.
+  if (has_data) {
+    *prepared.mutable_data() = tokenize_data(resolved, files, limits, out_dir, use);
+  } else {
+    assume_data(resolved, *prepared.mutable_data());
   }
+  if (task.after_data != nullptr) task.after_data(prepared);
   if (has_data && has_weights(files.model_dir)) {
     inspect_pretrained(files.model_dir, prepared);
   }

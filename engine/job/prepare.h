@@ -3,7 +3,7 @@
 
 #include "berth/v1/job.pb.h"
 #include "common/files.h"
-#include "engine/data/tokenize.h"
+#include "engine/tasks/tokenize.h"
 
 namespace berth {
 
@@ -15,7 +15,7 @@ namespace berth {
 // To evaluate or predict, the one data file is validation_file, in `job` and in `files`; it becomes
 // kValidationTokens, and there are no training rows. The classes are the model's, in its order.
 //
-// To predict, no label is read, and an embedding job's row is one text. The file has
+// To predict, no label is read, and a row of texts to compare is one text. The file has
 // validation_rows + skipped_rows rows. Example::input_row says which each example is, and the
 // numbers that none has are the rows with no text. Example::words has all that tagging prints.
 v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const fs::path& out_dir,

@@ -9,7 +9,7 @@
 
 #include "common/error.h"
 #include "common/files.h"
-#include "engine/tasks/task_keys.h"
+#include "engine/tasks/task.h"
 #include "engine/tasks/values.h"
 
 namespace berth {

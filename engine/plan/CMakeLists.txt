@@ -1,4 +1,4 @@
 berth_library(berth_plan
   SOURCES advice.cc dry_run.cc layout.cc placement.cc planner.cc pool.cc rivals.cc search.cc
-          task_notes.cc timing.cc
+          timing.cc
   PUBLIC berth_devices)

@@ -96,7 +96,7 @@ class DryRuns::Rank {
     if (trainer_.trains()) {
       trainer_.train_step(batch, /*step=*/1, /*learning_rate=*/0);
     } else {
-      trainer_.read_out(batch);
+      trainer_.infer(batch);
     }
     return {device_.take_work(), shards_.awaited, replicas_.awaited, replicas_.started};
   }
@@ -179,7 +179,7 @@ int64_t DryRuns::sample_rows(DeviceKind kind) const {
   if (config_.head != Head::kVocabulary) return 1;
   constexpr double kChunks = 4;
   constexpr double kMostTokens = 1 << 16;
-  const double scored = job_.job().task() == "masked-lm" ? job_.job().mlm_probability() : 1;
+  const double scored = job_.job().has_mlm_probability() ? job_.job().mlm_probability() : 1;
   const double tokens = std::min(kMostTokens, kChunks * vocabulary_chunk({.kind = kind}) / scored);
   return static_cast<int64_t>(std::ceil(tokens / typical_length()));
 }

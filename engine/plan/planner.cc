@@ -10,8 +10,8 @@
 #include "engine/plan/advice.h"
 #include "engine/plan/pool.h"
 #include "engine/plan/search.h"
-#include "engine/plan/task_notes.h"
 #include "engine/step/row_order.h"
+#include "engine/tasks/task.h"
 
 namespace berth {
 namespace {
@@ -22,6 +22,18 @@ int64_t count_steps(const DryRuns& runs) {
   if (!runs.trains()) return ceil_div(runs.lengths().rows(), runs.batch_rows());
   const int64_t rows = job.data().train_rows();
   return rows > 0 ? RowOrder(job.job(), rows).total_steps() : job.job().max_steps();
+}
+
+std::vector<std::string> task_notes(const DryRuns& runs, const v1::Plan& plan) {
+  const auto notes = task_of(runs.job().job()).plan_notes;
+  if (notes == nullptr) return {};
+  const auto takes_several = [&](const v1::DevicePlan& part) {
+    return int64_t{part.batch_share()} * runs.typical_length() > part.micro_batch_tokens();
+  };
+  return notes(
+      {runs.job(), runs.config(), traits_of(plan.devices(0).device()), runs.batch_rows(),
+       runs.lengths().longest(), runs.typical_length(),
+       runs.trains() && plan.fits() && std::ranges::any_of(plan.devices(), takes_several)});
 }
 
 // Adds what a plan says of the job, whatever its layout. The job's notes go before the plan's own.

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "engine/tasks/task.h"
 #include "kernels/precision.h"
 
 namespace berth {
@@ -14,32 +15,32 @@ bool shards_optimizer(const v1::PreparedJob& job, const Strategy& strategy) {
   return strategy.shard_optimizer && can_shard_optimizer(job.job());
 }
 
-// Readouts travel between replicas as one list of words: for each row its place, its number of
+// Outputs travel between replicas as one list of words: for each row its place, its number of
 // values, and those values.
-void append_readout(std::vector<int32_t>& words, int32_t place, const Readout& readout) {
+void append_output(std::vector<int32_t>& words, int32_t place, const RowOutput& output) {
   words.push_back(place);
-  words.push_back(static_cast<int32_t>(readout.size()));
-  for (const float value : readout) words.push_back(std::bit_cast<int32_t>(value));
+  words.push_back(static_cast<int32_t>(output.size()));
+  for (const float value : output) words.push_back(std::bit_cast<int32_t>(value));
 }
 
-void take_readouts(std::span<const int32_t> words, std::vector<Readout>& by_place) {
+void take_outputs(std::span<const int32_t> words, std::vector<RowOutput>& by_place) {
   while (!words.empty()) {
-    Readout& readout = by_place[words[0]];
+    RowOutput& output = by_place[words[0]];
     for (const int32_t word : words.subspan(2, words[1]))
-      readout.push_back(std::bit_cast<float>(word));
+      output.push_back(std::bit_cast<float>(word));
     words = words.subspan(2 + words[1]);
   }
 }
 
-std::vector<Readout> gather_readouts(Communicator& replicas, std::vector<int32_t> mine,
-                                     int64_t rows) {
+std::vector<RowOutput> gather_outputs(Communicator& replicas, std::vector<int32_t> mine,
+                                      int64_t rows) {
   const std::vector<size_t> sizes = replicas.gather(mine.size());
   mine.resize(*std::max_element(sizes.begin(), sizes.end()));
   std::vector<int32_t> all(mine.size() * sizes.size());
   replicas.gather_bytes(std::as_bytes(std::span(mine)), std::as_writable_bytes(std::span(all)));
-  std::vector<Readout> by_place(rows);
+  std::vector<RowOutput> by_place(rows);
   for (size_t replica = 0; replica < sizes.size(); ++replica) {
-    take_readouts(std::span(all).subspan(replica * mine.size(), sizes[replica]), by_place);
+    take_outputs(std::span(all).subspan(replica * mine.size(), sizes[replica]), by_place);
   }
   return by_place;
 }
@@ -57,7 +58,7 @@ Trainer::Trainer(const v1::PreparedJob& job, const ModelConfig& config, const St
     : job_(job),
       device_(device),
       groups_(groups),
-      task_(make_task(job)),
+      objective_(task_of(job.job()).objective(job)),
       model_(config,
              {.parameters = {.low = strategy.low,
                              .gradients = trains(),
@@ -87,7 +88,7 @@ Batch Trainer::make_batch(std::vector<BatchRow> rows, const BatchCut& cut) const
   Batch batch{.rows = std::ssize(rows)};
   batch.all = std::move(rows);
   for (int32_t place = 0; place < batch.rows; ++place) batch.all[place].place = place;
-  task_->prepare(batch);
+  objective_->prepare(batch);
   batch.mine = pack_rows(deal_rows(batch.all, cut.shares)[groups_.replicas.rank()], cut.budget);
   return batch;
 }
@@ -114,8 +115,8 @@ Trainer::StepResult Trainer::try_step(const Batch& batch, int64_t step, double l
   const Tensor squared_norm = readings.slice_cols(1, 1);
   device_.run(Zero{readings});
 
-  task_->add_gradients({model_, batch, groups_.replicas, loss, scale,
-                        [this](int64_t from) { exchange_->send_from(from); }});
+  objective_->add_gradients({model_, batch, groups_.replicas, loss, scale,
+                             [this](int64_t from) { exchange_->send_from(from); }});
   device_.enter(Phase::kUpdate);
   exchange_->finish(squared_norm);
   if (groups_.shards.rank() > 0) device_.run(Zero{loss});  // The first shard has the same.
@@ -128,16 +129,16 @@ Trainer::StepResult Trainer::try_step(const Batch& batch, int64_t step, double l
   return {.loss = values[0] / scale, .grad_norm = std::sqrt(double{values[1]}) / scale};
 }
 
-std::vector<Readout> Trainer::read_out(const Batch& batch) {
+std::vector<RowOutput> Trainer::infer(const Batch& batch) {
   std::vector<int32_t> words;
   for (const MicroBatch& micro_batch : batch.mine) {
-    const std::vector<Readout> readouts = task_->read_out(model_, micro_batch);
-    for (size_t i = 0; i < readouts.size(); ++i) {
-      append_readout(words, micro_batch.rows[i].place, readouts[i]);
+    const std::vector<RowOutput> outputs = objective_->infer(model_, micro_batch);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      append_output(words, micro_batch.rows[i].place, outputs[i]);
     }
   }
   if (device_.is_dry()) return {};
-  return gather_readouts(groups_.replicas, std::move(words), batch.rows);
+  return gather_outputs(groups_.replicas, std::move(words), batch.rows);
 }
 
 // A full batch, of which this replica has one micro-batch: its tokens spread evenly over its rows.
@@ -149,7 +150,7 @@ Batch Trainer::made_up_batch(const BatchShape& shape) const {
     const Example example{
         .ids = batch.made.emplace_back(length),
         .second_segment = length,
-        .annotations = batch.made.emplace_back(task_->made_up_annotations(length))};
+        .annotations = batch.made.emplace_back(objective_->made_up_annotations(length))};
     batch.all.push_back({.example = example, .place = place});
   }
   batch.mine.front().rows = batch.all;
@@ -162,7 +163,7 @@ void Trainer::rehearse(const Budget& budget) {
     train_step(made_up_batch(worst_shape(budget, job_.data().train_lengths())), /*step=*/1,
                /*learning_rate=*/0);
   }
-  if (validation.rows() > 0) read_out(made_up_batch(worst_shape(budget, validation)));
+  if (validation.rows() > 0) infer(made_up_batch(worst_shape(budget, validation)));
   clear();
 }
 

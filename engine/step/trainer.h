@@ -14,7 +14,7 @@
 #include "engine/step/optim/loss_scale.h"
 #include "engine/step/optim/optimizer.h"
 #include "engine/step/split.h"
-#include "engine/tasks/task.h"
+#include "engine/tasks/objective.h"
 #include "kernels/device.h"
 
 namespace berth {
@@ -62,7 +62,7 @@ class Trainer {
   StepResult train_step(const Batch& batch, int64_t step, double learning_rate);
 
   // What the model makes of each row, by place. Every rank gets them all.
-  std::vector<Readout> read_out(const Batch& batch);
+  std::vector<RowOutput> infer(const Batch& batch);
 
   // Trains and evaluates on made-up micro-batches of the worst shapes that the budget allows on
   // the job's data, then sets all state to zero again. No real step can reach a higher peak.
@@ -76,7 +76,7 @@ class Trainer {
   const v1::PreparedJob& job_;
   Device& device_;
   Groups groups_;
-  std::unique_ptr<Task> task_;
+  std::unique_ptr<Objective> objective_;
   Model model_;
   std::optional<GradientExchange> exchange_;
   std::unique_ptr<Optimizer> optimizer_;

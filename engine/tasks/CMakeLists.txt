@@ -1,6 +1,11 @@
 berth_library(berth_tasks
-  SOURCES embedding.cc embedding_losses.cc job_config.cc labelling.cc language.cc task.cc
-          task_keys.cc values.cc score/classification.cc score/correlation.cc score/embedding.cc
-          score/predictions.cc score/scorer.cc score/tagging.cc
+  SOURCES
+    # One file for each task, and one for each embedding loss.
+    causal_lm.cc classification.cc embedding.cc masked_lm.cc multi_label.cc regression.cc
+    token_classification.cc
+    losses/cosent.cc losses/cosine.cc losses/multiple_negatives.cc losses/softmax.cc
+    # What they share.
+    job_config.cc labels.cc language.cc objective.cc row_encoder.cc task.cc task_keys.cc tokenize.cc
+    values.cc losses/loss.cc score/predictions.cc score/scorer.cc
   PUBLIC berth_data
   PRIVATE nlohmann_json::nlohmann_json)

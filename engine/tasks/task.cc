@@ -1,61 +1,50 @@
 #include "engine/tasks/task.h"
 
-#include <algorithm>
+#include <nlohmann/json.hpp>
 
-#include "engine/tasks/embedding.h"
-#include "engine/tasks/labelling.h"
-#include "engine/tasks/language.h"
-#include "engine/tasks/task_keys.h"
+#include "engine/hf/folder.h"
+#include "engine/hf/settings_file.h"
 
 namespace berth {
+namespace {
 
-std::unique_ptr<Task> make_task(const v1::PreparedJob& job) {
-  const std::string& task = job.job().task();
-  if (task == "embedding") return make_embedding_task(job);
-  if (is_language_task(job.job())) return make_language_task(job);
-  return make_labelling_task(job);
+// As transformers takes it where a config.json has none.
+std::string_view problem_type_of(const nlohmann::json& config) {
+  const size_t labels = parse_model_config(config.dump()).labels.size();
+  const nlohmann::json stated = config.value("problem_type", nlohmann::json());
+  if (stated == "multi_label_classification") return "multi_label_classification";
+  return stated == "regression" || labels == 1 ? "regression" : "single_label_classification";
 }
 
-void train_each_micro_batch(const Lesson& lesson, const HeadGradient& head) {
-  Arena& arena = lesson.model.device().arena();
-  for (const MicroBatch& micro_batch : lesson.batch.mine) {
-    const Forward forward(lesson.model, micro_batch, Forward::Mode::kTraining);
-    const Tensor d_output = arena.like(forward.output().stream);
-    {
-      const ArenaScope head_scope(arena);
-      head(forward, micro_batch, d_output);
-    }
-    forward.backward(d_output, &micro_batch == &lesson.batch.mine.back() ? lesson.done : nullptr);
+}  // namespace
+
+const TaskDefinition& task_named(std::string_view name) {
+  for (const TaskDefinition* task : kTasks) {
+    if (task->name == name) return *task;
   }
+  bad_input("task: {:?} is not a known value", name);
 }
 
-int64_t count_targets(const BatchRow& row) {
-  const std::span<const int32_t> targets = row.example.annotations;
-  return std::ssize(targets) - std::count(targets.begin(), targets.end(), kNoTarget);
-}
+const TaskDefinition& task_of_model(const fs::path& folder) {
+  const nlohmann::json config = read_settings(folder, kConfigFile);
+  const std::string_view problem_type = problem_type_of(config);
+  const nlohmann::json names = config.value("architectures", nlohmann::json());
+  std::string name;
+  if (names.is_array() && !names.empty())
+    name = names[0].is_string() ? names[0].get<std::string>() : names[0].dump();
+  // sentence-transformers loads the bare model, whatever head was saved with it.
+  if (fs::exists(folder / kModulesFile)) name = "AutoModel";
 
-int64_t count_targets(const Batch& batch) {
-  int64_t count = 0;
-  for (const BatchRow& row : batch.all) count += count_targets(row);
-  return count;
-}
-
-std::vector<float> download_floats(Device& device, Tensor tensor) {
-  std::vector<float> values(device.is_dry() ? 0 : tensor.size());
-  device.download(values.data(), tensor);
-  return values;
-}
-
-Tensor upload_classes(Device& device, int64_t size, std::span<const BatchRow> rows) {
-  std::vector<int32_t> classes;
-  for (const BatchRow& row : rows) classes.push_back(row.example.class_id);
-  return upload_vector(device, DType::kI32, size, std::move(classes));
-}
-
-Tensor upload_scores(Device& device, int64_t size, std::span<const BatchRow> rows) {
-  std::vector<float> scores;
-  for (const BatchRow& row : rows) scores.push_back(row.example.score);
-  return upload_vector(device, DType::kF32, size, std::move(scores));
+  // The longest ending that fits decides.
+  for (std::string_view ending = name; !ending.empty(); ending.remove_prefix(1)) {
+    for (const TaskDefinition* task : kTasks) {
+      const bool same_problem = task->problem_type.empty() || task->problem_type == problem_type;
+      if (same_problem && std::ranges::count(task->architectures, ending) > 0) return *task;
+    }
+  }
+  bad_input("the model's {} {}; pass --task", kConfigFile,
+            name.empty() ? "names no architecture"
+                         : fmt::format("names {}, which is none of berth's tasks", excerpt(name)));
 }
 
 }  // namespace berth

@@ -1,80 +1,116 @@
 #ifndef BERTH_ENGINE_TASKS_TASK_H_
 #define BERTH_ENGINE_TASKS_TASK_H_
 
-#include <deque>
+#include <array>
 #include <memory>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "berth/v1/job.pb.h"
-#include "engine/nn/forward.h"
-#include "engine/nn/micro_batch.h"
+#include "engine/tasks/objective.h"
+#include "engine/tasks/row_encoder.h"
+#include "engine/tasks/score/predictions.h"
+#include "engine/tasks/score/scorer.h"
 
 namespace berth {
 
-// A global batch, as one replica sees it.
-struct Batch {
-  int64_t rows = 0;
-  std::vector<MicroBatch> mine;  // Perhaps none.
-  std::vector<BatchRow> all;     // By place. A dry device needs none.
-  // Ids and annotations that a task has made for this step, and that the rows point into.
-  std::deque<std::vector<int32_t>> made;
+using NameList = std::vector<std::string_view>;
+
+// A job whose model's configuration has been read, and whose data has not. What is put in
+// prepared.data stands only if there is no file to read.
+struct Preparation {
+  const fs::path& model_dir;
+  const ModelConfig& config;
+  v1::PreparedJob& prepared;
+  DataUse& use;
 };
 
-// What the model makes of one row:
-//   classification, regression, multi-label  the logits
-//   token-classification                     each token's logits, one token after another
-//   masked-lm, causal-lm                     the sum of its tokens' losses, and their number
-//   embedding                                each text's embedding; then any softmax loss's logits
-using Readout = std::vector<float>;
-
-// One rank's part in finding a batch's gradient.
-struct Lesson {
-  const Model& model;
-  const Batch& batch;
-  Communicator& replicas;
-  Tensor loss;         // f32 [1, 1], zero at first. The batch's loss is the sum of the replicas'.
-  float loss_scale;    // The loss is multiplied by this, and with it the gradients.
-  GradientsDone done;  // For the last backward pass alone.
-
-  // What each of that many terms is multiplied by, in a loss that is their mean.
-  float weight_of_one(int64_t terms) const { return loss_scale / static_cast<float>(terms); }
+// What a task may remark on in a plan.
+struct PlanFacts {
+  const v1::PreparedJob& job;
+  const ModelConfig& config;
+  DeviceTraits device;
+  int64_t batch_rows = 0;
+  int32_t longest = 0;  // Of the rows, in tokens.
+  int32_t typical_length = 0;
+  bool accumulates = false;  // Whether some device trains on several micro-batches in a step.
 };
 
-// What is asked of a model. Losses are normalised over the global batch, so that the sum of the
-// gradients over micro-batches and replicas is the same however the batch is cut.
-class Task {
- public:
-  virtual ~Task() = default;
+// All that is particular to a task, in the order in which a job meets it.
+struct TaskDefinition {
+  std::string_view name;
+  std::string_view alias;
 
-  // Sets the inputs and targets that are made afresh for each batch, in batch.all.
-  virtual void prepare(Batch& /*batch*/) const {}
-  // Annotations that would be valid for a prepared row of that many tokens, for a rehearsal. Where
-  // tokens have targets every one has, so that all of the head runs.
-  virtual std::vector<int32_t> made_up_annotations(int32_t /*tokens*/) const { return {}; }
+  // Those that it takes, of the keys that not every task does.
+  NameList keys;
+  // Checks them and fills in their defaults. Optional.
+  void (*resolve)(v1::JobSpec&) = nullptr;
+  // What evaluation reports besides the loss, or might, where that waits for the data.
+  NameList (*metrics)(const v1::JobSpec&) = nullptr;
 
-  virtual void add_gradients(const Lesson& lesson) const = 0;
-  // One for each row, and none from a dry device.
-  virtual std::vector<Readout> read_out(const Model& model, const MicroBatch& batch) const = 0;
+  ColumnNeeds (*columns)(const v1::JobSpec&) = nullptr;
+  void (*tokenize)(const Tokenization&) = nullptr;
+  // These settle what the job leaves to the model's folder, and to the data. Optional.
+  void (*before_data)(const Preparation&) = nullptr;
+  void (*after_data)(v1::PreparedJob&) = nullptr;
+
+  Head head = Head::kSequence;
+  // Adjusts the head, and throws kBadInput if the model cannot do the task. Optional.
+  void (*configure)(const v1::JobSpec&, ModelConfig&) = nullptr;
+  // A sentence each. Optional.
+  std::vector<std::string> (*plan_notes)(const PlanFacts&) = nullptr;
+
+  // The job must outlive these.
+  std::unique_ptr<Objective> (*objective)(const v1::PreparedJob&) = nullptr;
+  std::unique_ptr<Scorer> (*scorer)(const Scoring&) = nullptr;
+  PredictionForm prediction;  // Optional.
+
+  // How a config.json shows that its model is for this task: its class's name ends in one of these,
+  // and it has this problem_type, if any is given.
+  NameList architectures;
+  std::string_view problem_type;
+  // The keys of a finished job that hold when its model is run on another file, besides those that
+  // describe the files; and those of either kind that do not hold for predicting.
+  NameList inherited;
+  NameList only_to_evaluate;
 };
 
-// The job must outlive the task.
-std::unique_ptr<Task> make_task(const v1::PreparedJob& job);
+// For a definition's `objective` and `scorer`.
+template <typename Base, typename Derived, typename Given>
+std::unique_ptr<Base> construct(const Given& given) {
+  if constexpr (std::is_constructible_v<Derived, const Given&>) {
+    return std::make_unique<Derived>(given);
+  } else {
+    return std::make_unique<Derived>();
+  }
+}
 
-// For tasks whose loss is a sum over rows. Takes each of the replica's micro-batches forward, has
-// `head` set the gradient of the transformer's output, and takes that back.
-using HeadGradient = std::function<void(const Forward&, const MicroBatch&, Tensor d_output)>;
-void train_each_micro_batch(const Lesson& lesson, const HeadGradient& head);
+extern const TaskDefinition kClassificationTask, kRegressionTask, kMultiLabelTask,
+    kTokenClassificationTask, kEmbeddingTask, kMaskedLmTask, kCausalLmTask;
+// The first is the one of a job that names none.
+inline constexpr std::array kTasks{
+    &kClassificationTask, &kRegressionTask, &kMultiLabelTask, &kTokenClassificationTask,
+    &kEmbeddingTask,      &kMaskedLmTask,   &kCausalLmTask};
 
-// How many tokens of the row, or of the whole batch, have a target.
-int64_t count_targets(const BatchRow& row);
-int64_t count_targets(const Batch& batch);
+// Throws kBadInput unless `name` is a task's, in its canonical spelling.
+const TaskDefinition& task_named(std::string_view name);
+// For a resolved job.
+inline const TaskDefinition& task_of(const v1::JobSpec& job) { return task_named(job.task()); }
+// The task that a model's files say it is for. Throws kBadInput if they do not tell.
+const TaskDefinition& task_of_model(const fs::path& folder);
 
-// A contiguous fp32 tensor's values, or none from a dry device.
-std::vector<float> download_floats(Device& device, Tensor tensor);
+inline ColumnNeeds column_needs(const v1::JobSpec& job, v1::Purpose purpose) {
+  const ColumnNeeds needs = task_of(job).columns(job);
+  return purpose == v1::PURPOSE_PREDICT && !needs.corpus ? needs.for_prediction() : needs;
+}
+inline bool has_classes(const v1::JobSpec& job) { return task_of(job).columns(job).has_classes(); }
 
-// One value of each row, as a row on the device. `size` is the number of rows.
-Tensor upload_classes(Device& device, int64_t size, std::span<const BatchRow> rows);
-Tensor upload_scores(Device& device, int64_t size, std::span<const BatchRow> rows);
+// A step of resolve_job, after the data keys'. Refuses any key that the task would not use.
+void resolve_task_keys(v1::JobSpec& job);
+
+// For messages.
+std::string task_and_loss(const v1::JobSpec& job);
 
 }  // namespace berth
 

@@ -2,9 +2,8 @@
 #include <cmath>
 
 #include "common/error.h"
-#include "engine/data/tokenize.h"
 #include "engine/tasks/score/predictions.h"
-#include "engine/tasks/score/scorer.h"
+#include "engine/tasks/tokenize.h"
 #include "engine/train/loops.h"
 #include "engine/train/planned_trainer.h"
 #include "engine/train/pretrained.h"
@@ -12,9 +11,9 @@
 namespace berth {
 namespace {
 
-void require_no_overflow(std::span<const Readout> readouts) {
-  for (const Readout& readout : readouts) {
-    if (std::ranges::all_of(readout, [](float value) { return std::isfinite(value); })) continue;
+void require_no_overflow(std::span<const RowOutput> outputs) {
+  for (const RowOutput& output : outputs) {
+    if (std::ranges::all_of(output, [](float value) { return std::isfinite(value); })) continue;
     fail(ErrorKind::kDiverged,
          "the model's output is not finite; its activations may be too large for fp16, so try "
          "--precision fp32");
@@ -34,14 +33,13 @@ class InferenceLoop {
 
   void predict() {
     PredictionWriter writer(task_.job, task_.predictions);
-    read_all([&](auto rows, auto readouts) { writer.add(rows, readouts); });
+    read_all([&](auto rows, auto outputs) { writer.add(rows, outputs); });
     if (task_.rank == 0) writer.finish();
   }
 
   void evaluate() {
-    const std::unique_ptr<Scorer> scorer =
-        task_.rank == 0 ? make_scorer(task_.job, task_.output_dir) : nullptr;
-    read_all([&](auto rows, auto readouts) { scorer->add(rows, readouts); });
+    const std::unique_ptr<Scorer> scorer = task_.rank == 0 ? planned_.make_scorer() : nullptr;
+    read_all([&](auto rows, auto outputs) { scorer->add(rows, outputs); });
     if (!scorer) return;
     v1::Progress progress;
     *progress.mutable_evaluation() = scorer->finish();
@@ -53,14 +51,14 @@ class InferenceLoop {
   }
 
  private:
-  void read_all(const PlannedTrainer::ReadoutSink& sink) {
+  void read_all(const PlannedTrainer::OutputSink& sink) {
     v1::Progress progress;
     v1::StepProgress& step = *progress.mutable_step();
     step.set_total_steps(planned_.batches_in(rows_));
     for (int64_t index = 0; index < step.total_steps(); ++index) {
-      planned_.read_out(rows_, index, [&](auto rows, auto readouts) {
-        if (strategy_of(task_.plan).low == DType::kF16) require_no_overflow(readouts);
-        sink(rows, readouts);
+      planned_.infer(rows_, index, [&](auto rows, auto outputs) {
+        if (strategy_of(task_.plan).low == DType::kF16) require_no_overflow(outputs);
+        sink(rows, outputs);
       });
       step.set_step(index + 1);
       if (task_.rank == 0) progress_(progress);

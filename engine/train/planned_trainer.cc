@@ -4,6 +4,7 @@
 
 #include "common/units.h"
 #include "engine/nn/keys.h"
+#include "kernels/cpu/backend.h"
 
 namespace berth {
 
@@ -31,15 +32,19 @@ int64_t PlannedTrainer::batches_in(const TokenFile& file) const {
   return ceil_div(file.rows(), full_batch_rows(task_.job));
 }
 
-void PlannedTrainer::read_out(const TokenFile& file, int64_t index, const ReadoutSink& sink) {
+void PlannedTrainer::infer(const TokenFile& file, int64_t index, const OutputSink& sink) {
   const int64_t full = full_batch_rows(task_.job);
   std::vector<BatchRow> rows;
   for (int64_t row = index * full; row < std::min(file.rows(), (index + 1) * full); ++row) {
     rows.push_back({file.row(row), example_key(task_.job.job().seed(), /*step=*/0, row)});
   }
   const Batch batch = make_batch(std::move(rows), task_.job.data().validation_lengths());
-  const std::vector<Readout> readouts = trainer_.read_out(batch);
-  if (task_.rank == 0) sink(batch.all, readouts);
+  const std::vector<RowOutput> outputs = trainer_.infer(batch);
+  if (task_.rank == 0) sink(batch.all, outputs);
+}
+
+std::unique_ptr<Scorer> PlannedTrainer::make_scorer() const {
+  return task_of(task_.job.job()).scorer({task_.job, task_.output_dir, open_cpu_backend(1)});
 }
 
 }  // namespace berth

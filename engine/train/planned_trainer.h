@@ -8,6 +8,7 @@
 
 #include "engine/data/token_file.h"
 #include "engine/step/trainer.h"
+#include "engine/tasks/task.h"
 #include "engine/train/rank.h"
 
 namespace berth {
@@ -33,8 +34,9 @@ class PlannedTrainer {
   // A file is read out in full batches, in order.
   int64_t batches_in(const TokenFile& file) const;
   // Every rank calls this, and `sink` is called on the first alone. `index` counts from 0.
-  using ReadoutSink = std::function<void(std::span<const BatchRow>, std::span<const Readout>)>;
-  void read_out(const TokenFile& file, int64_t index, const ReadoutSink& sink);
+  using OutputSink = std::function<void(std::span<const BatchRow>, std::span<const RowOutput>)>;
+  void infer(const TokenFile& file, int64_t index, const OutputSink& sink);
+  std::unique_ptr<Scorer> make_scorer() const;
 
  private:
   Batch make_batch(std::vector<BatchRow> rows, const v1::LengthStats& lengths) const;

@@ -5,11 +5,10 @@
 #include <optional>
 
 #include "common/error.h"
-#include "engine/data/tokenize.h"
 #include "engine/job/cadence.h"
 #include "engine/step/optim/schedule.h"
 #include "engine/step/row_order.h"
-#include "engine/tasks/score/scorer.h"
+#include "engine/tasks/tokenize.h"
 #include "engine/train/batch_feed.h"
 #include "engine/train/checkpoint/checkpointer.h"
 #include "engine/train/checkpoint/state_file.h"
@@ -165,13 +164,12 @@ class TrainingLoop {
     if (!validation_rows_ || (step % every != 0 && step != steps)) return true;
 
     const auto grace_end = std::chrono::steady_clock::now() + kEvaluationGrace;
-    const std::unique_ptr<Scorer> scorer =
-        log_ ? make_scorer(task_.job, task_.output_dir) : nullptr;
+    const std::unique_ptr<Scorer> scorer = log_ ? planned_.make_scorer() : nullptr;
     for (int64_t index = 0; index < planned_.batches_in(*validation_rows_); ++index) {
       const bool gives_way = std::chrono::steady_clock::now() > grace_end;
       if (index > 0 && any_rank(gives_way && task_.stop.stop_requested())) return false;
-      planned_.read_out(*validation_rows_, index,
-                        [&](auto rows, auto readouts) { scorer->add(rows, readouts); });
+      planned_.infer(*validation_rows_, index,
+                     [&](auto rows, auto outputs) { scorer->add(rows, outputs); });
     }
     if (log_) record_evaluation(step, *scorer);
 

@@ -8,10 +8,10 @@
 #include <thread>
 
 #include "engine/comm/gloo.h"
-#include "engine/data/tokenize.h"
 #include "engine/hf/folder.h"
 #include "engine/job/resolve.h"
 #include "engine/step/trainer.h"
+#include "engine/tasks/tokenize.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/precision.h"
 #include "tests/engine/forwarding_backend.h"

@@ -6,11 +6,11 @@
 #include <future>
 #include <stop_token>
 
-#include "engine/data/tokenize.h"
 #include "engine/hf/folder.h"
 #include "engine/hf/safetensors.h"
 #include "engine/nn/model.h"
 #include "engine/plan/dry_run.h"
+#include "engine/tasks/tokenize.h"
 #include "engine/train/rank.h"
 #include "tests/engine/counting_backend.h"
 #include "tests/engine/jobs.h"

@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "engine/data/tokenize.h"
 #include "engine/hf/folder.h"
 #include "engine/plan/planner.h"
+#include "engine/tasks/tokenize.h"
 #include "engine/train/rank.h"
 #include "tests/engine/jobs.h"
 #include "tests/engine/local_rendezvous.h"

@@ -9,7 +9,6 @@
 #include "common/sha256.h"
 #include "common/units.h"
 #include "engine/data/token_file.h"
-#include "engine/data/tokenize.h"
 #include "engine/devices/devices.h"
 #include "engine/devices/measure.h"
 #include "engine/hf/folder.h"
@@ -20,6 +19,7 @@
 #include "engine/job/record.h"
 #include "engine/job/resolve.h"
 #include "engine/models/config.h"
+#include "engine/tasks/tokenize.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "engine/train/checkpoint/manifest.h"
 

@@ -8,8 +8,9 @@
 
 #include "engine/data/source.h"
 #include "engine/data/token_file.h"
-#include "engine/data/tokenize.h"
 #include "engine/job/job_file.h"
+#include "engine/tasks/task.h"
+#include "engine/tasks/tokenize.h"
 #include "tests/input/refusal.h"
 
 namespace berth {
@@ -32,7 +33,8 @@ class DataTest : public testing::Test {
   std::vector<std::string> rows(std::string_view text, const JobFlags& flags = {}) const {
     std::vector<std::string> rows;
     const v1::JobSpec spec = job(flags);
-    open_examples(spec, use_.purpose, {store("1", text), train_name_, spec.encoding()})
+    open_examples(spec, column_needs(spec, use_.purpose),
+                  {store("1", text), train_name_, spec.encoding()})
         ->read([&](const TextExample& row) {
           rows.push_back(fmt::format("{}|{}|{}", row.line, fmt::join(row.texts, "|"),
                                      fmt::join(row.labels, "|")));

@@ -18,13 +18,13 @@
 #include <vector>
 
 #include "common/error.h"
-#include "engine/data/dialect.h"
+#include "engine/data/guesses.h"
 #include "engine/data/token_file.h"
-#include "engine/data/tokenize.h"
 #include "engine/hf/hub/hub.h"
 #include "engine/job/job_file.h"
 #include "engine/job/json.h"
 #include "engine/job/prepare.h"
+#include "engine/tasks/tokenize.h"
 #include "engine/tokenizer/save.h"
 #include "engine/tokenizer/tokenizer.h"
 

@@ -98,7 +98,9 @@ TEST_F(PrepareTest, RunsAModelOnOneFile) {
   EXPECT_THAT(prepared.data().labels(), ElementsAre("pos", "neg"));
   EXPECT_TRUE(refuses([&] { prepare("masked-lm", "a", v1::PURPOSE_PREDICT); }, {"berth evaluate"}));
   job_.set_loss("softmax");
-  EXPECT_EQ(prepare("embedding", "a", v1::PURPOSE_PREDICT).data().texts_per_row(), 1);
+  const v1::PreparedJob predicting = prepare("embedding", "a", v1::PURPOSE_PREDICT);
+  EXPECT_EQ(predicting.data().texts_per_row(), 1);
+  EXPECT_FALSE(predicting.job().has_loss());
   EXPECT_TRUE(
       refuses([&] { prepare("embedding", "a", v1::PURPOSE_EVALUATE); }, {"softmax", "not saved"}));
 

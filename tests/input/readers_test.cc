@@ -1,6 +1,6 @@
 #include <random>
 
-#include "engine/data/records.h"
+#include "engine/data/data_file.h"
 #include "tests/input/data_fixture.h"
 
 namespace berth {

@@ -1,8 +1,8 @@
 #include <random>
 #include <set>
 
-#include "engine/data/labels.h"
 #include "engine/data/row_ledger.h"
+#include "engine/tasks/labels.h"
 #include "tests/input/data_fixture.h"
 
 namespace berth {

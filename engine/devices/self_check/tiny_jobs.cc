@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cmath>
-#include <string_view>
 
 #include "common/units.h"
 #include "engine/job/resolve.h"
@@ -80,7 +79,7 @@ class TinyRows {
       for (int32_t i = 0; i < lengths[row]; ++i) {
         ids_[row].push_back(static_cast<int32_t>(draw(row, i) % kTinyVocabulary));
       }
-      if (std::string_view(tiny.task) == "multi-label") annotations_[row] = {row};
+      annotations_[row] = {row};  // Its labels, where a row may have several.
       if (*tiny.loss != '\0') annotations_[row] = {lengths[row] / 2, lengths[row]};
     }
   }
@@ -145,8 +144,8 @@ TinyResult run_tiny_job(const TinyJob& tiny, Device& device, DType low, int step
     result.losses.push_back(taken.loss);
     result.grad_norms.push_back(taken.grad_norm);
   }
-  for (const Readout& readout : trainer.read_out(rows.batch(trainer, /*step=*/0))) {
-    result.outputs.insert(result.outputs.end(), readout.begin(), readout.end());
+  for (const RowOutput& output : trainer.infer(rows.batch(trainer, /*step=*/0))) {
+    result.outputs.insert(result.outputs.end(), output.begin(), output.end());
   }
   return result;
 }

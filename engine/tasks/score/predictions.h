@@ -9,9 +9,27 @@
 #include <vector>
 
 #include "berth/v1/job.pb.h"
-#include "engine/tasks/task.h"
+#include "engine/tasks/objective.h"
 
 namespace berth {
+
+struct Prediction {
+  const Example& example;
+  std::span<const float> values;
+  std::span<const std::string> labels;  // As JSON.
+
+  // An object with a member for each label. `probability` is given its logit.
+  std::string scores(const std::function<double(double)>& probability) const;
+};
+
+// What follows "row" on a task's lines.
+struct PredictionForm {
+  std::string (*fields)(const Prediction&) = nullptr;
+  std::string_view blank;  // For a row with no text.
+};
+
+// In ASCII.
+std::string json_string(std::string_view text);
 
 // Writes one line of JSON, in ASCII, for each row of a data file. docs/cli.md describes them.
 class PredictionWriter {
@@ -22,8 +40,8 @@ class PredictionWriter {
   // The job must outlive the writer.
   PredictionWriter(const v1::PreparedJob& job, Sink sink);
 
-  // The next rows that have text. Throws kDiverged if a readout is not finite.
-  void add(std::span<const BatchRow> rows, std::span<const Readout> readouts);
+  // The next rows that have text. Throws kDiverged if a output is not finite.
+  void add(std::span<const BatchRow> rows, std::span<const RowOutput> outputs);
   void finish();
 
  private:
@@ -32,6 +50,7 @@ class PredictionWriter {
   void flush();
 
   const v1::PreparedJob& job_;
+  const PredictionForm& form_;
   Sink sink_;
   std::vector<std::string> labels_;  // As JSON.
   std::string lines_;

@@ -1,22 +1,77 @@
 #ifndef BERTH_ENGINE_TASKS_SCORE_SCORER_H_
 #define BERTH_ENGINE_TASKS_SCORE_SCORER_H_
 
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
 #include <memory>
+#include <span>
 
 #include "berth/v1/job.pb.h"
 #include "berth/v1/progress.pb.h"
 #include "common/files.h"
-#include "engine/tasks/task.h"
+#include "engine/tasks/objective.h"
 
 namespace berth {
+
+// The first of the largest.
+inline int32_t best_of(std::span<const float> logits) {
+  return static_cast<int32_t>(std::max_element(logits.begin(), logits.end()) - logits.begin());
+}
+
+inline double log_sum_exp(std::span<const float> logits) {
+  const double best = logits[best_of(logits)];
+  double sum = 0;
+  for (const double logit : logits) sum += std::exp(logit - best);
+  return std::log(sum) + best;
+}
+
+inline double cross_entropy(std::span<const float> logits, int64_t target) {
+  return log_sum_exp(logits) - logits[target];
+}
+
+// How often something was there, how often it was predicted, and how often both. A ratio with
+// nothing to divide by is zero, as in scikit-learn and seqeval.
+struct Counts {
+  double actual = 0;
+  double predicted = 0;
+  double correct = 0;
+
+  void add(bool is_actual, bool is_predicted) {
+    actual += is_actual ? 1 : 0;
+    predicted += is_predicted ? 1 : 0;
+    correct += is_actual && is_predicted ? 1 : 0;
+  }
+
+  bool seen() const { return actual + predicted > 0; }
+  double precision() const { return predicted > 0 ? correct / predicted : 0; }
+  double recall() const { return actual > 0 ? correct / actual : 0; }
+  double f1() const { return seen() ? 2 * correct / (actual + predicted) : 0; }
+};
+
+// Pearson's and Spearman's correlation. Ranking needs every point at once, so they go to a file and
+// are sorted in its mapping.
+class Correlation {
+ public:
+  explicit Correlation(const fs::path& scratch_dir);
+
+  void add(double predicted, double target);
+  // Call once. Sets the two metrics, unless a prediction was not a number.
+  void finish(v1::Evaluation& result);
+
+ private:
+  TempDir folder_;
+  File file_;
+  bool all_finite_ = true;
+};
 
 // Reduces a task's metrics as rows stream past, in memory that does not follow their number.
 class Scorer {
  public:
   virtual ~Scorer() = default;
 
-  // A global batch, and the readout of each of its rows.
-  void add(std::span<const BatchRow> rows, std::span<const Readout> readouts);
+  // A global batch, and the output of each of its rows.
+  void add(std::span<const BatchRow> rows, std::span<const RowOutput> outputs);
   // Call once, after at least one row. Sets all but the step.
   v1::Evaluation finish();
 
@@ -29,7 +84,7 @@ class Scorer {
   }
 
  private:
-  virtual void add_batch(std::span<const BatchRow> rows, std::span<const Readout> readouts) = 0;
+  virtual void add_batch(std::span<const BatchRow> rows, std::span<const RowOutput> outputs) = 0;
   // `result` has its loss already.
   virtual void set_metrics(v1::Evaluation& result) = 0;
 
@@ -41,12 +96,18 @@ class Scorer {
 // For a task whose rows have no bearing on each other.
 class RowScorer : public Scorer {
  private:
-  void add_batch(std::span<const BatchRow> rows, std::span<const Readout> readouts) final;
-  virtual void add_row(const Example& example, std::span<const float> readout) = 0;
+  void add_batch(std::span<const BatchRow> rows, std::span<const RowOutput> outputs) final;
+  virtual void add_row(const Example& example, std::span<const float> output) = 0;
 };
 
-// A scorer may keep a file of its own under `scratch_dir`. The job must outlive it.
-std::unique_ptr<Scorer> make_scorer(const v1::PreparedJob& job, const fs::path& scratch_dir);
+struct Scoring {
+  const v1::PreparedJob& job;
+  const fs::path& scratch_dir;    // A scorer may keep a file of its own under it.
+  std::shared_ptr<Backend> host;  // A CPU's, for a loss that is taken with ops.
+};
+
+// For rows of one class each, whose logits end their outputs.
+std::unique_ptr<Scorer> make_class_scorer(const Scoring& scoring);
 
 }  // namespace berth
 

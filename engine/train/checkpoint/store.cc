@@ -53,8 +53,7 @@ double tensor_bytes(const v1::JobSpec& job, const v1::Plan& plan) {
   // The softmax loss's classifier is no part of the model. It takes three embeddings' worth of
   // inputs, and is counted here for a model far wider than any that is in use.
   constexpr double kWidestModel = 1 << 14;
-  const double extra =
-      job.loss() == "softmax" ? 4 * (3 * kWidestModel + 1) * plan.data().labels_size() : 0;
+  const double extra = job.has_loss() ? 4 * (3 * kWidestModel + 1) * plan.data().labels_size() : 0;
   // Each rank holds all of Adafactor's statistics. AdamW has two moments for each weight.
   const double statistics = job.optim() == "adafactor" && !plan.devices().empty()
                                 ? static_cast<double>(plan.devices(0).optimizer_bytes())

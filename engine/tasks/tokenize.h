@@ -1,12 +1,12 @@
-#ifndef BERTH_ENGINE_DATA_TOKENIZE_H_
-#define BERTH_ENGINE_DATA_TOKENIZE_H_
+#ifndef BERTH_ENGINE_TASKS_TOKENIZE_H_
+#define BERTH_ENGINE_TASKS_TOKENIZE_H_
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
 #include "berth/v1/job.pb.h"
 #include "common/files.h"
+#include "engine/data/token_file.h"
 
 namespace berth {
 
@@ -20,17 +20,11 @@ struct JobFiles {
 inline constexpr const char* kTrainTokens = "train.tokens";
 inline constexpr const char* kValidationTokens = "validation.tokens";
 
-// What the model's embedding tables can look up.
-struct TokenLimits {
-  int32_t vocab_size = 0;
-  int32_t type_vocab_size = 0;  // 0 if it has no token types.
-};
-
 // What the rows are for, and what the model's folder says of them.
 struct DataUse {
   v1::Purpose purpose = v1::PURPOSE_TRAIN;
   std::vector<std::string> model_labels;  // The classes, unless training.
-  bool lower_case = false;                // For an embedding job's texts.
+  bool lower_case = false;                // Before the tokenizer sees a text.
 };
 
 // Reads the data files with the model's tokenizer. Writes into `out_dir` kTrainTokens, if training,
@@ -43,4 +37,4 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
 
 }  // namespace berth
 
-#endif  // BERTH_ENGINE_DATA_TOKENIZE_H_
+#endif  // BERTH_ENGINE_TASKS_TOKENIZE_H_

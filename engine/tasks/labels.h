@@ -1,5 +1,5 @@
-#ifndef BERTH_ENGINE_DATA_LABELS_H_
-#define BERTH_ENGINE_DATA_LABELS_H_
+#ifndef BERTH_ENGINE_TASKS_LABELS_H_
+#define BERTH_ENGINE_TASKS_LABELS_H_
 
 #include <cstdint>
 #include <map>
@@ -9,7 +9,7 @@
 
 #include "berth/v1/job.pb.h"
 #include "engine/data/source.h"
-#include "engine/data/tokenize.h"
+#include "engine/tasks/tokenize.h"
 
 namespace berth {
 
@@ -20,7 +20,8 @@ inline constexpr size_t kMaxLabelBytes = 256;
 class Classes {
  public:
   // The job's `labels`, or else the file's, sorted. Reads the file through.
-  static Classes of_training_file(const v1::JobSpec& job, const ExampleSource& train);
+  static Classes of_training_file(const v1::JobSpec& job, LabelKind kind,
+                                  const ExampleSource& train);
   // The model's. To evaluate, reads the file through.
   static Classes of_model(const DataUse& use, const ExampleSource& source);
 
@@ -38,7 +39,7 @@ class Classes {
   // be mistaken for one.
   bool accept_positions(const std::vector<std::string>& found);
   void note_unused(const std::vector<std::string>& found);
-  void note_oddities(const v1::JobSpec& job);
+  void note_oddities(const v1::JobSpec& job, LabelKind kind);
 
   std::vector<std::string> names_;
   std::string_view origin_;  // For messages.
@@ -48,4 +49,4 @@ class Classes {
 
 }  // namespace berth
 
-#endif  // BERTH_ENGINE_DATA_LABELS_H_
+#endif  // BERTH_ENGINE_TASKS_LABELS_H_

@@ -1,4 +1,4 @@
-#include "engine/data/labels.h"
+#include "engine/tasks/labels.h"
 
 #include <algorithm>
 #include <cmath>
@@ -40,11 +40,10 @@ std::vector<std::string> sorted_classes(const ExampleSource& source) {
                              excerpt(name), kMaxLabelBytes);
       }
       if (found.size() == kMaxClasses) {
-        source.file().refuse(
-            example.line,
-            "there are over {} different labels; check label_column, or set `task: "
-            "regression` for scores",
-            kMaxClasses);
+        source.file().refuse(example.line,
+                             "there are over {} different labels; check label_column, or set "
+                             "`task: regression` for scores",
+                             kMaxClasses);
       }
       found.emplace(name);
     }
@@ -83,9 +82,10 @@ Classes::Classes(std::vector<std::string> names, std::string_view origin)
   for (int32_t id = 0; id < std::ssize(names_); ++id) ids_.emplace(class_name(names_[id]), id);
 }
 
-Classes Classes::of_training_file(const v1::JobSpec& job, const ExampleSource& train) {
+Classes Classes::of_training_file(const v1::JobSpec& job, LabelKind kind,
+                                  const ExampleSource& train) {
   const std::vector<std::string> found = sorted_classes(train);
-  if (job.task() == "token-classification" && std::ranges::count(found, "-100") > 0) {
+  if (kind == LabelKind::kTags && std::ranges::count(found, "-100") > 0) {
     bad_input(
         "{}: a tag is -100, which marks tokens that are already aligned. Give whole words and "
         "their own tags; berth aligns them",
@@ -95,9 +95,8 @@ Classes Classes::of_training_file(const v1::JobSpec& job, const ExampleSource& t
     Classes classes(listed_classes(job), "the job's labels");
     // Classes that are not all there may well count from 1. Tags and lists often lack a rare one,
     // and for them it is enough that 0 is there.
-    const bool one_label_a_row = job.task() == "classification" || job.task() == "embedding";
-    const bool may_be_positions = one_label_a_row ? found.size() == classes.names_.size()
-                                                  : std::ranges::count(found, "0") > 0;
+    const bool may_be_positions = kind == LabelKind::kClass ? found.size() == classes.names_.size()
+                                                            : std::ranges::count(found, "0") > 0;
     if (!may_be_positions || !classes.accept_positions(found)) classes.note_unused(found);
     return classes;
   }
@@ -107,7 +106,7 @@ Classes Classes::of_training_file(const v1::JobSpec& job, const ExampleSource& t
               job.task());
   }
   Classes classes(found, "those of the training file");
-  classes.note_oddities(job);
+  classes.note_oddities(job, kind);
   return classes;
 }
 
@@ -141,7 +140,7 @@ void Classes::note_unused(const std::vector<std::string>& found) {
   }
 }
 
-void Classes::note_oddities(const v1::JobSpec& job) {
+void Classes::note_oddities(const v1::JobSpec& job, LabelKind kind) {
   std::map<std::string, std::vector<std::string>> alike;
   std::vector<std::string> words;
   bool fractions = false;
@@ -169,7 +168,7 @@ void Classes::note_oddities(const v1::JobSpec& job) {
         fmt::format("{} is read as a class. If it marks rows that have no label, remove them.",
                     excerpt(*mark)));
   }
-  if (job.task() == "token-classification" && words.empty()) {
+  if (kind == LabelKind::kTags && words.empty()) {
     notes_.emplace_back(
         "The tags are numbers, which do not show where entities start and end. List their names "
         "in `labels`.");

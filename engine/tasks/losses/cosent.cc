@@ -1,0 +1,27 @@
+// CoSENT: of any two pairs in a batch, the one with the higher score must have the higher cosine.
+
+#include "engine/tasks/losses/loss.h"
+
+namespace berth {
+namespace {
+
+Tensor cosent_loss(const Comparison& given) {
+  return over_pair_cosines(
+      given, kCosineScale, [&](Tensor d_cosines, Tensor cosines, Tensor scores) {
+        return RankingLoss{given.loss, d_cosines, cosines, scores, given.batch_weight};
+      });
+}
+
+}  // namespace
+
+const EmbeddingLoss kCosentLoss{
+    .name = "cosent",
+    .aliases = {"CoSENTLoss"},
+    .labels = LabelKind::kScore,
+    .takes_any_scale = true,
+    .spans_batch = true,
+    .run = cosent_loss,
+    .metrics = {"pearson", "spearman"},
+    .scorer = [](auto& scoring) { return make_similarity_scorer(kCosentLoss, scoring); }};
+
+}  // namespace berth

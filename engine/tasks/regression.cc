@@ -1,0 +1,70 @@
+// One number for each text or pair of texts.
+
+#include <fmt/format.h>
+
+#include "engine/data/scores.h"
+#include "engine/tasks/task.h"
+
+namespace berth {
+namespace {
+
+class ScoreEncoder final : public RowEncoder {
+  using RowEncoder::RowEncoder;
+
+  void add(const TextExample& row) override {
+    write_sequence(row, {.score = row.labels.empty() ? 0 : scores_.read(row.line, row.labels[0])});
+  }
+
+  void finish(Findings& /*findings*/) override { scores_.finish(); }
+
+  ScoreReader scores_{
+      all_.job,
+      file_,
+      {"regression needs a number such as 3.5, with no unit and no mark between thousands"}};
+};
+
+class RegressionObjective final : public LogitsObjective {
+  Op loss_op(Device& device, const MicroBatch& batch, const Operands& with) const override {
+    const Tensor scores = upload_each(device, batch.shape.rows, batch.rows, &Example::score);
+    return SquaredError{with.loss, with.d_logits, with.logits, scores, with.scale};
+  }
+};
+
+class RegressionScorer final : public RowScorer {
+ public:
+  explicit RegressionScorer(const Scoring& scoring) : correlation_(scoring.scratch_dir) {}
+
+ private:
+  void add_row(const Example& example, std::span<const float> logits) override {
+    add_loss(std::pow(double{logits[0]} - example.score, 2));
+    correlation_.add(logits[0], example.score);
+  }
+
+  void set_metrics(v1::Evaluation& result) override { correlation_.finish(result); }
+
+  Correlation correlation_;
+};
+
+std::string score_field(const Prediction& row) {
+  return fmt::format(R"("score":{})", row.values[0]);
+}
+
+}  // namespace
+
+const TaskDefinition kRegressionTask{
+    .name = "regression",
+    .metrics =
+        [](auto&) {
+          return NameList{"pearson", "spearman"};
+        },
+    .columns = [](auto&) { return ColumnNeeds{.kind = LabelKind::kScore}; },
+    .tokenize = encode_rows<ScoreEncoder>,
+    .head = Head::kSequence,
+    .configure = [](auto&, ModelConfig& config) { config.labels = {placeholder_label(0)}; },
+    .objective = construct<Objective, RegressionObjective>,
+    .scorer = construct<Scorer, RegressionScorer>,
+    .prediction = {score_field, R"("score":null)"},
+    .architectures = {"ForSequenceClassification"},
+    .problem_type = "regression"};
+
+}  // namespace berth

@@ -1,0 +1,78 @@
+#include "engine/tasks/row_encoder.h"
+
+#include "engine/data/format.h"
+
+namespace berth {
+namespace {
+
+// What was inferred for the training file holds for the validation file too.
+std::unique_ptr<ExampleSource> open_like(const ExampleSource& train, v1::JobSpec job,
+                                         ColumnNeeds needs, const DataFile& file) {
+  // CoNLL has no names for the keys that were inferred in JSON Lines.
+  if (find_format(job, needs, file) == Format::kConll) return open_examples(job, needs, file);
+  if (job.text_columns().empty()) {
+    job.mutable_text_columns()->Add(train.text_columns().begin(), train.text_columns().end());
+  }
+  const bool labelled = !train.label_column().empty();
+  if (labelled && !job.has_label_column()) job.set_label_column(train.label_column());
+  if (needs.label == ColumnNeeds::Label::kOptional) {
+    needs.label = labelled ? ColumnNeeds::Label::kRequired : ColumnNeeds::Label::kRefused;
+    if (labelled) needs.texts = ColumnNeeds::Texts::kPair;
+  }
+  if (train.is_headerless_table()) job.set_header(false);
+  return open_examples(job, needs, file);
+}
+
+}  // namespace
+
+void Tokenization::require_room(bool pair) const {
+  const int32_t least = tokenizer.frame_length(pair) + (pair ? 2 : 1);
+  if (job.max_length() < least) {
+    bad_input("max_length {} leaves no room for text beside the special tokens; it needs {}",
+              job.max_length(), least);
+  }
+}
+
+void RowEncoder::encode(const ExampleSource& source) {
+  out_.add_findings(source.read([&](const TextExample& row) { add(row); }));
+  Findings findings;
+  findings.skip(file_, no_tokens_, "with a text that yields no token");
+  finish(findings);
+  if (out_.lengths().rows() == 0) bad_input("{} has no text that yields a token", file_.name);
+  out_.add_findings(findings);
+}
+
+void RowEncoder::write(const TextExample& row, Example example, bool truncated) {
+  if (example.ids.empty()) return no_tokens_.add(row.line);
+  example.input_row = row.row;
+  out_.add(row.line, example, truncated);
+}
+
+void RowEncoder::write_sequence(const TextExample& row, Example example) {
+  std::optional<std::string_view> second;
+  if (row.texts.size() == 2) second = row.texts[1];
+  const Encoding encoded = all_.tokenizer.encode(row.texts[0], second, all_.job.max_length());
+  example.ids = encoded.ids;
+  example.second_segment = encoded.second_segment;
+  write(row, example, encoded.truncated);
+}
+
+RowSources::RowSources(const Tokenization& all) {
+  const ExampleSource& first =
+      *files.emplace_back(open_examples(all.job, all.needs, all.writers[0].source()));
+  if (all.writers.size() == 2)
+    files.push_back(open_like(first, all.job, all.needs, all.writers[1].source()));
+  const std::vector<std::string>& columns = first.text_columns();
+  all.summary.mutable_text_columns()->Add(columns.begin(), columns.end());
+  all.summary.set_label_column(first.label_column());
+  all.require_room(/*pair=*/!all.needs.compares_texts() && columns.size() == 2);
+
+  if (!all.needs.has_classes()) return;
+  classes = all.use.purpose == v1::PURPOSE_TRAIN
+                ? Classes::of_training_file(all.job, all.needs.kind, first)
+                : Classes::of_model(all.use, first);
+  all.summary.mutable_labels()->Add(classes->names().begin(), classes->names().end());
+  all.summary.mutable_notes()->Add(classes->notes().begin(), classes->notes().end());
+}
+
+}  // namespace berth

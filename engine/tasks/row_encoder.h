@@ -1,0 +1,78 @@
+#ifndef BERTH_ENGINE_TASKS_ROW_ENCODER_H_
+#define BERTH_ENGINE_TASKS_ROW_ENCODER_H_
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "engine/data/row_writer.h"
+#include "engine/tasks/labels.h"
+#include "engine/tokenizer/tokenizer.h"
+
+namespace berth {
+
+// What a task is given to tokenise.
+struct Tokenization {
+  const v1::JobSpec& job;
+  const DataUse& use;
+  const ColumnNeeds& needs;
+  const Tokenizer& tokenizer;
+  const TokenLimits& limits;
+  std::deque<RowWriter>& writers;  // One, or the training file's and then the other's.
+  v1::DataSummary& summary;
+
+  // Throws kBadInput unless max_length leaves room for a token of each text.
+  void require_room(bool pair) const;
+};
+
+// Turns one file's rows into examples.
+class RowEncoder {
+ public:
+  RowEncoder(const Tokenization& all, RowWriter& out, const std::optional<Classes>& classes)
+      : all_(all), file_(out.source()), out_(out), classes_(classes) {}
+  virtual ~RowEncoder() = default;
+
+  void encode(const ExampleSource& source);
+
+ protected:
+  int32_t class_id(const TextExample& row, std::string_view label) const {
+    return classes_->id_of(file_, row.line, label);
+  }
+  // Leaves out an example with no tokens.
+  void write(const TextExample& row, Example example, bool truncated);
+  // Writes the row's text or pair of texts as one sequence, with the labels that `example` has.
+  void write_sequence(const TextExample& row, Example example);
+
+  const Tokenization& all_;
+  const DataFile& file_;
+
+ private:
+  // The row has no labels when predicting.
+  virtual void add(const TextExample& row) = 0;
+  // Checks or notes what only the whole file can tell.
+  virtual void finish(Findings& /*findings*/) {}
+
+  RowWriter& out_;
+  const std::optional<Classes>& classes_;
+  LineTally no_tokens_;
+};
+
+// The files, with their columns and classes settled.
+struct RowSources {
+  explicit RowSources(const Tokenization& all);
+
+  std::vector<std::unique_ptr<ExampleSource>> files;
+  std::optional<Classes> classes;
+};
+
+template <typename Encoder>
+void encode_rows(const Tokenization& all) {
+  const RowSources sources(all);
+  for (size_t i = 0; i < all.writers.size(); ++i) {
+    Encoder(all, all.writers[i], sources.classes).encode(*sources.files[i]);
+  }
+}
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_TASKS_ROW_ENCODER_H_
