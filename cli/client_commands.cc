@@ -79,7 +79,7 @@ bool any_still_busy(const Client& client, const WorkerList& drained) {
 v1::Plan plan_on_server(const Arguments& arguments) {
   const Client client = connect_to_server(arguments);
   const LocalJob job =
-      locate_inputs(read_job(arguments.job_file, arguments.job_flags), Purpose::kPlan);
+      locate_inputs(read_job(arguments.job_file, arguments.job_flags), InputUse::kPlan);
   v1::PlanJobRequest request;
   *request.mutable_spec() = job.spec;
   *request.mutable_inputs() = upload_inputs(client, job).inputs;
@@ -89,7 +89,7 @@ v1::Plan plan_on_server(const Arguments& arguments) {
 void submit_command(const Arguments& arguments) {
   const Client client = connect_to_server(arguments);
   const LocalJob job =
-      locate_inputs(read_job(arguments.job_file, arguments.job_flags), Purpose::kTrain);
+      locate_inputs(read_job(arguments.job_file, arguments.job_flags), InputUse::kTrain);
   v1::SubmitJobRequest request = make_submission(job, upload_inputs(client, job));
   if (!arguments.idempotency_key.empty()) {
     request.set_idempotency_key(printable(arguments.idempotency_key));

@@ -43,12 +43,12 @@ void warn_of_guessed_pooling(const v1::JobSpec& spec, const LocalModel& model) {
       spec.model()));
 }
 
-LocalJob locate_inputs(v1::JobSpec spec, Purpose purpose) {
+LocalJob locate_inputs(v1::JobSpec spec, InputUse use) {
   LocalJob job;
   job.files.train_file = checked_data_file("train_file", spec.train_file());
   job.files.validation_file = checked_data_file("validation_file", spec.validation_file());
   ModelParts parts = job.files.train_file.empty() ? ModelParts::kConfig : ModelParts::kTokenizer;
-  if (purpose == Purpose::kTrain) {
+  if (use == InputUse::kTrain) {
     if (job.files.train_file.empty()) bad_input("train_file is missing: a job needs data");
     parts = ModelParts::kWeights;
   }

@@ -29,10 +29,10 @@ struct LocalJob {
   std::vector<std::string> model_files;  // In files.model_dir.
 };
 
-enum class Purpose { kPlan, kTrain };
+enum class InputUse { kPlan, kTrain };
 
 // Checks that the data files are there, then finds or downloads as much of the model as is needed.
-LocalJob locate_inputs(v1::JobSpec spec, Purpose purpose);
+LocalJob locate_inputs(v1::JobSpec spec, InputUse use);
 
 // The same files as a coordinator knows them.
 struct HashedInputs {

@@ -14,7 +14,7 @@ namespace {
 v1::Plan plan_here(const Arguments& arguments) {
   const v1::JobSpec spec = read_job(arguments.job_file, arguments.job_flags);
   const DeviceList devices = parse_devices(arguments.devices, DeviceUse::kPlan);
-  v1::Plan plan = plan_job(prepare_locally(locate_inputs(spec, Purpose::kPlan)), devices.devices);
+  v1::Plan plan = plan_job(prepare_locally(locate_inputs(spec, InputUse::kPlan)), devices.devices);
   for (const std::string& note : devices.notes) plan.add_notes(note);
   return plan;
 }

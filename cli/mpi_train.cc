@@ -107,7 +107,7 @@ class MpiTraining {
       const v1::JobSpec spec = read_job(arguments_.job_file, arguments_.job_flags);
       record = job_record(spec, {});
       if (!team_.is_first_on_host()) return;
-      const LocalJob job = run_ ? run_->job() : locate_inputs(spec, Purpose::kTrain);
+      const LocalJob job = run_ ? run_->job() : locate_inputs(spec, InputUse::kTrain);
       task_.input_hashes = hashes_by_name(run_ ? run_->inputs() : hash_inputs(job));
       task_.model_dir = job.files.model_dir;
       task_.tokens_dir = fs::absolute(tokens_.emplace(scratch_folder()).path());

@@ -50,7 +50,7 @@ TrainRun::TrainRun(const Arguments& arguments)
     : arguments_(arguments),
       spec_(read_job(arguments.job_file, arguments.job_flags)),
       output_(output_path(spec_, arguments.job_file), arguments.overwrite),
-      job_(locate_inputs(spec_, Purpose::kTrain)),
+      job_(locate_inputs(spec_, InputUse::kTrain)),
       inputs_(hash_inputs(job_)) {
   stop_on_signals();  // From here on there is something to clean up.
   lock_.emplace(output_.path());

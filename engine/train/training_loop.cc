@@ -26,16 +26,15 @@ namespace {
 constexpr std::chrono::seconds kEvaluationGrace{1};
 
 // What the ranks settle between steps, since each has its own clock and its own stop token.
-struct Verdict {
+struct Vote {
   bool stop = false;
   bool save = false;
 };
 
-Verdict either_of(const std::vector<Verdict>& votes) {
-  Verdict verdict;
-  for (const Verdict& vote : votes)
-    verdict = {verdict.stop || vote.stop, verdict.save || vote.save};
-  return verdict;
+Vote either_of(const std::vector<Vote>& votes) {
+  Vote agreed;
+  for (const Vote& vote : votes) agreed = {agreed.stop || vote.stop, agreed.save || vote.save};
+  return agreed;
 }
 
 class TrainingLoop {
@@ -95,14 +94,14 @@ class TrainingLoop {
       train(step, /*logged=*/step % log_every == 0 || step == steps);
       if (evaluate_if_due(step, checkpoints) && (step == steps || is_out_of_patience())) break;
 
-      Verdict verdict =
-          either_of(ranks_.gather(Verdict{task_.stop.stop_requested(), checkpoints.is_due(step)}));
-      if (verdict.save && !verdict.stop) {
+      Vote agreed =
+          either_of(ranks_.gather(Vote{task_.stop.stop_requested(), checkpoints.is_due(step)}));
+      if (agreed.save && !agreed.stop) {
         checkpoints.save_in_passing(step);
         // A stop that came meanwhile need not wait for another step and another checkpoint.
-        verdict.stop = any_rank(task_.stop.stop_requested());
+        agreed.stop = any_rank(task_.stop.stop_requested());
       }
-      if (verdict.stop) {
+      if (agreed.stop) {
         checkpoints.save_to_stop(step);
         return false;
       }
@@ -110,7 +109,7 @@ class TrainingLoop {
     return true;
   }
 
-  bool any_rank(bool stops) { return either_of(ranks_.gather(Verdict{.stop = stops})).stop; }
+  bool any_rank(bool stops) { return either_of(ranks_.gather(Vote{.stop = stops})).stop; }
 
   void train(int64_t step, bool logged) {
     const double waited_before = planned_.waited_seconds();
