@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "coordinator/preparation.h"
 #include "engine/hf/stored_weights.h"
+#include "engine/tasks/task.h"
 
 namespace berth {
 
@@ -33,7 +34,8 @@ LocalModel locate_model_visibly(const std::string& model, const std::string& rev
 }
 
 void warn_of_guessed_pooling(const v1::JobSpec& spec, const LocalModel& model) {
-  if (spec.task() != "embedding" || spec.has_pooling() || !model.sentence_files_unknown) return;
+  if (task_of(spec).head != Head::kPooling || spec.has_pooling() || !model.sentence_files_unknown)
+    return;
   print_message(fmt::format(
       "Warning: the hub is out of reach, and the cache does not say whether {0} has a "
       "modules.json. It is taken for a plain transformer, with mean pooling, which is wrong for "
@@ -41,18 +43,18 @@ void warn_of_guessed_pooling(const v1::JobSpec& spec, const LocalModel& model) {
       spec.model()));
 }
 
-LocalJob locate_inputs(v1::JobSpec spec, Purpose purpose) {
+LocalJob locate_inputs(v1::JobSpec spec, InputUse use) {
   LocalJob job;
   job.files.train_file = checked_data_file("train_file", spec.train_file());
   job.files.validation_file = checked_data_file("validation_file", spec.validation_file());
   ModelParts parts = job.files.train_file.empty() ? ModelParts::kConfig : ModelParts::kTokenizer;
-  if (purpose == Purpose::kTrain) {
+  if (use == InputUse::kTrain) {
     if (job.files.train_file.empty()) bad_input("train_file is missing: a job needs data");
     parts = ModelParts::kWeights;
   }
 
   const SentenceFiles sentence =
-      spec.task() == "embedding" ? SentenceFiles::kTake : SentenceFiles::kLeave;
+      task_of(spec).head == Head::kPooling ? SentenceFiles::kTake : SentenceFiles::kLeave;
   const LocalModel model =
       locate_model_visibly(spec.model(), spec.model_revision(), parts, sentence);
   warn_of_guessed_pooling(spec, model);

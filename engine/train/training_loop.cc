@@ -5,11 +5,10 @@
 #include <optional>
 
 #include "common/error.h"
-#include "engine/data/tokenize.h"
 #include "engine/job/cadence.h"
 #include "engine/step/optim/schedule.h"
 #include "engine/step/row_order.h"
-#include "engine/tasks/score/scorer.h"
+#include "engine/tasks/tokenize.h"
 #include "engine/train/batch_feed.h"
 #include "engine/train/checkpoint/checkpointer.h"
 #include "engine/train/checkpoint/state_file.h"
@@ -27,16 +26,15 @@ namespace {
 constexpr std::chrono::seconds kEvaluationGrace{1};
 
 // What the ranks settle between steps, since each has its own clock and its own stop token.
-struct Verdict {
+struct Vote {
   bool stop = false;
   bool save = false;
 };
 
-Verdict either_of(const std::vector<Verdict>& votes) {
-  Verdict verdict;
-  for (const Verdict& vote : votes)
-    verdict = {verdict.stop || vote.stop, verdict.save || vote.save};
-  return verdict;
+Vote either_of(const std::vector<Vote>& votes) {
+  Vote agreed;
+  for (const Vote& vote : votes) agreed = {agreed.stop || vote.stop, agreed.save || vote.save};
+  return agreed;
 }
 
 class TrainingLoop {
@@ -96,14 +94,14 @@ class TrainingLoop {
       train(step, /*logged=*/step % log_every == 0 || step == steps);
       if (evaluate_if_due(step, checkpoints) && (step == steps || is_out_of_patience())) break;
 
-      Verdict verdict =
-          either_of(ranks_.gather(Verdict{task_.stop.stop_requested(), checkpoints.is_due(step)}));
-      if (verdict.save && !verdict.stop) {
+      Vote agreed =
+          either_of(ranks_.gather(Vote{task_.stop.stop_requested(), checkpoints.is_due(step)}));
+      if (agreed.save && !agreed.stop) {
         checkpoints.save_in_passing(step);
         // A stop that came meanwhile need not wait for another step and another checkpoint.
-        verdict.stop = any_rank(task_.stop.stop_requested());
+        agreed.stop = any_rank(task_.stop.stop_requested());
       }
-      if (verdict.stop) {
+      if (agreed.stop) {
         checkpoints.save_to_stop(step);
         return false;
       }
@@ -111,7 +109,7 @@ class TrainingLoop {
     return true;
   }
 
-  bool any_rank(bool stops) { return either_of(ranks_.gather(Verdict{.stop = stops})).stop; }
+  bool any_rank(bool stops) { return either_of(ranks_.gather(Vote{.stop = stops})).stop; }
 
   void train(int64_t step, bool logged) {
     const double waited_before = planned_.waited_seconds();
@@ -165,13 +163,12 @@ class TrainingLoop {
     if (!validation_rows_ || (step % every != 0 && step != steps)) return true;
 
     const auto grace_end = std::chrono::steady_clock::now() + kEvaluationGrace;
-    const std::unique_ptr<Scorer> scorer =
-        log_ ? make_scorer(task_.job, task_.output_dir) : nullptr;
+    const std::unique_ptr<Scorer> scorer = log_ ? planned_.make_scorer() : nullptr;
     for (int64_t index = 0; index < planned_.batches_in(*validation_rows_); ++index) {
       const bool gives_way = std::chrono::steady_clock::now() > grace_end;
       if (index > 0 && any_rank(gives_way && task_.stop.stop_requested())) return false;
-      planned_.read_out(*validation_rows_, index,
-                        [&](auto rows, auto readouts) { scorer->add(rows, readouts); });
+      planned_.infer(*validation_rows_, index,
+                     [&](auto rows, auto outputs) { scorer->add(rows, outputs); });
     }
     if (log_) record_evaluation(step, *scorer);
 

@@ -7,11 +7,11 @@
 #include <stop_token>
 
 #include "engine/data/token_file.h"
-#include "engine/data/tokenize.h"
 #include "engine/hf/folder.h"
 #include "engine/hf/safetensors.h"
 #include "engine/nn/model.h"
 #include "engine/plan/dry_run.h"
+#include "engine/tasks/tokenize.h"
 #include "engine/train/rank.h"
 #include "tests/engine/counting_backend.h"
 #include "tests/engine/jobs.h"
