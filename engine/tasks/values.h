@@ -3,6 +3,7 @@
 
 // Checks of one key's value. Each throws BadKey.
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,11 +17,11 @@ namespace berth {
 class BadKey : public Error {
  public:
   BadKey(std::string_view key, const std::string& message)
-      : Error(ErrorKind::kBadInput, message), key_(key) {}
-  const std::string& key() const { return key_; }
+      : Error(ErrorKind::kBadInput, message), key_(std::make_shared<std::string>(key)) {}
+  const std::string& key() const { return *key_; }
 
  private:
-  std::string key_;
+  std::shared_ptr<const std::string> key_;  // Copying an exception must not throw.
 };
 
 // The message is the key, a space and the rest.
