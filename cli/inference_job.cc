@@ -80,10 +80,8 @@ LocalJob locate_inference_job(const Arguments& arguments, v1::Purpose purpose) {
   job.files.model_dir = fs::absolute(model.dir);
 
   const nlohmann::json report = berths_report(job.files.model_dir);
-  const bool names_task = std::ranges::count(flags, "task", &JobFlags::value_type::first) > 0;
-  const JobFlags found =
-      inherited_settings(job.files.model_dir, report, flags, names_task ? &task_of(named) : nullptr,
-                         arguments.data_file, purpose);
+  const JobFlags found = inherited_settings(job.files.model_dir, report, flags, named.task(),
+                                            arguments.data_file, purpose);
   if (!found.empty()) {
     print_message(fmt::format("From the model's {}: {}", report.is_null() ? "files" : kReportName,
                               describe_settings(found)));

@@ -8,7 +8,7 @@
 #include "common/text.h"
 #include "coordinator/preparation.h"
 #include "engine/hf/stored_weights.h"
-#include "engine/tasks/task.h"
+#include "engine/job/prepare.h"
 
 namespace berth {
 
@@ -34,8 +34,7 @@ LocalModel locate_model_visibly(const std::string& model, const std::string& rev
 }
 
 void warn_of_guessed_pooling(const v1::JobSpec& spec, const LocalModel& model) {
-  if (task_of(spec).head != Head::kPooling || spec.has_pooling() || !model.sentence_files_unknown)
-    return;
+  if (!reads_sentence_files(spec) || spec.has_pooling() || !model.sentence_files_unknown) return;
   print_message(fmt::format(
       "Warning: the hub is out of reach, and the cache does not say whether {0} has a "
       "modules.json. It is taken for a plain transformer, with mean pooling, which is wrong for "
@@ -54,7 +53,7 @@ LocalJob locate_inputs(v1::JobSpec spec, InputUse use) {
   }
 
   const SentenceFiles sentence =
-      task_of(spec).head == Head::kPooling ? SentenceFiles::kTake : SentenceFiles::kLeave;
+      reads_sentence_files(spec) ? SentenceFiles::kTake : SentenceFiles::kLeave;
   const LocalModel model =
       locate_model_visibly(spec.model(), spec.model_revision(), parts, sentence);
   warn_of_guessed_pooling(spec, model);

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/data/format.h"
+#include "engine/tasks/task.h"
 
 namespace berth {
 namespace {
@@ -40,17 +41,18 @@ bool has_columns(const fs::path& file, const JobFlags& given) {
 }  // namespace
 
 JobFlags inherited_settings(const fs::path& model_dir, const nlohmann::json& report,
-                            const JobFlags& given, const TaskDefinition* named,
-                            const fs::path& file, v1::Purpose purpose) {
+                            const JobFlags& given, std::string_view named, const fs::path& file,
+                            v1::Purpose purpose) {
   nlohmann::json job = member_of(report, "job");
   const nlohmann::json data = member_of(member_of(report, "plan"), "data");
   const nlohmann::json trained = member_of(job, "task");
   JobFlags taken;
-  if (named == nullptr) {
-    named = trained.is_string() ? &task_named(as_flag_value(trained)) : &task_of_model(model_dir);
-    taken.emplace_back("task", named->name);
+  if (!has_flag(given, "task")) {
+    named =
+        trained.is_string() ? trained.get_ref<const std::string&>() : task_of_model(model_dir).name;
+    taken.emplace_back("task", named);
   }
-  const TaskDefinition& task = *named;
+  const TaskDefinition& task = task_named(named);
 
   // Another loss may want other labels, or none.
   NameList left = has_flag(given, "loss") ? NameList{"score_range", "label_column"} : NameList{};

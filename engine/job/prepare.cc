@@ -106,4 +106,6 @@ v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const
   return prepared;
 }
 
+bool reads_sentence_files(const v1::JobSpec& job) { return task_of(job).head == Head::kPooling; }
+
 }  // namespace berth

@@ -21,6 +21,9 @@ namespace berth {
 v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const fs::path& out_dir,
                             v1::Purpose purpose = v1::PURPOSE_TRAIN);
 
+// Whether a resolved job heeds the sentence-transformers files of its model.
+bool reads_sentence_files(const v1::JobSpec& job);
+
 }  // namespace berth
 
 #endif  // BERTH_ENGINE_JOB_PREPARE_H_
