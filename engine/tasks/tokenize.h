@@ -1,0 +1,40 @@
+#ifndef BERTH_ENGINE_TASKS_TOKENIZE_H_
+#define BERTH_ENGINE_TASKS_TOKENIZE_H_
+
+#include <string>
+#include <vector>
+
+#include "berth/v1/job.pb.h"
+#include "common/files.h"
+#include "engine/data/token_file.h"
+
+namespace berth {
+
+// Where a job's inputs are on this machine. Messages use the names in the JobSpec instead.
+struct JobFiles {
+  fs::path model_dir;        // config.json, and the tokenizer's and weights' files if needed.
+  fs::path train_file;       // Empty when planning without data.
+  fs::path validation_file;  // Empty when there is none.
+};
+
+inline constexpr const char* kTrainTokens = "train.tokens";
+inline constexpr const char* kValidationTokens = "validation.tokens";
+
+// What the rows are for, and what the model's folder says of them.
+struct DataUse {
+  v1::Purpose purpose = v1::PURPOSE_TRAIN;
+  std::vector<std::string> model_labels;  // The classes, unless training.
+  bool lower_case = false;                // Before the tokenizer sees a text.
+};
+
+// Reads the data files with the model's tokenizer. Writes into `out_dir` kTrainTokens, if training,
+// and kValidationTokens, if there is a validation file or validation_split. `job` is resolved and
+// has max_length. Memory does not follow the files' size. Throws kBadInput naming the file, the
+// line and the cause.
+v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
+                              const TokenLimits& limits, const fs::path& out_dir,
+                              const DataUse& use = {});
+
+}  // namespace berth
+
+#endif  // BERTH_ENGINE_TASKS_TOKENIZE_H_
