@@ -84,7 +84,7 @@ def write_wide_model(model: Path, folder: Path) -> None:
 def observe(berth: Path, job: Path) -> Keys:
     """All that must not differ, by name."""
     can_shard = json.loads(job.read_text()).get("optim") != "adafactor"
-    seen = {}
+    seen: Keys = {}
     for name, wanted in LAYOUTS.items():
         layout = wanted | {"shard_optimizer": wanted["shard_optimizer"] and can_shard}
         ranks = layout["data_parallel"] * layout["tensor_parallel"]
