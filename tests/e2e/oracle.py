@@ -205,8 +205,8 @@ def require_precision(device, precision):
         pytest.skip(f"{device} does not compute in {precision}")
 
 
-def beyond_twice_pytorchs_gap(job_file, device, size="256MiB"):
-    """For a 16-bit job, the gaps to fp32 that are zero or over twice PyTorch's own.
+def gaps_to_fp32(job_file, device, size):
+    """For a 16-bit job, each gap as (berth's, PyTorch's own).
 
     Where `device` is the CPU, berth runs on the host shim.
     """
@@ -222,7 +222,22 @@ def beyond_twice_pytorchs_gap(job_file, device, size="256MiB"):
         name: (ours[name], theirs[name]) for name in ("loss", "grad_norm", "gradients", "logits")
     }
     print(f"measured: in {precision}, berth's gaps to fp32 and PyTorch's are {both}")
-    return {name: pair for name, pair in both.items() if not 0 < pair[0] <= 2 * pair[1]}
+    return both
+
+
+def beyond_twice_pytorchs_gap(job_files, device, size="256MiB"):
+    """The ratios of berth's gaps to PyTorch's that are zero or over 2, as geometric means.
+
+    A run that oscillates magnifies each side's rounding by a factor that is a matter of luck, so
+    such a job is given under several seeds.
+    """
+    runs = [gaps_to_fp32(job_file, device, size) for job_file in job_files]
+    ratios = {
+        name: math.prod(run[name][0] / run[name][1] for run in runs) ** (1 / len(runs))
+        for name in runs[0]
+    }
+    print(ratios)
+    return {name: ratio for name, ratio in ratios.items() if not 0 < ratio <= 2}
 
 
 def really_falls(losses):

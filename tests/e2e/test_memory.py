@@ -44,11 +44,17 @@ def test_long_rows_late_in_the_run_or_only_in_validation_stay_inside_the_plan(tm
 
 
 def test_evaluation_takes_the_same_memory_for_any_number_of_rows(tmp_path, tiny_model):
-    def peak(count):
-        rows = make_rows(count, words=(3, 3))
-        return train(write_job(tmp_path / str(count), tiny_model, rows[:8], rows, max_steps=1))
+    def arena_and_host(count):
+        rows, folder = make_rows(count, words=(3, 3)), tmp_path / str(count)
+        job = write_job(folder, tiny_model, rows[:64], rows, max_steps=1, batch_size=64)
+        host = most_memory(job, "cpu@256MiB", "RssAnon")
+        return Output(folder / "out").report["peak_bytes"], host["__rank"]
 
-    assert peak(100).report["peak_bytes"] == peak(100_000).report["peak_bytes"]
+    few, many = 10_000, 110_000
+    (arena, host), (later_arena, later_host) = arena_and_host(few), arena_and_host(many)
+    print(host, later_host)
+    assert later_arena == arena
+    assert (later_host - host) * 1024 < 4 * (many - few), "as much as a float for each row"
 
 
 def most_memory(job, devices, field):

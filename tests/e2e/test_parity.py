@@ -77,7 +77,7 @@ def test_the_cuda_back_end_matches_pytorch_and_the_cpu_on_the_host_shim(tmp_path
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_16_bits_stay_within_twice_pytorchs_own_gap(tmp_path, device, tiny_model, precision):
     job = parity_job(tmp_path, tiny_model, pair=True, max_length=24, precision=precision)
-    assert not beyond_twice_pytorchs_gap(job, device)
+    assert not beyond_twice_pytorchs_gap([job], device)
 
 
 def test_the_comparison_notices_small_mistakes(tmp_path, device, tiny_model):
@@ -174,7 +174,8 @@ def test_the_real_bert_base_matches_pytorch(tmp_path, device, dropout):
     transformers.AutoTokenizer.from_pretrained(name).save_pretrained(folder)
 
     keys = {"shuffle": False, "weight_decay": 0.01, "learning_rate": 2e-5, "precision": "fp32"}
-    job = write_job(tmp_path, folder, rows[:16], rows[16:24], max_steps=5, dropout=dropout, **keys)
+    keys |= {"batch_size": 4, "max_steps": 12, "lr_scheduler_type": "constant", "dropout": dropout}
+    job = write_job(tmp_path, folder, rows[:8], rows[16:24], **keys)
     expected = run_pytorch(job)
-    assert expected.losses[-1] < expected.losses[0]
+    assert really_falls(expected.losses), expected.losses
     assert not mismatches(run_probe(job, f"{device}@2GiB"), expected, scale=10)

@@ -86,34 +86,40 @@ def test_the_cuda_back_end_matches_pytorch_and_the_cpu_on_the_host_shim(tmp_path
     assert report["peak_bytes"][0] <= report["plan"]["devices"][0]["planned_bytes"]
 
 
+# Those whose ratios vary the most from seed to seed have the most seeds.
 @pytest.mark.parametrize(
-    ("name", "precision"),
+    ("name", "precision", "seeds"),
     [
-        ("gpt2-causal-adafactor", "bf16"),
-        ("gpt2-causal", "fp16"),
-        ("roberta-masked", "bf16"),
-        ("bert-cosine", "bf16"),
-        pytest.param("roberta-masked", "fp16", marks=pytest.mark.slow),
-        pytest.param("bert-cosine", "fp16", marks=pytest.mark.slow),
+        ("gpt2-causal-adafactor", "bf16", 3),
+        ("gpt2-causal", "fp16", 5),
+        ("roberta-masked", "bf16", 1),
+        ("bert-cosine", "bf16", 1),
+        ("bert-multi-label", "fp16", 3),
+        ("distilbert-tagging", "bf16", 1),
+        ("distilbert-negatives", "fp16", 1),
+        pytest.param("roberta-masked", "fp16", 3, marks=pytest.mark.slow),
+        pytest.param("bert-cosine", "fp16", 3, marks=pytest.mark.slow),
+        pytest.param("bert-multi-label", "bf16", 3, marks=pytest.mark.slow),
+        pytest.param("distilbert-tagging", "fp16", 3, marks=pytest.mark.slow),
+        pytest.param("distilbert-negatives", "bf16", 3, marks=pytest.mark.slow),
     ],
 )
-def test_16_bits_stay_within_twice_pytorchs_own_gap(tmp_path, device, name, precision):
-    # A run that oscillates magnifies each side's rounding by a factor that is a matter of luck.
-    calm = {"learning_rate": 2e-3} if name.startswith("gpt2") else {}
-    job = CASES[name].write(tmp_path, max_length=12, precision=precision, **calm)
-    assert not beyond_twice_pytorchs_gap(job, device)
+def test_16_bits_stay_within_twice_pytorchs_own_gap(tmp_path, device, name, precision, seeds):
+    jobs = [
+        CASES[name].write(tmp_path / str(seed), max_length=12, precision=precision, seed=42 + seed)
+        for seed in range(seeds)
+    ]
+    assert not beyond_twice_pytorchs_gap(jobs, device)
 
 
 # One for each task and loss that the comparisons in fp16 above and in test_parity.py leave out.
 SCALED_CASES = [
     "roberta-regression",
-    "bert-multi-label",
     "roberta-tagging",
     "distilbert-masked",
     "gpt2-cosine",
     "roberta-cosent",
     "distilbert-softmax",
-    "distilbert-negatives",
 ]
 
 

@@ -11,7 +11,7 @@ import transformers
 from families import write_tokenizer
 from harness import berth, make_rows, plan, train
 from tasks import make_task_model, write_task_job
-from workloads import CONFIGS, EXAMPLES, PAGE, PLAN_BLOCK, write_bare_job
+from workloads import CONFIGS, EXAMPLES, PAGE, PLAN_BLOCK, replanned, write_bare_job
 
 # For each job, its batch size and the hardware that it must fit.
 WORKLOADS = {
@@ -32,15 +32,21 @@ def test_each_workload_fits_its_hardware_at_its_batch_size(tmp_path, name, devic
     assert made["fits"] and all(part["planned_bytes"] <= part["limit_bytes"] for part in parts)
     shares = [part["batch_share"] for part in parts]
     assert sum(shares) == WORKLOADS[name][0] * made["tensor_parallel"]
-    assert (name, devices) in [
-        block.groups()[1:] for block in PLAN_BLOCK.finditer(PAGE.read_text())
-    ]
     if name == "quora-siamese":
         assert len(shares) == 4 and all(shares)
     if name == "protgpt2":
         assert made["parameters"] == PROTGPT2_PARAMETERS
         assert sum(part["optimizer_bytes"] for part in parts) >= 8 * PROTGPT2_PARAMETERS
         assert made["tensor_parallel"] > 1 or devices != "4xA10G@6GiB"
+
+
+def test_the_page_shows_todays_plans():
+    blocks = {block.groups()[1:]: block for block in PLAN_BLOCK.finditer(PAGE.read_text())}
+    assert list(blocks) == PLANS
+    for (_, devices), block in blocks.items():
+        # A CPU's plan follows its cores and its measured speed.
+        if not devices.startswith("cpu"):
+            assert block[0] == replanned(block), "run scripts/workloads.py"
 
 
 def test_codebert_is_refused_a_length_past_its_limit(tmp_path):

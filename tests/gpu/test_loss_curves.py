@@ -11,4 +11,4 @@ from oracle import beyond_twice_pytorchs_gap
 def test_the_curve_is_within_twice_pytorchs_own_gap(tmp_path, device, precision, family, dropout):
     steps = 3 if device == "cpu" else 24
     job = write_fast_job(tmp_path, family, precision=precision, dropout=dropout, max_steps=steps)
-    assert not beyond_twice_pytorchs_gap(job, device, size="1GiB")
+    assert not beyond_twice_pytorchs_gap([job], device, size="1GiB")
