@@ -16,8 +16,10 @@ class Network:
 
     def __init__(self, stack):
         probe = [*OWN_NETWORK, "ip", "link", "add", "name", "switch", "type", "bridge"]
-        if not shutil.which("ip") or subprocess.run(probe).returncode != 0:
-            pytest.skip("this user cannot make network namespaces, or iproute2 is missing")
+        if not shutil.which("ip"):
+            pytest.skip("iproute2 is not installed")
+        if subprocess.run(probe).returncode != 0:
+            pytest.skip("this user cannot make a network of namespaces")
         self.stack = stack
         self.ports = []
         _, self.launcher = self._hold(OWN_NETWORK)

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
 from harness import BUILD
 from transformers import AutoTokenizer
 
@@ -31,11 +30,8 @@ def edit_json(path, change):
 
 
 def fetch_tokenizer(model, folder):
-    """Copies a hub model's tokenizer into `folder`, or skips the test."""
-    result = subprocess.run([TOOL, "locate", model, "", "1"], capture_output=True, text=True)
-    if result.returncode == 1:
-        pytest.skip(f"the hub is out of reach: {result.stderr}")
-    located = json.loads(result.stdout)
+    """Copies a hub model's tokenizer into `folder`."""
+    (located,) = tool("locate", model, "", 1)
     for name in located["files"]:
         shutil.copy(Path(located["dir"]) / name, folder)
     return folder
