@@ -14,10 +14,12 @@ include(cmake/targets.cmake)
 include(cmake/wheels.cmake)
 
 # Each folder may include only those that it links, and so only those above it here.
-add_subdirectory(common)
 add_subdirectory(proto)
+add_subdirectory(common)
 add_subdirectory(kernels)
 add_subdirectory(engine)
+add_subdirectory(launch)
+add_subdirectory(client)
 add_subdirectory(coordinator)
 add_subdirectory(server)
 add_subdirectory(worker)

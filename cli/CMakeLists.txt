@@ -2,14 +2,12 @@ berth_library(berth_duration SOURCES duration.cc PUBLIC berth_common)
 find_package(CLI11 REQUIRED)
 
 berth_library(berth_cli
-  SOURCES client_commands.cc connection.cc data_view.cc doctor_command.cc folder_lock.cc
-          inference_commands.cc inference_job.cc interruption.cc job_inputs.cc job_view.cc
-          local_ranks.cc
-          local_cluster.cc local_commands.cc mpi_devices.cc mpi_launch.cc mpi_relay.cc
-          mpi_team.cc mpi_train.cc output_dir.cc plan_view.cc progress_view.cc
-          service_commands.cc service_log.cc terminal.cc train_command.cc train_run.cc
-  PUBLIC berth_client berth_duration berth_train berth_hub berth_job_file berth_monitoring berth_preparation
-         berth_proto_json berth_server berth_worker)
+  SOURCES client_commands.cc connection.cc data_view.cc doctor_command.cc
+          inference_commands.cc inference_job.cc job_inputs.cc job_view.cc
+          local_commands.cc plan_view.cc progress_view.cc service_commands.cc service_log.cc
+          terminal.cc
+  PUBLIC berth_client berth_duration berth_hub berth_launch berth_monitoring berth_proto_json
+         berth_server berth_worker)
 
 add_executable(berth cluster_grammar.cc command_line.cc completion.cc grammar.cc main.cc)
 set_target_properties(berth PROPERTIES UNITY_BUILD ON)

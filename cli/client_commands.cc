@@ -6,18 +6,18 @@
 
 #include "cli/commands.h"
 #include "cli/connection.h"
-#include "cli/interruption.h"
 #include "cli/job_inputs.h"
 #include "cli/job_view.h"
-#include "cli/output_dir.h"
 #include "cli/plan_view.h"
 #include "cli/progress_view.h"
+#include "client/client.h"
 #include "common/error.h"
+#include "common/failure.h"
 #include "common/sha256.h"
 #include "common/text.h"
 #include "engine/job/json.h"
-#include "proto/client.h"
-#include "proto/failure.h"
+#include "launch/interruption.h"
+#include "launch/output_dir.h"
 
 namespace berth {
 namespace {
@@ -90,10 +90,11 @@ void submit_command(const Arguments& arguments) {
   const Client client = connect_to_server(arguments);
   const LocalJob job =
       locate_inputs(read_job(arguments.job_file, arguments.job_flags), Purpose::kTrain);
-  v1::SubmitJobRequest request = make_submission(job, upload_inputs(client, job));
-  if (!arguments.idempotency_key.empty()) {
-    request.set_idempotency_key(printable(arguments.idempotency_key));
-  }
+  v1::SubmitJobRequest request;
+  *request.mutable_spec() = job.spec;
+  *request.mutable_inputs() = upload_inputs(client, job).inputs;
+  request.set_idempotency_key(
+      arguments.idempotency_key.empty() ? random_hex(32) : printable(arguments.idempotency_key));
   const v1::SubmitJobResponse answer = client.submit(request);
   if (answer.has_refusal()) show_and_throw_refusal(answer.refusal(), arguments.json);
   if (arguments.json) return print_json(job_json(answer.job()));

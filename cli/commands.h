@@ -6,10 +6,10 @@
 #include <string>
 
 #include "cli/service_log.h"
+#include "client/address.h"
 #include "common/error.h"
 #include "coordinator/coordinator.h"
 #include "engine/job/job_file.h"
-#include "proto/address.h"
 #include "server/server.h"
 #include "worker/worker.h"
 
@@ -51,12 +51,6 @@ struct Arguments {
   bool undo = false;
   bool wait = false;
 };
-
-inline int exit_code(ErrorKind kind) {
-  if (kind == ErrorKind::kBadInput) return 2;
-  if (kind == ErrorKind::kDoesNotFit) return 3;
-  return 1;
-}
 
 // Each returns on success, and otherwise throws the Error that decides the exit code.
 void train_command(const Arguments& arguments);

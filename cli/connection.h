@@ -2,7 +2,7 @@
 #define BERTH_CLI_CONNECTION_H_
 
 #include "cli/commands.h"
-#include "proto/client.h"
+#include "client/client.h"
 
 namespace berth {
 

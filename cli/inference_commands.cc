@@ -7,8 +7,6 @@
 
 #include "cli/commands.h"
 #include "cli/inference_job.h"
-#include "cli/interruption.h"
-#include "cli/local_ranks.h"
 #include "cli/plan_view.h"
 #include "cli/terminal.h"
 #include "common/text.h"
@@ -16,13 +14,15 @@
 #include "engine/plan/layout.h"
 #include "engine/plan/planner.h"
 #include "engine/train/run_log.h"
+#include "launch/interruption.h"
+#include "launch/local_launch.h"
 
 namespace berth {
 namespace {
 
 v1::Plan plan_or_refuse(const v1::PreparedJob& job, const Arguments& arguments) {
   const DeviceList devices = parse_devices(arguments.devices, DeviceUse::kRun);
-  for (const std::string& note : devices.notes) print_message(note);
+  for (const DeviceNote& note : devices.notes) print_message(note.text);
   v1::Plan plan = plan_job(job, devices.devices);
   if (!plan.fits()) show_and_throw_refusal(plan, arguments.json);
   for (const std::string& note : plan.notes()) print_message("Note: " + printable(note));
@@ -32,55 +32,50 @@ v1::Plan plan_or_refuse(const v1::PreparedJob& job, const Arguments& arguments) 
   return plan;
 }
 
-void run_model(const Arguments& arguments, v1::Purpose purpose, const RankListener& listen) {
+void print_evaluation(const v1::Evaluation& evaluation) {
+  nlohmann::ordered_json metrics = evaluation_to_json(evaluation);
+  metrics.erase("step");
+  print_json(metrics);
+}
+
+void run_model(const Arguments& arguments, v1::Purpose purpose) {
   const LocalJob local = locate_inference_job(arguments, purpose);
-  const std::stop_token stop = stop_on_signals();  // Before there is a folder to clean up.
+  stop_on_signals();  // Before there is a folder to clean up.
   const TempDir folder;
-  v1::RankOrder order;
-  v1::Assignment& work = *order.mutable_assignment();
-  *work.mutable_job() = prepare_locally(local, folder.path(), purpose);
-  *work.mutable_plan() = plan_or_refuse(work.job(), arguments);
-  order.set_model_dir(local.files.model_dir);
-  order.set_tokens_dir(folder.path());
-  order.set_output_dir(folder.path());
-  order.set_host("127.0.0.1");
+  const v1::PreparedJob job = prepare_locally(local, folder.path(), purpose);
+  const v1::Plan plan = plan_or_refuse(job, arguments);
 
   // Predictions on a terminal show the progress themselves.
   const bool draws = purpose == v1::PURPOSE_EVALUATE || ::isatty(STDOUT_FILENO) == 0;
   ProgressBar bar;
-  const auto show = [&](const v1::RankMessage& message) {
-    if (!message.progress().has_step()) {
-      if (message.has_progress()) bar.clear();
-      return listen(message);
-    }
-    const v1::StepProgress& batch = message.progress().step();
-    if (!draws) return;
+  const auto show = [&](const v1::Progress& progress) {
+    if (!progress.has_step()) bar.clear();
+    if (progress.has_evaluation()) print_evaluation(progress.evaluation());
+    if (!progress.has_step() || !draws) return;
+    const v1::StepProgress& batch = progress.step();
     bar.draw(static_cast<double>(batch.step()) / batch.total_steps(),
              {fmt::format("batch {}/{}", batch.step(), batch.total_steps())});
   };
-  run_local_ranks(order, show, stop);
+  const auto print_lines = [](std::string_view lines) {
+    if (!lines.empty()) print_result(lines.substr(0, lines.size() - 1));
+  };
+  infer_locally(
+      job, plan, local.files.model_dir, folder.path(),
+      {.on_progress = show,
+       .on_predictions = print_lines,
+       .on_output = [](const auto& /*rank*/, auto line) { print_message(printable(line)); }});
 }
 
 }  // namespace
 
 void predict_command(const Arguments& arguments) {
   try {
-    run_model(arguments, v1::PURPOSE_PREDICT, [](const v1::RankMessage& message) {
-      const std::string_view lines = message.predictions();
-      if (!lines.empty()) print_result(lines.substr(0, lines.size() - 1));
-    });
+    run_model(arguments, v1::PURPOSE_PREDICT);
   } catch (const OutputClosed&) {
     return;  // The reader has all that it wants.
   }
 }
 
-void evaluate_command(const Arguments& arguments) {
-  run_model(arguments, v1::PURPOSE_EVALUATE, [](const v1::RankMessage& message) {
-    if (!message.progress().has_evaluation()) return;
-    nlohmann::ordered_json metrics = evaluation_to_json(message.progress().evaluation());
-    metrics.erase("step");
-    print_json(metrics);
-  });
-}
+void evaluate_command(const Arguments& arguments) { run_model(arguments, v1::PURPOSE_EVALUATE); }
 
 }  // namespace berth

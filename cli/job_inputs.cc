@@ -1,12 +1,7 @@
 #include "cli/job_inputs.h"
 
-#include "cli/interruption.h"
 #include "cli/terminal.h"
-#include "common/digest_cache.h"
 #include "common/error.h"
-#include "common/host.h"
-#include "common/text.h"
-#include "coordinator/preparation.h"
 #include "engine/hf/stored_weights.h"
 
 namespace berth {
@@ -63,60 +58,6 @@ LocalJob locate_inputs(v1::JobSpec spec, Purpose purpose) {
   job.files.model_dir = fs::absolute(model.dir);
   job.model_files = model.files;
   return job;
-}
-
-HashedInputs hash_inputs(const LocalJob& job) {
-  const DigestCache digests{.cache_dir = default_cache_dir()};
-  HashedInputs hashed;
-  const auto describe = [&](v1::Artifact& artifact, const std::string& name, const fs::path& file) {
-    artifact.set_name(name);
-    artifact.set_sha256(digests.sha256_of(file));
-    artifact.set_size_bytes(static_cast<int64_t>(fs::file_size(file)));
-    hashed.files.emplace_back(artifact, file);
-  };
-  v1::JobInputs& inputs = hashed.inputs;
-  for (const std::string& name : job.model_files) {
-    describe(*inputs.add_model_files(), name, job.files.model_dir / name);
-  }
-  if (!job.files.train_file.empty()) {
-    describe(*inputs.mutable_train_file(), "train_file", job.files.train_file);
-  }
-  if (!job.files.validation_file.empty()) {
-    describe(*inputs.mutable_validation_file(), "validation_file", job.files.validation_file);
-  }
-  return hashed;
-}
-
-std::map<std::string, std::string> hashes_by_name(const HashedInputs& hashed) {
-  std::map<std::string, std::string> hashes;
-  for (const auto& [artifact, file] : hashed.files) hashes[artifact.name()] = artifact.sha256();
-  return hashes;
-}
-
-v1::SubmitJobRequest make_submission(const LocalJob& job, const HashedInputs& hashed) {
-  v1::SubmitJobRequest request;
-  *request.mutable_spec() = job.spec;
-  *request.mutable_inputs() = hashed.inputs;
-  request.set_idempotency_key(random_hex(32));
-  return request;
-}
-
-v1::PreparedJob prepare_locally(const LocalJob& job) {
-  stop_on_signals();  // Before there is a folder to clean up.
-  return prepare_locally(job, TempDir().path());
-}
-
-v1::PreparedJob prepare_locally(const LocalJob& job, const fs::path& tokens_dir,
-                                v1::Purpose purpose) {
-  const std::stop_token stop = stop_on_signals();
-  v1::PreparationOrder order;
-  *order.mutable_spec() = job.spec;
-  order.set_model_dir(job.files.model_dir);
-  order.set_train_file(job.files.train_file);
-  order.set_validation_file(job.files.validation_file);
-  order.set_out_dir(tokens_dir);
-  order.set_purpose(purpose);
-  return prepare_in_child(order, [&] { return stop.stop_requested(); });
 }
 
 }  // namespace berth

@@ -132,11 +132,10 @@ std::string describe_workers(const WorkerList& workers) {
                 "used", "pool", "state"}};
   for (const v1::WorkerStatus& status : workers) {
     const v1::Worker& worker = status.worker();
-    for (int i = 0; i < std::min(worker.devices_size(), status.job_ids_size()); ++i) {
+    for (int i = 0;
+         i < std::min({worker.devices_size(), status.job_ids_size(), status.memory_size()}); ++i) {
       const v1::Device& device = worker.devices(i);
-      // An older server sends none.
-      const v1::DeviceMemory memory =
-          i < status.memory_size() ? status.memory(i) : v1::DeviceMemory();
+      const v1::DeviceMemory& memory = status.memory(i);
       rows.push_back({worker.id(), worker.name(), device.name(), format_bytes(device.limit_bytes()),
                       format_bytes(std::max(device.reserve_bytes(), memory.reserve_bytes())),
                       memory_bar(device, memory), status.job_ids(i),

@@ -1,12 +1,16 @@
-// `berth plan` and `berth pull`. Only `plan --server` needs a server.
+// `berth train`, `berth plan` and `berth pull`. Only `plan --server` needs a server.
 
 #include "cli/commands.h"
 #include "cli/job_inputs.h"
 #include "cli/plan_view.h"
+#include "cli/progress_view.h"
 #include "cli/terminal.h"
 #include "engine/devices/devices.h"
 #include "engine/job/json.h"
 #include "engine/plan/planner.h"
+#include "engine/report/files.h"
+#include "launch/local_launch.h"
+#include "launch/mpi_launch.h"
 
 namespace berth {
 namespace {
@@ -15,11 +19,48 @@ v1::Plan plan_here(const Arguments& arguments) {
   const v1::JobSpec spec = read_job(arguments.job_file, arguments.job_flags);
   const DeviceList devices = parse_devices(arguments.devices, DeviceUse::kPlan);
   v1::Plan plan = plan_job(prepare_locally(locate_inputs(spec, Purpose::kPlan)), devices.devices);
-  for (const std::string& note : devices.notes) plan.add_notes(note);
+  for (const DeviceNote& note : devices.notes) plan.add_notes(note.text);
   return plan;
 }
 
+// Returns the output folder, unless another process of an MPI launch keeps it.
+std::optional<fs::path> train_here(const Arguments& arguments) {
+  const TrainRequest request{
+      .job_file = arguments.job_file,
+      .job_flags = arguments.job_flags,
+      .devices = arguments.devices,
+      .time_limit = arguments.time_limit,
+      .overwrite = arguments.overwrite,
+      .locate = [](const v1::JobSpec& spec) { return locate_inputs(spec, Purpose::kTrain); }};
+  try {
+    ProgressView view;
+    if (const auto launch = find_mpi_launch()) return train_under_mpi(request, view, *launch);
+    return train_locally(request, view);
+  } catch (const Refused& refusal) {
+    show_and_throw_refusal(refusal.plan(), arguments.json);
+  } catch (const StoppedWithCheckpoint& stop) {
+    if (arguments.json) {
+      print_json({{"stopped", true},
+                  {"step", stop.checkpoint().step},
+                  {"total_steps", stop.checkpoint().total_steps},
+                  {"checkpoint", stop.checkpoint().folder.string()}});
+    }
+    throw;
+  }
+}
+
 }  // namespace
+
+void train_command(const Arguments& arguments) {
+  const std::optional<fs::path> folder = train_here(arguments);
+  if (!folder) return;
+  if (arguments.json) {
+    return print_json(nlohmann::ordered_json::parse(read_file(*folder / kReportName)));
+  }
+  const fs::path page = *folder / kReportPage;
+  if (fs::exists(page)) print_message("The curves and the plan are in " + page.string());
+  print_result("The model is in " + folder->string());
+}
 
 void plan_command(const Arguments& arguments) {
   const v1::Plan plan = arguments.server.empty() ? plan_here(arguments) : plan_on_server(arguments);

@@ -10,14 +10,14 @@
 #include <vector>
 
 #include "cli/command_line.h"
-#include "cli/mpi_launch.h"
 #include "cli/terminal.h"
-#include "cli/train_run.h"
-#include "coordinator/preparation.h"
+#include "common/failure.h"
 #include "engine/devices/measure.h"
 #include "engine/devices/self_check/trial.h"
-#include "proto/failure.h"
-#include "worker/rank_process.h"
+#include "launch/mpi_launch.h"
+#include "launch/preparation.h"
+#include "launch/rank_process.h"
+#include "launch/train_run.h"
 
 namespace berth {
 namespace {

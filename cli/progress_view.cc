@@ -3,8 +3,8 @@
 #include <map>
 
 #include "cli/plan_view.h"
+#include "common/failure.h"
 #include "common/text.h"
-#include "proto/failure.h"
 
 namespace berth {
 namespace {
@@ -15,10 +15,10 @@ constexpr double kFadePerStep = 0.95;
 
 void ProgressView::show(const v1::JobEvent& event) {
   if (event.has_state_change()) return show_change(event.state_change(), event.attempt());
-  show(event.progress());
+  show_progress(event.progress());
 }
 
-void ProgressView::show(const v1::Progress& progress) {
+void ProgressView::show_progress(const v1::Progress& progress) {
   if (progress.has_step()) {
     show_step(progress.step());
   } else if (progress.has_evaluation()) {
@@ -36,22 +36,29 @@ void ProgressView::show(const v1::Progress& progress) {
 }
 
 void ProgressView::show_change(const v1::StateChange& change, int attempt) {
+  if (change.state() == v1::JOB_STATE_RUNNING) return show_start(change.plan());
   const std::lock_guard lock(mutex_);
   bar_.clear();
   if (change.has_plan()) say(describe_plan(change.plan()) + "\n");
   if (!change.wait_reason().empty()) say("Waiting: " + change.wait_reason());
   if (change.state() == v1::JOB_STATE_QUEUED && change.has_failure()) {
-    const std::string& cause = change.failure().message();
-    say(change.failure().kind() == v1::FAILURE_KIND_DOES_NOT_FIT
-            ? fmt::format("Room ran short: {}. The job is planned again.", cause)
-            : fmt::format("Attempt {} was lost: {}. The job starts again, from a checkpoint if "
-                          "one is at hand.",
-                          attempt, cause));
+    show_setback(attempt, change.failure());
   }
-  if (change.state() == v1::JOB_STATE_RUNNING) {
-    recent_ = {};
-    bar_.draw(0, {"loading the model"});
-  }
+}
+
+void ProgressView::show_start(const v1::Plan& plan) {
+  const std::lock_guard lock(mutex_);
+  say(describe_plan(plan) + "\n");
+  recent_ = {};
+  bar_.draw(0, {"loading the model"});
+}
+
+void ProgressView::show_setback(int attempt, const v1::Failure& cause) {
+  say(cause.kind() == v1::FAILURE_KIND_DOES_NOT_FIT
+          ? fmt::format("Room ran short: {}. The job is planned again.", cause.message())
+          : fmt::format("Attempt {} was lost: {}. The job starts again, from a checkpoint if "
+                        "one is at hand.",
+                        attempt, cause.message()));
 }
 
 void ProgressView::show_step(const v1::StepProgress& step) {

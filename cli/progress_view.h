@@ -6,16 +6,20 @@
 
 #include "berth/v1/api.pb.h"
 #include "cli/terminal.h"
+#include "launch/view.h"
 
 namespace berth {
 
 // Shows a job's events on standard error: its plan, its evaluations and checkpoints, and its steps,
 // which are a bar on a terminal and otherwise a line for each that is logged. Any thread may call.
-class ProgressView {
+class ProgressView final : public LaunchView {
  public:
   void show(const v1::JobEvent& event);
-  void show(const v1::Progress& progress);
-  void say(const std::string& text);
+
+  void say(const std::string& text) override;
+  void show_start(const v1::Plan& plan) override;
+  void show_progress(const v1::Progress& progress) override;
+  void show_setback(int attempt, const v1::Failure& cause) override;
 
  private:
   void show_change(const v1::StateChange& change, int attempt);

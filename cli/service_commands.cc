@@ -8,14 +8,15 @@
 
 #include "cli/commands.h"
 #include "cli/connection.h"
-#include "cli/interruption.h"
-#include "cli/local_cluster.h"
 #include "cli/terminal.h"
 #include "common/error.h"
 #include "common/state_dir.h"
 #include "common/text.h"
 #include "common/waiting.h"
 #include "engine/devices/devices.h"
+#include "engine/plan/planner.h"
+#include "launch/interruption.h"
+#include "launch/preparation.h"
 #include "monitoring/endpoint.h"
 #include "monitoring/server_metrics.h"
 #include "monitoring/worker_metrics.h"
@@ -43,6 +44,11 @@ ServerOptions guarded_server_options(const Arguments& arguments, const Address& 
         address.text());
   }
   return options;
+}
+
+v1::Plan plan_new_or_resumed(const v1::PreparedJob& job, std::span<const v1::Device> devices,
+                             const v1::Plan* previous) {
+  return previous == nullptr ? plan_job(job, devices) : plan_resumed_job(job, devices, *previous);
 }
 
 // Each worker and each watcher has a connection, and the usual soft limit is 1,024 files.
@@ -80,7 +86,10 @@ void server_command(const Arguments& arguments) {
   allow_many_connections();
   const std::stop_token stop = stop_on_signals();
   const Log log = open_service_log(arguments.log_format);
-  CoordinatorOptions options = real_coordinator_options(log, arguments.coordinator);
+  CoordinatorOptions options = arguments.coordinator;
+  options.planner = plan_new_or_resumed;
+  options.preparer = prepare_in_child;
+  options.log = log;
   const std::unique_ptr<MetricsEndpoint> endpoint = open_endpoint(arguments, log);
   const auto metrics = std::make_shared<ServerMetrics>();
   if (endpoint) {
@@ -119,16 +128,12 @@ void worker_command(const Arguments& arguments) {
   options.checkpoints = state.path() / "berth.checkpoints";
   options.id_file = state.path() / "berth.worker-id";
 
-  for (const std::string& note : devices.notes) {
-    log({note, note.starts_with("WARNING") ? LogLevel::kWarning : LogLevel::kInfo});
-  }
+  for (const DeviceNote& note : devices.notes) log({note.text, note.level});
   ArtifactStore cache(state.artifacts(), state.scratch(), Durability::kDurable);
-  DeviceMeter meter(devices.devices);
-  options.meter = &meter;
   Worker worker(client, cache, std::move(options));
   const auto collect = [&](Scrape& scrape) {
     add_process_metrics(scrape, "worker", state.path());
-    add_device_metrics(scrape, worker.machine(), meter.readings());
+    add_device_metrics(scrape, worker.machine(), worker.readings());
   };
   const std::shared_ptr<void> serving =
       endpoint ? endpoint->serve({collect, [&] { return worker.is_enrolled(); }}) : nullptr;

@@ -12,3 +12,6 @@ berth_library(berth_node
   SOURCES artifact_store.cc child_process.cc disk.cc partial_uploads.cc state_dir.cc text.cc
   PUBLIC berth_common
   PRIVATE PkgConfig::UTF8PROC)
+
+# Errors as they pass between processes, and when a job is tried again.
+berth_library(berth_failure SOURCES failure.cc retries.cc PUBLIC berth_api_proto berth_node)

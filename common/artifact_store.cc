@@ -123,27 +123,12 @@ std::vector<std::string> ArtifactStore::digests() const {
   return names;
 }
 
-void ArtifactStore::borrow(const std::string& sha256, const fs::path& file) {
-  if (!has(sha256)) fs::create_symlink(fs::absolute(file), path(sha256));
-}
-
 void ArtifactStore::link(const std::string& sha256, const fs::path& folder,
                          const std::string& name) const {
   const fs::path place = make_place_for(folder, name);
   if (!has(sha256)) bad_input("{} (artifact {}) has not been uploaded", name, sha256);
   if (fs::exists(fs::symlink_status(place))) bad_input("two files are named {}", name);
   fs::create_symlink(path(sha256), place);
-}
-
-void ArtifactStore::export_to(const std::string& sha256, const fs::path& to) const {
-  const fs::path from = path(sha256);
-  // A borrowed file is the user's own, and two outputs that are alike must not become one file.
-  if (!fs::is_symlink(from) && fs::hard_link_count(from) == 1) {
-    std::error_code other_file_system;
-    fs::create_hard_link(from, to, other_file_system);
-    if (!other_file_system) return;
-  }
-  fs::copy_file(from, to);
 }
 
 void ArtifactStore::trim(int64_t bytes, const std::set<std::string>& spared) {

@@ -15,7 +15,7 @@ namespace berth {
 
 inline constexpr int64_t kMaxArtifactBytes = 64 * kGiB;
 
-// Whether writes wait for the disk. State that dies with its process has no need to.
+// Whether writes wait for the disk. A test's have no need to.
 enum class Durability { kDurable, kThrowAway };
 
 // A source hands all of a file's bytes to the sink, in order.
@@ -63,15 +63,9 @@ class ArtifactStore {
   std::string take(const fs::path& file);
   // The same, for a file whose digest the caller vouches for.
   void publish(const fs::path& file, const std::string& sha256);
-  // Lets a file outside stand in, with no copy. The caller vouches for its digest.
-  void borrow(const std::string& sha256, const fs::path& file);
 
   // Makes the file appear as `folder`/`name`, with no copy.
   void link(const std::string& sha256, const fs::path& folder, const std::string& name) const;
-
-  // Makes `to` a regular file with these contents. On the store's own file system that takes no
-  // more room, as the two then share their bytes: it is for a store that is about to be discarded.
-  void export_to(const std::string& sha256, const fs::path& to) const;
 
   // Of the files that are not `spared`, removes the oldest until `bytes` or fewer remain. None of
   // those may be in use.

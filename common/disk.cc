@@ -9,6 +9,12 @@
 
 namespace berth {
 
+bool is_disk_full(const std::exception& error) {
+  const auto* standard = dynamic_cast<const std::system_error*>(&error);
+  return standard != nullptr ? is_disk_full(standard->code())
+                             : dynamic_cast<const DiskFull*>(&error) != nullptr;
+}
+
 int64_t bytes_in_folder(const fs::path& folder) {
   if (!fs::is_directory(folder)) return 0;
   int64_t bytes = 0;

@@ -1,12 +1,28 @@
 #ifndef BERTH_COMMON_DISK_H_
 #define BERTH_COMMON_DISK_H_
 
+#include <cerrno>
 #include <cstdint>
 #include <string>
+#include <system_error>
 
+#include "common/error.h"
 #include "common/files.h"
 
 namespace berth {
+
+// A write has found no room on its disk, or under its user's quota.
+class DiskFull : public Error {
+ public:
+  explicit DiskFull(const std::string& message) : Error(ErrorKind::kSystem, message) {}
+};
+
+inline bool is_disk_full(std::error_code code) {
+  return code == std::errc::no_space_on_device ||
+         code == std::error_condition(EDQUOT, std::generic_category());
+}
+// For berth's exceptions and the standard library's.
+bool is_disk_full(const std::exception& error);
 
 // The size of all the files under `folder`, or 0 if it is absent.
 int64_t bytes_in_folder(const fs::path& folder);

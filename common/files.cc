@@ -12,6 +12,7 @@
 #include <system_error>
 #include <utility>
 
+#include "common/disk.h"
 #include "common/error.h"
 #include "common/units.h"
 
@@ -20,7 +21,10 @@ namespace {
 
 [[noreturn]] void fail_with_errno(std::string_view action, const fs::path& path,
                                   ErrorKind kind = ErrorKind::kSystem) {
-  fail(kind, "cannot {} {}: {}", action, path.string(), std::generic_category().message(errno));
+  const std::error_code code(errno, std::generic_category());
+  const std::string text = fmt::format("cannot {} {}: {}", action, path.string(), code.message());
+  if (is_disk_full(code)) throw DiskFull(text);
+  throw Error(kind, text);
 }
 
 // Repeats a partial read or write, `transfer(done)`, until `bytes` have moved or it moves none.

@@ -7,7 +7,3 @@ berth_library(berth_coordinator
           plan_cache.cc roster.cc scheduler.cc shortage.cc sqlite.cc store.cc watchdog.cc
   PUBLIC berth_failure
   PRIVATE SQLite::SQLite3)
-
-berth_library(berth_preparation
-  SOURCES preparation.cc
-  PUBLIC berth_train berth_failure)

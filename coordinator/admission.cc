@@ -4,9 +4,9 @@
 #include <chrono>
 #include <set>
 
+#include "common/failure.h"
 #include "common/sha256.h"
 #include "coordinator/job_record.h"
-#include "proto/failure.h"
 
 namespace berth {
 namespace {

@@ -48,6 +48,12 @@ struct ClusterDevice {
     return lowered_room.value_or(device().limit_bytes() + device().slack_bytes());
   }
   int64_t limit_now() const { return std::min(device().limit_bytes(), room_now()); }
+  v1::Device device_now() const {
+    v1::Device now = device();
+    now.set_limit_bytes(limit_now());
+    now.set_slack_bytes(room_now() - limit_now());
+    return now;
+  }
   bool in_service() const { return !draining && state != DeviceState::kUnready; }
   bool serves(const std::string& pool) const { return pool.empty() || worker().pool() == pool; }
   // Whether its worker is that one, or has taken over that one's state folder.
@@ -67,8 +73,6 @@ struct Cluster {
   std::vector<RunningJob> running;  // In order of submission.
   // False just after workers have come or gone, when more may be about to register.
   bool settled = true;
-  // See CoordinatorOptions.
-  bool patient = true;
 };
 
 struct QueuedJob {

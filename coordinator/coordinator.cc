@@ -6,9 +6,9 @@
 #include <charconv>
 #include <limits>
 
+#include "common/failure.h"
 #include "common/sha256.h"
 #include "coordinator/watchdog.h"
-#include "proto/failure.h"
 
 namespace berth {
 namespace {
@@ -29,7 +29,7 @@ Coordinator::Coordinator(Store& store, ArtifactStore& artifacts, CoordinatorOpti
       admission_(artifacts, options_.preparer),
       plans_(options_.planner),
       jobs_(store, now_, options_.log, std::bind_front(&Coordinator::follow, this)),
-      roster_(store, jobs_, now_, options_.lease, options_.patient),
+      roster_(store, jobs_, now_, options_.lease),
       janitor_(artifacts, store, now_, options_.artifact_grace) {}
 
 v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,

@@ -43,10 +43,6 @@ struct CoordinatorOptions {
   std::chrono::milliseconds artifact_grace = std::chrono::hours(6);
   // The longest that a call waits for news. It is also at most a quarter of a lease.
   std::chrono::milliseconds longest_wait = std::chrono::seconds(2);
-  // False for the one job and one worker of `berth train`. That job is offered every device, never
-  // waits for workers or memory, is retried only if a process is lost, and has no watchdog; and no
-  // artifact is ever removed.
-  bool patient = true;
 };
 
 // Who makes a request. A server without tokens has one caller, a nameless admin.

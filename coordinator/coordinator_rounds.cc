@@ -49,7 +49,7 @@ void Coordinator::pass_time(std::chrono::milliseconds elapsed) {
   });
   schedule_is_stale_ |= roster_.expire();
   try_to("end an attempt that is overdue", [&] { end_overdue_attempts(); });
-  if (options_.patient) try_to("clean up artifacts", [&] { unlinked = janitor_.sweep(); });
+  try_to("clean up artifacts", [&] { unlinked = janitor_.sweep(); });
   note_waits_that_ran_out(elapsed);
   run_round(lock);
 }
@@ -60,7 +60,7 @@ void Coordinator::end_overdue_attempts() {
     const Millis silence = now_ - job->progressed;
     if (is_halting(job->record)
             ? now_ - job->asked_to_halt >= options_.halt_timeout
-            : options_.patient && silence >= options_.stall_timeout &&
+            : silence >= options_.stall_timeout &&
                   silence >= silence_allowed(job->record, options_.stall_timeout)) {
       late.push_back(job);
     }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "common/failure.h"
 #include "common/text.h"
 #include "coordinator/coordinator.h"
-#include "proto/failure.h"
 
 namespace berth {
 namespace {
@@ -203,8 +203,8 @@ void Coordinator::take_news(const v1::JobRecord& record, const v1::ReportAttempt
 void Coordinator::take_failure(v1::JobRecord record, const std::string& worker_id,
                                v1::Failure failure) {
   failure.set_message(printable_lines(failure.message().substr(0, kMaxFailureBytes)));
-  const bool machines_fault = options_.patient && (failure.kind() == v1::FAILURE_KIND_SYSTEM ||
-                                                   failure.kind() == v1::FAILURE_KIND_DOES_NOT_FIT);
+  const bool machines_fault =
+      failure.kind() == v1::FAILURE_KIND_SYSTEM || failure.kind() == v1::FAILURE_KIND_DOES_NOT_FIT;
   if (machines_fault) blame(worker_id, record);
   if (machines_fault || failure.kind() == v1::FAILURE_KIND_PEER_LOST) {
     jobs_.lose(std::move(record), std::move(failure));

@@ -97,10 +97,9 @@ std::vector<size_t> Fitter::shortlist(const QueuedJob& job, std::string_view kin
   std::vector<int64_t> listed(sorts_.size());
   std::vector<size_t> devices;
   for (const size_t i : largest_first_) {
-    if (cluster_.patient && listed[sorts_[i]] >= most && !is_keepers(i)) continue;
+    if (listed[sorts_[i]] >= most && !is_keepers(i)) continue;
     const ClusterDevice& entry = cluster_.devices[i];
-    if (!allowed(i) || entry.device().kind() != kind) continue;
-    if (cluster_.patient && !entry.serves(spec.pool())) continue;
+    if (!allowed(i) || entry.device().kind() != kind || !entry.serves(spec.pool())) continue;
     ++listed[sorts_[i]];
     devices.push_back(i);
   }
@@ -115,7 +114,7 @@ Fit Fitter::fit_smallest(const QueuedJob& job, const std::vector<size_t>& device
   for (const size_t i : devices) sizes.insert(sizes_[i]);
   sizes.erase(*sizes.rbegin());
   for (const int64_t size : sizes) {
-    if (!cluster_.patient || is_clearly_smaller(size, largest_limit_before(job))) continue;
+    if (is_clearly_smaller(size, largest_limit_before(job))) continue;
     std::vector<size_t> small = devices;
     std::erase_if(small, [&](size_t i) { return sizes_[i] > size; });
     Fit found = ask_planner(job, small, limits);
@@ -130,11 +129,7 @@ Fit Fitter::ask_planner(const QueuedJob& job, const std::vector<size_t>& devices
   offered.reserve(devices.size());
   for (const size_t i : devices) {
     const ClusterDevice& entry = cluster_.devices[i];
-    v1::Device& device = offered.emplace_back(entry.device());
-    if (limits == Limits::kAsNow) {
-      device.set_limit_bytes(entry.limit_now());
-      device.set_slack_bytes(entry.room_now() - entry.limit_now());
-    }
+    offered.push_back(limits == Limits::kAsNow ? entry.device_now() : entry.device());
   }
   std::optional<v1::Plan> previous;
   if (job.previous_plan != nullptr) previous = in_rank_order(*job.previous_plan);

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <iterator>
 
+#include "common/failure.h"
 #include "common/text.h"
 #include "coordinator/job_change.h"
 #include "coordinator/plan_cache.h"
-#include "proto/failure.h"
 
 namespace berth {
 namespace {

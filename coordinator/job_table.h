@@ -11,15 +11,12 @@
 #include <vector>
 
 #include "common/log.h"
+#include "common/retries.h"
 #include "coordinator/scheduler.h"
 #include "coordinator/store.h"
 
 namespace berth {
 
-// A job fails when it has lost this many attempts without storing a later checkpoint.
-inline constexpr int kMaxLosses = 3;
-// Attempts that find too little memory or disk are counted apart, and this one fails the job.
-inline constexpr int kMaxShortages = 10;
 inline constexpr int kKeptCheckpoints = 2;
 
 // A job that has not ended. It never changes, but is replaced, so it may be read without a lock.
@@ -83,6 +80,7 @@ class JobTable {
   void succeed(v1::JobRecord record, const v1::Success& success);
   void fail(v1::JobRecord record, const v1::Failure& failure);
   // Queues the job again if it has tries left, and otherwise fails it with the first cause.
+  // Storing a later checkpoint gives it all its tries back.
   void lose(v1::JobRecord record, v1::Failure failure);
   // The same for an attempt that was short of room, which does not use up one of those.
   void put_back(v1::JobRecord record, const v1::Shortage& shortage);

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/failure.h"
 #include "common/text.h"
 #include "coordinator/job_change.h"
 #include "coordinator/job_table.h"
-#include "proto/failure.h"
 
 namespace berth {
 namespace {
@@ -127,21 +127,17 @@ void JobTable::lose(v1::JobRecord record, v1::Failure failure) {
   if (record.losses() < kMaxLosses) {
     return enter(std::move(record), v1::JOB_STATE_QUEUED, because_of(std::move(failure)));
   }
-  v1::Failure first = record.first_loss();
-  const std::string last =
-      failure.message() == first.message() ? "" : "; in the last, " + failure.message();
-  first.set_message(
-      fmt::format("{}; giving up after {} attempts{}", first.message(), record.losses(), last));
-  fail(std::move(record), first);
+  const v1::Failure last_word = too_many_losses(record.first_loss(), failure, record.losses());
+  fail(std::move(record), last_word);
 }
 
 void JobTable::put_back(v1::JobRecord record, const v1::Shortage& shortage) {
   record.set_shortages(record.shortages() + 1);
-  const bool again = record.shortages() < kMaxShortages;
-  std::string message = shortage.message();
-  if (!again) message += fmt::format("; giving up after {} plans", kMaxShortages);
-  enter(std::move(record), again ? v1::JOB_STATE_QUEUED : v1::JOB_STATE_FAILED,
-        because_of(to_failure(Error(ErrorKind::kDoesNotFit, message))));
+  if (record.shortages() >= kMaxShortages) {
+    return fail(std::move(record), too_many_shortages(shortage));
+  }
+  enter(std::move(record), v1::JOB_STATE_QUEUED,
+        because_of(to_failure(Error(ErrorKind::kDoesNotFit, shortage.message()))));
 }
 
 void JobTable::halted(v1::JobRecord record, const std::string& outcome) {

@@ -5,9 +5,12 @@
 
 namespace berth {
 
+// That of berth 0.4.0, the first release.
+inline constexpr int kFirstSchemaVersion = 2;
 inline constexpr int kSchemaVersion = 2;
 
-// Brings a job store, perhaps an empty one, from `version` to kSchemaVersion, wholly or not at all.
+// Brings a job store from `version`, which is 0 if it is empty, to kSchemaVersion, wholly or not at
+// all.
 void migrate(Database& database, int version);
 
 }  // namespace berth

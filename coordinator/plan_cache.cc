@@ -3,8 +3,8 @@
 #include <new>
 #include <utility>
 
+#include "common/failure.h"
 #include "common/sha256.h"
-#include "proto/failure.h"
 
 namespace berth {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "common/failure.h"
 #include "coordinator/shortage.h"
-#include "proto/failure.h"
 
 namespace berth {
 namespace {
@@ -13,12 +13,11 @@ constexpr size_t kMaxWorkerNameBytes = 256;
 
 }  // namespace
 
-Roster::Roster(Store& store, const JobTable& jobs, const Millis& now, Millis lease, bool patient)
+Roster::Roster(Store& store, const JobTable& jobs, const Millis& now, Millis lease)
     : store_(store),
       jobs_(jobs),
       now_(now),
       lease_(lease),
-      patient_(patient),
       restarted_(store.last_number() > 0),
       drained_(store.drained_workers()) {
   for (const auto& [number, job] : jobs_.running()) occupy(job->record);
@@ -70,8 +69,6 @@ void Roster::enrol(const v1::RegisterWorkerRequest& request) {
   Member& member = members_[id];
   member.registration = std::make_shared<const v1::RegisterWorkerRequest>(request);
   member.last_heard = now_;
-  // The worker of `berth train` is as new as its coordinator, and so holds nothing.
-  if (!patient_ && !member.held) member.held.emplace();
   note_change_of_devices();
 }
 
@@ -196,7 +193,7 @@ bool Roster::takes_jobs(const std::string& worker_id) const {
 }
 
 Cluster Roster::cluster() const {
-  Cluster cluster{.settled = !settles_at_, .patient = patient_};
+  Cluster cluster{.settled = !settles_at_};
   std::map<std::string_view, std::pair<size_t, int>> ranges;  // First device and count, by worker.
   for (const auto& [id, member] : members_) {
     if (!member.registration) continue;

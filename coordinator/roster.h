@@ -25,7 +25,7 @@ inline constexpr int kShortageLeases = 4;
 class Roster {
  public:
   // `now` is the coordinator's clock. The references must outlive the roster.
-  Roster(Store& store, const JobTable& jobs, const Millis& now, Millis lease, bool patient);
+  Roster(Store& store, const JobTable& jobs, const Millis& now, Millis lease);
 
   bool contains(const std::string& worker_id) const { return members_.contains(worker_id); }
   size_t size() const { return members_.size(); }
@@ -104,7 +104,6 @@ class Roster {
   const JobTable& jobs_;
   const Millis& now_;
   const Millis lease_;
-  const bool patient_;
   const bool restarted_;
   std::map<std::string, Member> members_;
   std::map<AttemptKey, Remains> remains_;

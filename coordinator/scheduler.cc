@@ -62,9 +62,9 @@ class Round {
     Fit now = fitter_.fit(job, [&](size_t i) { return !reserved_[i] && free(i); });
     if (now.fits()) return start(std::move(now));
 
-    Fit ever = fitter_.fit(job, usable);
+    const Fit ever = fitter_.fit(job, usable);
     if (!ever.fits()) {
-      const Misfit misfit = diagnose(job, std::move(ever));
+      const Misfit misfit = diagnose(job, ever);
       if (plain) misfits_[job.shape] = misfit;
       return turn_down(job, misfit);
     }
@@ -97,7 +97,7 @@ class Round {
   Line& line_for(const std::string& pool) {
     const auto [place, is_new] = lines_.try_emplace(pool);
     Line& line = place->second;
-    if (!is_new || !cluster_.patient) return line;
+    if (!is_new) return line;
     const auto takes_jobs = [&](const ClusterDevice& entry) {
       return entry.serves(pool) && entry.in_service();
     };
@@ -121,8 +121,7 @@ class Round {
     return decision;
   }
 
-  Misfit diagnose(const QueuedJob& job, Fit refused) const {
-    if (!cluster_.patient) return {.refusal = std::move(refused.plan)};
+  Misfit diagnose(const QueuedJob& job, const Fit& refused) const {
     Fit whole = fitter_.fit(job, any_device, Fitter::Limits::kFull);
     if (!whole.fits()) return {.refusal = std::move(whole.plan)};
     if (fitter_.fit(job, any_device).fits()) {
@@ -139,7 +138,6 @@ class Round {
   }
 
   Decision turn_down(const QueuedJob& job, const Misfit& misfit) const {
-    if (!cluster_.patient) return Refuse{misfit.refusal};
     if (!misfit.passing_cause.empty()) return Wait{misfit.passing_cause, /*fits=*/true};
     if (job.has_fitted) {
       return Wait{"the workers that remain cannot run it: " + misfit.refusal.refusal()};
@@ -250,9 +248,8 @@ Decisions schedule(const Cluster& cluster, std::span<const QueuedJob> queue,
 }
 
 bool has_devices_for(const Cluster& cluster, const std::string& pool) {
-  return std::ranges::any_of(cluster.devices, [&](const ClusterDevice& entry) {
-    return !cluster.patient || entry.serves(pool);
-  });
+  return std::ranges::any_of(cluster.devices,
+                             [&](const ClusterDevice& entry) { return entry.serves(pool); });
 }
 
 v1::Plan plan_on_whole_cluster(const Cluster& cluster, const v1::PreparedJob& job,

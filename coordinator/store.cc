@@ -24,6 +24,12 @@ Store::Store(const fs::path& file, Durability durability) : writer_(file), reade
     bad_input("{} was written by a newer berth: its schema is version {}, and this one reads {}",
               file.string(), version, kSchemaVersion);
   }
+  if (version != 0 && version < kFirstSchemaVersion) {
+    bad_input(
+        "{} was written before berth 0.4.0: its schema is version {}, and the oldest that can be "
+        "read is {}. Start with an empty state folder",
+        file.string(), version, kFirstSchemaVersion);
+  }
   writer_.execute(durability == Durability::kDurable ? "PRAGMA synchronous = FULL"
                                                      : "PRAGMA synchronous = OFF");
   writer_.execute("PRAGMA journal_mode = WAL");

@@ -31,7 +31,8 @@ struct JobChange {
 // thread at a time may write. Any may read meanwhile, and does not wait for the write.
 class Store {
  public:
-  // Migrates a file of an earlier schema. Throws kBadInput for a later one, and leaves it alone.
+  // Migrates a file of an earlier schema. Throws kBadInput for a later one, or one that was never
+  // released, and leaves it alone.
   Store(const fs::path& file, Durability durability);
 
   // Each of these three writes all or nothing, and returns once that is on disk.

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/failure.h"
 #include "common/units.h"
 #include "coordinator/job_record.h"
-#include "proto/failure.h"
 
 namespace berth {
 namespace {

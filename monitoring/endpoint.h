@@ -4,8 +4,8 @@
 #include <functional>
 #include <memory>
 
+#include "client/address.h"
 #include "monitoring/scrape.h"
-#include "proto/address.h"
 
 namespace berth {
 

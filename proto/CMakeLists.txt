@@ -33,16 +33,8 @@ berth_proto_library(berth_job_proto PROTOS job plan progress)
 
 # The service's messages. None of this needs gRPC.
 berth_proto_library(berth_api_proto PROTOS api worker internal PUBLIC berth_job_proto)
-berth_library(berth_failure SOURCES failure.cc PUBLIC berth_api_proto berth_node)
 
 # The calls themselves. Only berth_client and berth_server parse gRPC's headers.
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
 berth_proto_library(berth_grpc GRPC PROTOS api worker PUBLIC berth_api_proto PkgConfig::GRPC)
 set_target_properties(berth_grpc PROPERTIES UNITY_BUILD ON)
-
-find_package(OpenSSL REQUIRED)
-berth_library(berth_client
-  SOURCES address.cc call.cc client.cc credentials.cc transport.cc
-  PUBLIC berth_failure
-  PRIVATE berth_grpc OpenSSL::Crypto)
-target_compile_options(berth_client PRIVATE -O0)

@@ -9,3 +9,8 @@ lint:
 breaking:
   use:
     - FILE
+    - FIELD_NO_DELETE_UNLESS_NUMBER_RESERVED
+  ignore_only:
+    # No client is generated from this file.
+    FIELD_NO_DELETE:
+      - berth/v1/internal.proto

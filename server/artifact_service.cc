@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "berth/v1/api.grpc.pb.h"
+#include "client/transport.h"
+#include "common/failure.h"
 #include "common/sha256.h"
-#include "proto/failure.h"
-#include "proto/transport.h"
 #include "server/services.h"
 
 namespace berth {

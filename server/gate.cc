@@ -7,7 +7,7 @@
 #include <cstring>
 #include <vector>
 
-#include "proto/transport.h"
+#include "client/transport.h"
 
 namespace berth {
 namespace {

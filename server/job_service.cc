@@ -1,6 +1,6 @@
 #include "berth/v1/api.grpc.pb.h"
-#include "proto/failure.h"
-#include "proto/transport.h"
+#include "client/transport.h"
+#include "common/failure.h"
 #include "server/services.h"
 
 namespace berth {

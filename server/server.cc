@@ -11,9 +11,8 @@
 
 #include "berth/v1/api.grpc.pb.h"
 #include "berth/v1/worker.grpc.pb.h"
-#include "proto/client.h"
-#include "proto/failure.h"
-#include "proto/transport.h"
+#include "client/transport.h"
+#include "common/failure.h"
 #include "server/call_timer.h"
 #include "server/services.h"
 
@@ -67,8 +66,7 @@ Server::Server(Address address, Coordinator& coordinator, ArtifactStore& artifac
   parts.services.push_back(make_job_service(parts.gate, coordinator));
   parts.services.push_back(make_worker_service(parts.gate, coordinator));
 
-  // Nobody asks after the health of `berth train`, which is spared the threads.
-  grpc::EnableDefaultHealthCheckService(address_.socket.empty());
+  grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   for (const auto& [key, value] : channel_settings(address_)) {

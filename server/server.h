@@ -7,10 +7,10 @@
 #include <optional>
 #include <string>
 
+#include "client/address.h"
+#include "client/credentials.h"
 #include "common/partial_uploads.h"
 #include "coordinator/coordinator.h"
-#include "proto/address.h"
-#include "proto/credentials.h"
 #include "server/tokens.h"
 
 namespace berth {

@@ -7,10 +7,10 @@
 #include <array>
 #include <map>
 
+#include "client/credentials.h"
 #include "common/error.h"
 #include "common/sha256.h"
 #include "common/text.h"
-#include "proto/credentials.h"
 
 namespace berth {
 namespace {

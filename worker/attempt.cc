@@ -1,18 +1,16 @@
 #include "worker/attempt.h"
 
-#include <cerrno>
-#include <cstdio>
+#include <optional>
 #include <set>
-#include <system_error>
 
 #include "common/disk.h"
+#include "common/failure.h"
 #include "common/text.h"
-#include "proto/failure.h"
+#include "launch/launch_memory.h"
+#include "launch/rank_group.h"
 #include "worker/checkpoint_uploader.h"
 #include "worker/job_files.h"
-#include "worker/launch_memory.h"
 #include "worker/outbox.h"
-#include "worker/rank_group.h"
 
 namespace berth {
 namespace {
@@ -27,17 +25,8 @@ v1::ReportAttemptRequest report_heading(const WorkerContext& context, const v1::
   return heading;
 }
 
-// A rank's errors arrive as text.
-bool tells_of_a_full_disk(const Error& error) {
-  const auto names = [&](int code) {
-    return std::string_view(error.what()).find(std::generic_category().message(code)) !=
-           std::string_view::npos;
-  };
-  return error.kind() == ErrorKind::kSystem && (names(ENOSPC) || names(EDQUOT));
-}
-
 // It takes the attempt's devices out of use for a while, and costs the job none of its tries.
-v1::Shortage disk_shortage(const v1::Assignment& assignment, const Error& error) {
+v1::Shortage disk_shortage(const v1::Assignment& assignment, const std::exception& error) {
   v1::Shortage shortage;
   shortage.set_disk(true);
   shortage.set_message(printable(error.what()));
@@ -52,13 +41,13 @@ v1::Shortage disk_shortage(const v1::Assignment& assignment, const Error& error)
 }  // namespace
 
 // All that an attempt does, on its thread.
-class Attempt::Work {
+class Attempt::Work final : private RendezvousTable {
  public:
   Work(const WorkerContext& context, const Attempt& attempt)
       : context_(context),
         assignment_(attempt.assignment_),
         has_first_rank_(assignment_.ranks(0) == 0),
-        halt_(context.local ? context.local->stop : attempt.halt_.get_token()),
+        halt_(attempt.halt_.get_token()),
         abandon_(attempt.abandon_.get_token()),
         outbox_(context.client, report_heading(context, attempt.id()),
                 fmt::format("worker {} on {}", context.worker_id, context.machine), context.log) {}
@@ -71,8 +60,13 @@ class Attempt::Work {
     } catch (const LostTouch& complaint) {
       await_the_cause(complaint);
       report_failure(complaint);
+    } catch (const ShortOfMemory& lack) {
+      report_shortage(lack.shortage());
     } catch (const std::exception& error) {
       if (abandon_.stop_requested()) throw Stopped();
+      if (is_disk_full(error) || (!ranks_ && kind_of(error) == ErrorKind::kDoesNotFit)) {
+        return report_shortage(disk_shortage(assignment_, error));
+      }
       report_failure(Error(whose_fault(error), error.what()));
     }
   }
@@ -81,8 +75,8 @@ class Attempt::Work {
   // The server has read the job's files. So one that cannot be read here before the ranks start is
   // this machine's trouble, unless the server no longer has it.
   ErrorKind whose_fault(const std::exception& error) const {
-    const bool is_the_machines = kind_of(error) == ErrorKind::kBadInput && !context_.local &&
-                                 !ranks_ && dynamic_cast<const NotFound*>(&error) == nullptr;
+    const bool is_the_machines = kind_of(error) == ErrorKind::kBadInput && !ranks_ &&
+                                 dynamic_cast<const NotFound*>(&error) == nullptr;
     return is_the_machines ? ErrorKind::kSystem : kind_of(error);
   }
 
@@ -91,22 +85,16 @@ class Attempt::Work {
     std::stop_source give_up;
     const std::stop_callback on_abandon(abandon_, [&] { give_up.request_stop(); });
     const std::stop_callback on_halt(halt_, [&] {
-      if (has_first_rank_ && !context_.local && !has_stepped_) give_up.request_stop();
+      if (has_first_rank_ && !has_stepped_) give_up.request_stop();
     });
     bool finished = false;
     v1::RankOrder order;
-    std::optional<v1::Shortage> shortage;
     try {
       order = prepare(context_.client.until(give_up.get_token()));
-      shortage = shortage_before_launch(assignment_);
-      if (!shortage) finished = train(order, give_up.get_token());
+      finished = train(order, give_up.get_token());
     } catch (const Stopped&) {
       if (abandon_.stop_requested()) throw;
-    } catch (const Error& error) {
-      if (ranks_ && !has_progressed_) shortage = shortage_behind(error, assignment_);
-      if (!shortage) throw;
     }
-    if (shortage) return report_shortage(*shortage);
     if (!has_first_rank_) return outbox_.flush(abandon_);
     if (!finished) return report_halt();
     report_success(order.output_dir());
@@ -117,15 +105,12 @@ class Attempt::Work {
     // A full disk is better found now than after training. Kept checkpoints can give way.
     require_disk_room(cache.scratch(),
                       disk_bytes_for(assignment_, cache) - context_.checkpoints.bytes_of(job_id()));
-    // `berth train` has one store for its server and its worker.
-    if (!context_.local) fetch_inputs(assignment_, cache, client, outbox_);
+    fetch_inputs(assignment_, cache, client, outbox_);
     folder_.emplace(cache.scratch(), "attempt-");
     v1::RankOrder order = lay_out_folders(assignment_, cache, folder_->path());
     order.set_host(own_address_towards(client.address()));
-    order.set_stops_at_once(!context_.local);
-    if (has_first_rank_ && context_.local) {
-      order.set_checkpoint_dir(context_.local->checkpoint_dir);
-    } else if (has_first_rank_) {
+    order.set_stops_at_once(true);
+    if (has_first_rank_) {
       KeptCheckpoints::Place place = context_.checkpoints.prepare(assignment_, client, outbox_);
       order.set_checkpoint_dir(place.folder);
       uploader_.emplace(std::move(place), context_.client, outbox_);
@@ -137,19 +122,46 @@ class Attempt::Work {
   bool train(const v1::RankOrder& order, const std::stop_token& give_up) {
     if (give_up.stop_requested()) throw Stopped();
     RankGroup& ranks = ranks_.emplace(
-        order, context_.client, outbox_,
+        order, static_cast<RendezvousTable&>(*this),
         RankGroupOptions{
-            .place = context_.local ? "" : " on " + context_.machine,
+            .place = " on " + context_.machine,
             .timeout = context_.rank_timeout,
-            .meter = context_.meter,
+            .on_start = std::bind_front(&Work::let_device, this),
             .on_progress = [this](const v1::Progress& progress) { take(progress); },
             .on_output = [this](const auto& rank, auto line) { pass_on(rank, line); }});
     const std::stop_callback on_halt(halt_, [&] { ranks.ask_to_stop(); });
     return ranks.run(give_up);
   }
 
+  std::shared_ptr<void> let_device(int index, pid_t pid) const {
+    const v1::DevicePlan& plan = assignment_.plan().devices(assignment_.ranks(index));
+    return context_.meter.let(assignment_.devices(index),
+                              {.job_id = job_id(),
+                               .planned_bytes = plan.planned_bytes(),
+                               .reserve_bytes = plan.device().reserve_bytes(),
+                               .pid = pid});
+  }
+
+  void put(const std::string& key, const std::string& value, const std::stop_token& stop) override {
+    v1::PutRendezvousRequest request;
+    *request.mutable_attempt() = assignment_.attempt();
+    request.set_key(key);
+    request.set_value(value);
+    outbox_.insist("reach the other ranks", stop,
+                   [&] { context_.client.until(stop).put_rendezvous(request); });
+  }
+
+  std::optional<std::string> get(const std::string& key, const std::stop_token& stop) override {
+    v1::GetRendezvousRequest request;
+    *request.mutable_attempt() = assignment_.attempt();
+    request.set_key(key);
+    v1::GetRendezvousResponse answer;
+    outbox_.insist("reach the other ranks", stop,
+                   [&] { answer = context_.client.until(stop).get_rendezvous(request); });
+    return answer.has_value() ? std::optional(answer.value()) : std::nullopt;
+  }
+
   void take(const v1::Progress& progress) {
-    has_progressed_ = true;
     if (progress.has_step()) has_stepped_ = true;
     if (progress.has_note()) return outbox_.note(progress.note());
     outbox_.add_progress(progress);
@@ -159,26 +171,16 @@ class Attempt::Work {
   }
 
   void pass_on(const std::string& rank, std::string_view line) {
-    if (context_.local) {
-      std::fputs((printable(line) + "\n").c_str(), stderr);
-    } else {
-      context_.log({.text = fmt::format("job {} {}: {}", job_id(), rank, printable(line)),
-                    .job_id = job_id(),
-                    .attempt = assignment_.attempt().number()});
-      outbox_.add_line(rank, line);
-    }
+    context_.log({.text = fmt::format("job {} {}: {}", job_id(), rank, printable(line)),
+                  .job_id = job_id(),
+                  .attempt = assignment_.attempt().number()});
+    outbox_.add_line(rank, line);
   }
 
   void report_success(const fs::path& output_dir) {
     if (uploader_) uploader_->cancel();
     v1::ReportAttemptRequest report = outbox_.new_report();
     *report.mutable_success() = describe_outputs(output_dir);
-    if (context_.local) {
-      // That leaves nothing to upload.
-      for (const v1::Artifact& file : report.success().outputs()) {
-        context_.cache.publish(output_dir / file.name(), file.sha256());
-      }
-    }
     const Client client = context_.client.until(abandon_);
     try {
       outbox_.insist("upload the result", abandon_, [&] {
@@ -194,10 +196,6 @@ class Attempt::Work {
   }
 
   void report_halt() {
-    if (context_.local) {
-      outbox_.flush(abandon_);
-      return context_.local->on_stopped();
-    }
     if (uploader_) uploader_->finish(abandon_);
     v1::ReportAttemptRequest report = outbox_.new_report();
     report.mutable_halted();
@@ -216,15 +214,13 @@ class Attempt::Work {
 
   void report_failure(const Error& error) {
     if (uploader_) uploader_->cancel();
-    const bool lacks_disk =
-        tells_of_a_full_disk(error) || (!ranks_ && error.kind() == ErrorKind::kDoesNotFit);
-    if (lacks_disk && !context_.local) return report_shortage(disk_shortage(assignment_, error));
     v1::ReportAttemptRequest report = outbox_.new_report();
     *report.mutable_failure() = to_failure(error);
     conclude(report, fmt::format("has failed: {}", error.what()));
   }
 
   void report_shortage(const v1::Shortage& shortage) {
+    if (uploader_) uploader_->cancel();
     v1::ReportAttemptRequest report = outbox_.new_report();
     *report.mutable_shortage() = shortage;
     conclude(report, "lacks room: " + shortage.message());
@@ -250,7 +246,6 @@ class Attempt::Work {
   const bool has_first_rank_;
   const std::stop_token halt_;
   const std::stop_token abandon_;
-  std::atomic<bool> has_progressed_ = false;
   std::atomic<bool> has_stepped_ = false;
   // Each of these uses those before it.
   Outbox outbox_;

@@ -3,25 +3,16 @@
 
 #include <atomic>
 #include <chrono>
-#include <functional>
-#include <optional>
 #include <stop_token>
 #include <string>
 #include <thread>
 
+#include "client/client.h"
 #include "common/log.h"
-#include "proto/client.h"
 #include "worker/device_meter.h"
 #include "worker/kept_checkpoints.h"
 
 namespace berth {
-
-// What `berth train` tells its own worker directly, since a job never names a path on a server.
-struct LocalControl {
-  fs::path checkpoint_dir;           // Empty for none.
-  std::stop_token stop;              // Has the ranks checkpoint and end, after one step at least.
-  std::function<void()> on_stopped;  // Called when they have, and their progress is reported.
-};
 
 // What the attempts on a worker share.
 struct WorkerContext {
@@ -31,8 +22,7 @@ struct WorkerContext {
   ArtifactStore& cache;
   KeptCheckpoints checkpoints;
   std::chrono::milliseconds rank_timeout;
-  std::optional<LocalControl> local;
-  DeviceMeter* meter;  // May be null.
+  DeviceMeter& meter;
   Log log;
 };
 

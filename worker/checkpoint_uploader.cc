@@ -3,9 +3,9 @@
 #include <chrono>
 #include <vector>
 
+#include "common/failure.h"
 #include "common/sha256.h"
 #include "engine/train/checkpoint/store.h"
-#include "proto/failure.h"
 
 namespace berth {
 namespace {

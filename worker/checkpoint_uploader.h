@@ -7,7 +7,7 @@
 #include <stop_token>
 #include <thread>
 
-#include "proto/client.h"
+#include "client/client.h"
 #include "worker/kept_checkpoints.h"
 #include "worker/outbox.h"
 

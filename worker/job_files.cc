@@ -4,11 +4,10 @@
 #include <vector>
 
 #include "common/sha256.h"
+#include "launch/rank_group.h"
 
 namespace berth {
 namespace {
-
-constexpr int64_t kRoomForLogs = 16 * kMiB;
 
 std::vector<v1::Artifact> inputs_of(const v1::Assignment& assignment) {
   std::vector files(assignment.model_files().begin(), assignment.model_files().end());
@@ -19,8 +18,7 @@ std::vector<v1::Artifact> inputs_of(const v1::Assignment& assignment) {
 }  // namespace
 
 int64_t disk_bytes_for(const v1::Assignment& assignment, const ArtifactStore& cache) {
-  int64_t bytes = kRoomForLogs;
-  if (assignment.ranks(0) == 0) bytes += assignment.plan().parameters() * int64_t{sizeof(float)};
+  int64_t bytes = output_disk_bytes(assignment.plan(), assignment.ranks(0));
   for (const v1::Artifact& file : inputs_of(assignment)) {
     if (!cache.has(file.sha256())) bytes += file.size_bytes();
   }

@@ -7,8 +7,8 @@
 #include <span>
 
 #include "berth/v1/internal.pb.h"
+#include "client/client.h"
 #include "common/artifact_store.h"
-#include "proto/client.h"
 #include "worker/outbox.h"
 
 namespace berth {

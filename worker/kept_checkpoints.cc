@@ -83,12 +83,10 @@ std::vector<std::string> KeptCheckpoints::jobs() const {
 }
 
 int64_t KeptCheckpoints::bytes_of(const std::string& job_id) const {
-  return folder_.empty() ? 0 : bytes_in_folder(folder_of(job_id));
+  return bytes_in_folder(folder_of(job_id));
 }
 
-void KeptCheckpoints::remove(const std::string& job_id) const {
-  if (!folder_.empty()) fs::remove_all(folder_of(job_id));
-}
+void KeptCheckpoints::remove(const std::string& job_id) const { fs::remove_all(folder_of(job_id)); }
 
 KeptCheckpoints::Place KeptCheckpoints::prepare(const v1::Assignment& assignment,
                                                 const Client& client, Outbox& outbox) const {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "client/client.h"
 #include "common/files.h"
-#include "proto/client.h"
 #include "worker/outbox.h"
 
 namespace berth {
@@ -14,7 +14,7 @@ namespace berth {
 // They outlive attempts and the worker's process, and go when the job has ended.
 class KeptCheckpoints {
  public:
-  // The folder need not exist. With an empty path there are never any jobs.
+  // The folder need not exist.
   explicit KeptCheckpoints(fs::path folder) : folder_(std::move(folder)) {}
 
   std::vector<std::string> jobs() const;

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <utility>
 
+#include "common/failure.h"
 #include "common/text.h"
-#include "proto/failure.h"
 
 namespace berth {
 namespace {

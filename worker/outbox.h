@@ -10,8 +10,8 @@
 #include <string_view>
 #include <thread>
 
+#include "client/client.h"
 #include "common/log.h"
-#include "proto/client.h"
 
 namespace berth {
 

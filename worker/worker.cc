@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/failure.h"
 #include "common/host.h"
 #include "common/text.h"
 #include "common/waiting.h"
 #include "engine/job/resolve.h"
-#include "proto/failure.h"
 #include "worker/job_files.h"
 
 namespace berth {
@@ -42,13 +42,14 @@ bool would_collide(const v1::Assignment& a, const v1::Assignment& b) {
 
 Worker::Worker(const Client& client, ArtifactStore& cache, WorkerOptions options)
     : options_(std::move(options)),
+      meter_(options_.devices),
       context_{.worker_id = options_.id,
                .machine = printable(host_name()),
                .client = client.with(kEndless),
                .cache = cache,
                .checkpoints = KeptCheckpoints(options_.checkpoints),
                .rank_timeout = options_.rank_timeout,
-               .meter = options_.meter,
+               .meter = meter_,
                .log = options_.log} {
   if (!options_.pool.empty()) require_pool_name(options_.pool);
 }
@@ -74,7 +75,7 @@ void Worker::enrol(const std::stop_token& stop) {
 
 void Worker::run(const std::stop_token& stop) {
   serve(stop);
-  if (!context_.local && !attempts_.empty()) hand_back_jobs();
+  if (!attempts_.empty()) hand_back_jobs();
   leave();
 }
 
@@ -114,10 +115,8 @@ void Worker::beat(const std::stop_token& stop) {
     if (held.is_halting()) *request.add_halting() = held.id();
   }
   for (const std::string& job_id : context_.checkpoints.jobs()) request.add_kept_jobs(job_id);
-  if (options_.meter != nullptr) {
-    for (const DeviceReading& reading : options_.meter->readings()) {
-      request.add_used_bytes(reading.used_bytes.value_or(0));
-    }
+  for (const DeviceReading& reading : readings()) {
+    request.add_used_bytes(reading.used_bytes.value_or(0));
   }
   reconcile(context_.client.with(kBrief).until(stop).heartbeat(request));
 }
@@ -148,7 +147,7 @@ void Worker::start(const v1::Assignment& assignment) {
   for (const Attempt& held : attempts_) {
     if (held.is_abandoned() && would_collide(held.assignment(), assignment)) return;
   }
-  if (options_.cache_bytes) make_room_for(assignment);
+  make_room_for(assignment);
   attempts_.emplace_back(context_, assignment);
 }
 
@@ -159,7 +158,7 @@ void Worker::make_room_for(const v1::Assignment& assignment) {
   ArtifactStore& cache = context_.cache;
   try {
     const auto room = static_cast<int64_t>(fs::space(cache.scratch()).available);
-    trim_cache(cache, room < disk_bytes_for(assignment, cache) ? 0 : *options_.cache_bytes, in_use);
+    trim_cache(cache, room < disk_bytes_for(assignment, cache) ? 0 : options_.cache_bytes, in_use);
   } catch (const fs::filesystem_error& error) {
     options_.log({fmt::format("cannot trim the cache: {}", error.what()), LogLevel::kWarning});
   }

@@ -4,11 +4,11 @@
 #include <atomic>
 #include <chrono>
 #include <list>
-#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "launch/rank_group.h"
 #include "worker/attempt.h"
 
 namespace berth {
@@ -19,14 +19,12 @@ struct WorkerOptions {
   // takes. May be unset.
   fs::path id_file;
   std::vector<v1::Device> devices;
-  DeviceMeter* meter = nullptr;  // For those devices. If set, it must outlive the worker.
-  // What the cache is cut down to before each job starts. Unset leaves it alone.
-  std::optional<int64_t> cache_bytes;
+  // What the cache is cut down to before each job starts.
+  int64_t cache_bytes = 0;
   fs::path checkpoints;  // The folder in which submitted jobs' checkpoints are kept.
   Log log;
   std::string pool;  // See JobSpec.pool.
-  // A rank whose pulse is missing for this long is frozen.
-  std::chrono::milliseconds rank_timeout = std::chrono::seconds(10);
+  std::chrono::milliseconds rank_timeout = kRankTimeout;
   // How long a worker that is told to stop has for checkpointing its jobs and handing them back.
   std::chrono::milliseconds stop_timeout = std::chrono::minutes(2);
 };
@@ -36,21 +34,17 @@ class Worker {
  public:
   Worker(const Client& client, ArtifactStore& cache, WorkerOptions options);
 
-  // Offers the devices to the coordinator. run() does this too, whenever it is needed.
-  void enrol(const std::stop_token& stop);
-
-  // Any thread may call these two.
+  // Any thread may call these three.
   bool is_enrolled() const { return enrolled_; }
   const std::string& machine() const { return context_.machine; }
+  std::vector<DeviceReading> readings() const { return meter_.readings(); }
 
-  // Before run(), in a worker that serves one `berth train`.
-  void steer(LocalControl control) { context_.local = std::move(control); }
-
-  // Serves until `stop`, waiting out any absence of the coordinator. It then halts its jobs, unless
-  // it is steered, and leaves no process behind. Throws if the coordinator turns this worker away.
+  // Serves until `stop`, waiting out any absence of the coordinator. It then halts its jobs, and
+  // leaves no process behind. Throws if the coordinator turns this worker away.
   void run(const std::stop_token& stop);
 
  private:
+  void enrol(const std::stop_token& stop);
   void serve(const std::stop_token& stop);
   void beat(const std::stop_token& stop);
   void reconcile(const v1::HeartbeatResponse& wanted);
@@ -60,6 +54,7 @@ class Worker {
   void leave();
 
   const WorkerOptions options_;
+  DeviceMeter meter_;
   WorkerContext context_;
   std::atomic<bool> enrolled_ = false;
   bool leaving_ = false;

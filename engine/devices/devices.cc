@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <charconv>
 #include <future>
-#include <limits>
 #include <map>
 #include <optional>
 #include <sstream>
@@ -20,17 +19,12 @@
 namespace berth {
 namespace {
 
-constexpr int64_t kNoCap = std::numeric_limits<int64_t>::max();
+constexpr int64_t kNoCap = DeviceEntry::kNoCap;
 
 // The host's memory that a coordinator, a worker and the reading of data may need.
 constexpr int64_t kServiceReserve = 256 * kMiB;
 
-// [Nx]KIND[@SIZE].
-struct Entry {
-  std::optional<int> count;
-  std::string kind;
-  int64_t cap = kNoCap;
-};
+using Entry = DeviceEntry;
 
 // Takes a number off the front of `text`, if one is there.
 std::optional<int> take_number(std::string_view& text) {
@@ -56,14 +50,6 @@ Entry parse_entry(std::string_view whole) {
   }
   entry.kind = text;
   return entry;
-}
-
-std::vector<Entry> parse_entries(std::string text) {
-  std::erase(text, ' ');
-  std::vector<Entry> entries;
-  std::istringstream list(text);
-  for (std::string entry; std::getline(list, entry, ',');) entries.push_back(parse_entry(entry));
-  return entries;
 }
 
 bool is_named(const Entry& entry, std::string_view name) {
@@ -106,10 +92,14 @@ class DeviceListBuilder {
     return *found_;
   }
 
+  void warn(const std::string& text) {
+    list_.notes.push_back({"WARNING: " + text, LogLevel::kWarning});
+  }
+
   Entry default_entry() {
     if (!found().cards.empty()) return {.kind = "cuda"};
     list_.notes.push_back(
-        fmt::format("No GPU can be used ({}), so the device is the CPU.", found().why_none));
+        {fmt::format("No GPU can be used ({}), so the device is the CPU.", found().why_none)});
     return {.kind = "cpu"};
   }
 
@@ -147,8 +137,8 @@ class DeviceListBuilder {
     for (const CudaCard& card : found().cards) {
       if (card.index != index) continue;
       if (card.mute && !card_bytes_.contains(fmt::format("cuda:{}", index))) {
-        list_.notes.push_back(
-            fmt::format("WARNING: cuda:{} crashed or hung while its memory was being measured, so "
+        warn(
+            fmt::format("cuda:{} crashed or hung while its memory was being measured, so "
                         "it counts as full. `berth doctor` says more.",
                         index));
       }
@@ -236,8 +226,8 @@ class DeviceListBuilder {
   void heed_proof(const std::string& name, const CardProof& proof) {
     const auto is_card = [&](const v1::Device& device) { return device.name() == name; };
     for (const FailedPath& path : proof.failed) {
-      list_.notes.push_back(fmt::format(
-          "WARNING: {} failed its self-check with {}, which is switched off ({}). `berth doctor` "
+      warn(fmt::format(
+          "{} failed its self-check with {}, which is switched off ({}). `berth doctor` "
           "says more.",
           name, path.name, path.why));
     }
@@ -248,7 +238,7 @@ class DeviceListBuilder {
     const std::string verdict =
         fmt::format("{} failed its self-check, and takes no job ({}). `berth doctor` says more.",
                     name, proof.result.account);
-    list_.notes.push_back("WARNING: " + verdict);
+    warn(verdict);
     if (use_ == DeviceUse::kRun) std::erase_if(list_.devices, is_card);
     if (list_.devices.empty()) throw Error(ErrorKind::kSystem, verdict);
   }
@@ -317,9 +307,9 @@ class DeviceListBuilder {
       }
     }
     if (caps_exceed) {
-      list_.notes.push_back(fmt::format(
+      list_.notes.push_back({fmt::format(
           "The sizes in --devices exceed the {} that {} has free for arenas, so {} cut to that.",
-          available, owner, use_ == DeviceUse::kRun ? "they are" : "a run here would have them"));
+          available, owner, use_ == DeviceUse::kRun ? "they are" : "a run here would have them")});
     }
   }
 
@@ -336,8 +326,20 @@ v1::Rates rates_here(const v1::Device& device) {
   return measure_rates(device, default_cache_dir());
 }
 
+std::vector<DeviceEntry> parse_device_entries(std::string text) {
+  std::erase(text, ' ');
+  std::vector<Entry> entries;
+  std::istringstream list(text);
+  for (std::string entry; std::getline(list, entry, ',');) entries.push_back(parse_entry(entry));
+  return entries;
+}
+
+DeviceList resolve_devices(std::vector<Entry> entries, DeviceUse use, const Machine& machine) {
+  return DeviceListBuilder(use, machine).build(std::move(entries));
+}
+
 DeviceList parse_devices(std::string_view text, DeviceUse use, const Machine& machine) {
-  return DeviceListBuilder(use, machine).build(parse_entries(std::string(text)));
+  return resolve_devices(parse_device_entries(std::string(text)), use, machine);
 }
 
 }  // namespace berth

@@ -2,12 +2,15 @@
 #define BERTH_ENGINE_DEVICES_DEVICES_H_
 
 #include <functional>
+#include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "berth/v1/plan.pb.h"
 #include "common/host.h"
+#include "common/log.h"
 #include "engine/devices/measure.h"
 #include "engine/devices/self_check/proof.h"
 #include "kernels/cuda/loader.h"
@@ -34,9 +37,23 @@ enum class DeviceUse {
   kPlan,  // Cards may also be named, as in "4xA10G".
 };
 
+// [Nx]KIND[@SIZE].
+struct DeviceEntry {
+  static constexpr int64_t kNoCap = std::numeric_limits<int64_t>::max();
+
+  std::optional<int> count;
+  std::string kind;
+  int64_t cap = kNoCap;
+};
+
+struct DeviceNote {
+  std::string text;  // As it is shown.
+  LogLevel level = LogLevel::kInfo;
+};
+
 struct DeviceList {
   std::vector<v1::Device> devices;  // Not empty, and all of one kind.
-  std::vector<std::string> notes;   // For the user: what was chosen, cut or left out, and why.
+  std::vector<DeviceNote> notes;    // For the user: what was chosen, cut or left out, and why.
 };
 
 // Reads a comma-separated list of [Nx]KIND[@SIZE]. An empty one means every GPU, or else the CPU.
@@ -45,6 +62,10 @@ struct DeviceList {
 // that still fails is left out of a run. Every device gets its node and its rates. Throws
 // kBadInput, or kSystem if no card is left.
 DeviceList parse_devices(std::string_view text, DeviceUse use, const Machine& machine = {});
+
+// Its two halves.
+std::vector<DeviceEntry> parse_device_entries(std::string text);
+DeviceList resolve_devices(std::vector<DeviceEntry> entries, DeviceUse use, const Machine& machine);
 
 }  // namespace berth
 

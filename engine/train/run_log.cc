@@ -1,6 +1,7 @@
 #include "engine/train/run_log.h"
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 
 #include "engine/job/json.h"
@@ -25,8 +26,7 @@ bool beats(const ordered_json& evaluation, const ordered_json& best, const v1::J
   return job.greater_is_better() ? value > best_value : value < best_value;
 }
 
-int64_t step_of_evaluation(const std::string& text) {
-  const ordered_json evaluation = ordered_json::parse(text);
+int64_t step_of_evaluation(const ordered_json& evaluation) {
   return evaluation.is_null() ? 0 : evaluation.at("step").get<int64_t>();
 }
 
@@ -67,6 +67,9 @@ ordered_json evaluation_to_json(const v1::Evaluation& evaluation) {
   const ordered_json metrics = fields["metrics"];
   fields.erase("metrics");
   fields.update(metrics);
+  for (ordered_json& value : fields) {
+    if (value.is_number_float() && !std::isfinite(value.get<double>())) value = nullptr;
+  }
   return fields;
 }
 
@@ -86,17 +89,16 @@ void RunLog::add(const v1::StepProgress& step) {
   whole_run_.add(step);
   since_last_line_.add(step);
   peak_bytes_.front() = std::max(peak_bytes_.front(), step.peak_bytes());
-  last_step_ = ordered_json{{"step", step.step()},
-                            {"loss", step.loss()},
-                            {"grad_norm", step.grad_norm()},
-                            {"learning_rate", step.learning_rate()}}
-                   .dump();
+  last_step_ = {{"step", step.step()},
+                {"loss", step.loss()},
+                {"grad_norm", step.grad_norm()},
+                {"learning_rate", step.learning_rate()}};
   if (step.logged()) log_last_step();
 }
 
 void RunLog::log_last_step() {
   if (since_last_line_.steps == 0) return;
-  ordered_json line = ordered_json::parse(last_step_);
+  ordered_json line = last_step_;
   line["mean_loss"] = since_last_line_.loss / since_last_line_.steps;
   line["tokens"] = since_last_line_.tokens;
   line["seconds"] = since_last_line_.seconds;
@@ -107,12 +109,12 @@ void RunLog::log_last_step() {
 }
 
 void RunLog::add(const v1::Evaluation& evaluation) {
-  last_evaluation_ = evaluation_to_json(evaluation).dump();
-  evaluations().write(last_evaluation_ + "\n");
+  last_evaluation_ = evaluation_to_json(evaluation);
+  evaluations().write(last_evaluation_.dump() + "\n");
   const v1::JobSpec& job = task_.job.job();
   if (!job.has_metric_for_best_model()) return;
   ++since_best_;
-  if (beats(ordered_json::parse(last_evaluation_), ordered_json::parse(best_evaluation_), job)) {
+  if (beats(last_evaluation_, best_evaluation_, job)) {
     best_evaluation_ = last_evaluation_;
     since_best_ = 0;
   }
@@ -136,10 +138,10 @@ void RunLog::copy_logs(CheckpointWriter& writer) const {
 std::string RunLog::totals() const {
   const ordered_json totals = {{"whole_run", sums_to_json(whole_run_)},
                                {"since_last_line", sums_to_json(since_last_line_)},
-                               {"last_step", ordered_json::parse(last_step_)},
+                               {"last_step", last_step_},
                                {"peak_bytes", peak_bytes_},
-                               {"validation", ordered_json::parse(last_evaluation_)},
-                               {"best", ordered_json::parse(best_evaluation_)},
+                               {"validation", last_evaluation_},
+                               {"best", best_evaluation_},
                                {"since_best", since_best_}};
   return totals.dump();
 }
@@ -148,9 +150,9 @@ void RunLog::restore(const Checkpoint& checkpoint) {
   const ordered_json totals = ordered_json::parse(checkpoint.totals);
   whole_run_ = sums_from_json(totals.at("whole_run"));
   since_last_line_ = sums_from_json(totals.at("since_last_line"));
-  last_step_ = totals.value("last_step", ordered_json()).dump();
-  last_evaluation_ = totals.at("validation").dump();
-  best_evaluation_ = totals.value("best", ordered_json()).dump();
+  last_step_ = totals.value("last_step", ordered_json());
+  last_evaluation_ = totals.at("validation");
+  best_evaluation_ = totals.value("best", ordered_json());
   since_best_ = totals.value("since_best", 0);
   if (same_work(checkpoint.plan, task_.plan)) {
     add_peaks(totals.at("peak_bytes").get<std::vector<int64_t>>());
@@ -177,8 +179,7 @@ void RunLog::write_report(bool stopped_early) const {
     report["stopped_early"] = stopped_early;
   }
   if (evaluations_) {
-    report["validation"] =
-        ordered_json::parse(job.load_best_model_at_end() ? best_evaluation_ : last_evaluation_);
+    report["validation"] = job.load_best_model_at_end() ? best_evaluation_ : last_evaluation_;
   }
   write_file(task_.output_dir / kReportPage, report_page(report, task_.plan, task_.output_dir));
   write_file(task_.output_dir / kReportName, report.dump(2) + "\n");

@@ -2,7 +2,7 @@
 #define BERTH_ENGINE_TRAIN_RUN_LOG_H_
 
 #include <cstdint>
-#include <nlohmann/json_fwd.hpp>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,7 +14,8 @@
 
 namespace berth {
 
-// With the task's metrics beside the loss, not under a key of their own.
+// With the task's metrics beside the loss, not under a key of their own. One that is not finite is
+// null.
 nlohmann::ordered_json evaluation_to_json(const v1::Evaluation& evaluation);
 
 // Where a run's evaluations have got to. A step is 0 while there is none.
@@ -66,10 +67,10 @@ class RunLog {
   const RankTask& task_;
   File metrics_;
   std::optional<File> evaluations_;
-  // These three are JSON.
-  std::string last_step_ = "null";
-  std::string last_evaluation_ = "null";
-  std::string best_evaluation_ = "null";
+  // As the logs and a checkpoint's totals have them. Each is null while there is none.
+  nlohmann::ordered_json last_step_;
+  nlohmann::ordered_json last_evaluation_;
+  nlohmann::ordered_json best_evaluation_;
   int64_t since_best_ = 0;
   Sums since_last_line_;
   Sums whole_run_;

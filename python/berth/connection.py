@@ -25,10 +25,10 @@ WORTH_REPEATING = {
     grpc.StatusCode.DEADLINE_EXCEEDED,
     grpc.StatusCode.ABORTED,
 }
-# As in proto/transport.h.
+# As in client/transport.h.
 FOLLOWING_HEADER = "berth-following"
 BUSY_SERVER = "the server is busy"
-# proto/transport.cc gives the reasons.
+# client/transport.cc gives the reasons.
 CHANNEL_OPTIONS: dict[str, int | str] = {
     "grpc.enable_retries": 0,
     "grpc.initial_reconnect_backoff_ms": 100,

@@ -201,6 +201,7 @@ def test_a_full_disk_on_a_worker(cluster, job, unbroken):
     assert re.match(f"Step {step + 10} could not be saved.*No space", gang.progress("note")[0])
     assert gang.steps("step").count(step + 11) == 2 and gang.steps("resumed")[-1] == step
     assert "No space" in gang.causes()[0]
+    assert "Room ran short" in cluster.run("watch", gang.id).stderr
 
 
 def test_a_small_disk_keeps_a_checkpoint_only_until_it_is_stored(cluster, job, unbroken):
@@ -287,7 +288,7 @@ def two_checkpoints(job):
 
 
 def resume_kept(cluster, job, checkpoints, data, tensor):
-    """The checkpoints are on a worker alone, as berth 0.2.0 leaves them."""
+    """The checkpoints are on a worker alone, as when none was uploaded in time."""
     cluster.start_server()
     job_id = cluster.submit(job, "--data_parallel", data, "--tensor_parallel", tensor)
     shutil.copytree(checkpoints, cluster.folder / "a/berth.checkpoints" / job_id)

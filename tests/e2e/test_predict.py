@@ -22,7 +22,7 @@ from predictions import (
     tagging_metrics,
     word_logits,
 )
-from processes import DEVICE
+from processes import DEVICE, Background, is_gone, wait_for
 from tasks import make_task_model, make_task_rows, write_task_job, write_task_rows
 
 PREDICTING = ["classification", "regression", "multi-label", "token-classification", "embedding"]
@@ -186,6 +186,17 @@ def test_a_model_too_large_for_one_device_is_refused_or_split(tmp_path):
     expected = expected_predictions(model, "classification", rows)
     for devices in ("2xcpu@5MiB", smallest):
         assert_same_predictions(predict(model, file, devices=devices), expected, tolerance=1e-4)
+
+
+def test_a_frozen_rank_is_named(tmp_path, tiny_model):
+    file = write_rows(tmp_path / "rows.csv", make_rows(20_000))
+    flags = ("--devices", f"2x{DEVICE}", "--data_parallel=2", "--batch_size=2")
+    with Background(tmp_path / "predict", "predict", tiny_model, file, *flags) as run:
+        wait_for(run.out.read_text)
+        ranks = run.ranks()
+        ranks[-1].suspend()
+        assert run.wait() == 1 and all(map(is_gone, ranks))
+        assert "is frozen" in run.err.read_text().splitlines()[-1]
 
 
 def test_a_closed_pipe_ends_quietly_and_leaves_nothing(tmp_path, tiny_model):

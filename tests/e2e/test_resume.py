@@ -180,6 +180,19 @@ def test_a_dead_rank_and_a_killed_command_lose_only_the_steps_since_a_checkpoint
     assert_unbroken_so_far(job, out)
 
 
+def test_the_third_lost_rank_fails_the_job_and_a_frozen_one_counts(job, out, temp_folder):
+    with start(job, out, *TWO, *ENDLESS) as training:
+        for attempt, fault in enumerate([signal.SIGKILL, signal.SIGSTOP, signal.SIGKILL], 1):
+            wait_for(lambda n=attempt: steps_shown(training.err.read_text()).count(1) == n)
+            ranks = training.ranks()
+            ranks[-1].send_signal(fault)
+        assert training.wait() == 1 and all(map(is_gone, ranks))
+        shown = training.err.read_text()
+    assert re.search(r"Attempt 2 was lost: rank \d is frozen", shown)
+    assert "signal 9 (Killed); giving up after 3 attempts" in shown.splitlines()[-1]
+    assert not list(temp_folder.iterdir())
+
+
 def test_the_time_limit_counts_from_the_start(job, out):
     with start(job, out, DEVICE, *ENDLESS, "--time_limit=0:00:01") as training:
         assert training.wait() == 75 and training.seconds() >= 1
@@ -256,6 +269,23 @@ def test_save_steps_keeps_checkpoints_and_an_old_result_stays_until_the_new_one_
     assert Output(out).report["steps"] == 9
     run(job, out, DEVICE, "--max_steps", 3)
     assert Output(out).report["steps"] == 3 and not saved_steps(out)
+
+
+def test_memory_taken_since_the_plan_makes_a_smaller_one(tmp_path, tiny_model, out):
+    job = write_job(tmp_path / "job", tiny_model, make_rows(256, words=(100, 120)), batch_size=256)
+    memory = FakeMemory(tmp_path)
+    (roomy,) = plan(job, DEVICE, *ENDLESS)["devices"]
+    left = roomy["planned_bytes"] * 3 // 4
+    with start(job, out, DEVICE, *ENDLESS, launcher=memory.launcher) as training:
+        (rank,) = wait_for(training.ranks)
+        memory.set(roomy["device"]["reserve_bytes"] + left)
+        rank.kill()
+        wait_for(lambda: re.search("(?s)planned again.*step 1/", training.err.read_text()))
+        training.process.terminate()
+        assert training.wait() == 75
+    (manifest,) = out.glob("*/checkpoint-*/manifest.json")
+    (cramped,) = json.loads(manifest.read_text())["plan"]["devices"]
+    assert cramped["planned_bytes"] <= cramped["limit_bytes"] < left
 
 
 def test_memory_taken_since_the_plan_ends_in_a_refusal_if_nothing_fits(job, out, tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import resource
 import shutil
 import signal
@@ -10,6 +11,7 @@ import socket
 import pytest
 from harness import berth, make_rows, plan, train, write_job
 from processes import DEVICE, ENDLESS, FakeMemory, assert_same_result, is_gone, wait_for
+from tasks import make_task_model, write_task_job
 
 
 @pytest.fixture
@@ -78,6 +80,36 @@ def test_a_killed_rank_ends_its_peer_and_the_job_is_tried_three_times(cluster, j
     assert "signal 9" in message and "3 attempts" in message
     assert cluster.status(job_id)["state"] == "FAILED"
     assert not any(worker.children() for worker in workers)
+
+
+def test_a_diverged_job_is_not_tried_again(cluster, job):
+    cluster.start_server()
+    cluster.start_worker("a")
+    job_id = cluster.submit(job, "--learning_rate", "1e30")
+    assert "diverged" in cluster.run("watch", job_id, exit_code=1).stderr.splitlines()[-1]
+    status = cluster.status(job_id)
+    assert (status["state"], status["attempt"]) == ("FAILED", 1)
+
+
+def test_every_task_gives_the_result_of_train(cluster, tmp_path):
+    cluster.start_server()
+    cluster.start_worker("a")
+    for task in ("multi-label", "token-classification", "masked-lm", "causal-lm", "embedding"):
+        family = "gpt2" if task == "causal-lm" else "bert"
+        model = make_task_model(tmp_path / task / "model", family, task)
+        job = write_task_job(tmp_path / task, model, task, max_steps=2)
+        result, expected = cluster.result(cluster.submit(job)), train(job, DEVICE)
+        assert_same_result(result, expected)
+        assert result.report["validation"] == expected.report["validation"]
+        assert sorted(os.listdir(result.folder)) == sorted(os.listdir(expected.folder))
+
+
+def test_a_fault_in_a_model_is_told_under_the_models_name(cluster, job, tmp_path, tiny_model):
+    model = shutil.copytree(tiny_model, tmp_path / "model")
+    (model / "tokenizer.json").write_text("{")
+    cluster.start_server()
+    message = cluster.run("submit", job, "--model", model, exit_code=2).stderr
+    assert f"the tokenizer of {model}: " in message and "scratch" not in message
 
 
 def test_memory_taken_from_a_worker_makes_a_new_plan_or_a_wait(cluster, tmp_path, tiny_model):

@@ -38,6 +38,10 @@ std::vector<int64_t> limits_of(const DeviceList& list) {
   return limits;
 }
 
+auto Note(LogLevel level, const std::string& part) {
+  return testing::FieldsAre(HasSubstr(part), level);
+}
+
 TEST(Devices, ReadsCountsAndSizes) {
   const DeviceList list =
       parse_devices("2xcpu@512MiB, cpu@300000000,CPU@1.5GB", DeviceUse::kRun, laptop());
@@ -70,7 +74,7 @@ TEST(Devices, DefaultsToEveryGpuOrElseTheCpuAloud) {
               ElementsAre(78 * kGiB, 9 * kGiB));
   const DeviceList cpu = parse_devices("", DeviceUse::kRun, laptop());
   EXPECT_EQ(cpu.devices.at(0).kind(), "cpu");
-  EXPECT_THAT(cpu.notes, ElementsAre(HasSubstr("no driver")));
+  EXPECT_THAT(cpu.notes, ElementsAre(Note(LogLevel::kInfo, "no driver")));
 }
 
 TEST(Devices, ArenasAndReservesStayWithinTheHost) {
@@ -80,7 +84,7 @@ TEST(Devices, ArenasAndReservesStayWithinTheHost) {
     total += device.limit_bytes() + device.reserve_bytes();
   EXPECT_LT(total, 8 * kGiB);
   EXPECT_EQ(list.devices[1].limit_bytes(), kGiB);
-  EXPECT_THAT(list.notes, ElementsAre(HasSubstr("cut")));
+  EXPECT_THAT(list.notes, ElementsAre(Note(LogLevel::kInfo, "cut")));
 }
 
 TEST(Devices, TheReservesOfTinyDevicesDoNotStarveALargeOne) {
@@ -128,8 +132,10 @@ TEST(Devices, ACardThatFailsItsSelfCheckIsLeftOutAloud) {
     EXPECT_EQ(device.name(), "cuda:0");
     EXPECT_THAT(device.paths_off(), ElementsAre("graphs"));
   }
-  EXPECT_THAT(list.notes, ElementsAre(HasSubstr("cuda:0 failed its self-check with graphs"),
-                                      HasSubstr("cuda:1 failed its self-check, and takes no job")));
+  EXPECT_THAT(
+      list.notes,
+      ElementsAre(Note(LogLevel::kWarning, "WARNING: cuda:0 failed its self-check with graphs"),
+                  Note(LogLevel::kWarning, "cuda:1 failed its self-check, and takes no job")));
   EXPECT_THAT([] { parse_devices("cuda:1", DeviceUse::kRun, two_faulty_cards()); },
               testing::ThrowsMessage<Error>(HasSubstr("takes no job (as planted)")));
 }
@@ -181,7 +187,7 @@ TEST(Devices, TheCatalogueHasTheSmallestCardFirst) {
 TEST(Devices, APlanMayDescribeALargerMachine) {
   const DeviceList list = parse_devices("cpu@64GiB", DeviceUse::kPlan, laptop());
   EXPECT_THAT(limits_of(list), ElementsAre(64 * kGiB));
-  EXPECT_THAT(list.notes, ElementsAre(HasSubstr("a run here")));
+  EXPECT_THAT(list.notes, ElementsAre(Note(LogLevel::kInfo, "a run here")));
 }
 
 TEST(Devices, RanksOnOneCardShareIt) {

@@ -75,15 +75,6 @@ TEST_F(ArtifactStoreTest, ANameMayHaveOneRealSubfolder) {
   EXPECT_FALSE(fs::exists(folder.path() / "x"));
 }
 
-TEST_F(ArtifactStoreTest, ABorrowedFileIsNeverWrittenTo) {
-  const fs::path mine = folder.path() / "mine";
-  write_file(mine, "abc");
-  store.borrow(kAbc, mine);
-  EXPECT_EQ(read_file(store.path(kAbc)), "abc");
-  take("abc");
-  EXPECT_FALSE(fs::equivalent(mine, store.path(kAbc)));
-}
-
 TEST_F(ArtifactStoreTest, TrimmingKeepsTheNewest) {
   const std::string older = take("1234");
   const std::string newer = take("5678");

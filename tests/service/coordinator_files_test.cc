@@ -115,21 +115,5 @@ TEST_F(CoordinatorTest, DeletingAJobRemovesWhatNobodyElseUsesOrIsAboutTo) {
   EXPECT_FALSE(artifacts.has(rows.sha256()));
 }
 
-TEST_F(CoordinatorTest, TheCoordinatorOfOneJobStartsItAtOnceAndRemovesNothing) {
-  options.patient = false;
-  restart();
-  const std::string unused = upload("unused").sha256();
-  coordinator->register_worker(registration("a"));
-  v1::JobSpec spec = job_needing(1);
-  spec.set_pool("ignored");
-  const v1::Job job = offer(spec).job();
-  EXPECT_EQ(job.state(), v1::JOB_STATE_RUNNING);
-  enrol("a");
-  pass(2 * std::max(options.artifact_grace, options.stall_timeout));
-  EXPECT_TRUE(artifacts.has(unused));
-  report_failure("a", job.id(), 1, ErrorKind::kSystem, "I/O error");
-  EXPECT_EQ(state(job.id()), v1::JOB_STATE_FAILED);
-}
-
 }  // namespace
 }  // namespace berth

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "common/failure.h"
 #include "coordinator/coordinator.h"
-#include "proto/failure.h"
 #include "tests/service/fakes.h"
 
 namespace berth {

@@ -84,9 +84,6 @@ TEST(Scheduler, AJobTakesTheSmallestCardsOnWhichItIsNotCramped) {
   };
   EXPECT_THAT(outcomes(cluster, std::vector(3, job_needing(1)), {}, recomputes_below_20),
               ElementsAre("start a1", "start a2", "start a0"));
-  // `berth train` leaves the choice to the planner.
-  cluster.patient = false;
-  EXPECT_THAT(outcomes(cluster, {job_needing(1)}), ElementsAre("start a2"));
 }
 
 TEST(Scheduler, ThePlannersWorkDoesNotGrowWithTheClusterOrTheQueue) {
@@ -161,8 +158,6 @@ TEST(Scheduler, AJobThatOnlyALoweredLimitKeepsOutWaitsAndHoldsNobodyUp) {
   const std::vector<v1::JobSpec> queue = {job_needing(1, 8), job_needing(1, 4)};
   EXPECT_THAT(outcomes(cluster, queue),
               ElementsAre("wait: other programs hold memory that it needs: too small", "start a0"));
-  cluster.patient = false;
-  EXPECT_THAT(outcomes(cluster, queue), ElementsAre("refuse: too small", "start a0"));
 }
 
 TEST(Scheduler, AShortageTakesACardsSlackBeforeItsLimit) {

@@ -4,7 +4,7 @@
 
 #include <sqlite3.h>
 
-#include "proto/failure.h"
+#include "common/failure.h"
 #include "tests/service/fakes.h"
 
 namespace berth {

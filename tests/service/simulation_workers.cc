@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "proto/failure.h"
+#include "common/failure.h"
 #include "tests/service/simulation.h"
 
 namespace berth {

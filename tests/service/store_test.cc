@@ -65,9 +65,13 @@ TEST_F(StoreTest, ASaveThatFailsHalfwayChangesNothing) {
   EXPECT_NO_THROW(save_job(store, stored_job(1, v1::JOB_STATE_FAILED), numbered_events({2})));
 }
 
-TEST_F(StoreTest, RefusesALaterSchemaAndAFileThatIsNoDatabase) {
+TEST_F(StoreTest, RefusesALaterSchemaAnUnreleasedOneAndAFileThatIsNoDatabase) {
   Database(file).execute("PRAGMA user_version = 99");
   EXPECT_THAT([&] { open(); }, FailsWith(ErrorKind::kBadInput, "newer berth"));
+  Database(file).execute("PRAGMA user_version = 1");
+  const std::string unreleased = read_file(file);
+  EXPECT_THAT([&] { open(); }, FailsWith(ErrorKind::kBadInput, "before berth 0.4.0"));
+  EXPECT_EQ(read_file(file), unreleased);
   write_file(file, std::string(4096, 'x'));
   EXPECT_THAT([&] { open(); }, FailsWith(ErrorKind::kSystem, "not a database"));
 }

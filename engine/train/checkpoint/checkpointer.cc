@@ -10,7 +10,6 @@
 #include "engine/hf/safetensors.h"
 #include "engine/job/record.h"
 #include "engine/step/state.h"
-#include "engine/train/checkpoint/first_rank_work.h"
 #include "engine/train/checkpoint/state_file.h"
 #include "engine/train/checkpoint/store.h"
 
@@ -88,7 +87,7 @@ Checkpointer::Position Checkpointer::resume() {
     }
     prune_checkpoints(task_.checkpoint_dir, policy_.keep);
   });
-  if (const auto failure = share_failure(ranks_, on_disk.failure())) throw Error(*failure);
+  if (const auto failure = share_failure(ranks_, on_disk.failure())) failure->raise();
   position = from_first_rank(ranks_, position);
   if (position.step == 0) return position;
 
@@ -166,15 +165,16 @@ bool Checkpointer::is_due(int64_t step) const {
 void Checkpointer::save_in_passing(int64_t step) {
   if (const auto failure = save(step)) {
     note(fmt::format("Step {} could not be saved: {}. Training goes on, but after a crash {}.",
-                     step, failure->what(), fallback()));
+                     step, failure->message, fallback()));
   }
 }
 
 void Checkpointer::save_to_stop(int64_t step) {
   if (!enabled_ || step == saved_step_) return;
   if (const auto failure = save(step)) {
-    fail(ErrorKind::kSystem, "stopped at step {}, which could not be saved: {}. If run again, {}",
-         step, failure->what(), fallback());
+    failure->raise_as(
+        fmt::format("stopped at step {}, which could not be saved: {}. If run again, {}", step,
+                    failure->message, fallback()));
   }
 }
 
@@ -194,7 +194,7 @@ void Checkpointer::save_best(int64_t step) {
   note(
       fmt::format("The best model, of step {}, could not be saved: {}. Training goes on, since a "
                   "better one may come before the next checkpoint.",
-                  step, best_failure_->what()));
+                  step, best_failure_->message));
 }
 
 void Checkpointer::load_best() {
@@ -204,25 +204,26 @@ void Checkpointer::load_best() {
 
 void Checkpointer::require_best() const {
   if (!best_failure_) return;
-  fail(ErrorKind::kSystem, "the best model, of step {}, could not be saved: {}. If run again, {}",
-       best_step_, best_failure_->what(), fallback());
+  best_failure_->raise_as(
+      fmt::format("the best model, of step {}, could not be saved: {}. If run again, {}",
+                  best_step_, best_failure_->message, fallback()));
 }
 
-std::optional<Error> Checkpointer::save(int64_t step) {
+std::optional<WorkFailure> Checkpointer::save(int64_t step) {
   if (step != best_step_) require_best();
   const Clock::time_point start = Clock::now();
   const std::vector<int64_t> peak_bytes = ranks_.gather(trainer_.device().arena().peak_bytes());
   if (log_ != nullptr) log_->add_peaks(peak_bytes);
-  std::optional<Error> failure = share_failure(ranks_, write(step));
+  std::optional<WorkFailure> failure = share_failure(ranks_, write(step));
   last_attempt_ = Clock::now();
-  if (failure && failure->kind() == ErrorKind::kDiverged) throw Error(*failure);
+  if (failure && failure->kind == ErrorKind::kDiverged) failure->raise();
   if (failure) return failure;
 
   saved_step_ = step;
   FirstRankWork on_disk(ranks_);
   on_disk([&] { prune_checkpoints(task_.checkpoint_dir, policy_.keep); });
   if (on_disk.failure()) {
-    note(fmt::format("An older checkpoint could not be removed: {}.", on_disk.failure()->what()));
+    note(fmt::format("An older checkpoint could not be removed: {}.", on_disk.failure()->message));
   }
   v1::Progress progress;
   *progress.mutable_saved() = progress_since(start);
@@ -230,7 +231,7 @@ std::optional<Error> Checkpointer::save(int64_t step) {
   return std::nullopt;
 }
 
-std::optional<Error> Checkpointer::write(int64_t step) {
+std::optional<WorkFailure> Checkpointer::write(int64_t step) {
   std::optional<CheckpointWriter> writer;
   FirstRankWork on_disk(ranks_);
   on_disk([&] {

@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "engine/job/cadence.h"
 #include "engine/step/trainer.h"
+#include "engine/train/checkpoint/first_rank_work.h"
 #include "engine/train/rank.h"
 #include "engine/train/run_log.h"
 
@@ -54,8 +55,8 @@ class Checkpointer {
   std::optional<Checkpoint> newest_sound(const std::vector<Checkpoint>& checkpoints) const;
   // These return why the checkpoint was not saved, if it was not: the first on every rank, and the
   // second on rank 0.
-  std::optional<Error> save(int64_t step);
-  std::optional<Error> write(int64_t step);
+  std::optional<WorkFailure> save(int64_t step);
+  std::optional<WorkFailure> write(int64_t step);
   std::string fallback() const;
   void note(const std::string& text) const;
   v1::CheckpointProgress progress_since(Clock::time_point start) const;
@@ -70,7 +71,7 @@ class Checkpointer {
   bool enabled_;  // Whether rank 0 has a checkpoint_dir.
   int64_t saved_step_ = 0;
   int64_t best_step_ = 0;  // Of the last call of save_best(), and why that failed, if it did.
-  std::optional<Error> best_failure_;
+  std::optional<WorkFailure> best_failure_;
   Clock::time_point last_attempt_ = Clock::now();
 };
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "common/disk.h"
 #include "common/error.h"
 #include "common/files.h"
 #include "engine/comm/communicator.h"
@@ -20,14 +21,30 @@ T from_first_rank(Communicator& ranks, T value) {
   return value;
 }
 
-inline std::optional<Error> share_failure(Communicator& ranks,
-                                          const std::optional<Error>& failure) {
-  if (!from_first_rank(ranks, failure.has_value())) return std::nullopt;
-  const ErrorKind kind = from_first_rank(ranks, failure ? failure->kind() : ErrorKind{});
-  std::string message = failure ? failure->what() : "";
-  message.resize(from_first_rank(ranks, message.size()));
-  ranks.broadcast_bytes(std::as_writable_bytes(std::span(message)), /*root=*/0);
-  return Error(kind, message);
+struct WorkFailure {
+  ErrorKind kind = ErrorKind::kSystem;
+  std::string message;
+  bool disk_is_full = false;
+
+  [[noreturn]] void raise() const {
+    if (disk_is_full) throw DiskFull(message);
+    throw Error(kind, message);
+  }
+  // Throws what it leads to, which is the machine's fault.
+  [[noreturn]] void raise_as(std::string consequence) const {
+    WorkFailure{ErrorKind::kSystem, std::move(consequence), disk_is_full}.raise();
+  }
+};
+
+inline std::optional<WorkFailure> share_failure(Communicator& ranks,
+                                                const std::optional<WorkFailure>& own) {
+  if (!from_first_rank(ranks, own.has_value())) return std::nullopt;
+  WorkFailure failure = own.value_or(WorkFailure());
+  failure.kind = from_first_rank(ranks, failure.kind);
+  failure.disk_is_full = from_first_rank(ranks, failure.disk_is_full);
+  failure.message.resize(from_first_rank(ranks, failure.message.size()));
+  ranks.broadcast_bytes(std::as_writable_bytes(std::span(failure.message)), /*root=*/0);
+  return failure;
 }
 
 // Rank 0's share of something that all ranks do. A failure ends that share but is not thrown, since
@@ -42,18 +59,19 @@ class FirstRankWork {
     try {
       work();
     } catch (const Error& error) {
-      failure_ = error;
+      failure_ = {error.kind(), error.what(), is_disk_full(error)};
     } catch (const fs::filesystem_error& error) {
-      failure_ = Error(ErrorKind::kSystem,
-                       fmt::format("{}: {}", error.path1().string(), error.code().message()));
+      failure_ = {ErrorKind::kSystem,
+                  fmt::format("{}: {}", error.path1().string(), error.code().message()),
+                  is_disk_full(error)};
     }
   }
 
-  const std::optional<Error>& failure() const { return failure_; }
+  const std::optional<WorkFailure>& failure() const { return failure_; }
 
  private:
   bool first_;
-  std::optional<Error> failure_;
+  std::optional<WorkFailure> failure_;
 };
 
 }  // namespace berth

@@ -1,0 +1,81 @@
+#include "client/call.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+namespace berth {
+namespace {
+
+constexpr std::chrono::milliseconds kRetryPause{100};
+constexpr std::chrono::milliseconds kPauseForBusyServer{400};
+// The list of a large cluster's workers is longer than any request may be.
+constexpr int kMaxReplyBytes = 64 << 20;
+
+std::shared_ptr<grpc::Channel> open_channel(const Address& address, const std::string& trusted) {
+  grpc::ChannelArguments arguments;
+  for (const auto& [key, value] : channel_settings(address)) arguments.SetInt(key, value);
+  arguments.SetMaxReceiveMessageSize(kMaxReplyBytes);
+  const std::string target = "dns:///" + address.text();
+  if (trusted.empty()) {
+    return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+  }
+  if (address.written_as_localhost) arguments.SetSslTargetNameOverride("localhost");
+  return grpc::CreateCustomChannel(target, grpc::SslCredentials({.pem_root_certs = trusted}),
+                                   arguments);
+}
+
+}  // namespace
+
+Client::Connection::Connection(const Address& to, const Credentials& with)
+    : address(to), credentials(with), channel(open_channel(to, with.trusted_certificates)) {}
+
+// gRPC's message is a chain of causes, of which the last is the one to act on.
+std::string Client::Connection::describe_absence(std::string_view causes) const {
+  const size_t last = causes.rfind(": ");
+  const std::string_view cause = last == causes.npos ? causes : causes.substr(last + 2);
+  std::string_view hint;
+  if (!has_answered && credentials.trusted_certificates.empty()) {
+    if (cause != "Connection refused") hint = "; if it uses TLS, pass --tls-ca";
+  } else if (!has_answered && causes.find("handshake") != causes.npos) {
+    hint = "; it must use TLS, with a current certificate that --tls-ca vouches for";
+  }
+  return fmt::format("no berth server answers at {} ({}){}", address.text(), cause, hint);
+}
+
+void Client::Call::stream(const std::function<grpc::Status(grpc::ClientContext&)>& call) {
+  const std::string& token = client_.connection_->credentials.token;
+  while (true) {
+    grpc::ClientContext context;
+    if (!token.empty()) context.AddMetadata(kAuthorizationKey, "Bearer " + token);
+    const std::stop_callback cancel(client_.stop_, [&] { context.TryCancel(); });
+    const grpc::Status status = call(context);
+    if (status.ok()) return heard();
+    if (client_.stop_.stop_requested()) throw Stopped();
+    if (!is_worth_repeating(status)) throw_status(status);
+    pause_or_give_up(status);
+  }
+}
+
+void Client::Call::heard() {
+  client_.connection_->has_answered = true;
+  away_since_.reset();
+}
+
+void Client::Call::pause_or_give_up(const grpc::Status& status) {
+  Connection& connection = *client_.connection_;
+  const bool is_busy = status.error_message().starts_with(kBusyServer);
+  const auto now = std::chrono::steady_clock::now();
+  if (!away_since_) away_since_ = now;
+  const Patience& patience = client_.patience_;
+  if (now - *away_since_ >=
+      (is_busy || connection.has_answered ? patience.after_contact : patience.at_first)) {
+    const std::string& message = status.error_message();
+    throw Error(ErrorKind::kPeerLost, is_busy ? message : connection.describe_absence(message));
+  }
+  // A channel notices that it has connected only while some thread waits on it.
+  connection.channel->WaitForConnected(std::chrono::system_clock::now() + kRetryPause);
+  sleep_or_stop(is_busy ? kPauseForBusyServer : kRetryPause, client_.stop_);
+  has_repeated_ = true;
+}
+
+}  // namespace berth

@@ -1,0 +1,29 @@
+#ifndef BERTH_LAUNCH_FOLDER_LOCK_H_
+#define BERTH_LAUNCH_FOLDER_LOCK_H_
+
+#include <optional>
+#include <vector>
+
+#include "common/files.h"
+
+namespace berth {
+
+// Holds an output folder against every other `berth train`, until this process ends in any way.
+// It makes the folder if need be, and at the end removes the folders that it made if they are
+// empty.
+class FolderLock {
+ public:
+  // Throws kBadInput if another process holds the folder.
+  explicit FolderLock(const fs::path& folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+ private:
+  std::vector<fs::path> made_;  // The innermost first.
+  std::optional<File> file_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_LAUNCH_FOLDER_LOCK_H_

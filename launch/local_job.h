@@ -1,0 +1,40 @@
+#ifndef BERTH_LAUNCH_LOCAL_JOB_H_
+#define BERTH_LAUNCH_LOCAL_JOB_H_
+
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "berth/v1/api.pb.h"
+#include "engine/job/prepare.h"
+
+namespace berth {
+
+// A job and its files on this machine.
+struct LocalJob {
+  v1::JobSpec spec;  // A hub model's revision is pinned to a commit.
+  JobFiles files;
+  std::vector<std::string> model_files;  // In files.model_dir.
+};
+
+// The same files as a coordinator knows them.
+struct HashedInputs {
+  v1::JobInputs inputs;
+  // Each under its name in report.json.
+  std::vector<std::pair<v1::Artifact, fs::path>> files;
+};
+
+HashedInputs hash_inputs(const LocalJob& job);
+// For job_record and RankTask::input_hashes.
+std::map<std::string, std::string> hashes_by_name(const HashedInputs& hashed);
+
+// Checks and tokenises the job here, as a coordinator would, and keeps none of the tokens.
+v1::PreparedJob prepare_locally(const LocalJob& job);
+// The same, leaving the tokens in `tokens_dir`.
+v1::PreparedJob prepare_locally(const LocalJob& job, const fs::path& tokens_dir,
+                                v1::Purpose purpose = v1::PURPOSE_TRAIN);
+
+}  // namespace berth
+
+#endif  // BERTH_LAUNCH_LOCAL_JOB_H_

@@ -1,0 +1,28 @@
+#ifndef BERTH_LAUNCH_MPI_LAUNCH_H_
+#define BERTH_LAUNCH_MPI_LAUNCH_H_
+
+#include <optional>
+
+#include "launch/train_run.h"
+
+namespace berth {
+
+// This process's place among those that mpirun or srun started, going by its environment.
+struct MpiLaunch {
+  int rank = 0;
+  int size = 1;
+};
+
+// Nothing if it was started any other way, or as srun's only task.
+std::optional<MpiLaunch> find_mpi_launch();
+
+// train_locally, as one of the launch's processes, and tried once. The first of them, the leader,
+// does all the printing and keeps the output folder. It alone returns that folder or throws, and
+// the launcher exits with its code. A failure during training is the exception: whoever has it
+// prints it and aborts them all.
+std::optional<fs::path> train_under_mpi(const TrainRequest& request, LaunchView& view,
+                                        const MpiLaunch& launch);
+
+}  // namespace berth
+
+#endif  // BERTH_LAUNCH_MPI_LAUNCH_H_

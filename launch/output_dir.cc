@@ -1,0 +1,158 @@
+#include "launch/output_dir.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "common/artifact_store.h"
+#include "common/disk.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "engine/hf/folder.h"
+#include "engine/report/files.h"
+
+namespace berth {
+namespace {
+
+using nlohmann::ordered_json;
+
+constexpr const char* kStagingPrefix = ".berth-";
+// Stands in for the report while files are moved in, so that after a crash they are known as ours.
+constexpr const char* kPublishingMark = ".berth-publishing";
+constexpr int64_t kLargestReport = 16 * kMiB;
+
+// Every name that a result may have, the report first.
+std::vector<std::string> result_names() {
+  std::vector<std::string> names = {kReportName,     kReportPage, kMetricsLog,
+                                    kEvaluationsLog, kConfigFile, kWeightsFile};
+  names.insert(names.end(), kTokenizerFiles.begin(), kTokenizerFiles.end());
+  names.insert(names.end(), kSentenceFiles.begin(), kSentenceFiles.end());
+  return names;
+}
+
+// Unlike fs::exists, this counts a dangling link, and a path that cannot be reached is absent.
+bool is_taken(const fs::path& path) {
+  std::error_code unreachable;
+  return fs::exists(fs::symlink_status(path, unreachable));
+}
+
+fs::path resolved_folder(const fs::path& path) {
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(fs::absolute(path), error);
+  if (error) bad_input("cannot write to {}: {}", path.string(), error.message());
+  return real.has_filename() ? real : real.parent_path();
+}
+
+}  // namespace
+
+OutputDir::OutputDir(const fs::path& path, bool overwrite)
+    : path_(resolved_folder(path)), overwrite_(overwrite) {
+  const fs::path folder = nearest_existing_folder();
+  if (!fs::is_directory(folder)) {
+    bad_input("cannot write to {}: {} is not a folder", path_.string(), folder.string());
+  }
+  try {
+    const TempDir probe(folder, kStagingPrefix);
+  } catch (const Error& error) {
+    bad_input("cannot write to {}: {}", path_.string(), error.what());
+  }
+  refuse_foreign_files();
+}
+
+std::optional<ordered_json> OutputDir::report() const {
+  const fs::path file = path_ / kReportName;
+  if (!fs::is_regular_file(file) || fs::file_size(file) > kLargestReport) return std::nullopt;
+  ordered_json report = ordered_json::parse(read_file(file), nullptr, /*allow_exceptions=*/false);
+  if (!report.contains("plan") || !report.contains("job") || !report["job"].contains("inputs")) {
+    return std::nullopt;
+  }
+  return report;
+}
+
+bool OutputDir::is_complete() const {
+  return fs::exists(path_ / kConfigFile) && fs::exists(path_ / kWeightsFile);
+}
+
+void OutputDir::protect(const fs::path& input) const {
+  if (!is_taken(input)) return;
+  const fs::path direct = fs::canonical(fs::absolute(input).parent_path()) / input.filename();
+  for (const std::string& name : result_names()) {
+    if (path_ / name == direct || path_ / name == fs::weakly_canonical(input)) {
+      bad_input("the result would replace {}, an input of this job; choose another output_dir",
+                input.string());
+    }
+  }
+}
+
+void OutputDir::require_room(int64_t bytes) const {
+  require_disk_room(nearest_existing_folder(), bytes);
+}
+
+void OutputDir::write(const google::protobuf::RepeatedPtrField<v1::Artifact>& files,
+                      const Fetch& fetch) const {
+  const TempDir staging(nearest_existing_folder(), kStagingPrefix);
+  const fs::path staged = staging.path() / "result";
+  fs::create_directory(staged);
+  for (const v1::Artifact& file : files) {
+    fetch(file, make_place_for(staged, file.name()));
+  }
+  adopt(staged);
+}
+
+void OutputDir::adopt(const fs::path& staged) const {
+  for (const std::string& name : artifact_names_in(staged)) File::open(staged / name).sync();
+  try {
+    publish(staged);
+  } catch (const std::exception& error) {
+    // The folder changed while the job ran. That must not cost the user the trained model.
+    const fs::path kept = nearest_existing_folder() / ("berth-result-" + random_hex(6));
+    rename_durably(staged, kept);
+    fail(ErrorKind::kSystem, "{}. The result is in {} instead", error.what(), kept.string());
+  }
+}
+
+fs::path OutputDir::nearest_existing_folder() const {
+  fs::path folder = path_;
+  while (!is_taken(folder) && folder.has_relative_path()) folder = folder.parent_path();
+  return folder;
+}
+
+void OutputDir::refuse_foreign_files() const {
+  const bool ours = report().has_value() || is_taken(path_ / kPublishingMark);
+  for (const std::string& name : result_names()) {
+    // Through a link in place of a subfolder, files elsewhere would be replaced.
+    const fs::path parent = (path_ / name).parent_path();
+    const bool blocked = is_taken(parent) && !fs::is_directory(fs::symlink_status(parent));
+    if (blocked || (is_taken(path_ / name) && (!ours || fs::is_directory(path_ / name)))) {
+      bad_input(
+          "{} is not part of a result of berth's, and berth will not replace it; choose "
+          "another folder",
+          (blocked ? parent : path_ / name).string());
+    }
+  }
+}
+
+void OutputDir::publish(const fs::path& staged) const {
+  if (!is_taken(path_)) {
+    fs::create_directories(path_.parent_path());
+    return rename_durably(staged, path_);
+  }
+  refuse_foreign_files();
+  if (report() && !overwrite_) bad_input("{} now holds another job's result", path_.string());
+  const std::vector<std::string> known = result_names();
+  std::vector<std::string> names = artifact_names_in(staged);
+  for (const std::string& name : names) {
+    if (is_taken(path_ / name) && std::find(known.begin(), known.end(), name) == known.end()) {
+      bad_input("{} is in the way", (path_ / name).string());
+    }
+  }
+  write_file(path_ / kPublishingMark, "");
+  for (const std::string& name : known) fs::remove(path_ / name);
+  std::error_code not_empty;
+  fs::remove((path_ / kPoolingFile).parent_path(), not_empty);
+  std::erase(names, kReportName);
+  for (const std::string& name : names) fs::rename(staged / name, make_place_for(path_, name));
+  rename_durably(staged / kReportName, path_ / kReportName);
+  fs::remove(path_ / kPublishingMark);
+}
+
+}  // namespace berth

@@ -1,0 +1,55 @@
+#ifndef BERTH_LAUNCH_OUTPUT_DIR_H_
+#define BERTH_LAUNCH_OUTPUT_DIR_H_
+
+#include <functional>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "berth/v1/api.pb.h"
+#include "common/files.h"
+
+namespace berth {
+
+// The folder that a job's result goes to. Of what is there already, it replaces only an earlier
+// result of berth's, and only when told to. It leaves everything else alone.
+class OutputDir {
+ public:
+  // Changes nothing. Throws kBadInput if the result could not be written there, or would clobber
+  // files that are not berth's.
+  OutputDir(const fs::path& path, bool overwrite);
+
+  const fs::path& path() const { return path_; }
+
+  void allow_overwrite() { overwrite_ = true; }
+
+  // The report.json of the finished job that the folder holds, if it holds one.
+  std::optional<nlohmann::ordered_json> report() const;
+  // Whether the finished job's model is still there.
+  bool is_complete() const;
+
+  // Throws kBadInput if writing the result would replace `input`.
+  void protect(const fs::path& input) const;
+  // Throws kDoesNotFit.
+  void require_room(int64_t bytes) const;
+
+  // Has `fetch` write each file out of sight, then moves them all into place. A new folder appears
+  // in one rename. In one that exists, which may be a mount point or somebody's working directory,
+  // the files are renamed one by one, and report.json last.
+  using Fetch = std::function<void(const v1::Artifact& file, const fs::path& to)>;
+  void write(const google::protobuf::RepeatedPtrField<v1::Artifact>& files,
+             const Fetch& fetch) const;
+  // The same for files that are written already, in a folder on the same file system.
+  void adopt(const fs::path& staged) const;
+
+ private:
+  fs::path nearest_existing_folder() const;
+  void refuse_foreign_files() const;
+  void publish(const fs::path& staged) const;
+
+  fs::path path_;
+  bool overwrite_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_LAUNCH_OUTPUT_DIR_H_

@@ -1,0 +1,14 @@
+#ifndef BERTH_LAUNCH_RANK_PROCESS_H_
+#define BERTH_LAUNCH_RANK_PROCESS_H_
+
+namespace berth {
+
+inline constexpr const char* kRankSubcommand = "__rank";
+
+// All that `berth __rank` does: takes a RankOrder from the process that started it, and trains,
+// evaluates or predicts. It speaks only to that process, never to the coordinator.
+void serve_rank();
+
+}  // namespace berth
+
+#endif  // BERTH_LAUNCH_RANK_PROCESS_H_

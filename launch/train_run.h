@@ -1,0 +1,123 @@
+#ifndef BERTH_LAUNCH_TRAIN_RUN_H_
+#define BERTH_LAUNCH_TRAIN_RUN_H_
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <stop_token>
+#include <string>
+
+#include "engine/devices/devices.h"
+#include "engine/job/job_file.h"
+#include "engine/train/checkpoint/manifest.h"
+#include "launch/folder_lock.h"
+#include "launch/local_job.h"
+#include "launch/output_dir.h"
+#include "launch/view.h"
+
+namespace berth {
+
+// What `berth train` was asked for.
+struct TrainRequest {
+  fs::path job_file;
+  JobFlags job_flags;
+  std::string devices;
+  std::optional<std::chrono::milliseconds> time_limit;
+  bool overwrite = false;
+  // Finds the job's files on this machine, or downloads them.
+  std::function<LocalJob(const v1::JobSpec&)> locate;
+
+  // Requested by the first signal, or once the time limit has passed.
+  std::stop_token stop() const;
+};
+
+// The job does not fit its devices.
+class Refused : public Error {
+ public:
+  explicit Refused(v1::Plan plan)
+      : Error(ErrorKind::kDoesNotFit, plan.refusal()), plan_(std::move(plan)) {}
+  const v1::Plan& plan() const { return plan_; }
+
+ private:
+  v1::Plan plan_;
+};
+
+// The job is unfinished, and running it again carries on.
+class StoppedWithCheckpoint : public std::runtime_error {
+ public:
+  explicit StoppedWithCheckpoint(Checkpoint checkpoint);
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+
+ private:
+  Checkpoint checkpoint_;
+};
+
+// One `berth train` as its output folder sees it, whoever runs the ranks. Under mpirun it belongs
+// to the leader alone. The calls come in this order:
+//
+//   TrainRun run(request, view);
+//   if (!run.is_finished()) {
+//     run.accept(run.plan(job, devices));
+//     train, with checkpoint_dir(); if the ranks stop early, run.throw_stop()
+//     run.publish();
+//   }
+//
+// Until accept(), destroying it leaves the folder as it was found, or absent.
+class TrainRun {
+ public:
+  // Reads the job, finds and hashes its files, locks the folder and sees what it holds. Throws
+  // kBadInput if it is in use, or holds a different job and --overwrite was not given.
+  TrainRun(const TrainRequest& request, LaunchView& view);
+
+  const fs::path& folder() const { return output_.path(); }
+  const LocalJob& job() const { return job_; }
+  const HashedInputs& inputs() const { return inputs_; }
+  // This machine, less the memory that the run's files would take on a tmpfs.
+  Machine machine() const;
+
+  // Whether the folder holds this job's result already.
+  bool is_finished() const { return finished_; }
+
+  // If the job has a checkpoint to carry on from, that one's plan stands as far as it can. Throws
+  // Refused.
+  v1::Plan plan(const v1::PreparedJob& job, std::span<const v1::Device> devices) const;
+  // Throws kDoesNotFit if the disk is too small. Otherwise removes the checkpoints that --overwrite
+  // gave up. No rank may start before it returns.
+  void accept(const v1::Plan& plan);
+
+  // For RankTask::checkpoint_dir, after accept(). Empty if the disk has no room for checkpoints
+  // that nobody asked for.
+  const fs::path& checkpoint_dir() const { return checkpoint_dir_; }
+  // For RankTask::output_dir, after accept(): an empty folder, hidden in the output folder.
+  const fs::path& result_dir() const { return result_dir_->path(); }
+
+  // Makes the files in result_dir() the result. Checkpoints are kept only if save_steps is set.
+  void publish();
+
+  // Throws StoppedWithCheckpoint, or Stopped if there is no checkpoint.
+  [[noreturn]] void throw_stop() const;
+
+ private:
+  void examine_folder();
+  bool has_room_for_checkpoints(const v1::Plan& plan) const;
+  std::optional<Checkpoint> own_checkpoint() const;
+  fs::path checkpoints() const;
+
+  const TrainRequest& request_;
+  LaunchView& view_;
+  const v1::JobSpec spec_;
+  OutputDir output_;
+  const LocalJob job_;
+  const HashedInputs inputs_;
+  std::optional<FolderLock> lock_;
+  std::optional<TempDir> result_dir_;
+  bool finished_ = false;
+  bool resumes_ = false;
+  fs::path checkpoint_dir_;
+};
+
+}  // namespace berth
+
+#endif  // BERTH_LAUNCH_TRAIN_RUN_H_
