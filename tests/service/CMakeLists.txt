@@ -9,3 +9,8 @@ berth_test(coordinator_test
   LIBRARIES berth_coordinator SQLite::SQLite3
   # GoogleTest discovery passes on only one label, and `ctest -L` finds either half of this one.
   LABELS unit-coordinator)
+
+berth_test(worker_test
+  SOURCES direct_client.cc scripted_rank.cc worker_test.cc
+  LIBRARIES berth_coordinator berth_worker
+  LABELS unit-worker)
