@@ -1,5 +1,8 @@
 #include "coordinator/migrations.h"
 
+#include <SQLiteCpp/Transaction.h>
+#include <fmt/core.h>
+
 #include <array>
 
 namespace berth {
@@ -35,19 +38,19 @@ constexpr const char* kFirstSchema = R"(
 )";
 
 // Each step leads to the next version. Neither a released one nor the first schema ever changes.
-constexpr std::array<void (*)(Database&), 0> kMigrations = {};
+constexpr std::array<void (*)(SQLite::Database&), 0> kMigrations = {};
 static_assert(kFirstSchemaVersion + kMigrations.size() == kSchemaVersion);
 
 }  // namespace
 
-void migrate(Database& database, int version) {
+void migrate(SQLite::Database& database, int version) {
   if (version == kSchemaVersion) return;
-  Transaction transaction(database);
-  if (version == 0) database.execute(kFirstSchema);
+  SQLite::Transaction transaction(database, SQLite::TransactionBehavior::IMMEDIATE);
+  if (version == 0) database.exec(kFirstSchema);
   for (int from = kFirstSchemaVersion; const auto step : kMigrations) {
     if (from++ >= version) step(database);
   }
-  database.execute(fmt::format("PRAGMA user_version = {}", kSchemaVersion).c_str());
+  database.exec(fmt::format("PRAGMA user_version = {}", kSchemaVersion));
   transaction.commit();
 }
 

@@ -1,7 +1,7 @@
 #ifndef BERTH_COORDINATOR_MIGRATIONS_H_
 #define BERTH_COORDINATOR_MIGRATIONS_H_
 
-#include "coordinator/sqlite.h"
+#include <SQLiteCpp/Database.h>
 
 namespace berth {
 
@@ -11,7 +11,7 @@ inline constexpr int kSchemaVersion = 2;
 
 // Brings a job store from `version`, which is 0 if it is empty, to kSchemaVersion, wholly or not at
 // all.
-void migrate(Database& database, int version);
+void migrate(SQLite::Database& database, int version);
 
 }  // namespace berth
 

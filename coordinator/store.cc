@@ -1,5 +1,8 @@
 #include "coordinator/store.h"
 
+#include <SQLiteCpp/Statement.h>
+#include <SQLiteCpp/Transaction.h>
+
 #include "common/error.h"
 #include "coordinator/migrations.h"
 
@@ -8,18 +11,42 @@ namespace {
 
 // The kernel caches the file anyway. A cache of our own would grow with the number of events.
 constexpr const char* kSmallCache = "PRAGMA cache_size = 6";
+// Connections lock each other out only for moments, as when the log is reset.
+constexpr int kBusyMilliseconds = 5000;
 
 std::optional<v1::JobRecord> only_one(std::vector<v1::JobRecord> records) {
   if (records.empty()) return std::nullopt;
   return std::move(records.front());
 }
 
-int64_t read_integer(Statement query) { return query.step() ? query.integer(0) : 0; }
+[[noreturn]] void fail_to_use(const std::string& file, const SQLite::Exception& error) {
+  fail(ErrorKind::kSystem, "cannot use the job store {}: {}", file, error.what());
+}
+
+// Fills each '?' with a value. A message becomes a blob.
+template <typename... Values>
+SQLite::Statement prepare(const SQLite::Database& database, const char* sql,
+                          const Values&... values) {
+  SQLite::Statement statement(database, sql);
+  int place = 0;
+  [[maybe_unused]] const auto bind = [&]<typename Value>(const Value& value) {
+    if constexpr (std::is_base_of_v<google::protobuf::Message, Value>) {
+      const std::string bytes = value.SerializeAsString();
+      statement.bind(++place, bytes.data(), static_cast<int>(bytes.size()));
+    } else {
+      statement.bind(++place, value);
+    }
+  };
+  (bind(values), ...);
+  return statement;
+}
 
 }  // namespace
 
-Store::Store(const fs::path& file, Durability durability) : writer_(file), reader_(file) {
-  const int64_t version = read_integer(writer_.prepare("PRAGMA user_version"));
+Store::Store(const fs::path& file, Durability durability) try
+    : writer_(file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE, kBusyMilliseconds),
+      reader_(file.string(), SQLite::OPEN_READWRITE, kBusyMilliseconds) {
+  const int version = writer_.execAndGet("PRAGMA user_version");
   if (version > kSchemaVersion) {
     bad_input("{} was written by a newer berth: its schema is version {}, and this one reads {}",
               file.string(), version, kSchemaVersion);
@@ -30,87 +57,98 @@ Store::Store(const fs::path& file, Durability durability) : writer_(file), reade
         "read is {}. Start with an empty state folder",
         file.string(), version, kFirstSchemaVersion);
   }
-  writer_.execute(durability == Durability::kDurable ? "PRAGMA synchronous = FULL"
-                                                     : "PRAGMA synchronous = OFF");
-  writer_.execute("PRAGMA journal_mode = WAL");
-  writer_.execute(kSmallCache);
-  migrate(writer_, static_cast<int>(version));
-  reader_.execute(kSmallCache);
+  writer_.exec(durability == Durability::kDurable ? "PRAGMA synchronous = FULL"
+                                                  : "PRAGMA synchronous = OFF");
+  writer_.exec("PRAGMA journal_mode = WAL");
+  writer_.exec(kSmallCache);
+  migrate(writer_, version);
+  reader_.exec(kSmallCache);
+} catch (const SQLite::Exception& error) {
+  fail_to_use(file, error);
+}
+
+void Store::transact(const std::function<void()>& changes) {
+  try {
+    SQLite::Transaction transaction(writer_, SQLite::TransactionBehavior::IMMEDIATE);
+    changes();
+    transaction.commit();
+  } catch (const SQLite::Exception& error) {
+    fail_to_use(writer_.getFilename(), error);
+  }
 }
 
 void Store::save(std::span<const JobChange> changes) {
-  Transaction transaction(writer_);
-  for (const JobChange& change : changes) write(change);
-  transaction.commit();
+  transact([&] {
+    for (const JobChange& change : changes) write(change);
+  });
 }
 
 void Store::write(const JobChange& change) {
   const v1::JobRecord& record = change.record;
+  const v1::Job& job = record.job();
   const int64_t number = record.number();
-  writer_
-      .prepare(
+  prepare(writer_,
           "INSERT INTO jobs VALUES (?, ?, ?, nullif(?, ''), ?, ?) "
-          "ON CONFLICT (number) DO UPDATE SET live = excluded.live, record = excluded.record")
-      .bind(number)
-      .bind(record.job().id())
-      .bind(record.job().owner())
-      .bind(record.idempotency_key())
-      .bind(has_ended(record.job()) ? 0 : 1)
-      .bind(Blob{record.SerializeAsString()})
-      .run();
-  const auto append = [&](const char* sql, const auto& entries) {
-    for (const auto& entry : entries) {
-      const std::string bytes = entry.SerializeAsString();
-      writer_.prepare(sql).bind(number).bind(entry.sequence()).bind(Blob{bytes}).run();
-    }
-  };
-  append("INSERT INTO events VALUES (?, ?, ?)", change.events);
-  append("INSERT INTO logs VALUES (?, ?, ?)", change.lines);
+          "ON CONFLICT (number) DO UPDATE SET live = excluded.live, record = excluded.record",
+          number, job.id(), job.owner(), record.idempotency_key(), has_ended(job) ? 0 : 1, record)
+      .exec();
+  for (const v1::JobEvent& event : change.events) {
+    prepare(writer_, "INSERT INTO events VALUES (?, ?, ?)", number, event.sequence(), event).exec();
+  }
+  for (const v1::LogLine& line : change.lines) {
+    prepare(writer_, "INSERT INTO logs VALUES (?, ?, ?)", number, line.sequence(), line).exec();
+  }
   if (!change.lines.empty() && record.last_log() > kMaxLogLines) {
-    writer_.prepare("DELETE FROM logs WHERE job = ? AND sequence <= ?")
-        .bind(number)
-        .bind(record.last_log() - kMaxLogLines)
-        .run();
+    const int64_t too_old = record.last_log() - kMaxLogLines;
+    prepare(writer_, "DELETE FROM logs WHERE job = ? AND sequence <= ?", number, too_old).exec();
   }
   for (const std::string& sha256 : change.files_added) {
-    writer_.prepare("INSERT INTO files VALUES (?, ?)").bind(sha256).bind(number).run();
+    prepare(writer_, "INSERT INTO files VALUES (?, ?)", sha256, number).exec();
   }
   for (const std::string& sha256 : change.files_dropped) drop_file(sha256, number);
 }
 
 void Store::drop_file(const std::string& sha256, int64_t job_number) {
-  writer_.prepare("DELETE FROM files WHERE sha256 = ? AND job = ?")
-      .bind(sha256)
-      .bind(job_number)
-      .run();
+  prepare(writer_, "DELETE FROM files WHERE sha256 = ? AND job = ?", sha256, job_number).exec();
 }
 
 void Store::erase(const v1::JobRecord& record) {
-  Transaction transaction(writer_);
-  for (const std::string& sha256 : files_of(record)) drop_file(sha256, record.number());
-  for (const char* sql : {"DELETE FROM events WHERE job = ?", "DELETE FROM logs WHERE job = ?",
-                          "DELETE FROM jobs WHERE number = ?"}) {
-    writer_.prepare(sql).bind(record.number()).run();
-  }
-  transaction.commit();
+  transact([&] {
+    for (const std::string& sha256 : files_of(record)) drop_file(sha256, record.number());
+    for (const char* sql : {"DELETE FROM events WHERE job = ?", "DELETE FROM logs WHERE job = ?",
+                            "DELETE FROM jobs WHERE number = ?"}) {
+      prepare(writer_, sql, record.number()).exec();
+    }
+  });
 }
 
 void Store::set_drained(std::span<const std::string> worker_ids, bool drained) {
   const char* sql = drained ? "INSERT OR IGNORE INTO drained_workers VALUES (?)"
                             : "DELETE FROM drained_workers WHERE id = ?";
-  Transaction transaction(writer_);
-  for (const std::string& id : worker_ids) writer_.prepare(sql).bind(id).run();
-  transaction.commit();
+  transact([&] {
+    for (const std::string& id : worker_ids) prepare(writer_, sql, id).exec();
+  });
 }
 
-template <typename Message, typename... Values>
-std::vector<Message> Store::read(const char* sql, const Values&... values) const {
+template <typename Column, typename... Values>
+std::vector<Column> Store::read(const char* sql, const Values&... values) const {
   const std::lock_guard lock(reader_mutex_);
-  Statement query = reader_.prepare(sql);
-  (query.bind(values), ...);
-  std::vector<Message> messages;
-  while (query.step()) messages.push_back(query.message<Message>(0));
-  return messages;
+  std::vector<Column> rows;
+  try {
+    for (SQLite::Statement query = prepare(reader_, sql, values...); query.executeStep();) {
+      const SQLite::Column cell = query.getColumn(0);
+      if constexpr (std::is_same_v<Column, int64_t>) {
+        rows.push_back(cell.getInt64());
+      } else if constexpr (std::is_same_v<Column, std::string>) {
+        rows.push_back(cell.getString());
+      } else if (!rows.emplace_back().ParseFromString(cell.getString())) {
+        fail(ErrorKind::kSystem, "the job store holds a damaged {}", rows.back().GetTypeName());
+      }
+    }
+  } catch (const SQLite::Exception& error) {
+    fail_to_use(reader_.getFilename(), error);
+  }
+  return rows;
 }
 
 std::optional<v1::JobRecord> Store::find(const std::string& job_id) const {
@@ -132,10 +170,7 @@ std::vector<v1::JobRecord> Store::jobs_before(int64_t number, int limit) const {
       "SELECT record FROM jobs WHERE number < ? ORDER BY number DESC LIMIT ?", number, limit);
 }
 
-int64_t Store::last_number() const {
-  const std::lock_guard lock(reader_mutex_);
-  return read_integer(reader_.prepare("SELECT max(number) FROM jobs"));
-}
+int64_t Store::last_number() const { return read<int64_t>("SELECT max(number) FROM jobs").front(); }
 
 std::vector<v1::JobEvent> Store::events_after(const std::string& job_id, int64_t sequence,
                                               int limit) const {
@@ -154,17 +189,12 @@ std::vector<v1::LogLine> Store::logs_after(const std::string& job_id, int64_t se
 }
 
 bool Store::is_used(const std::string& sha256) const {
-  const std::lock_guard lock(reader_mutex_);
-  return reader_.prepare("SELECT 1 FROM files WHERE sha256 = ? LIMIT 1").bind(sha256).step();
+  return !read<int64_t>("SELECT 1 FROM files WHERE sha256 = ? LIMIT 1", sha256).empty();
 }
 
 std::set<std::string> Store::drained_workers() const {
-  const std::lock_guard lock(reader_mutex_);
-  std::set<std::string> ids;
-  for (Statement rows = reader_.prepare("SELECT id FROM drained_workers"); rows.step();) {
-    ids.emplace(rows.bytes(0));
-  }
-  return ids;
+  const std::vector<std::string> ids = read<std::string>("SELECT id FROM drained_workers");
+  return {ids.begin(), ids.end()};
 }
 
 }  // namespace berth

@@ -1,6 +1,9 @@
 #ifndef BERTH_COORDINATOR_STORE_H_
 #define BERTH_COORDINATOR_STORE_H_
 
+#include <SQLiteCpp/Database.h>
+
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -10,7 +13,6 @@
 
 #include "common/artifact_store.h"
 #include "coordinator/job_record.h"
-#include "coordinator/sqlite.h"
 
 namespace berth {
 
@@ -28,7 +30,8 @@ struct JobChange {
 };
 
 // Every job, event and log, in one SQLite file. Its memory is the same however many there are. One
-// thread at a time may write. Any may read meanwhile, and does not wait for the write.
+// thread at a time may write. Any may read meanwhile, and does not wait for the write. Every
+// failure of the file throws kSystem, naming it.
 class Store {
  public:
   // Migrates a file of an earlier schema. Throws kBadInput for a later one, or one that was never
@@ -58,15 +61,16 @@ class Store {
   std::set<std::string> drained_workers() const;
 
  private:
+  void transact(const std::function<void()>& changes);
   void write(const JobChange& change);
   void drop_file(const std::string& sha256, int64_t job_number);
   // The first column of every row.
-  template <typename Message, typename... Values>
-  std::vector<Message> read(const char* sql, const Values&... values) const;
+  template <typename Column, typename... Values>
+  std::vector<Column> read(const char* sql, const Values&... values) const;
 
-  Database writer_;
+  SQLite::Database writer_;
   mutable std::mutex reader_mutex_;
-  Database reader_;
+  SQLite::Database reader_;
 };
 
 }  // namespace berth

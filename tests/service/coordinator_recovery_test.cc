@@ -118,14 +118,13 @@ TEST_F(CoordinatorTest, TheWatchdogEndsASilentAttemptAndIsMorePatientWithTheNext
 TEST_F(CoordinatorTest, AJobIsNotSilentWhileItsNewsCannotBeStored) {
   enrol("a");
   const std::string job = submit();
-  Database database(file);
-  database.execute(
-      "CREATE TRIGGER no_room BEFORE UPDATE ON jobs BEGIN SELECT RAISE(ABORT, 'full'); END");
+  run_sql(file,
+          "CREATE TRIGGER no_room BEFORE UPDATE ON jobs BEGIN SELECT RAISE(ABORT, 'full'); END");
   for (int retry = 0; retry < 4; ++retry) {
     pass(options.stall_timeout / 2);
     EXPECT_THAT([&] { report_step("a", job, 1, 1); }, FailsWith(ErrorKind::kSystem, "full"));
   }
-  database.execute("DROP TRIGGER no_room");
+  run_sql(file, "DROP TRIGGER no_room");
   pass(kTestLease);
   EXPECT_EQ(coordinator->get(job).attempt(), 1);
   pass(options.stall_timeout);

@@ -1,6 +1,7 @@
 #ifndef BERTH_TESTS_SERVICE_FAKES_H_
 #define BERTH_TESTS_SERVICE_FAKES_H_
 
+#include <SQLiteCpp/Database.h>
 #include <gmock/gmock.h>
 
 #include <functional>
@@ -64,6 +65,11 @@ inline v1::Artifact put_artifact(ArtifactStore& artifacts, const std::string& co
   artifact.set_size_bytes(std::ssize(contents));
   write_file(artifacts.path(artifact.sha256()), contents);
   return artifact;
+}
+
+// Behind the back of any Store that has the file open.
+inline void run_sql(const fs::path& file, const char* sql) {
+  SQLite::Database(file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE).exec(sql);
 }
 
 // Matches a callable that throws an Error of this kind, with `text` in its message.

@@ -149,10 +149,9 @@ void Simulation::restart(const char* cause) {
   store_.reset();
   const fs::path file = folder_.path() / "jobs.sqlite";
   if (now_ > Millis(0) && bug_ == PlantedBug::kLosesACommit) {
-    Database(file).execute(
-        "DELETE FROM jobs WHERE live AND number = (SELECT max(number) FROM jobs)");
+    run_sql(file, "DELETE FROM jobs WHERE live AND number = (SELECT max(number) FROM jobs)");
   } else if (now_ > Millis(0) && bug_ == PlantedBug::kForgetsWhichFilesAreUsed) {
-    Database(file).execute("DELETE FROM files");
+    run_sql(file, "DELETE FROM files");
   }
   store_.emplace(file, Durability::kThrowAway);
   CoordinatorOptions options{.planner = fake_plan,

@@ -66,9 +66,9 @@ TEST_F(StoreTest, ASaveThatFailsHalfwayChangesNothing) {
 }
 
 TEST_F(StoreTest, RefusesALaterSchemaAnUnreleasedOneAndAFileThatIsNoDatabase) {
-  Database(file).execute("PRAGMA user_version = 99");
+  run_sql(file, "PRAGMA user_version = 99");
   EXPECT_THAT([&] { open(); }, FailsWith(ErrorKind::kBadInput, "newer berth"));
-  Database(file).execute("PRAGMA user_version = 1");
+  run_sql(file, "PRAGMA user_version = 1");
   const std::string unreleased = read_file(file);
   EXPECT_THAT([&] { open(); }, FailsWith(ErrorKind::kBadInput, "before berth 0.4.0"));
   EXPECT_EQ(read_file(file), unreleased);
