@@ -2,12 +2,18 @@
 #
 # A static library whose headers are included as "<folder>/<header>", <folder> being the top-level
 # folder, or the layer of the engine, that defines it. A target sees that folder only by linking the library, so an include
-# that points the wrong way through the layers does not compile.
+# that points the wrong way through the layers does not compile. It may link only libraries that
+# have been defined before it, so there is no cycle.
 #
 # Its sources are compiled as one unit, since parsing Protobuf, gRPC and JSON headers again for
 # each file would take most of the build. Names must therefore be unique within a library.
 function(berth_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;PUBLIC;PRIVATE")
+  foreach(library IN LISTS ARG_PUBLIC ARG_PRIVATE)
+    if(library MATCHES "^berth_" AND NOT TARGET ${library})
+      message(FATAL_ERROR "${name} links ${library}, which is not below it")
+    endif()
+  endforeach()
   add_library(${name} STATIC ${ARG_SOURCES})
   berth_expose_folder(${name} PUBLIC)
   target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})

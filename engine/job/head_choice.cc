@@ -7,7 +7,7 @@
 
 #include "common/error.h"
 #include "engine/job/weight_sources.h"
-#include "engine/models/config.h"
+#include "engine/tasks/task.h"
 
 namespace berth {
 namespace {

@@ -9,6 +9,7 @@
 #include "common/error.h"
 #include "engine/nn/keys.h"
 #include "engine/nn/model.h"
+#include "engine/tasks/task.h"
 
 namespace berth {
 namespace {

@@ -1,5 +1,5 @@
 berth_library(berth_models
   SOURCES config.cc config_reader.cc encoder.cc families.cc
           bert.cc distilbert.cc electra.cc gpt2.cc roberta.cc
-  PUBLIC berth_hf berth_job_proto
+  PUBLIC berth_hf
   PRIVATE nlohmann_json::nlohmann_json)

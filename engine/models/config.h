@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "berth/v1/job.pb.h"
 #include "engine/models/family.h"
 
 namespace berth {
@@ -24,13 +23,6 @@ struct ModelConfig : ModelSpec {
 // `dropout` replaces the rate of every dropout layer. Throws kBadInput for an architecture or an
 // option that berth does not implement.
 ModelConfig parse_model_config(const std::string& json_text, std::optional<float> dropout = {});
-
-// The model as the job runs it: with the job's head, labels and dropout. Throws kBadInput if the
-// model cannot do the job's task.
-ModelConfig config_for_job(const v1::PreparedJob& job);
-
-// The config.json of the fine-tuned model.
-std::string finetuned_config_json(const v1::PreparedJob& job);
 
 // The name that transformers gives to an output when nobody has named it.
 std::string placeholder_label(int64_t index);

@@ -6,6 +6,7 @@
 #include "common/units.h"
 #include "engine/nn/vocabulary_head.h"
 #include "engine/step/trainer.h"
+#include "engine/tasks/task.h"
 
 namespace berth {
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "berth/v1/job.pb.h"
+#include "engine/models/config.h"
 #include "engine/tasks/objective.h"
 #include "engine/tasks/row_encoder.h"
 #include "engine/tasks/score/predictions.h"
@@ -105,6 +106,13 @@ inline ColumnNeeds column_needs(const v1::JobSpec& job, v1::Purpose purpose) {
   return purpose == v1::PURPOSE_PREDICT && !needs.corpus ? needs.for_prediction() : needs;
 }
 inline bool has_classes(const v1::JobSpec& job) { return task_of(job).columns(job).has_classes(); }
+
+// The model as the job runs it: with the job's head, labels and dropout. Throws kBadInput if the
+// model cannot do the job's task.
+ModelConfig config_for_job(const v1::PreparedJob& job);
+
+// The config.json of the fine-tuned model.
+std::string finetuned_config_json(const v1::PreparedJob& job);
 
 // A step of resolve_job, after the data keys'. Refuses any key that the task would not use.
 void resolve_task_keys(v1::JobSpec& job);

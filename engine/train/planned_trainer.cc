@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "common/units.h"
-#include "engine/models/config.h"
 #include "engine/nn/keys.h"
+#include "engine/tasks/task.h"
 #include "kernels/cpu/backend.h"
 
 namespace berth {

@@ -13,6 +13,7 @@
 #include "engine/hf/settings_file.h"
 #include "engine/job/weight_sources.h"
 #include "engine/nn/whole_tensors.h"
+#include "engine/tasks/task.h"
 #include "engine/tokenizer/save.h"
 
 namespace berth {

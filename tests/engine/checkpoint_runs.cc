@@ -11,6 +11,7 @@
 #include "engine/hf/folder.h"
 #include "engine/job/resolve.h"
 #include "engine/step/trainer.h"
+#include "engine/tasks/task.h"
 #include "engine/tasks/tokenize.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/precision.h"

@@ -2,6 +2,7 @@
 
 #include "engine/hf/folder.h"
 #include "engine/nn/model.h"
+#include "engine/tasks/task.h"
 #include "engine/train/checkpoint/store.h"
 #include "tests/engine/checkpoint_runs.h"
 

@@ -11,6 +11,7 @@
 #include "engine/hf/safetensors.h"
 #include "engine/nn/model.h"
 #include "engine/plan/dry_run.h"
+#include "engine/tasks/task.h"
 #include "engine/tasks/tokenize.h"
 #include "engine/train/rank.h"
 #include "tests/engine/counting_backend.h"

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "engine/nn/model.h"
+#include "engine/tasks/task.h"
 #include "tests/engine/jobs.h"
 
 namespace berth {

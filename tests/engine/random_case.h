@@ -9,6 +9,7 @@
 
 #include "engine/hf/folder.h"
 #include "engine/plan/planner.h"
+#include "engine/tasks/task.h"
 #include "engine/tasks/tokenize.h"
 #include "engine/train/rank.h"
 #include "tests/engine/jobs.h"

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "engine/tasks/losses/loss.h"
+#include "engine/tasks/task.h"
 #include "kernels/cpu/backend.h"
 #include "tests/input/refusal.h"
 

@@ -8,7 +8,7 @@
 #include "common/error.h"
 #include "common/units.h"
 #include "engine/devices/self_check/mirrored_backend.h"
-#include "engine/devices/self_check/tiny_jobs.h"
+#include "engine/devices/self_check/tiny_runs.h"
 #include "kernels/cpu/backend.h"
 
 namespace berth {

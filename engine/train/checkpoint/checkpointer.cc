@@ -10,6 +10,7 @@
 #include "engine/hf/safetensors.h"
 #include "engine/job/record.h"
 #include "engine/step/state.h"
+#include "engine/tasks/task.h"
 #include "engine/train/checkpoint/state_file.h"
 #include "engine/train/checkpoint/store.h"
 

@@ -1,18 +1,16 @@
-#include "engine/devices/self_check/tiny_jobs.h"
+#include "engine/devices/self_check/tiny_runs.h"
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "common/units.h"
 #include "engine/job/resolve.h"
-#include "engine/models/config.h"
 #include "engine/nn/keys.h"
 #include "engine/nn/whole_tensors.h"
 #include "engine/step/trainer.h"
-#include "kernels/cuda/attention_paths.h"
+#include "engine/tasks/task.h"
 
 namespace berth {
 namespace {
@@ -20,14 +18,6 @@ namespace {
 constexpr int kTinyVocabulary = 53;
 constexpr int kTinyRows = 3;
 constexpr double kTinyLearningRate = 1e-3;
-
-// The table's `nth` encoder or decoder.
-const Family* family_of_kind(bool causal, size_t nth = 0) {
-  std::vector<const Family*> families;
-  std::ranges::copy_if(model_families(), std::back_inserter(families),
-                       [&](const Family* family) { return family->causal == causal; });
-  return families.at(nth);
-}
 
 std::string tiny_config_json(const TinyJob& tiny) {
   const Sizes<SizeKey>& keys = tiny.family->size_keys;
@@ -118,23 +108,6 @@ class TinyRows {
 };
 
 }  // namespace
-
-// A row of 70 tokens spans more than one of attention's tiles, one of 130 makes attention reuse its
-// shared memory, and one of 260 is long enough for cuDNN. Three heads of 64 take two warps of a
-// norm.
-std::vector<TinyJob> tiny_jobs(const DeviceTraits& traits, DType low) {
-  const Family *encoder = family_of_kind(false), *second = family_of_kind(false, 1),
-               *third = family_of_kind(false, 2), *decoder = family_of_kind(true);
-  const int32_t for_cudnn = cuda::may_use_cudnn(traits) && low != DType::kF32 ? 260 : 70;
-  return {{"a classifier", encoder, "classification", "", "adamw", 0.1, 2, 64, 70},
-          {"a language model", decoder, "causal-lm", "", "adafactor", 0, 1, 64, for_cudnn},
-          {"a wider language model", decoder, "causal-lm", "", "adamw", 0.1, 1, 64, 130, 3},
-          {"a second classifier", second, "classification", "", "adamw", 0, 1, 64, 20},
-          {"a decoder's embeddings", decoder, "embedding", "softmax", "adamw", 0.1, 1, 32, 20},
-          {"an encoder's embeddings", encoder, "embedding", "cosine", "adamw", 0, 1, 32, 70},
-          {"narrow embeddings", second, "embedding", "cosent", "adamw", 0.1, 1, 12, 20},
-          {"a third classifier", third, "multi-label", "", "adamw", 0.1, 1, 12, 20}};
-}
 
 TinyResult run_tiny_job(const TinyJob& tiny, Device& device, DType low, int steps) {
   const ArenaScope scope(device.arena());

@@ -1,0 +1,30 @@
+#pragma once
+
+// The self-check's jobs, which need no files and take a moment. Between them they use every op, and
+// each way of attending: causal or not, with dropout and without, on heads that suit tensor cores
+// or do not.
+
+#include <vector>
+
+#include "engine/models/family.h"
+#include "kernels/device.h"
+
+namespace berth {
+
+struct TinyJob {
+  const char* name;
+  const Family* family;
+  const char* task;
+  const char* loss;  // Of embeddings.
+  const char* optimizer;
+  double dropout;
+  int layers;
+  int head_size;
+  int32_t longest;  // The first row's tokens. The others are shorter.
+  int heads = 2;
+};
+
+// An encoder's classifier and a decoder's language model come first.
+std::vector<TinyJob> tiny_jobs(const DeviceTraits& traits, DType low);
+
+}  // namespace berth
