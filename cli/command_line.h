@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_COMMAND_LINE_H_
-#define BERTH_CLI_COMMAND_LINE_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -11,5 +10,3 @@ namespace berth {
 void run_command_line(std::vector<std::string> words);
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_COMMAND_LINE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_COMMANDS_H_
-#define BERTH_CLI_COMMANDS_H_
+#pragma once
 
 #include <chrono>
 #include <optional>
@@ -78,5 +77,3 @@ void drain_command(const Arguments& arguments);
 v1::Plan plan_on_server(const Arguments& arguments);
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_COMMANDS_H_

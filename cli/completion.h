@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_COMPLETION_H_
-#define BERTH_CLI_COMPLETION_H_
+#pragma once
 
 #include <CLI/CLI.hpp>
 #include <span>
@@ -18,5 +17,3 @@ void print_completions(const CLI::App& app, const Grammar& grammar,
                        std::span<const std::string> words);
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_COMPLETION_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_CONNECTION_H_
-#define BERTH_CLI_CONNECTION_H_
+#pragma once
 
 #include "cli/commands.h"
 #include "client/client.h"
@@ -11,5 +10,3 @@ namespace berth {
 Client connect_to_server(const Arguments& arguments);
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_CONNECTION_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_DATA_VIEW_H_
-#define BERTH_CLI_DATA_VIEW_H_
+#pragma once
 
 #include <string>
 
@@ -11,5 +10,3 @@ namespace berth {
 std::string describe_data(const v1::DataSummary& data);
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_DATA_VIEW_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_DURATION_H_
-#define BERTH_CLI_DURATION_H_
+#pragma once
 
 #include <chrono>
 #include <string>
@@ -11,5 +10,3 @@ namespace berth {
 std::chrono::milliseconds parse_duration(const std::string& text);
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_DURATION_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_GRAMMAR_H_
-#define BERTH_CLI_GRAMMAR_H_
+#pragma once
 
 #include <CLI/CLI.hpp>
 #include <map>
@@ -46,5 +45,3 @@ class Grammar {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_GRAMMAR_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_INFERENCE_JOB_H_
-#define BERTH_CLI_INFERENCE_JOB_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -18,5 +17,3 @@ const std::vector<std::string>& inference_keys();
 LocalJob locate_inference_job(const Arguments& arguments, v1::Purpose purpose);
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_INFERENCE_JOB_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_JOB_INPUTS_H_
-#define BERTH_CLI_JOB_INPUTS_H_
+#pragma once
 
 #include <string>
 
@@ -24,5 +23,3 @@ enum class InputUse { kPlan, kTrain };
 LocalJob locate_inputs(v1::JobSpec spec, InputUse use);
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_JOB_INPUTS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_JOB_VIEW_H_
-#define BERTH_CLI_JOB_VIEW_H_
+#pragma once
 
 // A server's jobs and workers, as tables and as JSON.
 
@@ -27,5 +26,3 @@ std::string describe_jobs(const std::vector<v1::Job>& jobs);
 std::string describe_workers(const WorkerList& workers);
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_JOB_VIEW_H_

@@ -114,10 +114,10 @@ std::vector<Fold> fold_devices(const v1::Plan& plan) {
 
 std::string describe_fold(const Fold& fold, bool fits) {
   const v1::DevicePlan& device = *fold.device;
-  const std::string& card = device.device().card();
+  const std::string& gpu = device.device().card();
   const std::string name =
       fold.count == 1 ? device.name()
-                      : fmt::format("{} × {}", fold.count, card.empty() ? device.name() : card);
+                      : fmt::format("{} × {}", fold.count, gpu.empty() ? device.name() : gpu);
   std::string text =
       fmt::format("{}: {} {} of {}{}", printable(name), format_bytes(device.planned_bytes()),
                   fits ? "planned" : "needed", format_bytes(device.limit_bytes()),
@@ -152,14 +152,15 @@ std::string describe_devices(const v1::Plan& plan) {
 
 std::string describe_runners_up(const v1::Plan& plan) {
   std::string text = "\nRunners-up:\n";
-  for (const v1::Alternative& rival : plan.alternatives()) {
-    const Layout layout{.data_parallel = rival.data_parallel(),
-                        .tensor_parallel = rival.tensor_parallel(),
-                        .recompute = rival.recompute(),
-                        .shard_optimizer = rival.shard_optimizer()};
-    text += fmt::format("  {:>8}  {}: {}\n",
-                        rival.fits() ? format_seconds(rival.predicted_step_seconds()) : "no fit",
-                        describe_layout(layout), printable(rival.reason()));
+  for (const v1::Alternative& alternative : plan.alternatives()) {
+    const Layout layout{.data_parallel = alternative.data_parallel(),
+                        .tensor_parallel = alternative.tensor_parallel(),
+                        .recompute = alternative.recompute(),
+                        .shard_optimizer = alternative.shard_optimizer()};
+    text += fmt::format(
+        "  {:>8}  {}: {}\n",
+        alternative.fits() ? format_seconds(alternative.predicted_step_seconds()) : "no fit",
+        describe_layout(layout), printable(alternative.reason()));
   }
   return text;
 }

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_PLAN_VIEW_H_
-#define BERTH_CLI_PLAN_VIEW_H_
+#pragma once
 
 #include <string>
 
@@ -16,5 +15,3 @@ std::string describe_plan(const v1::Plan& plan);
 [[noreturn]] void show_and_throw_refusal(const v1::Plan& plan, bool as_json);
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_PLAN_VIEW_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_PROGRESS_VIEW_H_
-#define BERTH_CLI_PROGRESS_VIEW_H_
+#pragma once
 
 #include <mutex>
 #include <string>
@@ -42,5 +41,3 @@ std::string describe_evaluation(const v1::Evaluation& evaluation);
 void require_success(const v1::Job& job);
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_PROGRESS_VIEW_H_

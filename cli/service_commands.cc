@@ -67,11 +67,11 @@ std::unique_ptr<MetricsEndpoint> open_endpoint(const Arguments& arguments, const
   return endpoint;
 }
 
-// Checking cards can take minutes, and leaves nothing to clean up. A signal's default action would
+// Checking GPUs can take minutes, and leaves nothing to clean up. A signal's default action would
 // not end it in a container's first process, for which the kernel drops the signal.
 DeviceList check_devices_or_exit(const Arguments& arguments, const std::stop_token& stop) {
   const std::stop_callback on_stop(stop, [] { std::_Exit(0); });
-  return parse_devices(arguments.devices, DeviceUse::kRun, {.prove = prove_card});
+  return parse_devices(arguments.devices, DeviceUse::kRun, {.prove = prove_gpu});
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_SERVICE_LOG_H_
-#define BERTH_CLI_SERVICE_LOG_H_
+#pragma once
 
 #include <string>
 
@@ -14,5 +13,3 @@ enum class LogFormat { kText, kJson };
 Log open_service_log(LogFormat format, const std::string& worker_id = "");
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_SERVICE_LOG_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLI_TERMINAL_H_
-#define BERTH_CLI_TERMINAL_H_
+#pragma once
 
 // All that the command writes goes through here, so no user's text reaches a terminal raw.
 
@@ -74,5 +73,3 @@ class TransferView {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_CLI_TERMINAL_H_

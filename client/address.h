@@ -1,5 +1,4 @@
-#ifndef BERTH_CLIENT_ADDRESS_H_
-#define BERTH_CLIENT_ADDRESS_H_
+#pragma once
 
 #include <string>
 #include <string_view>
@@ -27,5 +26,3 @@ Address parse_address(std::string_view text);
 std::string own_address_towards(const Address& address);
 
 }  // namespace berth
-
-#endif  // BERTH_CLIENT_ADDRESS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLIENT_CALL_H_
-#define BERTH_CLIENT_CALL_H_
+#pragma once
 
 // The inside of a Client: its connection, and how its calls are repeated.
 
@@ -92,5 +91,3 @@ class Client::Call {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_CLIENT_CALL_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLIENT_CLIENT_H_
-#define BERTH_CLIENT_CLIENT_H_
+#pragma once
 
 #include <chrono>
 #include <functional>
@@ -78,5 +77,3 @@ class Client {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_CLIENT_CLIENT_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_CLIENT_CREDENTIALS_H_
-#define BERTH_CLIENT_CREDENTIALS_H_
+#pragma once
 
 // Tokens and certificates, and the files that hold them. No message from here quotes a file.
 // `flag` is what named a file, and is said in place of a path that cannot be opened.
@@ -46,5 +45,3 @@ struct TlsIdentity {
 TlsIdentity read_tls_identity(const fs::path& certificate_file, const fs::path& key_file);
 
 }  // namespace berth
-
-#endif  // BERTH_CLIENT_CREDENTIALS_H_

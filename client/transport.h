@@ -1,5 +1,4 @@
-#ifndef BERTH_CLIENT_TRANSPORT_H_
-#define BERTH_CLIENT_TRANSPORT_H_
+#pragma once
 
 // What the two ends of a gRPC connection agree on.
 
@@ -34,5 +33,3 @@ grpc::Status to_status(const std::exception& error);
 bool is_worth_repeating(const grpc::Status& status);
 
 }  // namespace berth
-
-#endif  // BERTH_CLIENT_TRANSPORT_H_

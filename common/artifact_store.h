@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_ARTIFACT_STORE_H_
-#define BERTH_COMMON_ARTIFACT_STORE_H_
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -80,5 +79,3 @@ class ArtifactStore {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_ARTIFACT_STORE_H_

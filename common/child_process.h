@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_CHILD_PROCESS_H_
-#define BERTH_COMMON_CHILD_PROCESS_H_
+#pragma once
 
 #include <sys/types.h>
 
@@ -76,5 +75,3 @@ ProcessLink attach_to_parent(const char* process_name);
 std::stop_token stop_on_parents_request();
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_CHILD_PROCESS_H_

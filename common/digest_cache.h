@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_DIGEST_CACHE_H_
-#define BERTH_COMMON_DIGEST_CACHE_H_
+#pragma once
 
 #include <chrono>
 #include <cstdint>
@@ -24,5 +23,3 @@ struct DigestCache {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_DIGEST_CACHE_H_

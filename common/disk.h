@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_DISK_H_
-#define BERTH_COMMON_DISK_H_
+#pragma once
 
 #include <cerrno>
 #include <cstdint>
@@ -39,5 +38,3 @@ std::string lack_of_room_for_checkpoints(const fs::path& folder, int64_t checkpo
                                          int64_t other_bytes);
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_DISK_H_

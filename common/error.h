@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_ERROR_H_
-#define BERTH_COMMON_ERROR_H_
+#pragma once
 
 #include <fmt/core.h>
 
@@ -45,5 +44,3 @@ template <typename... Args>
 }
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_ERROR_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_FAILURE_H_
-#define BERTH_COMMON_FAILURE_H_
+#pragma once
 
 #include <exception>
 #include <string>
@@ -30,5 +29,3 @@ v1::Failure to_failure(const std::exception& error);
 Error to_error(const v1::Failure& failure);
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_FAILURE_H_

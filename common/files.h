@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_FILES_H_
-#define BERTH_COMMON_FILES_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -101,5 +100,3 @@ void sync_folder(const fs::path& folder);
 void rename_durably(const fs::path& from, const fs::path& to);
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_FILES_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_HOST_H_
-#define BERTH_COMMON_HOST_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -28,5 +27,3 @@ std::string host_name();
 std::filesystem::path default_cache_dir();
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_HOST_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_JSON_LIMITS_H_
-#define BERTH_COMMON_JSON_LIMITS_H_
+#pragma once
 
 // What makes a JSON document safe to hand to a parser that builds all of it in memory.
 
@@ -27,5 +26,3 @@ uint64_t json_count(const Json& value) {
 }
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_JSON_LIMITS_H_

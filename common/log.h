@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_LOG_H_
-#define BERTH_COMMON_LOG_H_
+#pragma once
 
 #include <functional>
 #include <string>
@@ -22,5 +21,3 @@ struct LogEntry {
 using Log = std::function<void(const LogEntry&)>;
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_LOG_H_

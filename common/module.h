@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_MODULE_H_
-#define BERTH_COMMON_MODULE_H_
+#pragma once
 
 // Whatever links NVIDIA's libraries, or MPI, is a module: a shared object that lies beside the
 // executable and exports one table of functions. C++ objects and exceptions cross the boundary, so
@@ -14,5 +13,3 @@ namespace berth {
 const void* load_module(const std::string& name, const std::string& needs);
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_MODULE_H_

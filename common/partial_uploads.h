@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_PARTIAL_UPLOADS_H_
-#define BERTH_COMMON_PARTIAL_UPLOADS_H_
+#pragma once
 
 #include <chrono>
 #include <map>
@@ -76,5 +75,3 @@ class PartialUploads {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_PARTIAL_UPLOADS_H_

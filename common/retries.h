@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_RETRIES_H_
-#define BERTH_COMMON_RETRIES_H_
+#pragma once
 
 // When a job is tried again, and with how much memory. The coordinator and `berth train` agree.
 
@@ -24,5 +23,3 @@ v1::Failure too_many_shortages(const v1::Shortage& last);
 void share_pool(std::vector<v1::Device*> devices, int64_t free_bytes);
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_RETRIES_H_

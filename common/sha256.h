@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_SHA256_H_
-#define BERTH_COMMON_SHA256_H_
+#pragma once
 
 #include <filesystem>
 #include <memory>
@@ -26,5 +25,3 @@ bool is_sha256(const std::string& text);
 std::string sha256_of_file(const std::filesystem::path& path);
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_SHA256_H_

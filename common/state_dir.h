@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_STATE_DIR_H_
-#define BERTH_COMMON_STATE_DIR_H_
+#pragma once
 
 #include <string_view>
 
@@ -26,5 +25,3 @@ class StateDir {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_STATE_DIR_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_TEXT_H_
-#define BERTH_COMMON_TEXT_H_
+#pragma once
 
 #include <string>
 #include <string_view>
@@ -16,5 +15,3 @@ std::string printable_lines(std::string_view text);
 std::string random_hex(int digits);
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_TEXT_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_UNITS_H_
-#define BERTH_COMMON_UNITS_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -24,5 +23,3 @@ int64_t parse_bytes(std::string_view text);
 std::string format_seconds(double seconds);
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_UNITS_H_

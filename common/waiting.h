@@ -1,5 +1,4 @@
-#ifndef BERTH_COMMON_WAITING_H_
-#define BERTH_COMMON_WAITING_H_
+#pragma once
 
 #include <chrono>
 #include <condition_variable>
@@ -32,5 +31,3 @@ inline void sleep_or_stop(std::chrono::milliseconds time, const std::stop_token&
 }
 
 }  // namespace berth
-
-#endif  // BERTH_COMMON_WAITING_H_

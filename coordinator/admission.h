@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_ADMISSION_H_
-#define BERTH_COORDINATOR_ADMISSION_H_
+#pragma once
 
 #include <condition_variable>
 #include <deque>
@@ -59,5 +58,3 @@ void require_folder(const ArtifactStore& artifacts,
 bool has_files_of(const ArtifactStore& artifacts, const v1::JobRecord& record);
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_ADMISSION_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_CENSUS_H_
-#define BERTH_COORDINATOR_CENSUS_H_
+#pragma once
 
 // What the coordinator shows to monitoring: its state when asked, and events as they happen.
 
@@ -41,5 +40,3 @@ class Observer {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_CENSUS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_CLUSTER_H_
-#define BERTH_COORDINATOR_CLUSTER_H_
+#pragma once
 
 #include <algorithm>
 #include <chrono>
@@ -91,5 +90,3 @@ struct QueuedJob {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_CLUSTER_H_

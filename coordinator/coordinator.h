@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_COORDINATOR_H_
-#define BERTH_COORDINATOR_COORDINATOR_H_
+#pragma once
 
 #include <atomic>
 #include <chrono>
@@ -154,5 +153,3 @@ class Coordinator {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_COORDINATOR_H_

@@ -11,7 +11,7 @@
 namespace berth {
 namespace {
 
-// Limits are measured, so those of equal cards differ a little.
+// Limits are measured, so those of equal GPUs differ a little.
 bool is_clearly_smaller(int64_t bytes, int64_t than) { return bytes < than - than / 5; }
 
 // A plan's positions are places in the list that was offered then. In today's, which begins with

@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_FITTER_H_
-#define BERTH_COORDINATOR_FITTER_H_
+#pragma once
 
 #include <functional>
 #include <vector>
@@ -52,5 +51,3 @@ class Fitter {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_FITTER_H_

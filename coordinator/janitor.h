@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_JANITOR_H_
-#define BERTH_COORDINATOR_JANITOR_H_
+#pragma once
 
 #include <map>
 #include <set>
@@ -46,5 +45,3 @@ class Janitor {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_JANITOR_H_

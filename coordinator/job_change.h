@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_JOB_CHANGE_H_
-#define BERTH_COORDINATOR_JOB_CHANGE_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -24,5 +23,3 @@ void tell_watchers(JobChange& change, const std::string& note);
 JobChange entering(v1::JobRecord record, v1::StateChange news);
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_JOB_CHANGE_H_

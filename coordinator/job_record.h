@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_JOB_RECORD_H_
-#define BERTH_COORDINATOR_JOB_RECORD_H_
+#pragma once
 
 #include <set>
 #include <string>
@@ -28,5 +27,3 @@ std::vector<int> ranks_on(const v1::JobRecord& record, const std::string& worker
 v1::Assignment assignment_for(const v1::JobRecord& record, const std::string& worker_id);
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_JOB_RECORD_H_

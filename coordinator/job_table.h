@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_JOB_TABLE_H_
-#define BERTH_COORDINATOR_JOB_TABLE_H_
+#pragma once
 
 #include <functional>
 #include <map>
@@ -104,5 +103,3 @@ class JobTable {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_JOB_TABLE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_MIGRATIONS_H_
-#define BERTH_COORDINATOR_MIGRATIONS_H_
+#pragma once
 
 #include <SQLiteCpp/Database.h>
 
@@ -14,5 +13,3 @@ inline constexpr int kSchemaVersion = 2;
 void migrate(SQLite::Database& database, int version);
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_MIGRATIONS_H_

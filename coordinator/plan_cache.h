@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_PLAN_CACHE_H_
-#define BERTH_COORDINATOR_PLAN_CACHE_H_
+#pragma once
 
 #include <map>
 #include <mutex>
@@ -41,5 +40,3 @@ class PlanCache {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_PLAN_CACHE_H_

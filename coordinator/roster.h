@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_ROSTER_H_
-#define BERTH_COORDINATOR_ROSTER_H_
+#pragma once
 
 #include <map>
 #include <memory>
@@ -113,5 +112,3 @@ class Roster {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_ROSTER_H_

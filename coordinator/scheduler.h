@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_SCHEDULER_H_
-#define BERTH_COORDINATOR_SCHEDULER_H_
+#pragma once
 
 #include <span>
 #include <string>
@@ -57,5 +56,3 @@ v1::Plan plan_on_whole_cluster(const Cluster& cluster, const v1::PreparedJob& jo
                                const Planner& planner);
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_SCHEDULER_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_SHORTAGE_H_
-#define BERTH_COORDINATOR_SHORTAGE_H_
+#pragma once
 
 #include <string>
 
@@ -12,5 +11,3 @@ namespace berth {
 void lower_limits(Cluster& cluster, const std::string& worker_id, const v1::Shortage& shortage);
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_SHORTAGE_H_

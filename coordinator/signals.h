@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_SIGNALS_H_
-#define BERTH_COORDINATOR_SIGNALS_H_
+#pragma once
 
 #include <chrono>
 #include <condition_variable>
@@ -43,5 +42,3 @@ class Signals {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_SIGNALS_H_

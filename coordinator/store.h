@@ -1,5 +1,4 @@
-#ifndef BERTH_COORDINATOR_STORE_H_
-#define BERTH_COORDINATOR_STORE_H_
+#pragma once
 
 #include <SQLiteCpp/Database.h>
 
@@ -74,5 +73,3 @@ class Store {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_COORDINATOR_STORE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_ARENA_H_
-#define BERTH_KERNELS_ARENA_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -53,5 +52,3 @@ class ArenaScope {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_ARENA_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_BACKEND_H_
-#define BERTH_KERNELS_BACKEND_H_
+#pragma once
 
 #include <chrono>
 #include <cstddef>
@@ -58,5 +57,3 @@ class Backend {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_BACKEND_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_DEVICE_H_
-#define BERTH_KERNELS_DEVICE_H_
+#pragma once
 
 #include <cstdint>
 #include <utility>
@@ -45,5 +44,3 @@ class Device {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_DEVICE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_EXPECT_H_
-#define BERTH_KERNELS_EXPECT_H_
+#pragma once
 
 #include <cstdint>
 
@@ -39,5 +38,3 @@ class Expect {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_EXPECT_H_

@@ -1,10 +1,9 @@
-#ifndef BERTH_KERNELS_OPS_H_
-#define BERTH_KERNELS_OPS_H_
+#pragma once
 
 // Every computation that a device can be asked for, as plain values. Device::run checks their
 // shapes, and each back end holds a body for each.
 //
-// Types: "f32" is always fp32. "low" is the job's precision, the same for all such operands of
+// Types: "f32" is always fp32. "compute" is the job's precision, the same for all such operands of
 // one op: fp32 on any device, or bf16 or fp16 on a GPU. All arithmetic is done in fp32.
 // Layout: operands are contiguous unless marked "strided", and are aligned to their element size
 // at least. No dimension is zero. Outputs may hold anything beforehand unless the op adds to them.
@@ -50,5 +49,3 @@ void count_op(const Op& op, Work& work);
 int64_t scratch_bytes(const Op& op, const DeviceTraits& traits);
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_OPS_H_

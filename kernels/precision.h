@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_PRECISION_H_
-#define BERTH_KERNELS_PRECISION_H_
+#pragma once
 
 // The types that a job can compute in: their names, the devices that have them, and their bits.
 
@@ -19,7 +18,7 @@ struct Precision {
   int oldest_capability;  // A CPU's compute capability counts as 0.
 };
 
-// The best first. A 16-bit type counts only on cards whose tensor cores multiply it, and a device
+// The best first. A 16-bit type counts only on GPUs whose tensor cores multiply it, and a device
 // that has one of these has all that follow.
 inline constexpr std::array<Precision, 3> kPrecisions = {
     {{DType::kBF16, "bf16", 80}, {DType::kF16, "fp16", 70}, {DType::kF32, "fp32", 0}}};
@@ -69,5 +68,3 @@ constexpr float from_16_bits(DType dtype, uint16_t bits) {
 }
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_PRECISION_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_RANDOM_H_
-#define BERTH_KERNELS_RANDOM_H_
+#pragma once
 
 // berth's randomness has no state: a draw is a hash of what it is for. Whichever device, rank or
 // micro-batch handles an example therefore draws the same numbers for it, and the backward pass
@@ -57,5 +56,3 @@ BERTH_HOST_DEVICE constexpr bool is_dropped(uint64_t key, uint32_t column, uint3
 }
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_RANDOM_H_

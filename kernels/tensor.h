@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_TENSOR_H_
-#define BERTH_KERNELS_TENSOR_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -56,5 +55,3 @@ struct Tensor {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_TENSOR_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_TRAITS_H_
-#define BERTH_KERNELS_TRAITS_H_
+#pragma once
 
 #include <array>
 #include <compare>
@@ -7,9 +6,9 @@
 
 namespace berth {
 
-// The optional ways in which a card may go faster. Each is taken only where the card, the precision
+// The optional ways in which a GPU may go faster. Each is taken only where the GPU, the precision
 // and the op allow it, and each has a plainer way behind it that gives the same result within
-// rounding. One that fails a card's self-check is switched off.
+// rounding. One that fails a GPU's self-check is switched off.
 struct FastPaths {
   bool tensor_core_attention = true;
   bool warpgroup_attention = true;  // One way to do the former.
@@ -43,5 +42,3 @@ struct DeviceTraits {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_TRAITS_H_

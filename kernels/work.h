@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_WORK_H_
-#define BERTH_KERNELS_WORK_H_
+#pragma once
 
 #include <cstdint>
 
@@ -37,5 +36,3 @@ struct Scratch {
 inline constexpr Scratch kNoScratch(0, 0);
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_WORK_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_FOLDER_LOCK_H_
-#define BERTH_LAUNCH_FOLDER_LOCK_H_
+#pragma once
 
 #include <optional>
 #include <vector>
@@ -25,5 +24,3 @@ class FolderLock {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_FOLDER_LOCK_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_INTERRUPTION_H_
-#define BERTH_LAUNCH_INTERRUPTION_H_
+#pragma once
 
 #include <chrono>
 #include <stop_token>
@@ -22,5 +21,3 @@ std::stop_token stop_on_signals_or_after(std::chrono::milliseconds limit);
 std::stop_token stop_on_second_signal();
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_INTERRUPTION_H_

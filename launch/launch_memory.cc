@@ -47,22 +47,22 @@ std::vector<Demand> demands_on_host(const v1::Assignment& assignment) {
   return {own};
 }
 
-// Measuring a card takes a context on it, so the cards of other jobs are left alone.
-std::vector<Demand> demands_on_cards(const v1::Assignment& assignment) {
-  std::map<int, Demand> by_card;
+// Measuring a GPU takes a context on it, so the GPUs of other jobs are left alone.
+std::vector<Demand> demands_on_gpus(const v1::Assignment& assignment) {
+  std::map<int, Demand> by_gpu;
   for (const int rank : assignment.ranks()) {
     const v1::DevicePlan& plan = assignment.plan().devices(rank);
-    Demand& demand = by_card[plan.device().cuda_index()];
+    Demand& demand = by_gpu[plan.device().cuda_index()];
     demand.pool.set_device(plan.device().name());
     demand.arenas += plan.planned_bytes();
     demand.reserves += plan.device().reserve_bytes();
   }
   std::vector<Demand> demands;
-  for (const auto& [index, demand] : by_card) {
-    for (const CudaCard& found : find_cuda_cards().cards) {
+  for (const auto& [index, demand] : by_gpu) {
+    for (const Gpu& found : find_cuda_gpus().gpus) {
       if (found.index != index) continue;
-      const CudaCard card = with_measured_memory(found);
-      demands.emplace_back(demand).pool.set_free_bytes(card.free_bytes + card.own_bytes);
+      const Gpu gpu = with_measured_memory(found);
+      demands.emplace_back(demand).pool.set_free_bytes(gpu.free_bytes + gpu.own_bytes);
     }
   }
   return demands;
@@ -92,13 +92,13 @@ std::optional<v1::Shortage> shortage_before_launch(const v1::Assignment& assignm
 
 std::optional<v1::Shortage> shortage_behind(const Error& failure,
                                             const v1::Assignment& assignment) {
-  const bool on_cards = first_device(assignment).kind() == "cuda";
+  const bool on_gpus = first_device(assignment).kind() == "cuda";
   const bool arena_refused = failure.kind() == ErrorKind::kDoesNotFit;
-  // A card that is very full fails sooner, while its context or NCCL's buffers are being made.
-  const bool card_failed = on_cards && failure.kind() == ErrorKind::kSystem;
-  if (!arena_refused && !card_failed) return std::nullopt;
+  // A GPU that is very full fails sooner, while its context or NCCL's buffers are being made.
+  const bool gpu_failed = on_gpus && failure.kind() == ErrorKind::kSystem;
+  if (!arena_refused && !gpu_failed) return std::nullopt;
   const std::vector<Demand> demands =
-      on_cards ? demands_on_cards(assignment) : demands_on_host(assignment);
+      on_gpus ? demands_on_gpus(assignment) : demands_on_host(assignment);
   if (std::optional<v1::Shortage> measured = unmet(demands); measured || !arena_refused) {
     return measured;
   }

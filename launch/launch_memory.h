@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_LAUNCH_MEMORY_H_
-#define BERTH_LAUNCH_LAUNCH_MEMORY_H_
+#pragma once
 
 // Whether the memory that a plan counts on is still there when its ranks start. Both calls measure,
 // so none of the assignment's ranks may be running.
@@ -23,12 +22,10 @@ class ShortOfMemory : public Error {
 };
 
 // Linux kills a process rather than refuse it memory, so CPU ranks are checked beforehand, and all
-// together. A GPU rank looks at its own card: to do that from here would put a context on them all.
+// together. A GPU rank looks at its own GPU: to do that from here would put a context on them all.
 std::optional<v1::Shortage> shortage_before_launch(const v1::Assignment& assignment);
 
 // The shortage behind the failure of a rank that had not begun to train, if that is what it was.
 std::optional<v1::Shortage> shortage_behind(const Error& failure, const v1::Assignment& assignment);
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_LAUNCH_MEMORY_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_LOCAL_JOB_H_
-#define BERTH_LAUNCH_LOCAL_JOB_H_
+#pragma once
 
 #include <map>
 #include <string>
@@ -36,5 +35,3 @@ v1::PreparedJob prepare_locally(const LocalJob& job, const fs::path& tokens_dir,
                                 v1::Purpose purpose = v1::PURPOSE_TRAIN);
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_LOCAL_JOB_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_LOCAL_LAUNCH_H_
-#define BERTH_LAUNCH_LOCAL_LAUNCH_H_
+#pragma once
 
 // Running a job on this machine alone, with no coordinator.
 
@@ -19,5 +18,3 @@ void infer_locally(const v1::PreparedJob& job, const v1::Plan& plan, const fs::p
                    const fs::path& folder, RankGroupOptions listeners);
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_LOCAL_LAUNCH_H_

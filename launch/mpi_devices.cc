@@ -17,7 +17,7 @@ constexpr int64_t kBoundless = int64_t{1} << 60;
 
 // What a process asks for, and what it sees of the thing that it may have to share.
 struct Claim {
-  bool is_card = false;
+  bool is_gpu = false;
   std::array<char, 16> uuid = {};
   int64_t cap = DeviceEntry::kNoCap;
   int64_t free_bytes = 0;
@@ -25,9 +25,9 @@ struct Claim {
   int usable_cores = 0;  // Fewer than are allowed, under a cgroup's quota.
 };
 
-Machine imagined_machine(const HostResources& host, const CudaCards& cards) {
+Machine imagined_machine(const HostResources& host, const FoundGpus& gpus) {
   return {.host = host,
-          .find_cards = [cards] { return cards; },
+          .find_gpus = [gpus] { return gpus; },
           .rates = [](const v1::Device&) { return v1::Rates(); }};
 }
 
@@ -35,18 +35,18 @@ class OwnDevice {
  public:
   OwnDevice(const MpiTeam& team, const std::string& text, const HostResources& host) : team_(team) {
     // Only the choice of a device is made here, so the machine has no bounds.
-    CudaCards cards;
+    FoundGpus gpus;
     Machine machine = imagined_machine({.memory_bytes = kBoundless}, {});
-    machine.prove = nullptr;  // Each process proves only its own card, when it takes its share.
-    machine.find_cards = [&] {
-      cards = find_cuda_cards();
-      for (CudaCard& card : cards.cards) card.free_bytes = kBoundless;
-      return cards;
+    machine.prove = nullptr;  // Each process proves only its own GPU, when it takes its share.
+    machine.find_gpus = [&] {
+      gpus = find_cuda_gpus();
+      for (Gpu& gpu : gpus.gpus) gpu.free_bytes = kBoundless;
+      return gpus;
     };
     const std::vector<DeviceEntry> entries = parse_device_entries(text);
     const DeviceList typed = resolve_devices(entries, DeviceUse::kRun, machine);
-    const bool is_any_card = entries.size() <= 1 && typed.devices.front().kind() == "cuda";
-    if (typed.devices.size() > 1 && !is_any_card) {
+    const bool is_any_gpu = entries.size() <= 1 && typed.devices.front().kind() == "cuda";
+    if (typed.devices.size() > 1 && !is_any_gpu) {
       bad_input(
           "under mpirun or srun, --devices describes one process's device, but '{}' is {} of "
           "them: name one, and start a process for each",
@@ -60,7 +60,7 @@ class OwnDevice {
     claim_.free_bytes = host.memory_bytes;
     claim_.usable_cores = host.cores;
     ::sched_getaffinity(0, sizeof claim_.allowed_cores, &claim_.allowed_cores);
-    if (device.kind() == "cuda") measure_card(device.cuda_index());
+    if (device.kind() == "cuda") measure_gpu(device.cuda_index());
   }
 
   const Claim& claim() const { return claim_; }
@@ -72,9 +72,9 @@ class OwnDevice {
     Claim shared = claim_;
     for (int rank = 0; rank < team_.size(); ++rank) {
       const Claim& other = claims[rank];
-      if (other.is_card != claim_.is_card) {
+      if (other.is_gpu != claim_.is_gpu) {
         bad_input("{} has a {} and this one does not, but CPUs and GPUs never share a job",
-                  team_.describe(rank), other.is_card ? "GPU" : "CPU for its device");
+                  team_.describe(rank), other.is_gpu ? "GPU" : "CPU for its device");
       }
       if (team_.host_of(rank) != team_.host() || other.uuid != claim_.uuid) continue;
       if (rank == team_.rank()) own = entries.size();
@@ -85,14 +85,14 @@ class OwnDevice {
     const bool has_quota = claim_.usable_cores < CPU_COUNT(&claim_.allowed_cores);
     const int cores = has_quota ? claim_.usable_cores : CPU_COUNT(&shared.allowed_cores);
 
-    CudaCard card = card_;
-    card.free_bytes = shared.free_bytes;
+    Gpu gpu = gpu_;
+    gpu.free_bytes = shared.free_bytes;
     DeviceList list = resolve_devices(entries, DeviceUse::kRun,
-                                      imagined_machine({shared.free_bytes, cores}, {{card}}));
+                                      imagined_machine({shared.free_bytes, cores}, {{gpu}}));
     v1::Device device = list.devices[own];
     device.set_node(team_.node_of(team_.rank()));
     list.notes.insert(list.notes.begin(), notes_.begin(), notes_.end());
-    if (claim_.is_card) {
+    if (claim_.is_gpu) {
       if (entries.size() > 1) {
         list.notes.push_back({fmt::format("{} processes share {} on {}, which is slow.",
                                           entries.size(), name_, device.node())});
@@ -111,13 +111,13 @@ class OwnDevice {
     return before;
   }
 
-  void measure_card(int index) {
-    for (const CudaCard& card : find_cuda_cards().cards) {
-      if (card.index == index) card_ = with_measured_memory(card);
+  void measure_gpu(int index) {
+    for (const Gpu& gpu : find_cuda_gpus().gpus) {
+      if (gpu.index == index) gpu_ = with_measured_memory(gpu);
     }
-    claim_.is_card = true;
-    claim_.free_bytes = card_.free_bytes;
-    card_.uuid.copy(claim_.uuid.data(), claim_.uuid.size());
+    claim_.is_gpu = true;
+    claim_.free_bytes = gpu_.free_bytes;
+    gpu_.uuid.copy(claim_.uuid.data(), claim_.uuid.size());
   }
 
   void note_idle_cores(int bound_to, std::vector<DeviceNote>& notes) const {
@@ -132,7 +132,7 @@ class OwnDevice {
   const MpiTeam& team_;
   std::string name_;
   std::vector<DeviceNote> notes_;
-  CudaCard card_;
+  Gpu gpu_;
   Claim claim_;
 };
 

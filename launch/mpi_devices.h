@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_MPI_DEVICES_H_
-#define BERTH_LAUNCH_MPI_DEVICES_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -11,11 +10,9 @@
 namespace berth {
 
 // Every process's device, by rank. `text` is this one's --devices, and `host` what it finds of its
-// machine. Processes that share a machine's cores and memory, or a card, divide them. The leader
+// machine. Processes that share a machine's cores and memory, or a GPU, divide them. The leader
 // says what there is to note. Throws TeamFailure.
 std::vector<v1::Device> pool_devices(const MpiTeam& team, const std::string& text,
                                      const HostResources& host, LaunchView& view);
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_MPI_DEVICES_H_

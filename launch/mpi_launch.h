@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_MPI_LAUNCH_H_
-#define BERTH_LAUNCH_MPI_LAUNCH_H_
+#pragma once
 
 #include <optional>
 
@@ -24,5 +23,3 @@ std::optional<fs::path> train_under_mpi(const TrainRequest& request, LaunchView&
                                         const MpiLaunch& launch);
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_MPI_LAUNCH_H_

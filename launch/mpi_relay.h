@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_MPI_RELAY_H_
-#define BERTH_LAUNCH_MPI_RELAY_H_
+#pragma once
 
 // The plan's first rank reports progress and writes the files, but the terminal and the output
 // folder are the leader's. Where those are two processes, these are the ends of a line between
@@ -39,5 +38,3 @@ class LineToLeader {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_MPI_RELAY_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_MPI_TEAM_H_
-#define BERTH_LAUNCH_MPI_TEAM_H_
+#pragma once
 
 #include <exception>
 #include <functional>
@@ -59,5 +58,3 @@ class MpiTeam {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_MPI_TEAM_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_OUTPUT_DIR_H_
-#define BERTH_LAUNCH_OUTPUT_DIR_H_
+#pragma once
 
 #include <functional>
 #include <nlohmann/json.hpp>
@@ -51,5 +50,3 @@ class OutputDir {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_OUTPUT_DIR_H_

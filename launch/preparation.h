@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_PREPARATION_H_
-#define BERTH_LAUNCH_PREPARATION_H_
+#pragma once
 
 #include <functional>
 
@@ -20,5 +19,3 @@ v1::PreparedJob prepare_in_child(const v1::PreparationOrder& order,
 void serve_preparation();
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_PREPARATION_H_

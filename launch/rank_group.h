@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_RANK_GROUP_H_
-#define BERTH_LAUNCH_RANK_GROUP_H_
+#pragma once
 
 #include <atomic>
 #include <chrono>
@@ -114,5 +113,3 @@ class RankGroup {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_RANK_GROUP_H_

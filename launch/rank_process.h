@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_RANK_PROCESS_H_
-#define BERTH_LAUNCH_RANK_PROCESS_H_
+#pragma once
 
 namespace berth {
 
@@ -10,5 +9,3 @@ inline constexpr const char* kRankSubcommand = "__rank";
 void serve_rank();
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_RANK_PROCESS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_RANK_PULSE_H_
-#define BERTH_LAUNCH_RANK_PULSE_H_
+#pragma once
 
 // How a launcher tells a frozen rank from one that is busy or waits for others. A thread of the
 // rank writes a zero byte to standard error a few times a second. That stream is always being read,
@@ -23,5 +22,3 @@ bool follow_pulse(const ChildProcess& rank, std::chrono::milliseconds timeout,
                   const std::function<void(std::string_view)>& on_line);
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_RANK_PULSE_H_

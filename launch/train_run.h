@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_TRAIN_RUN_H_
-#define BERTH_LAUNCH_TRAIN_RUN_H_
+#pragma once
 
 #include <chrono>
 #include <functional>
@@ -119,5 +118,3 @@ class TrainRun {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_TRAIN_RUN_H_

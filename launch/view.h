@@ -1,5 +1,4 @@
-#ifndef BERTH_LAUNCH_VIEW_H_
-#define BERTH_LAUNCH_VIEW_H_
+#pragma once
 
 #include <string>
 
@@ -21,5 +20,3 @@ class LaunchView {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_LAUNCH_VIEW_H_

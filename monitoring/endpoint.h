@@ -1,5 +1,4 @@
-#ifndef BERTH_MONITORING_ENDPOINT_H_
-#define BERTH_MONITORING_ENDPOINT_H_
+#pragma once
 
 #include <functional>
 #include <memory>
@@ -37,5 +36,3 @@ class MetricsEndpoint {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_MONITORING_ENDPOINT_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_MONITORING_SCRAPE_H_
-#define BERTH_MONITORING_SCRAPE_H_
+#pragma once
 
 #include <prometheus/collectable.h>
 #include <prometheus/labels.h>
@@ -39,5 +38,3 @@ class Scrape {
 void add_process_metrics(Scrape& scrape, const char* role, const fs::path& state_dir);
 
 }  // namespace berth
-
-#endif  // BERTH_MONITORING_SCRAPE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_MONITORING_SERVER_METRICS_H_
-#define BERTH_MONITORING_SERVER_METRICS_H_
+#pragma once
 
 #include <prometheus/counter.h>
 #include <prometheus/family.h>
@@ -46,5 +45,3 @@ class ServerMetrics final : public Observer {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_MONITORING_SERVER_METRICS_H_

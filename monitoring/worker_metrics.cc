@@ -18,16 +18,15 @@ void add_memory(const DeviceReading& reading, const prometheus::Labels& labels, 
                labels, reading.used_bytes);
 }
 
-void add_card(const CardReading& card, const prometheus::Labels& labels, Scrape& scrape) {
-  scrape.gauge("berth_gpu_memory_total_bytes", "The whole card's memory.", labels,
-               card.total_bytes);
+void add_gpu(const GpuReading& gpu, const prometheus::Labels& labels, Scrape& scrape) {
+  scrape.gauge("berth_gpu_memory_total_bytes", "The whole card's memory.", labels, gpu.total_bytes);
   scrape.gauge("berth_gpu_memory_used_bytes", "What all programs hold of the card.", labels,
-               card.used_bytes);
+               gpu.used_bytes);
   scrape.gauge("berth_gpu_utilization_ratio", "The share of the time in which some kernel ran.",
-               labels, card.utilization);
+               labels, gpu.utilization);
   scrape.gauge("berth_gpu_temperature_celsius", "The temperature of the card's die.", labels,
-               card.celsius);
-  scrape.gauge("berth_gpu_power_watts", "What the card draws.", labels, card.watts);
+               gpu.celsius);
+  scrape.gauge("berth_gpu_power_watts", "What the card draws.", labels, gpu.watts);
 }
 
 }  // namespace
@@ -42,7 +41,7 @@ void add_device_metrics(Scrape& scrape, const std::string& machine,
                                        {"slot", std::to_string(slot)},
                                        {"job_id", reading.tenant.job_id}};
     add_memory(reading, labels, scrape);
-    add_card(reading.card, labels, scrape);
+    add_gpu(reading.gpu, labels, scrape);
   }
 }
 

@@ -1,5 +1,4 @@
-#ifndef BERTH_MONITORING_WORKER_METRICS_H_
-#define BERTH_MONITORING_WORKER_METRICS_H_
+#pragma once
 
 #include <span>
 #include <string>
@@ -14,5 +13,3 @@ void add_device_metrics(Scrape& scrape, const std::string& machine,
                         std::span<const DeviceReading> readings);
 
 }  // namespace berth
-
-#endif  // BERTH_MONITORING_WORKER_METRICS_H_

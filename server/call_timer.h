@@ -1,5 +1,4 @@
-#ifndef BERTH_SERVER_CALL_TIMER_H_
-#define BERTH_SERVER_CALL_TIMER_H_
+#pragma once
 
 #include <grpcpp/support/server_interceptor.h>
 
@@ -14,5 +13,3 @@ std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> make_call
     CallListener listener);
 
 }  // namespace berth
-
-#endif  // BERTH_SERVER_CALL_TIMER_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_SERVER_GATE_H_
-#define BERTH_SERVER_GATE_H_
+#pragma once
 
 #include <grpcpp/server_context.h>
 
@@ -46,5 +45,3 @@ class Gate {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_SERVER_GATE_H_

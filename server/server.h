@@ -1,5 +1,4 @@
-#ifndef BERTH_SERVER_SERVER_H_
-#define BERTH_SERVER_SERVER_H_
+#pragma once
 
 #include <chrono>
 #include <functional>
@@ -48,5 +47,3 @@ class Server {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_SERVER_SERVER_H_

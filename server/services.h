@@ -1,5 +1,4 @@
-#ifndef BERTH_SERVER_SERVICES_H_
-#define BERTH_SERVER_SERVICES_H_
+#pragma once
 
 // The services of api.proto and worker.proto. Each says who may make a call, and passes it on.
 
@@ -20,5 +19,3 @@ std::unique_ptr<grpc::Service> make_job_service(Gate& gate, Coordinator& coordin
 std::unique_ptr<grpc::Service> make_worker_service(Gate& gate, Coordinator& coordinator);
 
 }  // namespace berth
-
-#endif  // BERTH_SERVER_SERVICES_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_SERVER_TOKENS_H_
-#define BERTH_SERVER_TOKENS_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -39,5 +38,3 @@ class Tokens {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_SERVER_TOKENS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_WORKER_ATTEMPT_H_
-#define BERTH_WORKER_ATTEMPT_H_
+#pragma once
 
 #include <atomic>
 #include <chrono>
@@ -61,5 +60,3 @@ class Attempt {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_WORKER_ATTEMPT_H_

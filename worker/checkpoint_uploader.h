@@ -1,5 +1,4 @@
-#ifndef BERTH_WORKER_CHECKPOINT_UPLOADER_H_
-#define BERTH_WORKER_CHECKPOINT_UPLOADER_H_
+#pragma once
 
 #include <condition_variable>
 #include <cstdint>
@@ -45,5 +44,3 @@ class CheckpointUploader {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_WORKER_CHECKPOINT_UPLOADER_H_

@@ -11,17 +11,17 @@ namespace {
 
 constexpr std::chrono::seconds kReadingInterval{1};
 
-// In a container NVML may know the process by another id. The card's whole use then stands for it.
-std::optional<int64_t> held_on_card(const CardReading& card, int pid) {
-  const auto user = std::ranges::find(card.users, pid, &CardUser::pid);
-  return user != card.users.end() && user->bytes > 0 ? user->bytes : card.used_bytes;
+// In a container NVML may know the process by another id. The GPU's whole use then stands for it.
+std::optional<int64_t> held_on_gpu(const GpuReading& gpu, int pid) {
+  const auto user = std::ranges::find(gpu.users, pid, &GpuUser::pid);
+  return user != gpu.users.end() && user->bytes > 0 ? user->bytes : gpu.used_bytes;
 }
 
 void refresh(DeviceReading& reading) {
-  const bool is_card = reading.device.kind() == "cuda";
-  if (is_card) reading.card = read_card(reading.device.cuda_index());
+  const bool is_gpu = reading.device.kind() == "cuda";
+  if (is_gpu) reading.gpu = read_gpu(reading.device.cuda_index());
   if (const int pid = reading.tenant.pid; pid != 0) {
-    reading.used_bytes = is_card ? held_on_card(reading.card, pid) : memory_held_by(pid);
+    reading.used_bytes = is_gpu ? held_on_gpu(reading.gpu, pid) : memory_held_by(pid);
   }
 }
 

@@ -1,5 +1,4 @@
-#ifndef BERTH_WORKER_DEVICE_METER_H_
-#define BERTH_WORKER_DEVICE_METER_H_
+#pragma once
 
 #include <cstdint>
 #include <memory>
@@ -28,7 +27,7 @@ struct DeviceReading {
   Tenant tenant;
   // What the tenant's process holds of the device. Unset while that is not known.
   std::optional<int64_t> used_bytes = 0;
-  CardReading card;
+  GpuReading gpu;
 };
 
 // Reads a worker's devices once a second. It has a thread of its own, so that a driver that hangs
@@ -51,5 +50,3 @@ class DeviceMeter {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_WORKER_DEVICE_METER_H_

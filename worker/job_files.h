@@ -1,5 +1,4 @@
-#ifndef BERTH_WORKER_JOB_FILES_H_
-#define BERTH_WORKER_JOB_FILES_H_
+#pragma once
 
 // An attempt's inputs, on their way through the worker's cache, and its outputs.
 
@@ -32,5 +31,3 @@ void trim_cache(ArtifactStore& cache, int64_t bytes, std::span<const v1::Assignm
 v1::Success describe_outputs(const fs::path& folder);
 
 }  // namespace berth
-
-#endif  // BERTH_WORKER_JOB_FILES_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_WORKER_KEPT_CHECKPOINTS_H_
-#define BERTH_WORKER_KEPT_CHECKPOINTS_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -38,5 +37,3 @@ class KeptCheckpoints {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_WORKER_KEPT_CHECKPOINTS_H_

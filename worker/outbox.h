@@ -1,5 +1,4 @@
-#ifndef BERTH_WORKER_OUTBOX_H_
-#define BERTH_WORKER_OUTBOX_H_
+#pragma once
 
 #include <condition_variable>
 #include <deque>
@@ -72,5 +71,3 @@ class Outbox {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_WORKER_OUTBOX_H_

@@ -27,7 +27,7 @@ bool same_attempt(const v1::AttemptId& a, const v1::AttemptId& b) {
   return a.job_id() == b.job_id() && a.number() == b.number();
 }
 
-// Whether the two would share a folder of checkpoints, a card or the machine's memory.
+// Whether the two would share a folder of checkpoints, a GPU or the machine's memory.
 bool would_collide(const v1::Assignment& a, const v1::Assignment& b) {
   for (const int in_a : a.ranks()) {
     for (const int in_b : b.ranks()) {

@@ -1,5 +1,4 @@
-#ifndef BERTH_WORKER_WORKER_H_
-#define BERTH_WORKER_WORKER_H_
+#pragma once
 
 #include <atomic>
 #include <chrono>
@@ -64,5 +63,3 @@ class Worker {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_WORKER_WORKER_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_COMM_COMMUNICATOR_H_
-#define BERTH_ENGINE_COMM_COMMUNICATOR_H_
+#pragma once
 
 #include <algorithm>
 #include <chrono>
@@ -57,7 +56,7 @@ class Communicator {
 
   // For how long in all this group's sums and gathers have held up the device's own work. A started
   // sum counts only for what is left of it at finish(). This call never waits, so on a GPU it
-  // covers just the work that the card has done.
+  // covers just the work that the GPU has done.
   virtual double waited_seconds() { return 0; }
 
   // Every rank's value, by rank.
@@ -103,5 +102,3 @@ class Rendezvous {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_COMM_COMMUNICATOR_H_

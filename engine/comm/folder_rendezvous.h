@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_COMM_FOLDER_RENDEZVOUS_H_
-#define BERTH_ENGINE_COMM_FOLDER_RENDEZVOUS_H_
+#pragma once
 
 #include <algorithm>
 #include <thread>
@@ -35,5 +34,3 @@ class FolderRendezvous final : public Rendezvous {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_COMM_FOLDER_RENDEZVOUS_H_

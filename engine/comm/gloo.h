@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_COMM_GLOO_H_
-#define BERTH_ENGINE_COMM_GLOO_H_
+#pragma once
 
 #include <memory>
 #include <string>
@@ -13,5 +12,3 @@ std::unique_ptr<Communicator> connect_gloo(const std::string& host, int rank, in
                                            Rendezvous& rendezvous);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_COMM_GLOO_H_

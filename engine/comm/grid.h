@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_COMM_GRID_H_
-#define BERTH_ENGINE_COMM_GRID_H_
+#pragma once
 
 #include <memory>
 
@@ -52,5 +51,3 @@ class RankGrid {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_COMM_GRID_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_COMM_HOST_COMMUNICATOR_H_
-#define BERTH_ENGINE_COMM_HOST_COMMUNICATOR_H_
+#pragma once
 
 #include <cstddef>
 #include <memory>
@@ -37,5 +36,3 @@ class HostCollectives {
 std::unique_ptr<Communicator> make_host_communicator(std::unique_ptr<HostCollectives> collectives);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_COMM_HOST_COMMUNICATOR_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_COMM_MPI_H_
-#define BERTH_ENGINE_COMM_MPI_H_
+#pragma once
 
 // MPI is in a module, loaded on first use, so that the same berth starts where there is none.
 
@@ -41,5 +40,3 @@ class MpiWorld {
 std::unique_ptr<MpiWorld> start_mpi();
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_COMM_MPI_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_COMM_NCCL_H_
-#define BERTH_ENGINE_COMM_NCCL_H_
+#pragma once
 
 #include <chrono>
 #include <memory>
@@ -32,5 +31,3 @@ std::unique_ptr<Communicator> connect_nccl(Backend& backend, const NcclOptions& 
                                            Rendezvous& rendezvous);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_COMM_NCCL_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_COLUMNS_H_
-#define BERTH_ENGINE_DATA_COLUMNS_H_
+#pragma once
 
 #include <optional>
 #include <string>
@@ -70,5 +69,3 @@ Columns choose_columns(const v1::JobSpec& job, const ColumnNeeds& needs, const D
                        const std::vector<std::string>& sample);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_COLUMNS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_CONLL_H_
-#define BERTH_ENGINE_DATA_CONLL_H_
+#pragma once
 
 #include <cstddef>
 #include <string>
@@ -41,5 +40,3 @@ class ConllFile : public ExampleSource {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_CONLL_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_CORPUS_H_
-#define BERTH_ENGINE_DATA_CORPUS_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -20,5 +19,3 @@ std::vector<std::string> encode_corpus(const v1::JobSpec& job, bool causal,
                                        const Tokenizer& tokenizer, RowWriter& out);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_CORPUS_H_

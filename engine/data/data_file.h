@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_DATA_FILE_H_
-#define BERTH_ENGINE_DATA_DATA_FILE_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -43,5 +42,3 @@ class RecordReader {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_DATA_FILE_H_

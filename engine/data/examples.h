@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_EXAMPLES_H_
-#define BERTH_ENGINE_DATA_EXAMPLES_H_
+#pragma once
 
 #include <optional>
 #include <string>
@@ -47,5 +46,3 @@ class ExampleFile : public ExampleSource {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_EXAMPLES_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_FASTA_H_
-#define BERTH_ENGINE_DATA_FASTA_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -31,5 +30,3 @@ bool is_residue(char character);
 Findings read_fasta(const DataFile& file, const PassageVisitor& visit);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_FASTA_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_FILE_TEXT_H_
-#define BERTH_ENGINE_DATA_FILE_TEXT_H_
+#pragma once
 
 #include <cstdint>
 #include <memory>
@@ -57,5 +56,3 @@ class FileText {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_FILE_TEXT_H_

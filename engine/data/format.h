@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_FORMAT_H_
-#define BERTH_ENGINE_DATA_FORMAT_H_
+#pragma once
 
 #include "berth/v1/job.pb.h"
 #include "engine/data/columns.h"
@@ -22,5 +21,3 @@ bool opens_with_bracket(const DataFile& file);
 std::string data_extension(const fs::path& name);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_FORMAT_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_GUESSES_H_
-#define BERTH_ENGINE_DATA_GUESSES_H_
+#pragma once
 
 // All that is guessed of a table, where its job does not say.
 
@@ -54,5 +53,3 @@ void check_for_unnamed_labels(const v1::JobSpec& job, const ColumnNeeds& needs,
                               const std::vector<size_t>& texts, std::vector<std::string>& notes);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_GUESSES_H_

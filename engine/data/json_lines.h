@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_JSON_LINES_H_
-#define BERTH_ENGINE_DATA_JSON_LINES_H_
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -39,5 +38,3 @@ class JsonLinesReader : public RecordReader {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_JSON_LINES_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_LINE_READER_H_
-#define BERTH_ENGINE_DATA_LINE_READER_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -57,5 +56,3 @@ class LineReader {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_LINE_READER_H_

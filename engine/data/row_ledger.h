@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_ROW_LEDGER_H_
-#define BERTH_ENGINE_DATA_ROW_LEDGER_H_
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -42,5 +41,3 @@ inline constexpr size_t kEntriesPerRead = 1 << 12;
 LineTally rows_also_in(RowLedger& rows, RowLedger& others, size_t rows_at_once = 1 << 22);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_ROW_LEDGER_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_ROW_WRITER_H_
-#define BERTH_ENGINE_DATA_ROW_WRITER_H_
+#pragma once
 
 #include <cstdint>
 #include <vector>
@@ -45,5 +44,3 @@ class RowWriter {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_ROW_WRITER_H_

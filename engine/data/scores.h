@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_SCORES_H_
-#define BERTH_ENGINE_DATA_SCORES_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -52,5 +51,3 @@ class ScoreReader {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_SCORES_H_

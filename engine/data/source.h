@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_SOURCE_H_
-#define BERTH_ENGINE_DATA_SOURCE_H_
+#pragma once
 
 // What every reader of rows gives, whatever the format of its file.
 
@@ -70,5 +69,3 @@ std::unique_ptr<ExampleSource> open_examples(const v1::JobSpec& job, const Colum
                                              const DataFile& file);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_SOURCE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_TABLE_H_
-#define BERTH_ENGINE_DATA_TABLE_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -73,5 +72,3 @@ class TableReader : public RecordReader {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_TABLE_H_

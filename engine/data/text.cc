@@ -25,7 +25,7 @@ bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
 
 bool starts_with_space(std::string_view text) {
   const char32_t character = take_character(text);
-  return classify_character(character) == CharacterClass::kSpace || character == 0x200B ||
+  return classify_character(character) == CharacterClass::kSthroughput || character == 0x200B ||
          character == 0xFEFF;
 }
 

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_TEXT_H_
-#define BERTH_ENGINE_DATA_TEXT_H_
+#pragma once
 
 // Small operations on the cells of data files, and on messages about them.
 
@@ -57,5 +56,3 @@ class LineTally {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_TEXT_H_

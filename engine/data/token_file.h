@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DATA_TOKEN_FILE_H_
-#define BERTH_ENGINE_DATA_TOKEN_FILE_H_
+#pragma once
 
 #include <cstdint>
 #include <span>
@@ -69,5 +68,3 @@ class TokenFileWriter {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DATA_TOKEN_FILE_H_

@@ -12,7 +12,7 @@
 
 #include "common/error.h"
 #include "common/units.h"
-#include "engine/devices/cards.h"
+#include "engine/devices/catalogue.h"
 #include "engine/devices/reserve.h"
 #include "kernels/cuda/switches.h"
 
@@ -79,16 +79,16 @@ class DeviceListBuilder {
     if (list_.devices.front().kind() == "cpu") {
       share_host();
     } else {
-      share_cards();
-      prove_cards();
+      share_gpus();
+      prove_gpus();
     }
     locate();
     return list_;
   }
 
  private:
-  const CudaCards& found() {
-    if (!found_) found_ = machine_.find_cards();
+  const FoundGpus& found() {
+    if (!found_) found_ = machine_.find_gpus();
     return *found_;
   }
 
@@ -97,7 +97,7 @@ class DeviceListBuilder {
   }
 
   Entry default_entry() {
-    if (!found().cards.empty()) return {.kind = "cuda"};
+    if (!found().gpus.empty()) return {.kind = "cuda"};
     list_.notes.push_back(
         {fmt::format("No GPU can be used ({}), so the device is the CPU.", found().why_none)});
     return {.kind = "cpu"};
@@ -110,15 +110,15 @@ class DeviceListBuilder {
       cpu.set_kind("cpu");
       append(cpu, entry.count.value_or(1), entry.cap);
     } else if (is_named(entry, "cuda")) {
-      const int count = entry.count.value_or(std::max<int>(1, std::ssize(found().cards)));
-      for (int index = 0; index < count; ++index) append(present_card(index), 1, entry.cap);
+      const int count = entry.count.value_or(std::max<int>(1, std::ssize(found().gpus)));
+      for (int index = 0; index < count; ++index) append(present_gpu(index), 1, entry.cap);
     } else if (entry.kind.starts_with("cuda:")) {
       std::string_view digits = std::string_view(entry.kind).substr(5);
       const std::optional<int> index = take_number(digits);
       if (!index || !digits.empty()) refuse_kind(entry);
-      append(present_card(*index), entry.count.value_or(1), entry.cap);
+      append(present_gpu(*index), entry.count.value_or(1), entry.cap);
     } else {
-      append(absent_card(entry), entry.count.value_or(1), entry.cap);
+      append(absent_gpu(entry), entry.count.value_or(1), entry.cap);
     }
   }
 
@@ -133,10 +133,10 @@ class DeviceListBuilder {
     list_.devices.insert(list_.devices.end(), count, device);
   }
 
-  v1::Device present_card(int index) {
-    for (const CudaCard& card : found().cards) {
-      if (card.index != index) continue;
-      if (card.mute && !card_bytes_.contains(fmt::format("cuda:{}", index))) {
+  v1::Device present_gpu(int index) {
+    for (const Gpu& gpu : found().gpus) {
+      if (gpu.index != index) continue;
+      if (gpu.mute && !gpu_bytes_.contains(fmt::format("cuda:{}", index))) {
         warn(
             fmt::format("cuda:{} crashed or hung while its memory was being measured, so "
                         "it counts as full. `berth doctor` says more.",
@@ -146,34 +146,34 @@ class DeviceListBuilder {
       device.set_name(fmt::format("cuda:{}", index));
       device.set_kind("cuda");
       device.set_cuda_index(index);
-      device.set_card(card.name);
-      device.set_compute_capability(card.compute_capability);
-      card_bytes_[device.name()] = card.free_bytes + card.own_bytes;
-      device.set_reserve_bytes(cuda_reserve_bytes(card.own_bytes));
+      device.set_card(gpu.name);
+      device.set_compute_capability(gpu.compute_capability);
+      gpu_bytes_[device.name()] = gpu.free_bytes + gpu.own_bytes;
+      device.set_reserve_bytes(cuda_reserve_bytes(gpu.own_bytes));
       return device;
     }
-    if (found().cards.empty()) bad_input("--devices asks for a GPU, but {}", found().why_none);
+    if (found().gpus.empty()) bad_input("--devices asks for a GPU, but {}", found().why_none);
     bad_input("--devices asks for cuda:{}, but this machine has {} card(s), numbered from 0", index,
-              found().cards.size());
+              found().gpus.size());
   }
 
-  v1::Device absent_card(const Entry& entry) {
-    for (const KnownCard& card : known_cards()) {
-      if (!is_named(entry, card.name)) continue;
+  v1::Device absent_gpu(const Entry& entry) {
+    for (const KnownGpu& gpu : known_gpus()) {
+      if (!is_named(entry, gpu.name)) continue;
       if (use_ == DeviceUse::kRun) {
         bad_input("--devices: only `berth plan` takes a card by name; write cuda or cuda:0 for {}",
                   entry.kind);
       }
-      card_bytes_[std::string(card.name)] = card.mebibytes * kMiB;
-      return device_of_card(card);
+      gpu_bytes_[std::string(gpu.name)] = gpu.mebibytes * kMiB;
+      return device_of_gpu(gpu);
     }
     refuse_kind(entry);
   }
 
   [[noreturn]] void refuse_kind(const Entry& entry) const {
     std::vector<std::string_view> kinds = {"cpu", "cuda", "cuda:N"};
-    for (const KnownCard& card : known_cards()) {
-      if (use_ == DeviceUse::kPlan) kinds.push_back(card.name);
+    for (const KnownGpu& gpu : known_gpus()) {
+      if (use_ == DeviceUse::kPlan) kinds.push_back(gpu.name);
     }
     bad_input("--devices: '{}' is not a kind of device; the kinds are {}", entry.kind,
               fmt::join(kinds, ", "));
@@ -191,40 +191,40 @@ class DeviceListBuilder {
     share_memory(devices, machine_.host.memory_bytes - kServiceReserve, "this machine");
   }
 
-  void share_cards() {
-    std::map<std::string, std::vector<v1::Device*>> on_present_card;
+  void share_gpus() {
+    std::map<std::string, std::vector<v1::Device*>> on_present_gpu;
     for (v1::Device& device : list_.devices) {
       if (device.name().starts_with("cuda:")) {
-        on_present_card[device.name()].push_back(&device);
+        on_present_gpu[device.name()].push_back(&device);
       } else {
-        const int64_t whole = card_bytes_[device.name()] - device.reserve_bytes();
+        const int64_t whole = gpu_bytes_[device.name()] - device.reserve_bytes();
         device.set_limit_bytes(std::min(device.limit_bytes(), whole));
         device.set_slack_bytes(std::min(whole - device.limit_bytes(), most_slack(device)));
       }
     }
-    for (const auto& [name, devices] : on_present_card)
-      share_memory(devices, card_bytes_[name], name);
+    for (const auto& [name, devices] : on_present_gpu)
+      share_memory(devices, gpu_bytes_[name], name);
   }
 
-  // A card with no room for an arena takes no job, and could not be checked.
-  void prove_cards() {
+  // A GPU with no room for an arena takes no job, and could not be checked.
+  void prove_gpus() {
     const FastPaths wanted = paths_left_on_by_user();
     for (v1::Device& device : list_.devices) set_paths(device, wanted);
     if (!machine_.prove || !found_) return;
-    std::map<std::string, std::future<CardProof>> proofs;
-    for (const CudaCard& card : found_->cards) {
-      const std::string name = fmt::format("cuda:{}", card.index);
+    std::map<std::string, std::future<GpuProof>> proofs;
+    for (const Gpu& gpu : found_->gpus) {
+      const std::string name = fmt::format("cuda:{}", gpu.index);
       const auto is_used = [&](const v1::Device& device) {
         return device.name() == name && device.limit_bytes() > 0;
       };
       if (std::ranges::none_of(list_.devices, is_used)) continue;
-      proofs[name] = std::async(std::launch::async, machine_.prove, card, wanted);
+      proofs[name] = std::async(std::launch::async, machine_.prove, gpu, wanted);
     }
     for (auto& [name, proof] : proofs) heed_proof(name, proof.get());
   }
 
-  void heed_proof(const std::string& name, const CardProof& proof) {
-    const auto is_card = [&](const v1::Device& device) { return device.name() == name; };
+  void heed_proof(const std::string& name, const GpuProof& proof) {
+    const auto is_gpu = [&](const v1::Device& device) { return device.name() == name; };
     for (const FailedPath& path : proof.failed) {
       warn(fmt::format(
           "{} failed its self-check with {}, which is switched off ({}). `berth doctor` "
@@ -232,30 +232,30 @@ class DeviceListBuilder {
           name, path.name, path.why));
     }
     for (v1::Device& device : list_.devices) {
-      if (is_card(device)) set_paths(device, proof.paths);
+      if (is_gpu(device)) set_paths(device, proof.paths);
     }
     if (proof.result.passed) return;
     const std::string verdict =
         fmt::format("{} failed its self-check, and takes no job ({}). `berth doctor` says more.",
                     name, proof.result.account);
     warn(verdict);
-    if (use_ == DeviceUse::kRun) std::erase_if(list_.devices, is_card);
+    if (use_ == DeviceUse::kRun) std::erase_if(list_.devices, is_gpu);
     if (list_.devices.empty()) throw Error(ErrorKind::kSystem, verdict);
   }
 
-  // Named cards have their rates already, and fill imagined machines in the order of the list.
+  // Named GPUs have their rates already, and fill imagined machines in the order of the list.
   void locate() {
-    std::map<std::string, v1::Rates> rates_by_card;
+    std::map<std::string, v1::Rates> rates_by_gpu;
     int named = 0;
     for (v1::Device& device : list_.devices) {
       if (device.has_rates()) {
-        if (std::ssize(list_.devices) > kCardsPerNode) {
-          device.set_node(fmt::format("node{}", named++ / kCardsPerNode + 1));
+        if (std::ssize(list_.devices) > kGpusPerNode) {
+          device.set_node(fmt::format("node{}", named++ / kGpusPerNode + 1));
         }
         continue;
       }
       device.set_node(machine_.node);
-      const auto [rates, is_new] = rates_by_card.try_emplace(device.card());
+      const auto [rates, is_new] = rates_by_gpu.try_emplace(device.card());
       if (is_new) rates->second = machine_.rates(device);
       *device.mutable_rates() = rates->second;
     }
@@ -315,8 +315,8 @@ class DeviceListBuilder {
 
   DeviceUse use_;
   const Machine& machine_;
-  std::optional<CudaCards> found_;
-  std::map<std::string, int64_t> card_bytes_;  // By device name, before the reserve.
+  std::optional<FoundGpus> found_;
+  std::map<std::string, int64_t> gpu_bytes_;  // By device name, before the reserve.
   DeviceList list_;
 };
 

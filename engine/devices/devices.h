@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DEVICES_DEVICES_H_
-#define BERTH_ENGINE_DEVICES_DEVICES_H_
+#pragma once
 
 #include <functional>
 #include <limits>
@@ -25,16 +24,16 @@ v1::Rates rates_here(const v1::Device& device);
 // The hardware that a device list is read against. The defaults are this machine's.
 struct Machine {
   HostResources host = measure_host();
-  std::function<CudaCards()> find_cards = find_measured_cards;     // Called only if needed.
+  std::function<FoundGpus()> find_gpus = find_measured_gpus;       // Called only if needed.
   std::function<v1::Rates(const v1::Device&)> rates = rates_here;  // Once for identical devices.
   std::string node = host_name();
-  // Called for several cards at the same time. If it is null, cards are taken on trust.
-  std::function<CardProof(const CudaCard&, FastPaths wanted)> prove = prove_card_once;
+  // Called for several GPUs at the same time. If it is null, GPUs are taken on trust.
+  std::function<GpuProof(const Gpu&, FastPaths wanted)> prove = prove_gpu_once;
 };
 
 enum class DeviceUse {
   kRun,   // The devices must be here.
-  kPlan,  // Cards may also be named, as in "4xA10G".
+  kPlan,  // GPUs may also be named, as in "4xA10G".
 };
 
 // [Nx]KIND[@SIZE].
@@ -58,9 +57,9 @@ struct DeviceList {
 
 // Reads a comma-separated list of [Nx]KIND[@SIZE]. An empty one means every GPU, or else the CPU.
 // CPU devices share the machine's cores, and their arenas and reserves together stay within its
-// memory. Cards that are here must prove themselves: what fails goes into paths_off, and a card
+// memory. GPUs that are here must prove themselves: what fails goes into paths_off, and a GPU
 // that still fails is left out of a run. Every device gets its node and its rates. Throws
-// kBadInput, or kSystem if no card is left.
+// kBadInput, or kSystem if no GPU is left.
 DeviceList parse_devices(std::string_view text, DeviceUse use, const Machine& machine = {});
 
 // Its two halves.
@@ -68,5 +67,3 @@ std::vector<DeviceEntry> parse_device_entries(std::string text);
 DeviceList resolve_devices(std::vector<DeviceEntry> entries, DeviceUse use, const Machine& machine);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DEVICES_DEVICES_H_

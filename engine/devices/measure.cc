@@ -19,7 +19,7 @@
 #include "common/files.h"
 #include "common/units.h"
 #include "engine/comm/gloo.h"
-#include "engine/devices/cards.h"
+#include "engine/devices/catalogue.h"
 #include "engine/devices/self_check/trial.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/device.h"
@@ -139,7 +139,7 @@ double time_loopback() {
 }
 
 // Parent and child are the same program, so questions and answers travel as their bytes.
-struct CardQuestion {
+struct GpuQuestion {
   enum Subject { kMemory, kRates } subject = kMemory;
   int index = 0;
 };
@@ -159,7 +159,7 @@ std::optional<T> from_bytes(const std::optional<std::string>& bytes) {
 
 // Nothing if the child fails, crashes or hangs.
 template <typename Answer>
-std::optional<Answer> ask_child(const CardQuestion& question) {
+std::optional<Answer> ask_child(const GpuQuestion& question) {
   const std::chrono::seconds limit = trial_time_limit();
   const ChildProcess child(kMeasureSubcommand);
   child.link().send(bytes_of(question));
@@ -210,7 +210,7 @@ std::optional<Measured> recall_or_time(const v1::Device& device, const fs::path&
   try {
     rates = device.kind() == "cpu"
                 ? time_core()
-                : ask_child<Measured>({CardQuestion::kRates, device.cuda_index()});
+                : ask_child<Measured>({GpuQuestion::kRates, device.cuda_index()});
   } catch (const Error&) {
     rates.reset();
   }
@@ -233,37 +233,36 @@ v1::Rates measure_rates(const v1::Device& device, const fs::path& cache_dir) {
   return rates_of(tabled);
 }
 
-CudaCard with_measured_memory(CudaCard card) {
-  const std::optional<CardMemory> memory =
-      ask_child<CardMemory>({CardQuestion::kMemory, card.index});
-  card.mute = !memory;
-  card.free_bytes = memory ? memory->free_bytes : 0;
-  card.own_bytes = memory ? memory->own_bytes : 0;
-  return card;
+Gpu with_measured_memory(Gpu gpu) {
+  const std::optional<GpuMemory> memory = ask_child<GpuMemory>({GpuQuestion::kMemory, gpu.index});
+  gpu.mute = !memory;
+  gpu.free_bytes = memory ? memory->free_bytes : 0;
+  gpu.own_bytes = memory ? memory->own_bytes : 0;
+  return gpu;
 }
 
-CudaCards find_measured_cards() {
-  CudaCards found = find_cuda_cards();
-  std::vector<std::future<CudaCard>> measured;
-  measured.reserve(found.cards.size());
-  for (const CudaCard& card : found.cards) {
-    measured.push_back(std::async(std::launch::async, with_measured_memory, card));
+FoundGpus find_measured_gpus() {
+  FoundGpus found = find_cuda_gpus();
+  std::vector<std::future<Gpu>> measured;
+  measured.reserve(found.gpus.size());
+  for (const Gpu& gpu : found.gpus) {
+    measured.push_back(std::async(std::launch::async, with_measured_memory, gpu));
   }
-  std::ranges::transform(measured, found.cards.begin(), [](auto& card) { return card.get(); });
+  std::ranges::transform(measured, found.gpus.begin(), [](auto& gpu) { return gpu.get(); });
   return found;
 }
 
 void serve_measurement() {
   const ProcessLink link = attach_to_parent("berth-measure");
-  const std::optional<CardQuestion> question = from_bytes<CardQuestion>(link.receive());
+  const std::optional<GpuQuestion> question = from_bytes<GpuQuestion>(link.receive());
   if (!question) return;
   try {
-    if (question->subject == CardQuestion::kMemory) {
+    if (question->subject == GpuQuestion::kMemory) {
       return link.send(bytes_of(measure_cuda_memory(question->index)));
     }
-    const std::unique_ptr<Backend> card =
+    const std::unique_ptr<Backend> gpu =
         open_cuda_backend(question->index, {.cudnn_attention = false});
-    link.send(bytes_of(time_ops(*card, CLOCK_MONOTONIC, 4096, 256 * kMiB)));
+    link.send(bytes_of(time_ops(*gpu, CLOCK_MONOTONIC, 4096, 256 * kMiB)));
   } catch (const Error&) {
     link.send("");
   }

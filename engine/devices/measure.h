@@ -1,7 +1,6 @@
-#ifndef BERTH_ENGINE_DEVICES_MEASURE_H_
-#define BERTH_ENGINE_DEVICES_MEASURE_H_
+#pragma once
 
-// Measuring this machine's devices. A card is measured by a child process, whose context ends with
+// Measuring this machine's devices. A GPU is measured by a child process, whose context ends with
 // it. A process that destroyed a context of its own could not safely use NVIDIA's libraries again.
 
 #include <filesystem>
@@ -13,21 +12,19 @@ namespace berth {
 
 inline constexpr const char* kMeasureSubcommand = "__measure";
 
-// The rates of a device on this machine, which is its `node`. A core, or each kind of card, is
+// The rates of a device on this machine, which is its `node`. A core, or each kind of GPU, is
 // timed once; the result is coarsely rounded and kept in `cache_dir`, so that the same command goes
 // on choosing the same plan. What cannot be timed is tabled.
 v1::Rates measure_rates(const v1::Device& device, const std::filesystem::path& cache_dir);
 
-// The card, with its free_bytes and own_bytes. This takes some of its memory for a moment, which
+// The GPU, with its free_bytes and own_bytes. This takes some of its memory for a moment, which
 // would spoil the figure of another process that is measuring it too.
-CudaCard with_measured_memory(CudaCard card);
+Gpu with_measured_memory(Gpu gpu);
 
-// The same for every card that there is.
-CudaCards find_measured_cards();
+// The same for every GPU that there is.
+FoundGpus find_measured_gpus();
 
 // The main function of `berth __measure`.
 void serve_measurement();
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DEVICES_MEASURE_H_

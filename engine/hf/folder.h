@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_FOLDER_H_
-#define BERTH_ENGINE_HF_FOLDER_H_
+#pragma once
 
 // The files of a Hugging Face model folder that berth reads. It ignores all others.
 
@@ -52,5 +51,3 @@ std::vector<std::string> weight_files(const fs::path& folder);
 bool has_weights(const fs::path& folder);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_FOLDER_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_PICKLE_H_
-#define BERTH_ENGINE_HF_PICKLE_H_
+#pragma once
 
 // Reads Python's pickle format as inert data. Where Python would import a name or call it, this
 // only records the name and the arguments: there is nothing here that could run them.
@@ -78,5 +77,3 @@ class PickleReader {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_PICKLE_H_

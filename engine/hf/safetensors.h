@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_SAFETENSORS_H_
-#define BERTH_ENGINE_HF_SAFETENSORS_H_
+#pragma once
 
 #include <span>
 #include <string>
@@ -35,5 +34,3 @@ class SafetensorsWriter {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_SAFETENSORS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_SENTENCE_FOLDER_H_
-#define BERTH_ENGINE_HF_SENTENCE_FOLDER_H_
+#pragma once
 
 // The files by which sentence-transformers turns a transformer into a model of embeddings.
 
@@ -30,5 +29,3 @@ void write_sentence_files(const fs::path& folder, const SentenceSettings& settin
                           const fs::path& source);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_SENTENCE_FOLDER_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_SETTINGS_FILE_H_
-#define BERTH_ENGINE_HF_SETTINGS_FILE_H_
+#pragma once
 
 #include <nlohmann/json_fwd.hpp>
 #include <string>
@@ -22,5 +21,3 @@ nlohmann::json read_settings(const fs::path& folder, const std::string& name);
 void write_settings(const fs::path& folder, const std::string& name, const nlohmann::json& value);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_SETTINGS_FILE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_STORED_WEIGHTS_H_
-#define BERTH_ENGINE_HF_STORED_WEIGHTS_H_
+#pragma once
 
 #include <map>
 #include <memory>
@@ -40,5 +39,3 @@ class StoredWeights {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_STORED_WEIGHTS_H_

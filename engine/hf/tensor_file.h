@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_TENSOR_FILE_H_
-#define BERTH_ENGINE_HF_TENSOR_FILE_H_
+#pragma once
 
 #include <cstdint>
 #include <map>
@@ -57,5 +56,3 @@ class TensorFile {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_TENSOR_FILE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_TORCH_FILE_H_
-#define BERTH_ENGINE_HF_TORCH_FILE_H_
+#pragma once
 
 #include "engine/hf/tensor_file.h"
 #include "engine/hf/zip_directory.h"
@@ -19,5 +18,3 @@ class TorchReader : public TensorFile {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_TORCH_FILE_H_

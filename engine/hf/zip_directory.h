@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_ZIP_DIRECTORY_H_
-#define BERTH_ENGINE_HF_ZIP_DIRECTORY_H_
+#pragma once
 
 #include <cstdint>
 #include <map>
@@ -28,5 +27,3 @@ ZipMembers locate_zip_members(const File& archive, const std::string& name);
 void check_zip_members(const File& archive, const std::string& name, const ZipMembers& members);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_ZIP_DIRECTORY_H_

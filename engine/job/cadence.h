@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_JOB_CADENCE_H_
-#define BERTH_ENGINE_JOB_CADENCE_H_
+#pragma once
 
 // How often a resolved job logs, evaluates and saves.
 
@@ -22,5 +21,3 @@ struct SavePolicy {
 SavePolicy save_policy(const v1::JobSpec& job, int64_t total_steps);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_JOB_CADENCE_H_

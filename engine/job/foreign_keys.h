@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_JOB_FOREIGN_KEYS_H_
-#define BERTH_ENGINE_JOB_FOREIGN_KEYS_H_
+#pragma once
 
 // Names that people bring from elsewhere: transformers' TrainingArguments, the arguments of its
 // example scripts and of sentence-transformers, and berth's own flags.
@@ -20,5 +19,3 @@ const std::map<std::string_view, std::string_view>& foreign_key_advice();
 std::string describe_unknown_key(std::string_view name);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_JOB_FOREIGN_KEYS_H_

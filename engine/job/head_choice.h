@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_JOB_HEAD_CHOICE_H_
-#define BERTH_ENGINE_JOB_HEAD_CHOICE_H_
+#pragma once
 
 #include "berth/v1/job.pb.h"
 #include "common/files.h"
@@ -17,5 +16,3 @@ void choose_head(int64_t stored_outputs, v1::PreparedJob& job);
 void choose_masked_head(bool stored, v1::PreparedJob& job);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_JOB_HEAD_CHOICE_H_

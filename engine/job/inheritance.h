@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_JOB_INHERITANCE_H_
-#define BERTH_ENGINE_JOB_INHERITANCE_H_
+#pragma once
 
 #include <nlohmann/json_fwd.hpp>
 
@@ -15,5 +14,3 @@ JobFlags inherited_settings(const fs::path& model_dir, const nlohmann::json& rep
                             v1::Purpose purpose);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_JOB_INHERITANCE_H_

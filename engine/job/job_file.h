@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_JOB_JOB_FILE_H_
-#define BERTH_ENGINE_JOB_JOB_FILE_H_
+#pragma once
 
 #include <string>
 #include <utility>
@@ -20,5 +19,3 @@ using JobFlags = std::vector<std::pair<std::string, std::string>>;
 v1::JobSpec read_job(const fs::path& file, const JobFlags& flags);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_JOB_JOB_FILE_H_

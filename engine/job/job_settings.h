@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_JOB_JOB_SETTINGS_H_
-#define BERTH_ENGINE_JOB_JOB_SETTINGS_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -20,5 +19,3 @@ struct JobSetting {
 std::vector<JobSetting> read_job_settings(const fs::path& file);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_JOB_JOB_SETTINGS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_JOB_JSON_H_
-#define BERTH_ENGINE_JOB_JSON_H_
+#pragma once
 
 #include <google/protobuf/message.h>
 
@@ -13,5 +12,3 @@ namespace berth {
 nlohmann::ordered_json to_json(const google::protobuf::Message& message);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_JOB_JSON_H_

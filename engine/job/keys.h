@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_JOB_KEYS_H_
-#define BERTH_ENGINE_JOB_KEYS_H_
+#pragma once
 
 // A job's keys, as job.proto declares them.
 
@@ -30,5 +29,3 @@ void apply_key_options(v1::JobSpec& job);
 std::vector<std::string_view> split_list(std::string_view list, char separator = ' ');
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_JOB_KEYS_H_

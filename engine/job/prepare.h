@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_JOB_PREPARE_H_
-#define BERTH_ENGINE_JOB_PREPARE_H_
+#pragma once
 
 #include "berth/v1/job.pb.h"
 #include "common/files.h"
@@ -25,5 +24,3 @@ v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const
 bool reads_sentence_files(const v1::JobSpec& job);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_JOB_PREPARE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_JOB_RECORD_H_
-#define BERTH_ENGINE_JOB_RECORD_H_
+#pragma once
 
 // How reports and checkpoints say which job they belong to.
 
@@ -19,5 +18,3 @@ std::string job_record(const v1::JobSpec& job,
 std::vector<std::string> record_differences(const std::string& earlier, const std::string& now);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_JOB_RECORD_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_JOB_RESOLVE_H_
-#define BERTH_ENGINE_JOB_RESOLVE_H_
+#pragma once
 
 #include <string>
 
@@ -20,5 +19,3 @@ v1::JobSpec resolve_job(v1::JobSpec job);
 void require_pool_name(const std::string& name);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_JOB_RESOLVE_H_

@@ -165,7 +165,7 @@ std::vector<NamedParameter> WeightSources::bare_pooler() const {
   if (pooler.empty()) return {};
   // The role says only whether it is stored or new.
   const Role role = find(pooler, "weight") != nullptr ? Role::kBody : Role::kLossOnly;
-  const int64_t width = config_.width;
+  const int64_t width = config_.hidden_size;
   return {{.name = fmt::format("{}.weight", pooler), .shape = {width, width}, .role = role},
           {.name = fmt::format("{}.bias", pooler), .shape = {width}, .role = role}};
 }

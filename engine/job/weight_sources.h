@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_JOB_WEIGHT_SOURCES_H_
-#define BERTH_ENGINE_JOB_WEIGHT_SOURCES_H_
+#pragma once
 
 #include <string>
 #include <string_view>
@@ -54,5 +53,3 @@ class WeightSources {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_JOB_WEIGHT_SOURCES_H_

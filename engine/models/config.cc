@@ -69,7 +69,7 @@ ModelConfig parse_model_config(const std::string& json_text, std::optional<float
                      reader.fraction("initializer_range", 0.02F)};
   config.vocab_size = sizes.vocabulary;
   config.max_positions = sizes.positions - config.embeddings.first_position();
-  config.width = sizes.hidden;
+  config.hidden_size = sizes.hidden;
   config.labels = reader.labels();
   if (config.max_positions < 2) {
     bad_input("the model's pad_token_id of {} leaves it no positions",

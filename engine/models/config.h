@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_MODELS_CONFIG_H_
-#define BERTH_ENGINE_MODELS_CONFIG_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -29,5 +28,3 @@ std::string placeholder_label(int64_t index);
 bool are_placeholders(const std::vector<std::string>& labels);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_MODELS_CONFIG_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_MODELS_CONFIG_READER_H_
-#define BERTH_ENGINE_MODELS_CONFIG_READER_H_
+#pragma once
 
 #include <cstdint>
 #include <nlohmann/json.hpp>
@@ -44,5 +43,3 @@ class ConfigReader {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_MODELS_CONFIG_READER_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_MODELS_ENCODER_H_
-#define BERTH_ENGINE_MODELS_ENCODER_H_
+#pragma once
 
 // The original post-norm encoder, under the names and keys that many families copy from each other.
 
@@ -29,5 +28,3 @@ ModelSpec describe_encoder(const ConfigReader& config, const Sizes<int32_t>& siz
                            int32_t usual_pad_token_id);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_MODELS_ENCODER_H_

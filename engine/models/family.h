@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_MODELS_FAMILY_H_
-#define BERTH_ENGINE_MODELS_FAMILY_H_
+#pragma once
 
 // A family of models is one file of this folder, which defines a Family, and its entry in
 // families.cc. Nothing else in berth knows one family from another.
@@ -51,5 +50,3 @@ struct Family {
 std::span<const Family* const> model_families();
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_MODELS_FAMILY_H_

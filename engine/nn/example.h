@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_NN_EXAMPLE_H_
-#define BERTH_ENGINE_NN_EXAMPLE_H_
+#pragma once
 
 #include <cstdint>
 #include <span>
@@ -41,5 +40,3 @@ struct Example {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_NN_EXAMPLE_H_

@@ -7,8 +7,8 @@ namespace {
 
 Hidden allocate_hidden(const Pass& pass, const TokenSet& tokens) {
   return {.tokens = tokens,
-          .stream = pass.arena().tensor(DType::kF32, tokens.count(), pass.config.width),
-          .x = pass.arena().tensor(pass.low, tokens.count(), pass.config.width)};
+          .stream = pass.arena().tensor(DType::kF32, tokens.count(), pass.config.hidden_size),
+          .x = pass.arena().tensor(pass.compute_dtype, tokens.count(), pass.config.hidden_size)};
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ Forward::Forward(const Model& model, const MicroBatch& batch, Mode mode)
             .shards = model.shards(),
             .config = model.config(),
             .batch = batch_,
-            .low = model.options().parameters.low,
+            .compute_dtype = model.options().parameters.compute_dtype,
             .drops = mode != Mode::kInference,
             .keeps = mode == Mode::kTraining} {
   pass_.device.enter(Phase::kForward);
@@ -80,7 +80,7 @@ Forward::LayerSaved Forward::recall_layer(int layer) const {
   const auto& input = std::get<LayerInput>(layers_[layer]);
   Hidden hidden{batch_.all_tokens, input.stream, input.x};
   if (!hidden.x.present()) {
-    hidden.x = pass_.arena().tensor(pass_.low, input.stream.rows, input.stream.cols);
+    hidden.x = pass_.arena().tensor(pass_.compute_dtype, input.stream.rows, input.stream.cols);
     pass_.device.run(Copy{.out = hidden.x, .in = hidden.stream});
   }
   return run_layer(pass_, layer, hidden, hidden);
@@ -90,7 +90,7 @@ void Forward::backward(Tensor d_output, const GradientsDone& done) const {
   pass_.device.enter(Phase::kBackward);
   const ModelSpec& config = model_.config();
   const auto per_token = [&] {
-    return pass_.arena().tensor(DType::kF32, batch_.shape.tokens, config.width);
+    return pass_.arena().tensor(DType::kF32, batch_.shape.tokens, config.hidden_size);
   };
   const HiddenGradient d_all{
       .stream = picks() ? per_token() : d_output,

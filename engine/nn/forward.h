@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_NN_FORWARD_H_
-#define BERTH_ENGINE_NN_FORWARD_H_
+#pragma once
 
 #include <functional>
 #include <variant>
@@ -44,7 +43,7 @@ class Forward {
     Tensor x;  // Absent where it is the stream.
   };
 
-  bool picks() const { return model_.config().reading != Reading::kAllTokens; }
+  bool picks() const { return model_.config().pooling != Pooling::kAllTokens; }
   bool picks_early() const {
     return picks() && model_.config().blocks.back().placement == NormPlacement::kPostNorm;
   }
@@ -63,5 +62,3 @@ class Forward {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_NN_FORWARD_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_NN_KEYS_H_
-#define BERTH_ENGINE_NN_KEYS_H_
+#pragma once
 
 #include <cstdint>
 
@@ -21,5 +20,3 @@ constexpr uint64_t example_key(int64_t seed, int64_t step, int64_t row) {
 }
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_NN_KEYS_H_

@@ -5,7 +5,7 @@ namespace {
 
 // The copy of a parameter that has the type of `other`.
 Tensor matching(const Parameter& parameter, const Tensor& other) {
-  return other.dtype == DType::kF32 ? parameter.value : parameter.low;
+  return other.dtype == DType::kF32 ? parameter.value : parameter.compute;
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_NN_LINEAR_H_
-#define BERTH_ENGINE_NN_LINEAR_H_
+#pragma once
 
 #include "engine/comm/communicator.h"
 #include "engine/nn/parameters.h"
@@ -42,5 +41,3 @@ struct Linear {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_NN_LINEAR_H_

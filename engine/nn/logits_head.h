@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_NN_LOGITS_HEAD_H_
-#define BERTH_ENGINE_NN_LOGITS_HEAD_H_
+#pragma once
 
 // Runs a ClassifierSpec. It is so little work that it is always done in fp32, and on every shard.
 
@@ -23,5 +22,3 @@ void logits_backward(const Pass& pass, const HeadWeights& w, const LogitsSaved& 
                      Tensor d_logits, Tensor d_states);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_NN_LOGITS_HEAD_H_

@@ -25,7 +25,7 @@ struct HostBatch {
       keys.push_back(derive_key(row.key, place));
     }
     const auto tokens = static_cast<int32_t>(ids.size());
-    picked_indices.push_back(config.reading == Reading::kLastToken ? tokens - 1 : offsets.back());
+    picked_indices.push_back(config.pooling == Pooling::kLastToken ? tokens - 1 : offsets.back());
     picked_keys.push_back(keys[picked_indices.back()]);
     picked_offsets.push_back(static_cast<int32_t>(picked_keys.size()));
     offsets.push_back(tokens);
@@ -40,8 +40,8 @@ void MicroBatch::add(const BatchRow& row) {
   rows.push_back(row);
 }
 
-void TokenSet::clear_filler(Device& device, Tensor per_token) const {
-  if (filler > 0) device.run(Zero{per_token.slice_rows(count() - filler, filler)});
+void TokenSet::clear_padding(Device& device, Tensor per_token) const {
+  if (padding > 0) device.run(Zero{per_token.slice_rows(count() - padding, padding)});
 }
 
 PackedBatch upload_batch(Device& device, const MicroBatch& batch, const ModelSpec& config) {
@@ -71,7 +71,7 @@ PackedBatch upload_batch(Device& device, const MicroBatch& batch, const ModelSpe
       .types = integers(tokens, host.types),
       .positions = integers(tokens, host.positions),
       .all_tokens = {integers(texts + 1, host.offsets), keys(tokens, host.keys),
-                     batch.shape.filler},
+                     batch.shape.padding},
       .picked_tokens = {integers(texts + 1, host.picked_offsets), keys(texts, host.picked_keys)},
       .picked_indices = integers(texts, host.picked_indices)};
 }

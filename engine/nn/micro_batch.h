@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_NN_MICRO_BATCH_H_
-#define BERTH_ENGINE_NN_MICRO_BATCH_H_
+#pragma once
 
 #include <cstdint>
 #include <vector>
@@ -15,7 +14,7 @@ struct BatchShape {
   int64_t tokens = 0;
   int64_t rows = 0;
   int32_t longest = 0;
-  int64_t filler = 0;  // Up to so many of the tokens, at the end, belong to no row.
+  int64_t padding = 0;  // Up to so many of the tokens, at the end, belong to no row.
 };
 
 struct BatchRow {
@@ -34,15 +33,15 @@ struct MicroBatch {
 
 // Some of a micro-batch's tokens, text after text.
 struct TokenSet {
-  Tensor offsets;      // i32 [1, texts + 1]: where each text's tokens start.
-  Tensor keys;         // u64 [1, tokens]: for dropout.
-  int64_t filler = 0;  // See BatchShape.
+  Tensor offsets;       // i32 [1, texts + 1]: where each text's tokens start.
+  Tensor keys;          // u64 [1, tokens]: for dropout.
+  int64_t padding = 0;  // See BatchShape.
 
   int64_t count() const { return keys.cols; }
   // Comes before an op that sets only the texts' rows of a tensor with a row for each token. That
-  // keeps the filler's activations finite and its gradients zero, so it adds nothing to any
+  // keeps the padding's activations finite and its gradients zero, so it adds nothing to any
   // weight's.
-  void clear_filler(Device& device, Tensor per_token) const;
+  void clear_padding(Device& device, Tensor per_token) const;
 };
 
 // A micro-batch on the device, its texts end to end. A text is what attention works
@@ -71,5 +70,3 @@ Tensor upload_vector(Device& device, DType dtype, int64_t size, std::vector<T> v
 }
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_NN_MICRO_BATCH_H_

@@ -16,7 +16,7 @@ Model::Model(ModelSpec config, const ModelOptions& options, Device& device, Comm
 
 void Model::cast_weights() const {
   const Parameter& all = parameters_.all();
-  if (all.low.dtype != DType::kF32) device_.run(Copy{.out = all.low, .in = all.value});
+  if (all.compute.dtype != DType::kF32) device_.run(Copy{.out = all.compute, .in = all.value});
 }
 
 Parameters list_parameters(const ModelSpec& config) {

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_NN_MODEL_H_
-#define BERTH_ENGINE_NN_MODEL_H_
+#pragma once
 
 #include "engine/comm/communicator.h"
 #include "engine/nn/parameters.h"
@@ -44,5 +43,3 @@ class Model {
 Parameters list_parameters(const ModelSpec& config);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_NN_MODEL_H_

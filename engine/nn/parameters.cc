@@ -50,7 +50,7 @@ int64_t Parameters::count() const {
 Parameter Parameters::add(Region region, int64_t rows, int64_t cols) {
   const int64_t first = start_[region] + used_[region];
   used_[region] += round_up(rows * cols, kAlignedElements);
-  return {all_.value.view(first, rows, cols), all_.low.view(first, rows, cols),
+  return {all_.value.view(first, rows, cols), all_.compute.view(first, rows, cols),
           all_.gradient.view(first, rows, cols), first};
 }
 
@@ -59,7 +59,9 @@ void Parameters::allocate(Arena& arena, const ParameterOptions& options) {
   const int64_t elements =
       round_up(start_.back() + used_.back(), options.equal_parts * kAlignedElements);
   all_.value = arena.tensor(DType::kF32, 1, elements);
-  all_.low = options.low == DType::kF32 ? all_.value : arena.tensor(options.low, 1, elements);
+  all_.compute = options.compute_dtype == DType::kF32
+                     ? all_.value
+                     : arena.tensor(options.compute_dtype, 1, elements);
   if (options.gradients) all_.gradient = arena.like(all_.value);
   used_ = {};
   named_.clear();

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_NN_PARAMETERS_H_
-#define BERTH_ENGINE_NN_PARAMETERS_H_
+#pragma once
 
 #include <array>
 #include <cstdint>
@@ -30,7 +29,7 @@ struct Shard {
   int count = 1;
 
   // This shard's part of `whole` things. If they do not divide evenly, the last parts run past the
-  // end, and what they hold there is filler that stays zero.
+  // end, and what they hold there is padding that stays zero.
   Range part_of(int64_t whole) const {
     return {index * ceil_div(whole, count), ceil_div(whole, count)};
   }
@@ -53,16 +52,16 @@ inline bool is_split(Sharding sharding) { return sharding <= Sharding::kByCols; 
 // Views of one shard of a trainable matrix or vector.
 struct Parameter {
   Tensor value;        // fp32: the master copy.
-  Tensor low;          // In the job's precision, for matrix products. In fp32, `value` itself.
+  Tensor compute;      // In the job's precision, for matrix products. In fp32, `value` itself.
   Tensor gradient;     // fp32.
   int64_t offset = 0;  // Of its first element in Parameters::all().
 
   Parameter slice_rows(int64_t first, int64_t count) const {
-    return {value.slice_rows(first, count), low.slice_rows(first, count),
+    return {value.slice_rows(first, count), compute.slice_rows(first, count),
             gradient.slice_rows(first, count), offset + first * value.stride};
   }
   Parameter slice_cols(int64_t first, int64_t count) const {
-    return {value.slice_cols(first, count), low.slice_cols(first, count),
+    return {value.slice_cols(first, count), compute.slice_cols(first, count),
             gradient.slice_cols(first, count), offset + first};
   }
 };
@@ -100,13 +99,13 @@ struct NamedParameter {
 
   int64_t rows() const { return shape.size() == 2 ? shape[0] : 1; }
   int64_t cols() const { return shape.back(); }
-  // What that shard holds, without filler, and so perhaps nothing. The blocks have the same rows.
+  // What that shard holds, without padding, and so perhaps nothing. The blocks have the same rows.
   std::vector<Block> blocks(const Shard& shard) const;
 };
 
 // What a device needs room for.
 struct ParameterOptions {
-  DType low = DType::kF32;
+  DType compute_dtype = DType::kF32;
   bool gradients = true;
   int equal_parts = 1;  // The flat tensors can be cut into this many aligned parts.
 };
@@ -178,5 +177,3 @@ class Parameters {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_NN_PARAMETERS_H_

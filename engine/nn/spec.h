@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_NN_SPEC_H_
-#define BERTH_ENGINE_NN_SPEC_H_
+#pragma once
 
 // A network as a plain value. A family makes one from a config.json, and the layers of this folder
 // run it without knowing which family that was. Names are those of transformers' modules, to which
@@ -106,13 +105,13 @@ enum class Head {
 };
 
 // Which tokens' final states the head reads, in each text.
-enum class Reading { kAllTokens, kFirstToken, kLastToken };
+enum class Pooling { kAllTokens, kFirstToken, kLastToken };
 
 struct ModelSpec {
   int32_t vocab_size = 0;
   int32_t type_vocab_size = 0;  // 0 if there are no token types.
   int32_t max_positions = 0;    // The longest text.
-  int32_t width = 0;
+  int32_t hidden_size = 0;
 
   // Comes before the names of the next three, unless the model is saved with no head.
   std::string body_prefix;
@@ -126,7 +125,7 @@ struct ModelSpec {
 
   // The rest is the job's choice.
   Head head = Head::kSequence;
-  Reading reading = Reading::kFirstToken;
+  Pooling pooling = Pooling::kFirstToken;
   int32_t texts_per_row = 1;
   std::vector<std::string> labels;  // One name for each of the head's outputs.
 
@@ -136,5 +135,3 @@ struct ModelSpec {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_NN_SPEC_H_

@@ -18,7 +18,7 @@ void pass_gradient_down(const SublayerNorms& norms, const HiddenGradient& d, Ten
 }
 
 NormSaved reserve_norm(const Pass& pass, Tensor like, const Dropout& dropout = {}) {
-  return {.normalized = pass.arena().tensor(pass.low, like.rows, like.cols),
+  return {.normalized = pass.arena().tensor(pass.compute_dtype, like.rows, like.cols),
           .inverse_std = pass.arena().tensor(DType::kF32, 1, like.rows),
           .dropout = dropout};
 }
@@ -72,8 +72,8 @@ struct Projections {
   Projections(const Pass& pass, const Linear& qkv, int64_t queries, int64_t context) {
     const int64_t width = qkv.outputs() / 3;
     const bool apart = queries < context;
-    of_context = pass.arena().tensor(pass.low, context, (apart ? 2 : 3) * width);
-    if (apart) of_queries = pass.arena().tensor(pass.low, queries, width);
+    of_context = pass.arena().tensor(pass.compute_dtype, context, (apart ? 2 : 3) * width);
+    if (apart) of_queries = pass.arena().tensor(pass.compute_dtype, queries, width);
     q = apart ? of_queries : of_context.slice_cols(0, width);
     k = of_context.slice_cols(of_context.cols - 2 * width, width);
     v = of_context.slice_cols(of_context.cols - width, width);
@@ -172,7 +172,7 @@ AttentionSaved attention_forward(const Pass& pass, const AttentionWeights& w, in
   if (projected.of_queries.present()) {
     projected.query_weights(w.qkv).forward(projected.of_queries, queries.x);
   }
-  queries.tokens.clear_filler(pass.device, saved.attention.out);
+  queries.tokens.clear_padding(pass.device, saved.attention.out);
   pass.device.run(saved.attention);
   queries.x = reserve_output(pass, queries);
   close_sublayer(pass, queries, saved.attention.out, w.out, w.norms.exit, saved.norm);
@@ -191,7 +191,7 @@ void attention_backward(const Pass& pass, const AttentionWeights& w, int layer,
   norm_backward(pass, w.norms.exit, saved.norm, d_queries, d_branch, w.out.bias.gradient);
   w.out.backward_weight(d_branch, saved.attention.out);
   w.out.backward_input(d_attended, d_branch);
-  pass.batch.all_tokens.clear_filler(device, d_projected.of_context);
+  pass.batch.all_tokens.clear_padding(device, d_projected.of_context);
   device.run(AttentionBackward{.d_q = d_projected.q,
                                .d_k = d_projected.k,
                                .d_v = d_projected.v,
@@ -221,7 +221,7 @@ MlpSaved mlp_forward(const Pass& pass, const MlpWeights& w, int layer, Hidden& h
   const auto discard = discard_unless_kept(pass);
   const MlpSaved saved{
       .x = hidden.x,
-      .expanded = pass.arena().tensor(pass.low, hidden.x.rows, w.up.outputs()),
+      .expanded = pass.arena().tensor(pass.compute_dtype, hidden.x.rows, w.up.outputs()),
       .norm =
           reserve_norm(pass, hidden.x, pass.dropout(hidden.tokens, mlp_site(layer), spec.dropout))};
   hidden.x = reserve_output(pass, hidden);

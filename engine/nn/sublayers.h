@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_NN_SUBLAYERS_H_
-#define BERTH_ENGINE_NN_SUBLAYERS_H_
+#pragma once
 
 // The pieces of a transformer, each with its forward and its backward pass. A forward pass takes
 // from the arena what its backward pass will need, and returns views of it. A backward pass adds
@@ -27,7 +26,7 @@ struct Pass {
   Communicator& shards;
   const ModelSpec& config;
   const PackedBatch& batch;
-  DType low;
+  DType compute_dtype;
   bool drops;  // Whether dropout is on.
   bool keeps;  // Whether a forward pass keeps what its backward pass needs.
 
@@ -103,5 +102,3 @@ void mlp_backward(const Pass& pass, const MlpWeights& w, int layer, const MlpSav
                   const HiddenGradient& d);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_NN_SUBLAYERS_H_

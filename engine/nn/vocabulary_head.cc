@@ -19,10 +19,10 @@ class VocabularyChunk {
     const auto states = [&](DType dtype) {
       return arena.tensor(dtype, capacity, pass.config.embeddings.size);
     };
-    gathered_ = arena.tensor(DType::kF32, capacity, pass.config.width);
-    x_ = states(pass.low);
+    gathered_ = arena.tensor(DType::kF32, capacity, pass.config.hidden_size);
+    x_ = states(pass.compute_dtype);
     d_ = states(DType::kF32);
-    logits_ = arena.tensor(pass.low, capacity, head_.outputs.outputs());
+    logits_ = arena.tensor(pass.compute_dtype, capacity, head_.outputs.outputs());
     summaries_ = arena.tensor(DType::kF32, pass.shards.size(), 3 * capacity);
     const auto& transform = pass.config.language_head.transform;
     if (!transform) return;
@@ -41,7 +41,7 @@ class VocabularyChunk {
     device_.run(Copy{.out = used(x_), .in = head_.dense.present() ? transform() : used(gathered_)});
     head_.outputs.forward(used(logits_), used(x_));
 
-    // The filler's logits are zero. The loss passes them over, and so leaves their gradient zero
+    // The padding's logits are zero. The loss passes them over, and so leaves their gradient zero
     // too.
     const Tensor real_logits = used(logits_).slice_cols(0, words_);
     const Tensor summaries = summaries_.view(0, summaries_.rows, 3 * count_);
@@ -103,7 +103,7 @@ class VocabularyChunk {
   Device& device_;
   const HeadWeights& head_;
   int32_t first_word_;
-  int64_t words_;  // In this shard, without filler.
+  int64_t words_;  // In this shard, without padding.
   int64_t count_ = 0;
   GeluForm gelu_ = GeluForm::kErf;
   Tensor gathered_, x_, d_, logits_, summaries_;

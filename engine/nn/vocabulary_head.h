@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_NN_VOCABULARY_HEAD_H_
-#define BERTH_ENGINE_NN_VOCABULARY_HEAD_H_
+#pragma once
 
 // A language model's head and its loss. Logits over the vocabulary would dwarf every other
 // activation, so they are made, scored and taken back for a chunk of tokens at a time, and only for
@@ -30,5 +29,3 @@ int64_t vocabulary_chunk(const DeviceTraits& traits);
 void run_vocabulary_loss(const Pass& pass, const ModelWeights& w, const VocabularyLoss& job);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_NN_VOCABULARY_HEAD_H_

@@ -83,7 +83,7 @@ class WeightDeclarer {
     return held;
   }
 
-  Norm norm(const std::optional<NormSpec>& spec) { return norm(spec, spec_.width); }
+  Norm norm(const std::optional<NormSpec>& spec) { return norm(spec, spec_.hidden_size); }
   Norm norm(const std::optional<NormSpec>& spec, int64_t size) {
     if (!spec) return {};
     const auto term = [&](const char* suffix, bool starts_at_one) {
@@ -95,10 +95,10 @@ class WeightDeclarer {
     return {term(".weight", true), term(".bias", false), spec->epsilon};
   }
 
-  EmbeddingTable table(const std::string& module, int64_t rows, int64_t rows_with_filler) {
+  EmbeddingTable table(const std::string& module, int64_t rows, int64_t rows_with_padding) {
     if (rows == 0) return {};
     const int64_t size = spec_.embeddings.size;
-    const Parameter held = parameters_.add_matrix(rows_with_filler, size, Sharding::kByRows);
+    const Parameter held = parameters_.add_matrix(rows_with_padding, size, Sharding::kByRows);
     name(module, ".weight",
          {.shape = {rows, size}, .sharding = Sharding::kByRows, .offset = held.offset});
     const Range part = parameters_.shard().part_of(rows);
@@ -107,7 +107,7 @@ class WeightDeclarer {
 
   // Tensor cores want a product's every dimension in multiples of 16 bytes, which vocabularies
   // seldom are. Each shard of a language model's output layer is filled up to that.
-  int64_t words_with_filler() const {
+  int64_t words_with_padding() const {
     if (spec_.head != Head::kVocabulary) return spec_.vocab_size;
     const Shard& shard = parameters_.shard();
     return shard.count * round_up(shard.part_of(spec_.vocab_size).count, 8);
@@ -116,28 +116,29 @@ class WeightDeclarer {
   EmbeddingWeights embeddings() {
     const EmbeddingSpec& spec = spec_.embeddings;
     const int64_t positions = spec.first_position() + spec_.max_positions;
-    return {.words = table(spec.words, spec_.vocab_size, words_with_filler()),
+    return {.words = table(spec.words, spec_.vocab_size, words_with_padding()),
             .types = table(spec.types, spec_.type_vocab_size, spec_.type_vocab_size),
             .positions = table(spec.positions, positions, positions),
             .norm = norm(spec.norm, spec.size),
-            .projection = linear(spec.projection, {spec_.width, spec.size})};
+            .projection = linear(spec.projection, {spec_.hidden_size, spec.size})};
   }
 
   // A shard stacks its own heads' queries, keys and values.
   Linear qkv(const std::vector<LinearSpec>& modules) {
     const int64_t count = std::ssize(modules);
-    const Linear held =
-        unnamed_linear(modules.front(), {3L * spec_.width, spec_.width, Parallel::kColumn});
+    const Linear held = unnamed_linear(
+        modules.front(), {3L * spec_.hidden_size, spec_.hidden_size, Parallel::kColumn});
     const int64_t each = held.outputs() / count;
     for (int64_t i = 0; i < count; ++i) {
-      name_linear(modules[i], {3L * spec_.width / count, spec_.width, Parallel::kColumn},
+      name_linear(modules[i],
+                  {3L * spec_.hidden_size / count, spec_.hidden_size, Parallel::kColumn},
                   held.slice_outputs(i * each, each), /*stacks=*/static_cast<int>(3 / count));
     }
     return held;
   }
 
   BlockWeights block(const BlockSpec& spec) {
-    const int64_t width = spec_.width;
+    const int64_t width = spec_.hidden_size;
     const int64_t wide = spec.mlp.intermediate_size;
     const bool pre = spec.placement == NormPlacement::kPreNorm;
     BlockWeights w{.first_element = parameters_.next_split_matrix()};
@@ -159,13 +160,13 @@ class WeightDeclarer {
                               .shards = &shards_,
                               .parallel = Parallel::kColumn,
                               .weight = words.rows.slice_rows(
-                                  0, words_with_filler() / parameters_.shard().count)}};
+                                  0, words_with_padding() / parameters_.shard().count)}};
     if (spec.transform) {
-      w.dense = linear(spec.transform->dense, {spec_.embeddings.size, spec_.width});
+      w.dense = linear(spec.transform->dense, {spec_.embeddings.size, spec_.hidden_size});
       w.norm = norm(spec.transform->norm, spec_.embeddings.size);
     }
     if (spec.bias.empty()) return w;
-    w.outputs.bias = parameters_.add_vector(words_with_filler(), Sharding::kByCols);
+    w.outputs.bias = parameters_.add_vector(words_with_padding(), Sharding::kByCols);
     name(spec.bias, ".bias",
          {.shape = {spec_.vocab_size},
           .sharding = Sharding::kByCols,
@@ -175,7 +176,7 @@ class WeightDeclarer {
 
   HeadWeights head(const EmbeddingTable& words) {
     if (spec_.head == Head::kVocabulary) return language_head(words);
-    const int64_t width = spec_.width;
+    const int64_t width = spec_.hidden_size;
     const int64_t labels = std::ssize(spec_.labels);
     HeadWeights w;
     if (spec_.head != Head::kPooling) {

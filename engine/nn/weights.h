@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_NN_WEIGHTS_H_
-#define BERTH_ENGINE_NN_WEIGHTS_H_
+#pragma once
 
 // A ModelSpec with its parameters: this shard's part of each.
 
@@ -69,7 +68,7 @@ struct BlockWeights {
 struct HeadWeights {
   Linear dense;
   Norm norm;
-  Linear outputs;  // A language model's is its shard of the word embeddings, filler included.
+  Linear outputs;  // A language model's is its shard of the word embeddings, padding included.
 };
 
 struct ModelWeights {
@@ -87,5 +86,3 @@ ModelWeights declare_weights(const ModelSpec& spec, Parameters& parameters, Devi
                              Communicator& shards);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_NN_WEIGHTS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_NN_WHOLE_TENSORS_H_
-#define BERTH_ENGINE_NN_WHOLE_TENSORS_H_
+#pragma once
 
 // Files hold whole tensors, and devices hold shards of them. These pass a tensor between the two a
 // piece at a time, so that the host never holds much of it. A piece is some whole rows, of about
@@ -27,5 +26,3 @@ void download_whole(Device& device, Tensor flat, const NamedParameter& named, Co
                     const PieceSink& sink);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_NN_WHOLE_TENSORS_H_

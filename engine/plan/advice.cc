@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/units.h"
-#include "engine/devices/cards.h"
+#include "engine/devices/catalogue.h"
 #include "engine/devices/devices.h"
 #include "engine/devices/reserve.h"
 #include "engine/plan/search.h"
@@ -119,19 +119,19 @@ std::string with_more_memory(const Refused& job) {
                      counted(count, job.largest.kind()), *mebibytes);
 }
 
-// The smallest card of which no more are needed than there are now, or else the largest card. One
+// The smallest GPU of which no more are needed than there are now, or else the largest GPU. One
 // that needs the CUDA 12 build is no advice to those who may not have it.
-std::string with_larger_cards(const Refused& job) {
+std::string with_larger_gpus(const Refused& job) {
   const int toolkit =
       job.largest.compute_capability() < cuda::oldest_capability(13000) ? 12000 : 13000;
   if (job.largest.kind() != "cuda") return "";
-  for (const KnownCard& card : known_cards()) {
-    if (card.compute_capability < cuda::oldest_capability(toolkit)) continue;
-    const v1::Device device = device_of_card(card);
+  for (const KnownGpu& gpu : known_gpus()) {
+    if (gpu.compute_capability < cuda::oldest_capability(toolkit)) continue;
+    const v1::Device device = device_of_gpu(gpu);
     if (device.limit_bytes() <= job.largest.limit_bytes()) continue;
-    const int64_t most = &card == &known_cards().back() ? kMaxDevices : std::ssize(job.devices);
+    const int64_t most = &gpu == &known_gpus().back() ? kMaxDevices : std::ssize(job.devices);
     if (const std::optional<int64_t> count = fewest_copies(job.runs, device, most)) {
-      return *count == 1 ? fmt::format("It fits one whole {}.", card.name)
+      return *count == 1 ? fmt::format("It fits one whole {}.", gpu.name)
                          : fmt::format("It fits larger cards: {}.", counted(*count, device.name()));
     }
   }
@@ -211,7 +211,7 @@ std::string with_shorter_rows(const Refused& job) {
 
 // Those that keep the result come first.
 constexpr std::string (*kAdvice[])(const Refused&) = {
-    without_pins, with_more_devices, with_larger_cards, with_more_memory,
+    without_pins, with_more_devices, with_larger_gpus, with_more_memory,
     in_fp32,      with_adafactor,    with_shorter_rows};
 
 // "cpu has 1.00 GiB, 12.0 MiB too little", with equal devices counted together.
@@ -249,8 +249,8 @@ std::string smallest_device(DryRuns& runs, const v1::Device& like) {
     const std::optional<int64_t> mebibytes = least_mebibytes(runs, spec, copies_of(like, 1));
     return mebibytes ? fmt::format("cpu@{}MiB", *mebibytes) : "";
   }
-  for (const KnownCard& card : known_cards()) {
-    if (job_fits(runs, spec, copies_of(device_of_card(card), 1))) return std::string(card.name);
+  for (const KnownGpu& gpu : known_gpus()) {
+    if (job_fits(runs, spec, copies_of(device_of_gpu(gpu), 1))) return std::string(gpu.name);
   }
   return "";
 }

@@ -47,9 +47,9 @@ Layout lone_replica(Layout layout) {
   return layout.with_replicas(1);
 }
 
-// The upkeep does not depend on the device, so any that has the precision will do.
+// The persistent state does not depend on the device, so any that has the precision will do.
 DeviceTraits any_traits(const Layout& layout) {
-  return {.kind = layout.low == DType::kF32 ? DeviceKind::kCpu : DeviceKind::kCuda};
+  return {.kind = layout.compute_dtype == DType::kF32 ? DeviceKind::kCpu : DeviceKind::kCuda};
 }
 
 }  // namespace
@@ -73,10 +73,11 @@ class DryRuns::Rank {
         all_(layout.ranks()),
         replicas_(layout.data_parallel),
         shards_(layout.tensor_parallel),
-        trainer_(runs.job(), runs.config(), {layout.low, layout.recompute, layout.shard_optimizer},
-                 device_, {all_, replicas_, shards_}) {}
+        trainer_(runs.job(), runs.config(),
+                 {layout.compute_dtype, layout.recompute, layout.shard_optimizer}, device_,
+                 {all_, replicas_, shards_}) {}
 
-  Upkeep state() {
+  PersistentState state() {
     if (!trainer_.trains()) return {.weight_bytes = device_.arena().used_bytes()};
     const int64_t gradients = trainer_.model().parameters().all().gradient.bytes();
     const int64_t optimizer = trainer_.optimizer().state_bytes();
@@ -85,7 +86,7 @@ class DryRuns::Rank {
 
   // With a micro-batch of each number of typical rows. The global batch is always a full one, so
   // that a loss over all of it is the same work in every step.
-  Effort step(const std::vector<int64_t>& micro_batch_rows) {
+  Cost step(const std::vector<int64_t>& micro_batch_rows) {
     device_.take_work();
     shards_.awaited = replicas_.awaited = replicas_.started = {};
     const int32_t length = runs_.typical_length();
@@ -107,7 +108,7 @@ class DryRuns::Rank {
     device_.arena().forget_peak();
     trainer_.rehearse(budget);
 
-    const Upkeep held = state();
+    const PersistentState held = state();
     v1::DevicePlan part;
     part.set_planned_bytes(device_.arena().peak_bytes());
     part.set_weight_bytes(held.weight_bytes);
@@ -143,18 +144,19 @@ Budget DryRuns::budget(int64_t tokens, int64_t share) const {
   return {tokens, std::clamp<int64_t>(share, 1, tokens / lengths().shortest())};
 }
 
-const Upkeep& DryRuns::upkeep(const Layout& layout) {
+const PersistentState& DryRuns::persistent(const Layout& layout) {
   Layout like = layout.shard_optimizer ? layout : lone_replica(layout);
   like.recompute = false;
-  if (const auto known = upkeeps_.find(like); known != upkeeps_.end()) return known->second;
+  if (const auto known = persistent_states_.find(like); known != persistent_states_.end())
+    return known->second;
   Rank rank(*this, like, any_traits(like));
-  Upkeep upkeep = rank.state();
-  upkeep.effort = rank.step({});
-  return upkeeps_[like] = upkeep;
+  PersistentState persistent = rank.state();
+  persistent.cost = rank.step({});
+  return persistent_states_[like] = persistent;
 }
 
-int64_t DryRuns::least_upkeep_bytes(const Layout& layout) {
-  const Upkeep& alone = upkeep(lone_replica(layout));
+int64_t DryRuns::least_persistent_bytes(const Layout& layout) {
+  const PersistentState& alone = persistent(lone_replica(layout));
   const int parts = layout.shard_optimizer ? layout.data_parallel : 1;
   return alone.weight_bytes + alone.gradient_bytes + alone.optimizer_bytes / parts;
 }

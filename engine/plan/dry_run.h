@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_PLAN_DRY_RUN_H_
-#define BERTH_ENGINE_PLAN_DRY_RUN_H_
+#pragma once
 
 // Running the trainer on a device that computes nothing, among ranks that are not there. All that
 // the planner knows of memory and of work comes from here, so no formula can fall out of date.
@@ -29,7 +28,7 @@ struct Traffic {
 };
 
 // What one rank does in a step.
-struct Effort {
+struct Cost {
   Work work;
   Traffic to_shards;
   Traffic to_replicas;
@@ -37,27 +36,28 @@ struct Effort {
 };
 
 // What a rank holds from the first step to the last, and does in a step besides its micro-batches.
-struct Upkeep {
+struct PersistentState {
   int64_t weight_bytes = 0;
   int64_t gradient_bytes = 0;
   int64_t optimizer_bytes = 0;
-  Effort effort;
+  Cost cost;
 
   int64_t bytes() const { return weight_bytes + gradient_bytes + optimizer_bytes; }
 };
 
-// A lone replica's steps, from which its pace follows. A sample is `rows` typical rows: enough for
-// work that comes in chunks to be in proportion to them.
+// A lone replica's steps, from which its throughput follows. A sample is `rows` typical rows:
+// enough for work that comes in chunks to be in proportion to them.
 struct Samples {
   int64_t rows = 1;
-  Effort none;
-  Effort one;
-  Effort two_together;  // In one micro-batch.
-  Effort two_apart;     // In a micro-batch each.
+  Cost none;
+  Cost one;
+  Cost two_together;  // In one micro-batch.
+  Cost two_apart;     // In a micro-batch each.
 };
 
-// One job's dry runs, each made once. A search needs few, because the upkeep does not depend on the
-// micro-batch, nor a micro-batch on the number of replicas. The job's pins play no part.
+// One job's dry runs, each made once. A search needs few, because the persistent state does not
+// depend on the micro-batch, nor a micro-batch on the number of replicas. The job's pins play no
+// part.
 class DryRuns {
  public:
   // The job must outlive this.
@@ -75,10 +75,10 @@ class DryRuns {
   // The budget of so many tokens for a replica that takes `share` rows of each batch.
   Budget budget(int64_t tokens, int64_t share) const;
 
-  const Upkeep& upkeep(const Layout& layout);
-  // No more than upkeep(layout).bytes(), and with no dry run for each number of replicas.
-  int64_t least_upkeep_bytes(const Layout& layout);
-  // What the budget's worst micro-batch takes on top of the upkeep.
+  const PersistentState& persistent(const Layout& layout);
+  // No more than persistent state(layout).bytes(), and with no dry run for each number of replicas.
+  int64_t least_persistent_bytes(const Layout& layout);
+  // What the budget's worst micro-batch takes on top of the persistent state.
   int64_t micro_batch_bytes(const Layout& layout, const DeviceTraits& traits, const Budget& budget);
   const Samples& samples(const Layout& layout, DeviceKind kind);
 
@@ -98,10 +98,8 @@ class DryRuns {
   ModelConfig config_;
   std::map<RankKey, std::unique_ptr<Rank>> ranks_;
   std::map<BudgetKey, v1::DevicePlan> rehearsals_;
-  std::map<Layout, Upkeep> upkeeps_;
+  std::map<Layout, PersistentState> persistent_states_;
   std::map<std::pair<Layout, DeviceKind>, Samples> samples_;
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_PLAN_DRY_RUN_H_

@@ -84,7 +84,7 @@ int64_t limit_in(const Layout& layout, const v1::Device& device) {
 }
 
 std::vector<LayoutFamily> allowed_layouts(const v1::JobSpec& spec, const ModelConfig& config,
-                                          bool trains, DType low, int devices) {
+                                          bool trains, DType compute_dtype, int devices) {
   std::vector<LayoutFamily> families;
   for (const bool recompute : switch_settings(trains, spec.has_recompute(), spec.recompute())) {
     for (const int shards : tensor_parallel_degrees(config)) {
@@ -99,7 +99,8 @@ std::vector<LayoutFamily> allowed_layouts(const v1::JobSpec& spec, const ModelCo
           fewest = std::max(fewest, spec.data_parallel());
           most = std::min(most, spec.data_parallel());
         }
-        if (fewest <= most) families.push_back({{low, fewest, shards, recompute, sharded}, most});
+        if (fewest <= most)
+          families.push_back({{compute_dtype, fewest, shards, recompute, sharded}, most});
       }
     }
   }

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_PLAN_LAYOUT_H_
-#define BERTH_ENGINE_PLAN_LAYOUT_H_
+#pragma once
 
 #include <compare>
 #include <string>
@@ -14,7 +13,7 @@ namespace berth {
 
 // A way to run a job, before it is given devices.
 struct Layout {
-  DType low = DType::kF32;
+  DType compute_dtype = DType::kF32;
   int data_parallel = 1;
   int tensor_parallel = 1;
   bool recompute = false;
@@ -22,7 +21,7 @@ struct Layout {
 
   int ranks() const { return data_parallel * tensor_parallel; }
   Layout with_replicas(int count) const {
-    return {low, count, tensor_parallel, recompute, shard_optimizer};
+    return {compute_dtype, count, tensor_parallel, recompute, shard_optimizer};
   }
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the implied 0 for a pointer.
   auto operator<=>(const Layout&) const = default;
@@ -45,7 +44,7 @@ struct LayoutFamily {
 
 // All that the model, the optimizer and the pins allow on so many devices, the simplest first.
 std::vector<LayoutFamily> allowed_layouts(const v1::JobSpec& spec, const ModelConfig& config,
-                                          bool trains, DType low, int devices);
+                                          bool trains, DType compute_dtype, int devices);
 
 // Throws kBadInput, with the values that can work, if the pins allow no layout on so many devices
 // or no micro-batch of the job's rows.
@@ -55,5 +54,3 @@ void check_pins(const v1::PreparedJob& job, const ModelConfig& config, int devic
 std::string describe_layout(const Layout& layout);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_PLAN_LAYOUT_H_

@@ -22,14 +22,14 @@ Replica group_of(std::span<const int> members, std::span<const Pool::Capacity> c
 
 }  // namespace
 
-Placer::Placer(const Pool& pool, const Timing& timing, DType low)
+Placer::Placer(const Pool& pool, const Timing& timing, DType compute_dtype)
     : pool_(pool), timing_(timing), order_(pool.size()) {
   std::iota(order_.begin(), order_.end(), 0);
   std::vector<int> node_sizes(timing.nodes());
   for (const int member : order_) ++node_sizes[timing.node_of(member)];
   const auto key = [&](int member) {
     const int node = timing.node_of(member);
-    return std::tuple(-node_sizes[node], node, -timing.flops_of(member, low),
+    return std::tuple(-node_sizes[node], node, -timing.flops_of(member, compute_dtype),
                       -pool.members()[member].device->limit_bytes(), member);
   };
   std::sort(order_.begin(), order_.end(), [&](int a, int b) { return key(a) < key(b); });
@@ -42,7 +42,7 @@ Placement Placer::place(const Layout& layout) const {
   for (const Replica& replica : replicas) most_rows += replica.most_share;
   if (most_rows < pool_.runs().batch_rows()) replicas = roomiest_groups(layout, capacities);
 
-  timing_.set_paces(layout, replicas, timing_.crowding(replicas));
+  timing_.set_throughputs(layout, replicas, timing_.crowding(replicas));
   share_batch(replicas);
   const double seconds = timing_.step_seconds(layout, replicas);
   return {layout, std::move(replicas), seconds};
@@ -72,7 +72,7 @@ std::vector<Replica> Placer::fastest_groups(const Layout& layout,
   if (std::ssize(groups) == layout.data_parallel) return groups;
 
   // A group counts as slower by the crowding that it and those before it bring to its node.
-  timing_.set_paces(layout, groups, timing_.crowding({}));
+  timing_.set_throughputs(layout, groups, timing_.crowding({}));
   const int64_t share = std::max<int64_t>(1, pool_.runs().batch_rows() / layout.data_parallel);
   std::vector<double> loads(timing_.nodes());
   std::vector<std::pair<double, int>> ranking;
@@ -81,7 +81,7 @@ std::vector<Replica> Placer::fastest_groups(const Layout& layout,
     for (const int member : group.members) {
       slowdown = std::max(slowdown, loads[timing_.node_of(member)] += timing_.load_of(member));
     }
-    ranking.emplace_back(slowdown * group.pace.seconds(share), ranking.size());
+    ranking.emplace_back(slowdown * group.throughput.seconds(share), ranking.size());
   }
   std::sort(ranking.begin(), ranking.end());
   std::vector<Replica> fastest(layout.data_parallel);
@@ -109,21 +109,21 @@ void Placer::share_batch(std::vector<Replica>& replicas) const {
   // Unless the job asks for it, a replica without rows is there only for its memory.
   const int64_t least = !pool_.spec().has_data_parallel() && count <= rows ? 1 : 0;
   double total_speed = 0;
-  for (const Replica& replica : replicas) total_speed += replica.pace.rows_per_second();
+  for (const Replica& replica : replicas) total_speed += replica.throughput.rows_per_second();
 
   using Bid = std::pair<double, int>;
   std::priority_queue<Bid, std::vector<Bid>, std::greater<>> bids;
   const auto bid = [&](int index) {
     const Replica& replica = replicas[index];
     if (replica.share < replica.most_share) {
-      bids.emplace(replica.pace.seconds(replica.share + 1), index);
+      bids.emplace(replica.throughput.seconds(replica.share + 1), index);
     }
   };
   int64_t left = rows;
   for (int index = 0; index < count; ++index) {
     Replica& replica = replicas[index];
     const auto by_speed = static_cast<int64_t>(std::max<int64_t>(0, rows - count) *
-                                               replica.pace.rows_per_second() / total_speed);
+                                               replica.throughput.rows_per_second() / total_speed);
     replica.share = std::min(replica.most_share, std::max(least, by_speed));
     left -= replica.share;
     bid(index);

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_PLAN_PLACEMENT_H_
-#define BERTH_ENGINE_PLAN_PLACEMENT_H_
+#pragma once
 
 #include <vector>
 
@@ -21,7 +20,7 @@ struct Placement {
 class Placer {
  public:
   // The arguments must outlive the placer.
-  Placer(const Pool& pool, const Timing& timing, DType low);
+  Placer(const Pool& pool, const Timing& timing, DType compute_dtype);
 
   // The pool must hold the layout.
   Placement place(const Layout& layout) const;
@@ -40,5 +39,3 @@ class Placer {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_PLAN_PLACEMENT_H_

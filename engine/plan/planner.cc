@@ -122,12 +122,12 @@ bool uses_new_devices(const v1::Plan& fresh, const v1::Plan& previous) {
 
 // How many of the devices can serve a precision, which may be "auto".
 int count_able(const std::string& precision, std::span<const v1::Device> devices) {
-  const DType low = precision_named(precision).value_or(DType::kF32);
-  return std::ranges::count_if(devices,
-                               [&](const v1::Device& device) { return computes_in(device, low); });
+  const DType compute_dtype = precision_named(precision).value_or(DType::kF32);
+  return std::ranges::count_if(
+      devices, [&](const v1::Device& device) { return computes_in(device, compute_dtype); });
 }
 
-std::string cards_needed_for(const std::string& precision) {
+std::string gpus_needed_for(const std::string& precision) {
   const int oldest =
       precision_of(precision_named(precision).value_or(DType::kF32)).oldest_capability;
   return fmt::format("GPUs of compute capability {}.{} or more", oldest / 10, oldest % 10);
@@ -139,7 +139,7 @@ v1::Plan plan_job(const v1::PreparedJob& job, std::span<const v1::Device> device
   const std::string& precision = job.job().precision();
   const int able = count_able(precision, devices);
   if (able == 0) {
-    bad_input("precision: {} needs {}; use fp32 or auto", precision, cards_needed_for(precision));
+    bad_input("precision: {} needs {}; use fp32 or auto", precision, gpus_needed_for(precision));
   }
   DryRuns runs(job);
   check_pins(job, runs.config(), able);
@@ -154,7 +154,7 @@ v1::Plan plan_resumed_job(const v1::PreparedJob& job, std::span<const v1::Device
                           const v1::Plan& previous) {
   if (count_able(previous.precision(), devices) == 0) {
     bad_input("the job began in {} and must go on in it, which needs {}", previous.precision(),
-              cards_needed_for(previous.precision()));
+              gpus_needed_for(previous.precision()));
   }
   v1::PreparedJob same_precision = job;
   same_precision.mutable_job()->set_precision(previous.precision());

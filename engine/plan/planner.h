@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_PLAN_PLANNER_H_
-#define BERTH_ENGINE_PLAN_PLANNER_H_
+#pragma once
 
 #include <span>
 
@@ -25,5 +24,3 @@ v1::Plan plan_resumed_job(const v1::PreparedJob& job, std::span<const v1::Device
                           const v1::Plan& previous);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_PLAN_PLANNER_H_

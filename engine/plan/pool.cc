@@ -17,33 +17,37 @@ int64_t saturating_tokens(const DeviceTraits& traits) {
 
 }  // namespace
 
-Pool::Pool(DryRuns& runs, const v1::JobSpec& spec, DType low, std::span<const v1::Device> devices)
-    : runs_(runs), spec_(spec), low_(low) {
+Pool::Pool(DryRuns& runs, const v1::JobSpec& spec, DType compute_dtype,
+           std::span<const v1::Device> devices)
+    : runs_(runs), spec_(spec), compute_dtype_(compute_dtype) {
   for (int position = 0; position < std::ssize(devices); ++position) {
     const v1::Device& device = devices[position];
-    if (!computes_in(device, low)) continue;
+    if (!computes_in(device, compute_dtype)) continue;
     const DeviceTraits traits = traits_of(device);
-    auto sort = std::find_if(sorts_.begin(), sorts_.end(), [&](const Sort& other) {
-      return other.traits == traits && other.devices.front()->slack_bytes() == device.slack_bytes();
-    });
-    if (sort == sorts_.end()) sort = sorts_.insert(sort, {traits, {}});
-    sort->devices.push_back(&device);
-    members_.push_back({&device, position, static_cast<int>(sort - sorts_.begin())});
+    auto device_class =
+        std::find_if(classes_.begin(), classes_.end(), [&](const DeviceClass& other) {
+          return other.traits == traits &&
+                 other.devices.front()->slack_bytes() == device.slack_bytes();
+        });
+    if (device_class == classes_.end()) device_class = classes_.insert(device_class, {traits, {}});
+    device_class->devices.push_back(&device);
+    members_.push_back({&device, position, static_cast<int>(device_class - classes_.begin())});
   }
-  for (Sort& sort : sorts_) std::ranges::sort(sort.devices, {}, &v1::Device::limit_bytes);
+  for (DeviceClass& device_class : classes_)
+    std::ranges::sort(device_class.devices, {}, &v1::Device::limit_bytes);
 }
 
 std::vector<LayoutFamily> Pool::families() const {
-  return allowed_layouts(spec_, runs_.config(), runs_.trains(), low_, size());
+  return allowed_layouts(spec_, runs_.config(), runs_.trains(), compute_dtype_, size());
 }
 
 bool Pool::holds(const Layout& layout) const {
-  if (count_holding(layout, runs_.least_upkeep_bytes(layout), 1) < layout.ranks()) return false;
-  const int64_t upkeep = runs_.upkeep(layout).bytes();
+  if (count_holding(layout, runs_.least_persistent_bytes(layout), 1) < layout.ranks()) return false;
+  const int64_t persistent = runs_.persistent(layout).bytes();
   const int64_t share = runs_.batch_rows() / layout.data_parallel;
   const int64_t with_one_more = runs_.batch_rows() % layout.data_parallel * layout.tensor_parallel;
-  return count_holding(layout, upkeep, share) >= layout.ranks() &&
-         (with_one_more == 0 || count_holding(layout, upkeep, share + 1) >= with_one_more);
+  return count_holding(layout, persistent, share) >= layout.ranks() &&
+         (with_one_more == 0 || count_holding(layout, persistent, share + 1) >= with_one_more);
 }
 
 bool Pool::holds_any() const {
@@ -64,21 +68,22 @@ std::vector<Pool::Capacity> Pool::capacities(const Layout& layout) const {
     int64_t most_tokens;
     int64_t most;
   };
-  std::vector<Needs> needs_by_sort;
-  for (const Sort& sort : sorts_) {
-    Needs& needs = needs_by_sort.emplace_back();
-    for (int i = 0; i < 3; ++i) needs.least[i] = least_bytes(layout, sort.traits, shares[i]);
-    needs.most_tokens = most_tokens(sort.traits, rows);
+  std::vector<Needs> needs_by_class;
+  for (const DeviceClass& device_class : classes_) {
+    Needs& needs = needs_by_class.emplace_back();
+    for (int i = 0; i < 3; ++i)
+      needs.least[i] = least_bytes(layout, device_class.traits, shares[i]);
+    needs.most_tokens = most_tokens(device_class.traits, rows);
     needs.most =
-        runs_.micro_batch_bytes(layout, sort.traits, runs_.budget(needs.most_tokens, rows));
+        runs_.micro_batch_bytes(layout, device_class.traits, runs_.budget(needs.most_tokens, rows));
   }
 
-  const int64_t upkeep = runs_.upkeep(layout).bytes();
+  const int64_t persistent = runs_.persistent(layout).bytes();
   const int64_t fewest_tokens = least_tokens();
   std::vector<Capacity> capacities;
   for (const Member& member : members_) {
-    const Needs& needs = needs_by_sort[member.sort];
-    const int64_t room = limit_in(layout, *member.device) - upkeep;
+    const Needs& needs = needs_by_class[member.device_class];
+    const int64_t room = limit_in(layout, *member.device) - persistent;
     Capacity& capacity = capacities.emplace_back(Capacity{.tokens = fewest_tokens});
     for (int i = 0; i < 3 && needs.least[i] <= room; ++i) capacity.share = shares[i];
     if (room >= needs.most) {
@@ -95,16 +100,16 @@ std::vector<Pool::Capacity> Pool::capacities(const Layout& layout) const {
 // Memory grows with the budget, so the largest that fits is found by bisection.
 Budget Pool::largest_budget(const Layout& layout, std::span<const int> group, int64_t share) const {
   if (spec_.has_micro_batch_tokens()) return runs_.budget(least_tokens(), share);
-  const int64_t upkeep = runs_.upkeep(layout).bytes();
+  const int64_t persistent = runs_.persistent(layout).bytes();
   const auto fits = [&](int64_t tokens) {
     return std::all_of(group.begin(), group.end(), [&](int index) {
       const Member& member = members_[index];
-      return upkeep + runs_.micro_batch_bytes(layout, sorts_[member.sort].traits,
-                                              runs_.budget(tokens, share)) <=
+      return persistent + runs_.micro_batch_bytes(layout, classes_[member.device_class].traits,
+                                                  runs_.budget(tokens, share)) <=
              limit_in(layout, *member.device);
     });
   };
-  const int64_t most = most_tokens(sorts_[members_[group.front()].sort].traits, share);
+  const int64_t most = most_tokens(classes_[members_[group.front()].device_class].traits, share);
   int64_t fitting = fits(most) ? most : least_tokens();
   for (int64_t too_many = most; fitting + 1 < too_many;) {
     const int64_t tokens = (fitting + too_many) / 2;
@@ -119,8 +124,9 @@ std::vector<v1::DevicePlan> Pool::least_needs(const Layout& layout) const {
   const int64_t rows = runs_.batch_rows();
   const auto room = [&](int index) {
     const Member& member = members_[index];
-    return limit_in(layout, *member.device) -
-           least_bytes(layout, sorts_[member.sort].traits, ceil_div(rows, layout.data_parallel));
+    return limit_in(layout, *member.device) - least_bytes(layout,
+                                                          classes_[member.device_class].traits,
+                                                          ceil_div(rows, layout.data_parallel));
   };
   std::vector<int> order(size());
   std::iota(order.begin(), order.end(), 0);
@@ -142,9 +148,10 @@ std::vector<v1::DevicePlan> Pool::least_needs(const Layout& layout) const {
 double Pool::overload(const Layout& layout) const {
   const int64_t share = ceil_div(runs_.batch_rows(), layout.data_parallel);
   std::vector<double> ratios;
-  for (const Sort& sort : sorts_) {
-    const double need = runs_.least_upkeep_bytes(layout) + least_bytes(layout, sort.traits, share);
-    for (const v1::Device* device : sort.devices) {
+  for (const DeviceClass& device_class : classes_) {
+    const double need =
+        runs_.least_persistent_bytes(layout) + least_bytes(layout, device_class.traits, share);
+    for (const v1::Device* device : device_class.devices) {
       ratios.push_back(need / std::max<int64_t>(limit_in(layout, *device), 1));
     }
   }
@@ -168,13 +175,14 @@ int64_t Pool::least_bytes(const Layout& layout, const DeviceTraits& traits, int6
   return runs_.micro_batch_bytes(layout, traits, runs_.budget(least_tokens(), share));
 }
 
-int Pool::count_holding(const Layout& layout, int64_t upkeep_bytes, int64_t share) const {
+int Pool::count_holding(const Layout& layout, int64_t persistent_bytes, int64_t share) const {
   const auto limit = [&](const v1::Device* device) { return limit_in(layout, *device); };
   int count = 0;
-  for (const Sort& sort : sorts_) {
-    if (limit(sort.devices.back()) < upkeep_bytes) continue;
-    const int64_t need = upkeep_bytes + least_bytes(layout, sort.traits, share);
-    count += sort.devices.end() - std::ranges::lower_bound(sort.devices, need, {}, limit);
+  for (const DeviceClass& device_class : classes_) {
+    if (limit(device_class.devices.back()) < persistent_bytes) continue;
+    const int64_t need = persistent_bytes + least_bytes(layout, device_class.traits, share);
+    count += device_class.devices.end() -
+             std::ranges::lower_bound(device_class.devices, need, {}, limit);
   }
   return count;
 }

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_PLAN_POOL_H_
-#define BERTH_ENGINE_PLAN_POOL_H_
+#pragma once
 
 #include <cstdint>
 #include <span>
@@ -12,8 +11,8 @@
 
 namespace berth {
 
-inline bool computes_in(const v1::Device& device, DType low) {
-  return has_precision(device.compute_capability(), low);
+inline bool computes_in(const v1::Device& device, DType compute_dtype) {
+  return has_precision(device.compute_capability(), compute_dtype);
 }
 
 // The devices that can serve a job's precision, and what their memory allows. Speed plays no part
@@ -22,8 +21,8 @@ class Pool {
  public:
   struct Member {
     const v1::Device* device = nullptr;
-    int position = 0;  // In the list that was given.
-    int sort = 0;      // The same for members on which a rank takes the same memory.
+    int position = 0;      // In the list that was given.
+    int device_class = 0;  // The same for members on which a rank takes the same memory.
   };
 
   // What a member can take on in a layout.
@@ -33,7 +32,8 @@ class Pool {
   };
 
   // `spec` gives the pins. The arguments must outlive the pool.
-  Pool(DryRuns& runs, const v1::JobSpec& spec, DType low, std::span<const v1::Device> devices);
+  Pool(DryRuns& runs, const v1::JobSpec& spec, DType compute_dtype,
+       std::span<const v1::Device> devices);
 
   DryRuns& runs() const { return runs_; }
   const v1::JobSpec& spec() const { return spec_; }
@@ -59,7 +59,7 @@ class Pool {
 
  private:
   // Its devices have one slack, so their limits are in the same order in every layout.
-  struct Sort {
+  struct DeviceClass {
     DeviceTraits traits;
     std::vector<const v1::Device*> devices;  // The smallest first.
   };
@@ -67,15 +67,13 @@ class Pool {
   int64_t least_tokens() const;
   int64_t most_tokens(const DeviceTraits& traits, int64_t share) const;
   int64_t least_bytes(const Layout& layout, const DeviceTraits& traits, int64_t share) const;
-  int count_holding(const Layout& layout, int64_t upkeep_bytes, int64_t share) const;
+  int count_holding(const Layout& layout, int64_t persistent_bytes, int64_t share) const;
 
   DryRuns& runs_;
   const v1::JobSpec& spec_;
-  DType low_;
+  DType compute_dtype_;
   std::vector<Member> members_;
-  std::vector<Sort> sorts_;
+  std::vector<DeviceClass> classes_;
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_PLAN_POOL_H_

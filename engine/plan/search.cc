@@ -6,8 +6,8 @@
 
 #include "common/error.h"
 #include "common/units.h"
+#include "engine/plan/alternatives.h"
 #include "engine/plan/placement.h"
-#include "engine/plan/rivals.h"
 
 namespace berth {
 namespace {
@@ -59,7 +59,7 @@ Candidate winner_of(std::vector<Candidate> candidates) {
 
 v1::Plan plan_with(const Layout& layout) {
   v1::Plan plan;
-  plan.set_precision(std::string(precision_of(layout.low).name));
+  plan.set_precision(std::string(precision_of(layout.compute_dtype).name));
   plan.set_data_parallel(layout.data_parallel);
   plan.set_tensor_parallel(layout.tensor_parallel);
   plan.set_recompute(layout.recompute);
@@ -91,11 +91,11 @@ v1::Plan accepted_plan(const Pool& pool, const Timing& timing, Placement placeme
     }
   }
 
-  timing.set_paces(layout, replicas, timing.crowding(replicas));
+  timing.set_throughputs(layout, replicas, timing.crowding(replicas));
   plan.set_predicted_step_seconds(timing.step_seconds(layout, replicas));
   for (int rank = 0; rank < layout.ranks(); ++rank) {
     const Replica& replica = replicas[rank / layout.tensor_parallel];
-    plan.mutable_devices(rank)->set_predicted_seconds(replica.pace.seconds(replica.share));
+    plan.mutable_devices(rank)->set_predicted_seconds(replica.throughput.seconds(replica.share));
   }
   return plan;
 }
@@ -114,11 +114,11 @@ v1::Plan refused_plan(const Pool& pool) {
   return plan;
 }
 
-v1::Plan search_in(DType low, DryRuns& runs, const v1::JobSpec& spec,
+v1::Plan search_in(DType compute_dtype, DryRuns& runs, const v1::JobSpec& spec,
                    std::span<const v1::Device> devices) {
-  const Pool pool(runs, spec, low, devices);
+  const Pool pool(runs, spec, compute_dtype, devices);
   const Timing timing(pool);
-  const Placer placer(pool, timing, low);
+  const Placer placer(pool, timing, compute_dtype);
   std::vector<Candidate> candidates;
   for (const LayoutFamily& family : pool.families()) try_family(pool, placer, family, candidates);
   if (candidates.empty()) return refused_plan(pool);
@@ -144,9 +144,9 @@ std::vector<DType> precisions_to_try(const v1::JobSpec& spec, std::span<const v1
   return found;
 }
 
-// An old card is used, and holds the others to its precision, only if that is no slower.
-bool old_cards_are_worth_it(const v1::Plan& with, const v1::Plan& without) {
-  const DType better = layout_of(without).low;
+// An old GPU is used, and holds the others to its precision, only if that is no slower.
+bool old_gpus_are_worth_it(const v1::Plan& with, const v1::Plan& without) {
+  const DType better = layout_of(without).compute_dtype;
   return with.fits() &&
          with.predicted_step_seconds() <= without.predicted_step_seconds() * kWiderTolerance &&
          std::any_of(with.devices().begin(), with.devices().end(), [&](const v1::DevicePlan& part) {
@@ -160,10 +160,10 @@ v1::Plan search_layouts(DryRuns& runs, const v1::JobSpec& spec,
                         std::span<const v1::Device> devices) {
   const std::vector<DType> precisions = precisions_to_try(spec, devices);
   v1::Plan plan = search_in(precisions.front(), runs, spec, devices);
-  for (const DType low : std::span(precisions).subspan(1)) {
-    if (!Pool(runs, spec, low, devices).holds_any()) continue;
-    v1::Plan newer = search_in(low, runs, spec, devices);
-    if (old_cards_are_worth_it(plan, newer)) continue;
+  for (const DType compute_dtype : std::span(precisions).subspan(1)) {
+    if (!Pool(runs, spec, compute_dtype, devices).holds_any()) continue;
+    v1::Plan newer = search_in(compute_dtype, runs, spec, devices);
+    if (old_gpus_are_worth_it(plan, newer)) continue;
     if (plan.fits()) {
       newer.add_notes(fmt::format(
           "The precision is {}. In {}, which older cards have too, a step would take {}, not {}.",
@@ -176,8 +176,9 @@ v1::Plan search_layouts(DryRuns& runs, const v1::JobSpec& spec,
 }
 
 bool job_fits(DryRuns& runs, const v1::JobSpec& spec, std::span<const v1::Device> devices) {
-  return std::ranges::any_of(precisions_to_try(spec, devices),
-                             [&](DType low) { return Pool(runs, spec, low, devices).holds_any(); });
+  return std::ranges::any_of(precisions_to_try(spec, devices), [&](DType compute_dtype) {
+    return Pool(runs, spec, compute_dtype, devices).holds_any();
+  });
 }
 
 }  // namespace berth

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_PLAN_SEARCH_H_
-#define BERTH_ENGINE_PLAN_SEARCH_H_
+#pragma once
 
 #include <span>
 
@@ -19,5 +18,3 @@ v1::Plan search_layouts(DryRuns& runs, const v1::JobSpec& spec,
 bool job_fits(DryRuns& runs, const v1::JobSpec& spec, std::span<const v1::Device> devices);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_PLAN_SEARCH_H_

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "common/units.h"
-#include "engine/devices/cards.h"
+#include "engine/devices/catalogue.h"
 
 namespace berth {
 namespace {
@@ -51,7 +51,7 @@ struct Timing::Ring {
   }
 };
 
-double Pace::seconds(int64_t rows) const {
+double Throughput::seconds(int64_t rows) const {
   const int64_t micro_batches = ceil_div(rows, micro_batch_rows);
   const double twice = std::max<int64_t>(0, micro_batches - 1) *
                        (micro_batch_rows * row_seconds + micro_batch_seconds);
@@ -71,9 +71,9 @@ Timing::Timing(const Pool& pool)
   nodes_ = std::ssize(nodes);
 }
 
-double Timing::flops_of(int member, DType low) const {
+double Timing::flops_of(int member, DType compute_dtype) const {
   const v1::Rates& rates = members_[member].rates;
-  return low == DType::kF32 ? rates.fp32_flops() : rates.half_flops();
+  return compute_dtype == DType::kF32 ? rates.fp32_flops() : rates.half_flops();
 }
 
 std::vector<double> Timing::crowding(std::span<const Replica> replicas) const {
@@ -86,39 +86,38 @@ std::vector<double> Timing::crowding(std::span<const Replica> replicas) const {
 }
 
 // A micro-batch's work is taken to be linear in its rows, so two samples give it for any number.
-void Timing::set_paces(const Layout& layout, std::span<Replica> replicas,
-                       std::span<const double> crowding) const {
+void Timing::set_throughputs(const Layout& layout, std::span<Replica> replicas,
+                             std::span<const double> crowding) const {
   const Samples& samples =
       pool_.runs().samples(layout, on_cpus_ ? DeviceKind::kCpu : DeviceKind::kCuda);
-  const std::array efforts = {&samples.none, &samples.one, &samples.two_together,
-                              &samples.two_apart};
+  const std::array costs = {&samples.none, &samples.one, &samples.two_together, &samples.two_apart};
   const int32_t length = pool_.runs().typical_length();
   const double ramp_rows = habits_of(on_cpus_).half_rate_tokens / length;
   for (Replica& replica : replicas) {
     const Ring ring = ring_of(replica.members, crowding);
-    std::array<double, efforts.size()> working{};
-    std::array<double, efforts.size()> total{};
-    for (size_t i = 0; i < efforts.size(); ++i) {
+    std::array<double, costs.size()> working{};
+    std::array<double, costs.size()> total{};
+    for (size_t i = 0; i < costs.size(); ++i) {
       for (const int member : replica.members) {
-        working[i] = std::max(working[i],
-                              work_seconds(efforts[i]->work, member) * crowding[node_of(member)]);
+        working[i] =
+            std::max(working[i], work_seconds(costs[i]->work, member) * crowding[node_of(member)]);
       }
-      total[i] = working[i] + ring.seconds(efforts[i]->to_shards, layout.tensor_parallel);
+      total[i] = working[i] + ring.seconds(costs[i]->to_shards, layout.tensor_parallel);
     }
     const auto [none, one, two_together, two_apart] = total;
     const double sample = two_together - one;
     const double ramp = ramp_rows * (working[2] - working[1]) / samples.rows;
     const bool goes_twice = samples.two_apart.work.ops - samples.one.work.ops >
                             samples.one.work.ops - samples.none.work.ops;
-    replica.pace = {.row_seconds = sample / samples.rows,
-                    .micro_batch_seconds = std::max(0.0, one - none - sample) + ramp,
-                    .micro_batch_rows = std::max<int64_t>(1, replica.tokens / length),
-                    .second_pass = goes_twice ? (two_apart - one) / (one - none) - 1 : 0};
+    replica.throughput = {.row_seconds = sample / samples.rows,
+                          .micro_batch_seconds = std::max(0.0, one - none - sample) + ramp,
+                          .micro_batch_rows = std::max<int64_t>(1, replica.tokens / length),
+                          .second_pass = goes_twice ? (two_apart - one) / (one - none) - 1 : 0};
   }
 }
 
 double Timing::step_seconds(const Layout& layout, std::span<const Replica> replicas) const {
-  const Effort& upkeep = pool_.runs().upkeep(layout).effort;
+  const Cost& persistent = pool_.runs().persistent(layout).cost;
   const std::vector<double> crowded = crowding(replicas);
   std::vector<int> everyone;
   double passes = 0;
@@ -126,26 +125,26 @@ double Timing::step_seconds(const Layout& layout, std::span<const Replica> repli
   double update = 0;
   for (const Replica& replica : replicas) {
     everyone.insert(everyone.end(), replica.members.begin(), replica.members.end());
-    if (const double seconds = replica.pace.seconds(replica.share); seconds > passes) {
+    if (const double seconds = replica.throughput.seconds(replica.share); seconds > passes) {
       passes = seconds;
       last_backward =
-          kBackwardShare * seconds / ceil_div(replica.share, replica.pace.micro_batch_rows);
+          kBackwardShare * seconds / ceil_div(replica.share, replica.throughput.micro_batch_rows);
     }
     const double sending =
-        ring_of(replica.members, crowded).seconds(upkeep.to_shards, layout.tensor_parallel);
+        ring_of(replica.members, crowded).seconds(persistent.to_shards, layout.tensor_parallel);
     for (const int member : replica.members) {
-      update =
-          std::max(update, sending + work_seconds(upkeep.work, member) * crowded[node_of(member)]);
+      update = std::max(update,
+                        sending + work_seconds(persistent.work, member) * crowded[node_of(member)]);
     }
   }
 
   // Each shard has a ring of replicas, and they all leave a node by the same link.
   Ring ring = ring_of(everyone, crowded);
   if (ring.spans_nodes) ring.seconds_per_byte *= layout.tensor_parallel;
-  const double buckets = ring.seconds(upkeep.to_replicas_meanwhile, layout.data_parallel);
+  const double buckets = ring.seconds(persistent.to_replicas_meanwhile, layout.data_parallel);
   const double hidden = std::min(last_backward, habits_of(on_cpus_).overlap * buckets);
   return passes + buckets - hidden + update +
-         ring.seconds(upkeep.to_replicas, layout.data_parallel);
+         ring.seconds(persistent.to_replicas, layout.data_parallel);
 }
 
 double Timing::work_seconds(const Work& work, int member) const {

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_PLAN_TIMING_H_
-#define BERTH_ENGINE_PLAN_TIMING_H_
+#pragma once
 
 // Turning the dry runs' counts into predicted time.
 
@@ -13,7 +12,7 @@
 namespace berth {
 
 // How long a tensor group takes over typical rows.
-struct Pace {
+struct Throughput {
   double row_seconds = 0;
   double micro_batch_seconds = 0;  // For each, whatever its size.
   int64_t micro_batch_rows = 1;
@@ -34,7 +33,7 @@ struct Replica {
   int64_t most_share = 0;
   int64_t tokens = 0;  // In a micro-batch.
   int64_t share = 0;
-  Pace pace;
+  Throughput throughput;
 };
 
 class Timing {
@@ -46,7 +45,7 @@ class Timing {
   int node_of(int member) const { return members_[member].node; }
   int nodes() const { return nodes_; }
   // For putting members in order.
-  double flops_of(int member, DType low) const;
+  double flops_of(int member, DType compute_dtype) const;
 
   // By node, how many times slower its ranks go when these replicas have more threads there than
   // it has cores.
@@ -54,9 +53,10 @@ class Timing {
   // What one member adds to its node's crowding.
   double load_of(int member) const { return members_[member].load; }
 
-  // Sets the pace of each replica, which has its members and tokens. That is its slowest member's.
-  void set_paces(const Layout& layout, std::span<Replica> replicas,
-                 std::span<const double> crowding) const;
+  // Sets the throughput of each replica, which has its members and tokens. That is its slowest
+  // member's.
+  void set_throughputs(const Layout& layout, std::span<Replica> replicas,
+                       std::span<const double> crowding) const;
 
   // A whole step, for replicas that have their paces and shares.
   double step_seconds(const Layout& layout, std::span<const Replica> replicas) const;
@@ -79,5 +79,3 @@ class Timing {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_PLAN_TIMING_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_REPORT_CHART_H_
-#define BERTH_ENGINE_REPORT_CHART_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -32,5 +31,3 @@ Html draw_chart(const Chart& chart, int64_t steps);
 std::string format_figure(double value);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_REPORT_CHART_H_

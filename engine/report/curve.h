@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_REPORT_CURVE_H_
-#define BERTH_ENGINE_REPORT_CURVE_H_
+#pragma once
 
 #include <cstdint>
 #include <vector>
@@ -35,5 +34,3 @@ class Curve {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_REPORT_CURVE_H_

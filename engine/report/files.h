@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_REPORT_FILES_H_
-#define BERTH_ENGINE_REPORT_FILES_H_
+#pragma once
 
 // The files in which an output folder records its run. docs/output.md describes them.
 
@@ -11,5 +10,3 @@ inline constexpr const char* kReportName = "report.json";
 inline constexpr const char* kReportPage = "report.html";
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_REPORT_FILES_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_REPORT_HTML_H_
-#define BERTH_ENGINE_REPORT_HTML_H_
+#pragma once
 
 #include <fmt/core.h>
 
@@ -33,5 +32,3 @@ Html html(fmt::format_string<decltype(html_argument(std::declval<Args>()))...> p
 }
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_REPORT_HTML_H_

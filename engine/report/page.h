@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_REPORT_PAGE_H_
-#define BERTH_ENGINE_REPORT_PAGE_H_
+#pragma once
 
 #include <nlohmann/json_fwd.hpp>
 #include <string>
@@ -15,5 +14,3 @@ std::string report_page(const nlohmann::ordered_json& report, const v1::Plan& pl
                         const fs::path& folder);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_REPORT_PAGE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_REPORT_RUN_CHARTS_H_
-#define BERTH_ENGINE_REPORT_RUN_CHARTS_H_
+#pragma once
 
 #include <cstdint>
 #include <vector>
@@ -14,5 +13,3 @@ namespace berth {
 std::vector<Chart> read_run_charts(const fs::path& folder, int64_t steps);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_REPORT_RUN_CHARTS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_REPORT_STYLE_H_
-#define BERTH_ENGINE_REPORT_STYLE_H_
+#pragma once
 
 namespace berth {
 
@@ -48,5 +47,3 @@ summary { cursor: pointer; }
 )";
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_REPORT_STYLE_H_

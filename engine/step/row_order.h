@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_STEP_ROW_ORDER_H_
-#define BERTH_ENGINE_STEP_ROW_ORDER_H_
+#pragma once
 
 #include <cstdint>
 #include <vector>
@@ -30,5 +29,3 @@ class RowOrder {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_STEP_ROW_ORDER_H_

@@ -91,7 +91,7 @@ BatchShape bucketed(const BatchShape& shape, const Budget& budget, const v1::Len
   return {.tokens = tokens,
           .rows = shape.rows,
           .longest = std::min(static_cast<int32_t>(round_up(shape.longest, kTile)), most.longest),
-          .filler = std::min(width_at(tokens), tokens - shape.rows * lengths.shortest())};
+          .padding = std::min(width_at(tokens), tokens - shape.rows * lengths.shortest())};
 }
 
 }  // namespace berth

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_STEP_SPLIT_H_
-#define BERTH_ENGINE_STEP_SPLIT_H_
+#pragma once
 
 // Cutting a global batch into ranks' shares, and a share into micro-batches. Every rank works out
 // the same cut by itself.
@@ -45,10 +44,8 @@ std::vector<MicroBatch> pack_rows(std::span<const BatchRow> rows, const Budget& 
 // A shape that no micro-batch packed from such rows exceeds in any respect.
 BatchShape worst_shape(const Budget& budget, const v1::LengthStats& lengths);
 
-// Rounds a micro-batch's tokens and its longest row up, so that few shapes occur and a card can
+// Rounds a micro-batch's tokens and its longest row up, so that few shapes occur and a GPU can
 // replay its work. The result is still within worst_shape().
 BatchShape bucketed(const BatchShape& shape, const Budget& budget, const v1::LengthStats& lengths);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_STEP_SPLIT_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_STEP_STATE_H_
-#define BERTH_ENGINE_STEP_STATE_H_
+#pragma once
 
 // What a trainer has learnt, as whole fp32 tensors that know nothing of its layout. Every rank
 // makes the same calls, between steps, and only rank 0 sees the values. It takes no memory from the
@@ -32,5 +31,3 @@ using StateSource =
 void import_state(Trainer& trainer, StatePart part, const StateSource& source);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_STEP_STATE_H_

@@ -48,7 +48,7 @@ std::vector<RowOutput> gather_outputs(Communicator& replicas, std::vector<int32_
 }  // namespace
 
 Strategy strategy_of(const v1::Plan& plan) {
-  return {.low = precision_named(plan.precision()).value_or(DType::kF32),
+  return {.compute_dtype = precision_named(plan.precision()).value_or(DType::kF32),
           .recompute = plan.recompute(),
           .shard_optimizer = plan.shard_optimizer()};
 }
@@ -60,7 +60,7 @@ Trainer::Trainer(const v1::PreparedJob& job, const ModelSpec& config, const Stra
       groups_(groups),
       objective_(task_of(job.job()).objective(job)),
       model_(config,
-             {.parameters = {.low = strategy.low,
+             {.parameters = {.compute_dtype = strategy.compute_dtype,
                              .gradients = trains(),
                              .equal_parts =
                                  shards_optimizer(job, strategy) ? groups.replicas.size() : 1},
@@ -77,11 +77,11 @@ Trainer::Trainer(const v1::PreparedJob& job, const ModelSpec& config, const Stra
 void Trainer::clear() {
   const Parameter& all = model_.parameters().all();
   device_.run(Zero{all.value});
-  if (all.low.dtype != DType::kF32) device_.run(Zero{all.low});
+  if (all.compute.dtype != DType::kF32) device_.run(Zero{all.compute});
   if (!trains()) return;
   device_.run(Zero{all.gradient});
   optimizer_->reset();
-  if (all.low.dtype == DType::kF16) loss_scale_.emplace();
+  if (all.compute.dtype == DType::kF16) loss_scale_.emplace();
 }
 
 Batch Trainer::make_batch(std::vector<BatchRow> rows, const BatchCut& cut) const {

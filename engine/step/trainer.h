@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_STEP_TRAINER_H_
-#define BERTH_ENGINE_STEP_TRAINER_H_
+#pragma once
 
 #include <cstdint>
 #include <memory>
@@ -21,7 +20,7 @@ namespace berth {
 
 // What a plan decides for a trainer, besides its groups and its micro-batches.
 struct Strategy {
-  DType low = DType::kF32;
+  DType compute_dtype = DType::kF32;
   bool recompute = false;
   bool shard_optimizer = false;
 };
@@ -84,5 +83,3 @@ class Trainer {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_STEP_TRAINER_H_

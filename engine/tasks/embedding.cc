@@ -156,7 +156,7 @@ void configure_pooling(const v1::JobSpec& job, ModelConfig& config) {
     bad_input("pooling is cls, but a {} model's first token sees no other; use mean",
               config.family->model_type);
   }
-  config.reading = Reading::kFirstToken;
+  config.pooling = Pooling::kFirstToken;
 }
 
 std::vector<std::string> embedding_notes(const PlanFacts& plan) {
@@ -200,7 +200,7 @@ class Pooled {
     const Tensor d = d_by_row.view(0, raw_.rows, raw_.cols);
     if (normalize_) pass_.device.run(NormalizeRowsBackward{d, raw_});
     if (takes_mean()) {
-      pass_.batch.all_tokens.clear_filler(pass_.device, d_output);
+      pass_.batch.all_tokens.clear_padding(pass_.device, d_output);
       pass_.device.run(MeanRowsBackward{d_output, d, offsets()});
     } else {
       pass_.device.run(Copy{.out = d_output, .in = d});
@@ -208,7 +208,7 @@ class Pooled {
   }
 
  private:
-  bool takes_mean() const { return pass_.config.reading == Reading::kAllTokens; }
+  bool takes_mean() const { return pass_.config.pooling == Pooling::kAllTokens; }
   Tensor offsets() const { return pass_.batch.all_tokens.offsets; }
 
   const Pass& pass_;
@@ -271,7 +271,7 @@ class EmbeddingObjective final : public Objective {
 
   void take_loss(const StepContext& step, Tensor embeddings, Tensor d_embeddings,
                  std::span<const BatchRow> rows) const {
-    loss_->run({step.model.device(), step.model.config().width, embeddings, rows, step.loss,
+    loss_->run({step.model.device(), step.model.config().hidden_size, embeddings, rows, step.loss,
                 step.loss_scale, step.weight_of_one(step.batch.rows), d_embeddings, &step.model});
   }
 
@@ -283,8 +283,9 @@ class EmbeddingObjective final : public Objective {
     Device& device = model.device();
     const std::vector<MicroBatch>& mine = step.batch.mine;
     const ArenaScope scope(device.arena());
-    const Tensor embeddings = device.arena().tensor(
-        DType::kF32, step.batch.rows, int64_t{model.config().texts_per_row} * model.config().width);
+    const Tensor embeddings =
+        device.arena().tensor(DType::kF32, step.batch.rows,
+                              int64_t{model.config().texts_per_row} * model.config().hidden_size);
     const Tensor d_embeddings = device.arena().like(embeddings);
 
     // Other replicas' rows are zero here, so the sum gathers them.

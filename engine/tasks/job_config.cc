@@ -13,8 +13,8 @@ ModelConfig config_for_job(const v1::PreparedJob& job) {
       job.model_config(), spec.has_dropout() ? std::optional<float>(spec.dropout()) : std::nullopt);
   const TaskDefinition& task = task_of(spec);
   config.head = task.head;
-  const Reading summary = config.family->causal ? Reading::kLastToken : Reading::kFirstToken;
-  config.reading = task.head == Head::kSequence ? summary : Reading::kAllTokens;
+  const Pooling summary = config.family->causal ? Pooling::kLastToken : Pooling::kFirstToken;
+  config.pooling = task.head == Head::kSequence ? summary : Pooling::kAllTokens;
   config.texts_per_row = std::max(1, job.data().texts_per_row());
   config.labels = {job.data().labels().begin(), job.data().labels().end()};
   if (task.configure != nullptr) task.configure(spec, config);

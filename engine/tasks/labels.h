@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TASKS_LABELS_H_
-#define BERTH_ENGINE_TASKS_LABELS_H_
+#pragma once
 
 #include <cstdint>
 #include <map>
@@ -48,5 +47,3 @@ class Classes {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TASKS_LABELS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TASKS_LANGUAGE_H_
-#define BERTH_ENGINE_TASKS_LANGUAGE_H_
+#pragma once
 
 // What the tasks of a language model share.
 
@@ -46,5 +45,3 @@ class PerplexityScorer final : public RowScorer {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TASKS_LANGUAGE_H_

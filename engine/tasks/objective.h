@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TASKS_OBJECTIVE_H_
-#define BERTH_ENGINE_TASKS_OBJECTIVE_H_
+#pragma once
 
 #include <deque>
 #include <vector>
@@ -92,5 +91,3 @@ Tensor upload_each(Device& device, int64_t size, std::span<const BatchRow> rows,
 }
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TASKS_OBJECTIVE_H_

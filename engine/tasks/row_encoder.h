@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TASKS_ROW_ENCODER_H_
-#define BERTH_ENGINE_TASKS_ROW_ENCODER_H_
+#pragma once
 
 #include <deque>
 #include <memory>
@@ -74,5 +73,3 @@ void encode_rows(const Tokenization& all) {
 }
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TASKS_ROW_ENCODER_H_

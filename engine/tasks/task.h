@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TASKS_TASK_H_
-#define BERTH_ENGINE_TASKS_TASK_H_
+#pragma once
 
 #include <array>
 #include <memory>
@@ -121,5 +120,3 @@ void resolve_task_keys(v1::JobSpec& job);
 std::string task_and_loss(const v1::JobSpec& job);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TASKS_TASK_H_

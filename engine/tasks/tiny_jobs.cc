@@ -21,10 +21,10 @@ const Family* family_of_kind(bool causal, size_t nth = 0) {
 // A row of 70 tokens spans more than one of attention's tiles, one of 130 makes attention reuse its
 // shared memory, and one of 260 is long enough for cuDNN. Three heads of 64 take two warps of a
 // norm.
-std::vector<TinyJob> tiny_jobs(const DeviceTraits& traits, DType low) {
+std::vector<TinyJob> tiny_jobs(const DeviceTraits& traits, DType compute_dtype) {
   const Family *encoder = family_of_kind(false), *second = family_of_kind(false, 1),
                *third = family_of_kind(false, 2), *decoder = family_of_kind(true);
-  const int32_t for_cudnn = cuda::may_use_cudnn(traits) && low != DType::kF32 ? 260 : 70;
+  const int32_t for_cudnn = cuda::may_use_cudnn(traits) && compute_dtype != DType::kF32 ? 260 : 70;
   return {{"a classifier", encoder, "classification", "", "adamw", 0.1, 2, 64, 70},
           {"a language model", decoder, "causal-lm", "", "adafactor", 0, 1, 64, for_cudnn},
           {"a wider language model", decoder, "causal-lm", "", "adamw", 0.1, 1, 64, 130, 3},

@@ -25,6 +25,6 @@ struct TinyJob {
 };
 
 // An encoder's classifier and a decoder's language model come first.
-std::vector<TinyJob> tiny_jobs(const DeviceTraits& traits, DType low);
+std::vector<TinyJob> tiny_jobs(const DeviceTraits& traits, DType compute_dtype);
 
 }  // namespace berth

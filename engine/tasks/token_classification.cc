@@ -70,7 +70,7 @@ class TaggingObjective final : public LogitsObjective {
     for (const BatchRow& row : batch.rows) {
       tags.insert(tags.end(), row.example.annotations.begin(), row.example.annotations.end());
     }
-    if (!device.is_dry()) tags.resize(batch.shape.tokens, kNoTarget);  // For any filler.
+    if (!device.is_dry()) tags.resize(batch.shape.tokens, kNoTarget);  // For any padding.
     const Tensor classes = upload_vector(device, DType::kI32, batch.shape.tokens, std::move(tags));
     return CrossEntropy{with.loss, with.d_logits, with.logits, classes, with.scale};
   }

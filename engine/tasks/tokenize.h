@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TASKS_TOKENIZE_H_
-#define BERTH_ENGINE_TASKS_TOKENIZE_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -36,5 +35,3 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
                               const DataUse& use = {});
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TASKS_TOKENIZE_H_

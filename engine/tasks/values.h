@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TASKS_VALUES_H_
-#define BERTH_ENGINE_TASKS_VALUES_H_
+#pragma once
 
 // Checks of one key's value. Each throws BadKey.
 
@@ -45,5 +44,3 @@ std::string choose(std::string_view key, std::string_view value, const Choices& 
 void require_number(std::string_view key, double value, bool holds, std::string_view rule);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TASKS_VALUES_H_

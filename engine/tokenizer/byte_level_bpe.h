@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TOKENIZER_BYTE_LEVEL_BPE_H_
-#define BERTH_ENGINE_TOKENIZER_BYTE_LEVEL_BPE_H_
+#pragma once
 
 #include <array>
 #include <cstdint>
@@ -58,5 +57,3 @@ class ByteLevelBpe : public SubwordModel {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TOKENIZER_BYTE_LEVEL_BPE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TOKENIZER_CHARACTERS_H_
-#define BERTH_ENGINE_TOKENIZER_CHARACTERS_H_
+#pragma once
 
 // Characters as the `tokenizers` library sees them. Its tables come from other versions of
 // Unicode than utf8proc's (8 for categories, 17 for case), and the differences are made good here.
@@ -10,7 +9,7 @@
 
 namespace berth {
 
-enum class CharacterClass : uint8_t { kSpace, kPunctuation, kControl, kAccent, kOther };
+enum class CharacterClass : uint8_t { kSthroughput, kPunctuation, kControl, kAccent, kOther };
 
 // Removes the first character from non-empty UTF-8 text. A stray byte reads as U+FFFD.
 char32_t take_character(std::string_view& text);
@@ -28,5 +27,3 @@ struct BertNormalizer {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TOKENIZER_CHARACTERS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TOKENIZER_FILES_H_
-#define BERTH_ENGINE_TOKENIZER_FILES_H_
+#pragma once
 
 // A tokenizer's files, with the precedence that AutoTokenizer gives them. Where transformers 4 and
 // 5 differ, it is that of the version that saved them, since the model was trained under that one.
@@ -84,5 +83,3 @@ class TokenizerFiles {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TOKENIZER_FILES_H_

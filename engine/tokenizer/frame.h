@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TOKENIZER_FRAME_H_
-#define BERTH_ENGINE_TOKENIZER_FRAME_H_
+#pragma once
 
 #include <functional>
 
@@ -19,5 +18,3 @@ RowFrame read_frame(const TokenizerFiles& files, const nlohmann::json& post_proc
 bool class_gives_frame(const TokenizerFiles& files, const RowFrame& frame, const RoleId& id_of);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TOKENIZER_FRAME_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TOKENIZER_LOAD_H_
-#define BERTH_ENGINE_TOKENIZER_LOAD_H_
+#pragma once
 
 #include <nlohmann/json.hpp>
 #include <string>
@@ -31,5 +30,3 @@ struct TokenizerParts {
 TokenizerParts read_tokenizer_parts(const TokenizerFiles& files);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TOKENIZER_LOAD_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TOKENIZER_SAVE_H_
-#define BERTH_ENGINE_TOKENIZER_SAVE_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -22,5 +21,3 @@ std::optional<int32_t> save_tokenizer(const fs::path& from, const fs::path& to,
                                       const TokenizerUse& use);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TOKENIZER_SAVE_H_

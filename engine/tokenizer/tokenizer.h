@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TOKENIZER_TOKENIZER_H_
-#define BERTH_ENGINE_TOKENIZER_TOKENIZER_H_
+#pragma once
 
 #include <array>
 #include <cstdint>
@@ -115,5 +114,3 @@ class Tokenizer {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TOKENIZER_TOKENIZER_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TOKENIZER_WORD_SPLITTER_H_
-#define BERTH_ENGINE_TOKENIZER_WORD_SPLITTER_H_
+#pragma once
 
 #include <functional>
 #include <string_view>
@@ -11,5 +10,3 @@ namespace berth {
 void split_as_gpt2(std::string_view text, const std::function<void(std::string_view)>& take_word);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TOKENIZER_WORD_SPLITTER_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TOKENIZER_WORDPIECE_H_
-#define BERTH_ENGINE_TOKENIZER_WORDPIECE_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -48,5 +47,3 @@ class WordPiece : public SubwordModel {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TOKENIZER_WORDPIECE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TRAIN_BATCH_FEED_H_
-#define BERTH_ENGINE_TRAIN_BATCH_FEED_H_
+#pragma once
 
 #include <cstdint>
 #include <future>
@@ -10,7 +9,7 @@
 
 namespace berth {
 
-// The training batches. While a card works on one, a thread reads, masks and packs the next.
+// The training batches. While a GPU works on one, a thread reads, masks and packs the next.
 class BatchFeed {
  public:
   // The arguments must outlive it.
@@ -32,5 +31,3 @@ class BatchFeed {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TRAIN_BATCH_FEED_H_

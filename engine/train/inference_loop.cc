@@ -57,7 +57,7 @@ class InferenceLoop {
     step.set_total_steps(planned_.batches_in(rows_));
     for (int64_t index = 0; index < step.total_steps(); ++index) {
       planned_.infer(rows_, index, [&](auto rows, auto outputs) {
-        if (strategy_of(task_.plan).low == DType::kF16) require_no_overflow(outputs);
+        if (strategy_of(task_.plan).compute_dtype == DType::kF16) require_no_overflow(outputs);
         sink(rows, outputs);
       });
       step.set_step(index + 1);

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TRAIN_LOOPS_H_
-#define BERTH_ENGINE_TRAIN_LOOPS_H_
+#pragma once
 
 // The two things that run_rank may do, once it has its device and its ranks.
 
@@ -15,5 +14,3 @@ void run_inference(const RankTask& task, Backend& backend, Communicator& ranks,
                    const ProgressSink& progress);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TRAIN_LOOPS_H_

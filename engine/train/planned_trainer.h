@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TRAIN_PLANNED_TRAINER_H_
-#define BERTH_ENGINE_TRAIN_PLANNED_TRAINER_H_
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -49,5 +48,3 @@ class PlannedTrainer {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TRAIN_PLANNED_TRAINER_H_

@@ -75,11 +75,11 @@ void ModelSaver::write_description(const fs::path& output_dir) const {
 
   if (config.head != Head::kPooling) return;
   write_sentence_files(output_dir,
-                       {.pooling = config.reading == Reading::kFirstToken ? "cls" : "mean",
+                       {.pooling = config.pooling == Pooling::kFirstToken ? "cls" : "mean",
                         .normalize = job_.normalize_embeddings(),
                         .max_seq_length = job_.job().max_length(),
                         .do_lower_case = read_sentence_settings(model_dir_).do_lower_case},
-                       config.width, model_dir_);
+                       config.hidden_size, model_dir_);
 }
 
 }  // namespace berth

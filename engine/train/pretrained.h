@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TRAIN_PRETRAINED_H_
-#define BERTH_ENGINE_TRAIN_PRETRAINED_H_
+#pragma once
 
 // Moving a model's weights between a Hugging Face folder and a device. They pass through a small
 // fixed buffer, so the host never holds a large tensor whole.
@@ -39,5 +38,3 @@ class ModelSaver {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TRAIN_PRETRAINED_H_

@@ -15,16 +15,16 @@ namespace {
 RunEnd open_and_run(const RankTask& task, Communicator* hosts, Rendezvous& rendezvous,
                     const ProgressSink& progress) {
   const v1::Device& device = task.plan.devices(task.rank).device();
-  const bool on_card = device.kind() == "cuda";
+  const bool on_gpu = device.kind() == "cuda";
   const std::unique_ptr<Backend> backend =
-      on_card ? open_cuda_backend(device.cuda_index(), traits_of(device).paths)
-              : open_cpu_backend(device.threads());
+      on_gpu ? open_cuda_backend(device.cuda_index(), traits_of(device).paths)
+             : open_cpu_backend(device.threads());
 
   const int size = task.plan.devices_size();
   std::unique_ptr<Communicator> own;
   if (size == 1) {
     own = std::make_unique<SingleRank>();
-  } else if (on_card) {
+  } else if (on_gpu) {
     const bool light = has_subgroups(size, task.plan.tensor_parallel());
     own = connect_nccl(*backend,
                        {.rank = task.rank, .size = size, .host = task.host, .light_traffic = light},

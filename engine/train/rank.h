@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TRAIN_RANK_H_
-#define BERTH_ENGINE_TRAIN_RANK_H_
+#pragma once
 
 #include <functional>
 #include <map>
@@ -60,5 +59,3 @@ RunEnd run_rank(const RankTask& task, Backend& backend, Communicator& ranks,
                 const ProgressSink& progress);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TRAIN_RANK_H_

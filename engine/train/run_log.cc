@@ -126,7 +126,7 @@ void RunLog::add_peaks(const std::vector<int64_t>& peak_bytes) {
   }
 }
 
-Standing RunLog::standing() const {
+BestMetricState RunLog::best_metric() const {
   return {step_of_evaluation(last_evaluation_), step_of_evaluation(best_evaluation_), since_best_};
 }
 
@@ -175,7 +175,7 @@ void RunLog::write_report(bool stopped_early) const {
                          {"seconds", whole_run_.seconds},
                          {"peak_bytes", peak_bytes_}};
   if (job.has_metric_for_best_model()) {
-    report["best_step"] = standing().best_step;
+    report["best_step"] = best_metric().best_step;
     report["stopped_early"] = stopped_early;
   }
   if (evaluations_) {

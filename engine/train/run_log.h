@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TRAIN_RUN_LOG_H_
-#define BERTH_ENGINE_TRAIN_RUN_LOG_H_
+#pragma once
 
 #include <cstdint>
 #include <nlohmann/json.hpp>
@@ -19,7 +18,7 @@ namespace berth {
 nlohmann::ordered_json evaluation_to_json(const v1::Evaluation& evaluation);
 
 // Where a run's evaluations have got to. A step is 0 while there is none.
-struct Standing {
+struct BestMetricState {
   int64_t evaluated_step = 0;
   // Only for a job with a metric_for_best_model: the first evaluation that no other has beaten, and
   // how many have come after it.
@@ -51,7 +50,7 @@ class RunLog {
   // The most that each rank's arena has held since the ranks started.
   void add_peaks(const std::vector<int64_t>& peak_bytes);
 
-  Standing standing() const;
+  BestMetricState best_metric() const;
 
   // A checkpoint takes the logs as files, and all else that is known so far as its `totals`.
   void copy_logs(CheckpointWriter& writer) const;
@@ -78,5 +77,3 @@ class RunLog {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TRAIN_RUN_LOG_H_

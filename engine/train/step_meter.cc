@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/devices/cards.h"
+#include "engine/devices/catalogue.h"
 #include "engine/plan/dry_run.h"
 #include "engine/step/trainer.h"
 
@@ -12,8 +12,8 @@ namespace {
 // What one more row of the mean length adds to a dry step on one device, with no recomputation. It
 // is therefore the same for every plan.
 double flops_per_token_of(const v1::PreparedJob& job) {
-  const auto flops = [](const Effort& effort) {
-    return effort.work.fp32_flops + effort.work.half_flops + effort.work.attention_flops;
+  const auto flops = [](const Cost& cost) {
+    return cost.work.fp32_flops + cost.work.half_flops + cost.work.attention_flops;
   };
   DryRuns runs(job);
   const Samples& samples = runs.samples(Layout{}, DeviceKind::kCpu);
@@ -24,14 +24,14 @@ double flops_per_token_of(const v1::PreparedJob& job) {
 
 StepMeter::StepMeter(const v1::PreparedJob& job, const v1::Plan& plan)
     : flops_per_token_(flops_per_token_of(job)) {
-  const bool half = strategy_of(plan).low != DType::kF32;
+  const bool half = strategy_of(plan).compute_dtype != DType::kF32;
   for (const v1::DevicePlan& rank : plan.devices()) {
     peak_flops_ += peak_flops_of(rank.device(), half);
   }
 }
 
 void StepMeter::count(const Details& details, v1::StepProgress& report) {
-  // A card has a clock of its own, which need not agree with the host's to the last digit.
+  // A GPU has a clock of its own, which need not agree with the host's to the last digit.
   const double working = report.seconds() - details.input_seconds;
   const double waiting = std::min(details.communication_seconds, working);
   totals_.set_steps(totals_.steps() + 1);

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TRAIN_STEP_METER_H_
-#define BERTH_ENGINE_TRAIN_STEP_METER_H_
+#pragma once
 
 #include <cstdint>
 
@@ -31,5 +30,3 @@ class StepMeter {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TRAIN_STEP_METER_H_

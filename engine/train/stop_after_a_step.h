@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TRAIN_STOP_AFTER_A_STEP_H_
-#define BERTH_ENGINE_TRAIN_STOP_AFTER_A_STEP_H_
+#pragma once
 
 #include <functional>
 #include <optional>
@@ -30,5 +29,3 @@ class StopAfterAStep {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TRAIN_STOP_AFTER_A_STEP_H_

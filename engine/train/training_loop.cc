@@ -84,9 +84,9 @@ class TrainingLoop {
     const int64_t steps = order_.total_steps();
     const int64_t log_every = cadence_in_steps(job_.logging_steps(), steps);
     step_ = start.step;
-    standing_ = start.standing;
+    best_metric_ = start.best_metric;
     if (start.step < steps && any_rank(task_.stop.stop_requested())) return false;
-    if (standing_.evaluated_step < start.step && !evaluate_if_due(start.step, checkpoints))
+    if (best_metric_.evaluated_step < start.step && !evaluate_if_due(start.step, checkpoints))
       return false;
 
     while (step_ < steps && !is_out_of_patience()) {
@@ -172,8 +172,8 @@ class TrainingLoop {
     }
     if (log_) record_evaluation(step, *scorer);
 
-    standing_ = ranks_.gather(log_ ? log_->standing() : Standing{}).front();
-    if (job_.load_best_model_at_end() && standing_.best_step == step && step < steps) {
+    best_metric_ = ranks_.gather(log_ ? log_->best_metric() : BestMetricState{}).front();
+    if (job_.load_best_model_at_end() && best_metric_.best_step == step && step < steps) {
       checkpoints.save_best(step);
     }
     return true;
@@ -200,7 +200,7 @@ class TrainingLoop {
 
   bool is_out_of_patience() const {
     return job_.has_early_stopping_patience() &&
-           standing_.since_best >= job_.early_stopping_patience();
+           best_metric_.since_best >= job_.early_stopping_patience();
   }
 
   // Leaves the trainer with the weights that are the result, and says which they are.
@@ -208,12 +208,12 @@ class TrainingLoop {
     const std::string& metric = job_.metric_for_best_model();
     if (step_ < order_.total_steps()) {
       note(fmt::format("Stopping early at step {} of {}: {} has not improved since step {}.", step_,
-                       order_.total_steps(), metric, standing_.best_step));
+                       order_.total_steps(), metric, best_metric_.best_step));
     }
     if (!job_.load_best_model_at_end()) return;
-    if (standing_.best_step != step_) checkpoints.load_best();
+    if (best_metric_.best_step != step_) checkpoints.load_best();
     if (log_) fs::remove(best_file());  // The result takes its room on the disk.
-    note(fmt::format("The model is that of step {}, which had the best {}.", standing_.best_step,
+    note(fmt::format("The model is that of step {}, which had the best {}.", best_metric_.best_step,
                      metric));
   }
 
@@ -235,8 +235,8 @@ class TrainingLoop {
   PlannedTrainer planned_;
   Trainer& trainer_;
   BatchFeed feed_;
-  int64_t step_ = 0;   // The last that has been trained.
-  Standing standing_;  // The same on every rank.
+  int64_t step_ = 0;             // The last that has been trained.
+  BestMetricState best_metric_;  // The same on every rank.
   // These two are on the first rank alone.
   std::optional<RunLog> log_;
   std::optional<StepMeter> meter_;

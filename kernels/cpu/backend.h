@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CPU_BACKEND_H_
-#define BERTH_KERNELS_CPU_BACKEND_H_
+#pragma once
 
 #include <memory>
 #include <string>
@@ -17,5 +16,3 @@ std::vector<std::string> cpu_instruction_sets();
 std::unique_ptr<Backend> open_cpu_backend(int threads, const std::string& instruction_set = "");
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_CPU_BACKEND_H_

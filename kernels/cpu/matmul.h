@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CPU_MATMUL_H_
-#define BERTH_KERNELS_CPU_MATMUL_H_
+#pragma once
 
 #include "kernels/cpu/team.h"
 #include "kernels/ops.h"
@@ -10,5 +9,3 @@ namespace berth::cpu {
 void run(const Matmul& op, const Team& team);
 
 }  // namespace berth::cpu
-
-#endif  // BERTH_KERNELS_CPU_MATMUL_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CPU_SCRATCH_H_
-#define BERTH_KERNELS_CPU_SCRATCH_H_
+#pragma once
 
 #include <cstdint>
 
@@ -41,5 +40,3 @@ struct AttentionBuffers {
 };
 
 }  // namespace berth::cpu
-
-#endif  // BERTH_KERNELS_CPU_SCRATCH_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CPU_SIMD_H_
-#define BERTH_KERNELS_CPU_SIMD_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -21,5 +20,3 @@ struct InstructionSet {
 const std::vector<InstructionSet>& instruction_sets();
 
 }  // namespace berth::cpu
-
-#endif  // BERTH_KERNELS_CPU_SIMD_H_

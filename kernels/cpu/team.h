@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CPU_TEAM_H_
-#define BERTH_KERNELS_CPU_TEAM_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -39,5 +38,3 @@ class Team {
 };
 
 }  // namespace berth::cpu
-
-#endif  // BERTH_KERNELS_CPU_TEAM_H_

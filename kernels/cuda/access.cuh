@@ -1,10 +1,9 @@
-#ifndef BERTH_KERNELS_CUDA_ACCESS_CUH_
-#define BERTH_KERNELS_CUDA_ACCESS_CUH_
+#pragma once
 
 // Two ways for a kernel to reach its operands, for those kernels that a step spends its time in.
 //
 // The loads of floats.cuh branch on the type and the alignment, so a thread has only one of them
-// under way at a time, which is too few to keep a card's memory busy. Where the host can see that
+// under way at a time, which is too few to keep a GPU's memory busy. Where the host can see that
 // every access will be a whole vector of a known type, the kernel is compiled without the branches.
 
 #include <algorithm>
@@ -60,11 +59,13 @@ inline bool have_whole_vectors(std::initializer_list<Tensor> tensors) {
   });
 }
 
-// Calls use(a VectorAccess) and returns true, if `low` has 16 bits and the tensors allow it.
+// Calls use(a VectorAccess) and returns true, if `compute_dtype` has 16 bits and the tensors allow
+// it.
 template <typename Use>
-bool try_vector_access(DType low, std::initializer_list<Tensor> tensors, Use use) {
-  if (size_of(low) != 2 || !have_whole_vectors(tensors)) return false;
-  low == DType::kBF16 ? use(VectorAccess<DType::kBF16>()) : use(VectorAccess<DType::kF16>());
+bool try_vector_access(DType compute_dtype, std::initializer_list<Tensor> tensors, Use use) {
+  if (size_of(compute_dtype) != 2 || !have_whole_vectors(tensors)) return false;
+  compute_dtype == DType::kBF16 ? use(VectorAccess<DType::kBF16>())
+                                : use(VectorAccess<DType::kF16>());
   return true;
 }
 
@@ -75,5 +76,3 @@ void with_best_access(std::initializer_list<Tensor> tensors, Use use) {
 }
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_ACCESS_CUH_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_ATTENDER_H_
-#define BERTH_KERNELS_CUDA_ATTENDER_H_
+#pragma once
 
 #include <map>
 #include <memory>
@@ -14,7 +13,7 @@ namespace berth::cuda {
 // portable ones.
 class Attender {
  public:
-  // For the current card.
+  // For the current GPU.
   explicit Attender(const DeviceTraits& traits);
 
   // Each only queues work. The first may have cuDNN compile a plan for a new bucket of shapes.
@@ -29,13 +28,13 @@ class Attender {
   std::map<CudnnProblem, std::unique_ptr<CudnnPlan>> plans_;
 };
 
-// For the current card. Null if there is no usable cuDNN.
+// For the current GPU. Null if there is no usable cuDNN.
 std::unique_ptr<Cudnn> open_cudnn();
 
 void enqueue_portable(const Attention& op, Call call);
 void enqueue_portable(const AttentionBackward& op, Call call);
 
-// For either op. False, having done nothing, if it or the card does not suit.
+// For either op. False, having done nothing, if it or the GPU does not suit.
 template <typename Body>
 bool try_enqueue_on_tensor_cores(const Body& op, Call call);
 
@@ -45,5 +44,3 @@ void enqueue_slots(const Attention& op, const CudnnProblem& problem, Call call);
 void enqueue_statistics(const Attention& op, const CudnnProblem& problem, Call call);
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_ATTENDER_H_

@@ -1,4 +1,4 @@
-// The portable attention, which computes in fp32 on any card, for any head size and alignment.
+// The portable attention, which computes in fp32 on any GPU, for any head size and alignment.
 // kernels/cuda/attention_block.cuh describes its three kernels.
 
 #include <cmath>

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_ATTENTION_BLOCK_CUH_
-#define BERTH_KERNELS_CUDA_ATTENTION_BLOCK_CUH_
+#pragma once
 
 // How both of berth's attentions divide their work. A block keeps one tile of one head of one
 // example, and streams the other side's tiles past it, so scores exist only a tile at a time and
@@ -91,5 +90,3 @@ class AttentionBlock {
 };
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_ATTENTION_BLOCK_CUH_

@@ -334,8 +334,8 @@ struct Kernels {
 template <DType kType, typename Body>
 void enqueue_in(const Body& op, Call call) {
   if (head_size(forward_of(op)) == 32) return Kernels<Unit::kWarp, kType, 32>::enqueue(op, call);
-  const int card = call.traits.compute_capability;
-  call.traits.paths.warpgroup_attention&& card == 90 && ptx::compiled_capability(card) == 90
+  const int gpu = call.traits.compute_capability;
+  call.traits.paths.warpgroup_attention&& gpu == 90 && ptx::compiled_capability(gpu) == 90
       ? Kernels<Unit::kWarpgroup, kType, 64>::enqueue(op, call)
       : Kernels<Unit::kWarp, kType, 64>::enqueue(op, call);
 }
@@ -347,14 +347,14 @@ namespace berth::cuda {
 
 template <typename Body>
 bool try_enqueue_on_tensor_cores(const Body& op, Call call) {
-  const DType low = forward_of(op).out.dtype;
+  const DType compute_dtype = forward_of(op).out.dtype;
   const int capability = ptx::compiled_capability(call.traits.compute_capability);
   if (!call.traits.paths.tensor_core_attention || !suits_tensor_cores(op) ||
-      capability < (low == DType::kBF16 ? 80 : 75)) {
+      capability < (compute_dtype == DType::kBF16 ? 80 : 75)) {
     return false;
   }
-  low == DType::kBF16 ? mma::enqueue_in<DType::kBF16>(op, call)
-                      : mma::enqueue_in<DType::kF16>(op, call);
+  compute_dtype == DType::kBF16 ? mma::enqueue_in<DType::kBF16>(op, call)
+                                : mma::enqueue_in<DType::kF16>(op, call);
   return true;
 }
 

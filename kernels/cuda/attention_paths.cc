@@ -39,7 +39,7 @@ CudnnProblem bucket_of(const Attention& op) {
   const auto rounded = [](int64_t size, int64_t least, int64_t most) {
     return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::clamp(size, least, most)));
   };
-  return {.low = op.out.dtype,
+  return {.compute_dtype = op.out.dtype,
           .causal = op.causal,
           .slots = rounded(examples(op), kFewestSlots, kMostSlots),
           .length = rounded(op.longest, kTooShortForCudnn + 1, kLongestForCudnn),
@@ -61,7 +61,7 @@ bool suits_tensor_cores(const AttentionBackward& op) {
          all_have_aligned_rows({op.d_q, op.d_k, op.d_v, op.d_out});
 }
 
-// On later cards cuDNN has other kernels, with other workspaces, which read past the last row.
+// On later GPUs cuDNN has other kernels, with other workspaces, which read past the last row.
 bool may_use_cudnn(const DeviceTraits& traits) {
   return traits.paths.cudnn_attention && traits.compute_capability >= 80 &&
          traits.compute_capability <= 90;

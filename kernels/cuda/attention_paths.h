@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_ATTENTION_PATHS_H_
-#define BERTH_KERNELS_CUDA_ATTENTION_PATHS_H_
+#pragma once
 
 // Which attention ops the faster paths can take. That follows from the op and the device's traits,
 // so a job takes the same paths every time. There is no CUDA in it.
@@ -32,5 +31,3 @@ bool may_use_cudnn(const DeviceTraits& traits);
 std::optional<CudnnProblem> cudnn_problem(const Attention& op, const DeviceTraits& traits);
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_ATTENTION_PATHS_H_

@@ -30,7 +30,7 @@ constexpr int64_t kMostOwnBytes = kGiB;
 // By Phase.
 constexpr std::array kPhaseNames = {"", "forward", "head", "backward", "update"};
 
-CudaCard describe_card(int index) {
+Gpu describe_gpu(int index) {
   cudaDeviceProp properties = {};
   check(cudaGetDeviceProperties(&properties, index), "looking at a card");
   return {.index = index,
@@ -42,11 +42,11 @@ CudaCard describe_card(int index) {
 
 class CudaBackend final : public Backend {
  public:
-  // The card is current.
-  CudaBackend(const CudaCard& card, FastPaths paths)
-      : card_(card.index),
+  // The GPU is current.
+  CudaBackend(const Gpu& gpu, FastPaths paths)
+      : gpu_(gpu.index),
         traits_{.kind = DeviceKind::kCuda,
-                .compute_capability = card.compute_capability,
+                .compute_capability = gpu.compute_capability,
                 .paths = paths},
         uploader_(queue_),
         graphs_(queue_, [this](const Op& op, std::byte* scratch) { launch_op(op, scratch); }),
@@ -57,7 +57,7 @@ class CudaBackend final : public Backend {
   }
 
   ~CudaBackend() override {
-    cudaSetDevice(card_);
+    cudaSetDevice(gpu_);
     cudaStreamSynchronize(queue_.stream());
     if (phase_ != Phase::kNone) nvtxRangePop();
   }
@@ -74,7 +74,7 @@ class CudaBackend final : public Backend {
       fail(ErrorKind::kDoesNotFit,
            "cuda:{} has {} MiB free, but the job needs {} MiB and {} MiB to spare: is another "
            "program using the card?",
-           card_, free / kMiB, ceil_div(bytes, kMiB), kSpareBytes / kMiB);
+           gpu_, free / kMiB, ceil_div(bytes, kMiB), kSpareBytes / kMiB);
     }
     check(status, "allocating the arena");
     return static_cast<std::byte*>(allocations_.emplace_back(memory).get());
@@ -123,20 +123,20 @@ class CudaBackend final : public Backend {
   void set_watch(const PeerWatch& watch) override { queue_.set_watch(watch); }
 
  private:
-  // The current card is a property of the thread, and any thread may call. NCCL goes by it too.
-  void make_current() const { check(cudaSetDevice(card_), "selecting the card"); }
+  // The current GPU is a property of the thread, and any thread may call. NCCL goes by it too.
+  void make_current() const { check(cudaSetDevice(gpu_), "selecting the card"); }
 
   void flush() {
     make_current();
     graphs_.flush();
   }
 
-  // cuBLASLt brings most of its code onto the card with its first product of each kind.
+  // cuBLASLt brings most of its code onto the GPU with its first product of each kind.
   void warm_up_matmul() {
     constexpr int64_t kSide = 16;
     constexpr int64_t kOperandBytes = kSide * kSide * size_of(DType::kF32);
     const DeviceMemory memory =
-        allocate_on_card(2 * kOperandBytes + matmul_workspace_bytes(traits_), "warming up");
+        allocate_on_gpu(2 * kOperandBytes + matmul_workspace_bytes(traits_), "warming up");
     auto* data = static_cast<std::byte*>(memory.get());
     const Tensor product{data + kOperandBytes, DType::kF32, kSide, kSide, kSide};
     for (const DType dtype : {DType::kF32, best_precision(traits_.compute_capability)}) {
@@ -161,7 +161,7 @@ class CudaBackend final : public Backend {
     enqueue(op, call);
   }
 
-  int card_;
+  int gpu_;
   DeviceTraits traits_;
   Phase phase_ = Phase::kNone;
   WorkQueue queue_;
@@ -174,40 +174,40 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-CudaCards find_cards() {
+FoundGpus find_gpus() {
   int count = 0;
   check(cudaGetDeviceCount(&count), "looking for cards");
-  CudaCards found;
+  FoundGpus found;
   std::string why_none = "the driver shows no card";
   for (int index = 0; index < count; ++index) {
-    const CudaCard card = describe_card(index);
-    if (card.compute_capability < oldest_capability(CUDART_VERSION)) {
-      why_none = why_unsupported(card.name, card.compute_capability, CUDART_VERSION);
+    const Gpu gpu = describe_gpu(index);
+    if (gpu.compute_capability < oldest_capability(CUDART_VERSION)) {
+      why_none = why_unsupported(gpu.name, gpu.compute_capability, CUDART_VERSION);
       continue;
     }
-    found.cards.push_back(card);
+    found.gpus.push_back(gpu);
   }
-  if (found.cards.empty()) found.why_none = why_none;
+  if (found.gpus.empty()) found.why_none = why_none;
   return found;
 }
 
-CardMemory measure_memory(int index) {
+GpuMemory measure_memory(int index) {
   if (cudaSetDevice(index) != cudaSuccess) return {};
-  const CudaCard card = describe_card(index);
+  const Gpu gpu = describe_gpu(index);
   int64_t free = 0;
   try {
     // cuDNN has yet to prove itself. What it loads is in kLateLoadingBytes.
-    const CudaBackend warm(card, {.cudnn_attention = false});
+    const CudaBackend warm(gpu, {.cudnn_attention = false});
     free = free_bytes();
   } catch (const Error&) {
-    free = free_bytes();  // Whoever opens the card will learn what is wrong with it.
+    free = free_bytes();  // Whoever opens the GPU will learn what is wrong with it.
   }
-  return {free, free == 0 ? 0 : std::min(card.total_bytes - free, kMostOwnBytes)};
+  return {free, free == 0 ? 0 : std::min(gpu.total_bytes - free, kMostOwnBytes)};
 }
 
 std::unique_ptr<Backend> open_backend(int index, FastPaths paths) {
   check(cudaSetDevice(index), fmt::format("opening cuda:{}", index).c_str());
-  return std::make_unique<CudaBackend>(describe_card(index), paths);
+  return std::make_unique<CudaBackend>(describe_gpu(index), paths);
 }
 
 }  // namespace berth::cuda

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_BACKEND_H_
-#define BERTH_KERNELS_CUDA_BACKEND_H_
+#pragma once
 
 // What the module provides. The rest of berth reaches it through kernels/cuda/loader.h.
 
@@ -11,12 +10,10 @@
 namespace berth::cuda {
 
 // Throws kSystem if the driver cannot be used.
-CudaCards find_cards();
+FoundGpus find_gpus();
 
-CardMemory measure_memory(int index);
+GpuMemory measure_memory(int index);
 
 std::unique_ptr<Backend> open_backend(int index, FastPaths paths = {});
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_BACKEND_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_BODIES_H_
-#define BERTH_KERNELS_CUDA_BODIES_H_
+#pragma once
 
 // The ops that run on berth's own kernels. Each call only queues its work.
 
@@ -60,5 +59,3 @@ void enqueue(const AdafactorStep& op, Call call);
 void enqueue_broadcast(const Tensor& out, const Tensor& row, Call call);
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_BODIES_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_FLOATS_CUH_
-#define BERTH_KERNELS_CUDA_FLOATS_CUH_
+#pragma once
 
 // Kernels read and write neighbouring elements of a tensor together, as floats. A quad is 16 bytes
 // of fp32, and an octet 16 bytes of bf16 or fp16. Either takes whole vector accesses where the
@@ -211,5 +210,3 @@ __device__ inline void store(const Tensor& tensor, int64_t row, int64_t col, Flo
 }
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_FLOATS_CUH_

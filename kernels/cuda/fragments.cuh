@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_FRAGMENTS_CUH_
-#define BERTH_KERNELS_CUDA_FRAGMENTS_CUH_
+#pragma once
 
 // Matrix products on tensor cores. The left factor and the result are 16 rows in one warp's
 // registers, and the right factor is a tile in shared memory. A lane has two of those rows, which
@@ -227,5 +226,3 @@ class Sums {
 };
 
 }  // namespace berth::cuda::mma
-
-#endif  // BERTH_KERNELS_CUDA_FRAGMENTS_CUH_

@@ -42,7 +42,7 @@ cudaGraphExec_t GraphCache::graph_for(const Run& run) {
   return graphs_.back().executable.get();
 }
 
-// What a graph takes is not documented, so the card is asked as well.
+// What a graph takes is not documented, so the GPU is asked as well.
 bool GraphCache::has_room_for(const Run& run) const {
   return ops_in_graphs_ + std::ssize(run) <= kMostOpsInGraphs && free_bytes() > kLateLoadingBytes;
 }

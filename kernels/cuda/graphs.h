@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_GRAPHS_H_
-#define BERTH_KERNELS_CUDA_GRAPHS_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -63,5 +62,3 @@ class GraphCache {
 };
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_GRAPHS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_LAUNCH_CUH_
-#define BERTH_KERNELS_CUDA_LAUNCH_CUH_
+#pragma once
 
 // Launching kernels, and a thread's place in its launch. Kernels take ops and tensors by value.
 // They use no triple chevrons and no static shared memory, which leaves them plain C++ that the
@@ -25,7 +24,7 @@ struct Grid {
   int64_t x = 1;  // Up to 2³¹ - 1.
   int64_t y = 1;  // Up to kMostBlocksInY.
   int threads = kBlockThreads;
-  int shared_bytes = 0;  // More than kUsualSharedBytes only for a card that is known to have it.
+  int shared_bytes = 0;  // More than kUsualSharedBytes only for a GPU that is known to have it.
 };
 
 // Every kernel that some launch in the program names.
@@ -74,5 +73,3 @@ __device__ inline int64_t global_thread() {
 __device__ inline int64_t global_warp() { return global_thread() / kWarpSize; }
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_LAUNCH_CUH_

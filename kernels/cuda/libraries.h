@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_LIBRARIES_H_
-#define BERTH_KERNELS_CUDA_LIBRARIES_H_
+#pragma once
 
 // Which of NVIDIA's libraries the modules find on this machine.
 
@@ -31,5 +30,3 @@ CudaLibraries find_cuda_libraries();
 std::string path_of_loaded(std::string_view name);
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_CUDA_LIBRARIES_H_

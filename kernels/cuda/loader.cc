@@ -16,15 +16,15 @@ const CudaModule& cuda_module() {
   return *static_cast<const CudaModule*>(load_module("berth_cuda", "CUDA"));
 }
 
-CudaCards find_cuda_cards() {
+FoundGpus find_cuda_gpus() {
   try {
-    return cuda_module().find_cards();
+    return cuda_module().find_gpus();
   } catch (const std::exception& error) {
     return {.why_none = error.what()};
   }
 }
 
-CardMemory measure_cuda_memory(int index) { return cuda_module().measure_memory(index); }
+GpuMemory measure_cuda_memory(int index) { return cuda_module().measure_memory(index); }
 
 std::unique_ptr<Backend> open_cuda_backend(int index, FastPaths paths) {
   return cuda_module().open_backend(index, paths);

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_LOADER_H_
-#define BERTH_KERNELS_CUDA_LOADER_H_
+#pragma once
 
 // The way in to the CUDA back end, which is a module loaded on first use so that the same berth
 // starts on machines with no driver and no CUDA libraries.
@@ -13,36 +12,34 @@
 
 namespace berth {
 
-struct CudaCard {
+struct Gpu {
   int index = 0;
   std::string name;
   int compute_capability = 0;  // 90 for sm90.
   int64_t total_bytes = 0;
-  int64_t free_bytes = 0;  // With a warm back end of our own on the card.
+  int64_t free_bytes = 0;  // With a warm back end of our own on the GPU.
   int64_t own_bytes = 0;   // What that takes, for its context, kernels and libraries.
   std::string uuid;        // 16 bytes that, unlike the index, are the same for every process.
   bool mute = false;       // It crashed or hung when it was to be measured.
 };
 
-struct CudaCards {
-  std::vector<CudaCard> cards;
-  std::string why_none;  // When there are none: no module, no library, no driver or no card.
+struct FoundGpus {
+  std::vector<Gpu> gpus;
+  std::string why_none;  // When there are none: no module, no library, no driver or no GPU.
 };
 
 // Makes no context, so their free_bytes and own_bytes are left at zero. Does not throw.
-CudaCards find_cuda_cards();
+FoundGpus find_cuda_gpus();
 
-struct CardMemory {
+struct GpuMemory {
   int64_t free_bytes = 0;
   int64_t own_bytes = 0;
 };
 
-// Leaves a context on the card, so it is for a process that is about to end.
-CardMemory measure_cuda_memory(int index);
+// Leaves a context on the GPU, so it is for a process that is about to end.
+GpuMemory measure_cuda_memory(int index);
 
-// Throws kSystem with the reason if the module or the card is not there.
+// Throws kSystem with the reason if the module or the GPU is not there.
 std::unique_ptr<Backend> open_cuda_backend(int index, FastPaths paths = {});
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_CUDA_LOADER_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_MATMUL_H_
-#define BERTH_KERNELS_CUDA_MATMUL_H_
+#pragma once
 
 #include <cublasLt.h>
 
@@ -15,10 +14,10 @@
 namespace berth::cuda {
 
 // Matmul on cuBLASLt, with fp32 sums and no TF32. The algorithm is the first choice of the
-// library's heuristic, which depends on the problem and the card and never on a timing.
+// library's heuristic, which depends on the problem and the GPU and never on a timing.
 class Multiplier {
  public:
-  // For the current card. Every call's scratch has `workspace_bytes`.
+  // For the current GPU. Every call's scratch has `workspace_bytes`.
   explicit Multiplier(int64_t workspace_bytes);
 
   void enqueue(const Matmul& op, Call call);
@@ -36,5 +35,3 @@ class Multiplier {
 };
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_MATMUL_H_

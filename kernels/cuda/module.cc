@@ -19,7 +19,7 @@ CudaLibraries linked_libraries() {
 }  // namespace berth::cuda
 
 extern "C" [[gnu::visibility("default")]] const berth::CudaModule berth_cuda_module = {
-    .find_cards = berth::cuda::find_cards,
+    .find_gpus = berth::cuda::find_gpus,
     .measure_memory = berth::cuda::measure_memory,
     .open_backend = berth::cuda::open_backend,
     .libraries = berth::cuda::linked_libraries,

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_MODULE_H_
-#define BERTH_KERNELS_CUDA_MODULE_H_
+#pragma once
 
 #include <memory>
 
@@ -11,8 +10,8 @@ namespace berth {
 
 // The table of libberth_cuda.so. See common/module.h and kernels/cuda/loader.h.
 struct CudaModule {
-  CudaCards (*find_cards)();
-  CardMemory (*measure_memory)(int index);
+  FoundGpus (*find_gpus)();
+  GpuMemory (*measure_memory)(int index);
   std::unique_ptr<Backend> (*open_backend)(int index, FastPaths paths);
   CudaLibraries (*libraries)();  // All but cuDNN, which has a module of its own.
 };
@@ -21,5 +20,3 @@ struct CudaModule {
 const CudaModule& cuda_module();
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_CUDA_MODULE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_NORM_CUH_
-#define BERTH_KERNELS_CUDA_NORM_CUH_
+#pragma once
 
 // What the two sets of layer norm kernels share.
 
@@ -63,5 +62,3 @@ bool try_enqueue_in_registers(const AddNorm& op, Call call);
 bool try_enqueue_in_registers(const AddNormBackward& op, const NormPartials& partials, Call call);
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_NORM_CUH_

@@ -36,7 +36,7 @@ __global__ void adamw(AdamW op) {
     store_f32(op.mean, 0, col, mean);
     store_f32(op.variance, 0, col, variance);
     store_f32(op.weights, 0, col, weights);
-    store(op.low_weights, 0, col, weights);
+    store(op.compute_weights, 0, col, weights);
   }
   store_f32(op.gradient, 0, col, Quad{});
 }
@@ -115,7 +115,7 @@ __global__ void adafactor_step(AdafactorStep op) {
     const Octet weights = load_f32<kOctet>(op.weights, row, col) * op.decay -
                           load_f32<kOctet>(op.update, row, col) * step_size;
     store_f32(op.weights, row, col, weights);
-    store(op.low_weights, row, col, weights);
+    store(op.compute_weights, row, col, weights);
   }
   store_f32(op.update, row, col, Octet{});
 }

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_PTX_CUH_
-#define BERTH_KERNELS_CUDA_PTX_CUH_
+#pragma once
 
 // The instructions that CUDA C++ has no words for, one function each. A host compiler sees only
 // the declarations.
@@ -23,7 +22,7 @@ inline constexpr int kTarget = __CUDA_ARCH__ / 10;
 inline constexpr int kTarget = 0;
 #endif
 
-// The compute capability that the code which runs on such a card was compiled for.
+// The compute capability that the code which runs on such a GPU was compiled for.
 int compiled_capability(int compute_capability);
 
 // Whether this code was compiled for sm80 or later.
@@ -59,7 +58,7 @@ __device__ void await_copies();
 // multiply_16. In shared memory it is a tile on a multiple of 1,024 bytes, with the 16 bytes number
 // c of row r in place c ^ r % 8 of that row.
 
-// Stops the kernel on any other card, for which the code after it is then not compiled.
+// Stops the kernel on any other GPU, for which the code after it is then not compiled.
 __device__ void require_warpgroups();
 // Lets products read what this thread has put into shared memory, after the next barrier.
 __device__ void publish_to_products();
@@ -104,7 +103,7 @@ __device__ inline void stop() {
   __builtin_unreachable();
 }
 
-// An instruction that the card lacks stops the kernel.
+// An instruction that the GPU lacks stops the kernel.
 #define BERTH_ASM_FROM(sm, ...)         \
   if constexpr (kTarget < (sm)) stop(); \
   if constexpr (kTarget >= (sm)) asm volatile(__VA_ARGS__)
@@ -237,5 +236,3 @@ __device__ inline void await_products(float (&sums)[8][4]) {
 #endif  // __CUDACC__
 
 }  // namespace berth::cuda::ptx
-
-#endif  // BERTH_KERNELS_CUDA_PTX_CUH_

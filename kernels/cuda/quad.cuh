@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_QUAD_CUH_
-#define BERTH_KERNELS_CUDA_QUAD_CUH_
+#pragma once
 
 // Which quads or octets of a matrix a thread has, and what dropout does to them.
 
@@ -62,5 +61,3 @@ __device__ inline void for_own_columns(const Tensor& shape, Visit visit) {
 }
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_QUAD_CUH_

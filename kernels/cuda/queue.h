@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_QUEUE_H_
-#define BERTH_KERNELS_CUDA_QUEUE_H_
+#pragma once
 
 #include <array>
 #include <cstdint>
@@ -10,11 +9,11 @@
 
 namespace berth::cuda {
 
-// A back end's stream on the current card, and every way in which the host waits for it.
+// A back end's stream on the current GPU, and every way in which the host waits for it.
 //
 // A collective in the stream may be waiting for a rank that has died. So under a watch the host
 // never sleeps in the driver, where nothing could wake it: it polls, and it stays so few ops ahead
-// of the card that a launch never finds the driver's own queue full.
+// of the GPU that a launch never finds the driver's own queue full.
 class WorkQueue {
  public:
   static constexpr int kFences = 4;
@@ -25,7 +24,7 @@ class WorkQueue {
   cudaStream_t stream() const { return stream_.get(); }
   void set_watch(PeerWatch watch) { watch_ = std::move(watch); }
 
-  // To be told of all work that is put in the stream. Waits only while the card has plenty to do.
+  // To be told of all work that is put in the stream. Waits only while the GPU has plenty to do.
   void count(int64_t ops);
   // An event that was never recorded counts as reached.
   void await(const Event& event) const;
@@ -41,5 +40,3 @@ class WorkQueue {
 };
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_QUEUE_H_

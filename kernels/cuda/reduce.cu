@@ -15,7 +15,7 @@ __global__ void sum_columns_in_parts(Tensor partials, Tensor x) {
   store_partial(partials, sum);
 }
 
-// There is little to add and the card waits for it, so a block has few columns and many threads for
+// There is little to add and the GPU waits for it, so a block has few columns and many threads for
 // each: a line of lanes across, and all its lines down.
 constexpr int kLineLanes = 4;
 constexpr int kBlockLines = kBlockThreads / kLineLanes;
@@ -50,7 +50,7 @@ __global__ void total_terms(float* result, TotalMode mode, const double* terms, 
   if (threadIdx.x == 0) *result = static_cast<float>(mode == TotalMode::kAdd ? *result + sum : sum);
 }
 
-// One fp64 addition for four elements is cheap even on cards with few fp64 units.
+// One fp64 addition for four elements is cheap even on GPUs with few fp64 units.
 __global__ void sum_squares_in_parts(double* partials, Tensor x) {
   const int64_t step = int64_t{gridDim.x} * kBlockThreads * kQuad;
   double sum = 0;

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_REDUCE_CUH_
-#define BERTH_KERNELS_CUDA_REDUCE_CUH_
+#pragma once
 
 // Sums across threads. Their order follows from shapes alone: what spans blocks goes through
 // scratch and a second kernel, never through atomics.
@@ -113,5 +112,3 @@ enum class TotalMode { kSet, kAdd };
 void enqueue_total(const Tensor& result, TotalMode mode, int64_t count, Call call);
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_REDUCE_CUH_

@@ -1,7 +1,6 @@
-#ifndef BERTH_KERNELS_CUDA_RESERVE_H_
-#define BERTH_KERNELS_CUDA_RESERVE_H_
+#pragma once
 
-// What a rank may still take from its card once it is warm and has its arena. There is no CUDA in
+// What a rank may still take from its GPU once it is warm and has its arena. There is no CUDA in
 // this, so that the planner can hold it back.
 
 #include <cstdint>
@@ -21,5 +20,3 @@ inline constexpr int64_t kGraphBytes = kMostOpsInGraphs * 8 * kKiB;
 inline constexpr int64_t kSpareBytes = kLateLoadingBytes + kGraphBytes;
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_RESERVE_H_

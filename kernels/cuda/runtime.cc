@@ -9,7 +9,7 @@ void check(cudaError_t status, const char* doing) {
   fail(ErrorKind::kSystem, "CUDA failed while {}: {}", doing, cudaGetErrorString(status));
 }
 
-DeviceMemory allocate_on_card(size_t bytes, const char* doing) {
+DeviceMemory allocate_on_gpu(size_t bytes, const char* doing) {
   void* memory = nullptr;
   check(cudaMalloc(&memory, bytes), doing);
   return DeviceMemory(memory);

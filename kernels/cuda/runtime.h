@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_RUNTIME_H_
-#define BERTH_KERNELS_CUDA_RUNTIME_H_
+#pragma once
 
 // The CUDA runtime, with exceptions for its errors and owners for its handles.
 
@@ -32,13 +31,11 @@ using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 
 enum class StreamPriority { kNormal = 0, kAheadOfCompute = -1 };
 
-// These four concern the current card.
-DeviceMemory allocate_on_card(size_t bytes, const char* doing);
+// These four concern the current GPU.
+DeviceMemory allocate_on_gpu(size_t bytes, const char* doing);
 Stream create_stream(StreamPriority priority);
 Event create_event();
-// A card too full or too busy to give us a context has none.
+// A GPU too full or too busy to give us a context has none.
 int64_t free_bytes();
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_RUNTIME_H_

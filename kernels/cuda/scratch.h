@@ -1,8 +1,7 @@
-#ifndef BERTH_KERNELS_CUDA_SCRATCH_H_
-#define BERTH_KERNELS_CUDA_SCRATCH_H_
+#pragma once
 
 // The divisions of work from which the CUDA bodies' scratch follows. There is no CUDA in it, so a
-// machine without the toolkit can plan for one with a card.
+// machine without the toolkit can plan for one with a GPU.
 
 #include <algorithm>
 #include <cstdint>
@@ -33,7 +32,7 @@ inline Tensor partial_column_sums(const Tensor& x, std::byte* data = nullptr) {
 }
 
 // The same for each of a layer norm's parameters. One block makes a whole row of this, so there are
-// as many rows as fill a large card.
+// as many rows as fill a large GPU.
 inline Tensor partial_norm_sums(const Tensor& x, std::byte* data = nullptr) {
   return {data, DType::kF32, std::min<int64_t>(ceil_div(x.rows, 4), 512), x.cols,
           round_up(x.cols, 4)};
@@ -72,5 +71,3 @@ struct alignas(16) QueryFacts {
 };
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_SCRATCH_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_SWITCHES_H_
-#define BERTH_KERNELS_CUDA_SWITCHES_H_
+#pragma once
 
 #include "kernels/traits.h"
 
@@ -10,5 +9,3 @@ namespace berth {
 FastPaths paths_left_on_by_user();
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_CUDA_SWITCHES_H_

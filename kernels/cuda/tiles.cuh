@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_TILES_CUH_
-#define BERTH_KERNELS_CUDA_TILES_CUH_
+#pragma once
 
 #include "kernels/cuda/quad.cuh"
 
@@ -103,5 +102,3 @@ struct Tiles {
 };
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_TILES_CUH_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_UPLOADER_H_
-#define BERTH_KERNELS_CUDA_UPLOADER_H_
+#pragma once
 
 #include <array>
 #include <cstddef>
@@ -11,8 +10,8 @@
 
 namespace berth::cuda {
 
-// Copies to the card by way of a ring of pinned memory. A copy from ordinary memory may wait for
-// all earlier work; this waits only when the host is a whole ring ahead of the card.
+// Copies to the GPU by way of a ring of pinned memory. A copy from ordinary memory may wait for
+// all earlier work; this waits only when the host is a whole ring ahead of the GPU.
 class Uploader {
  public:
   // The queue must have finished its work by the time this is destroyed.
@@ -36,5 +35,3 @@ class Uploader {
 };
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_UPLOADER_H_

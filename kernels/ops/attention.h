@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_OPS_ATTENTION_H_
-#define BERTH_KERNELS_OPS_ATTENTION_H_
+#pragma once
 
 #include <cstdint>
 
@@ -15,13 +14,14 @@ inline constexpr int kMaxHeadSize = 128;
 // Example e owns rows [offsets[e], offsets[e + 1]) of q and of k and v: at least one of each, and
 // no more queries than keys. The dropout mask's rows are the queries, and its column is a key's
 // position within its example. No length × length matrix is kept. Rows after the last example's are
-// filler: they hold finite numbers in the inputs, and in the outputs are left alone or set to zero.
+// padding: they hold finite numbers in the inputs, and in the outputs are left alone or set to
+// zero.
 struct Attention {
-  Tensor out;            // low [queries, heads * d]
+  Tensor out;            // compute [queries, heads * d]
   Tensor log_sum_exp;    // f32 [queries, heads]: of the scaled scores, for the backward pass
-  Tensor q;              // low [queries, heads * d], strided
-  Tensor k;              // low [keys, heads * d], strided
-  Tensor v;              // low [keys, heads * d], strided
+  Tensor q;              // compute [queries, heads * d], strided
+  Tensor k;              // compute [keys, heads * d], strided
+  Tensor v;              // compute [keys, heads * d], strided
   Tensor query_offsets;  // i32 [1, examples + 1]
   Tensor key_offsets;    // i32 [1, examples + 1]
   int32_t heads = 0;     // d is at most kMaxHeadSize.
@@ -34,11 +34,11 @@ struct Attention {
     expect.that(heads > 0 && out.cols % heads == 0 && out.cols / heads <= kMaxHeadSize,
                 "the width does not split into heads of a supported size");
     expect.that(longest > 0 && key_offsets.cols > 1, "there are no examples");
-    const DType low = expect.real("out", out, out);
+    const DType compute_dtype = expect.real("out", out, out);
     expect.f32("log_sum_exp", log_sum_exp, {out.rows, heads});
-    expect.tensor("q", q, low, out, kStrided);
-    expect.tensor("k", k, low, {k.rows, out.cols}, kStrided);
-    expect.tensor("v", v, low, k, kStrided);
+    expect.tensor("q", q, compute_dtype, out, kStrided);
+    expect.tensor("k", k, compute_dtype, {k.rows, out.cols}, kStrided);
+    expect.tensor("v", v, compute_dtype, k, kStrided);
     expect.i32("key_offsets", key_offsets, key_offsets.cols);
     expect.i32("query_offsets", query_offsets, key_offsets.cols);
     dropout.check(expect, out.rows);
@@ -82,5 +82,3 @@ struct AttentionBackward {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_OPS_ATTENTION_H_

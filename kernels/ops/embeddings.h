@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_OPS_EMBEDDINGS_H_
-#define BERTH_KERNELS_OPS_EMBEDDINGS_H_
+#pragma once
 
 // The ops that make and compare embeddings of whole texts. kernels/ops.h has the rules that all ops
 // follow.
@@ -119,5 +118,3 @@ struct PairFeaturesBackward {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_OPS_EMBEDDINGS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_OPS_LAYERS_H_
-#define BERTH_KERNELS_OPS_LAYERS_H_
+#pragma once
 
 // The ops of a transformer's layers. kernels/ops.h has the rules that all ops follow.
 // These can be compared, so that a back end can tell when it is asked for the same work again.
@@ -41,8 +40,8 @@ struct Zero {
 
 // out = dropout(in), converted to out's type. They may be the same tensor.
 struct Copy {
-  Tensor out;  // f32 or low [m, n]
-  Tensor in;   // f32 or low [m, n]
+  Tensor out;  // f32 or compute [m, n]
+  Tensor in;   // f32 or compute [m, n]
   Dropout dropout;
 
   bool operator==(const Copy&) const = default;
@@ -57,9 +56,9 @@ struct Copy {
 
 // c = a·b + bias, or c += a·b, where a is [m, k] and b is [k, n] after their transposes.
 struct Matmul {
-  Tensor c;  // f32 or low [m, n], strided
-  Tensor a;  // low, strided
-  Tensor b;  // low, strided
+  Tensor c;  // f32 or compute [m, n], strided
+  Tensor a;  // compute, strided
+  Tensor b;  // compute, strided
   bool transpose_a = false;
   bool transpose_b = false;
   bool accumulate = false;
@@ -69,9 +68,10 @@ struct Matmul {
   int64_t depth() const { return transpose_a ? a.rows : a.cols; }
   void check(const Expect& expect) const {
     const auto [m, n, k] = std::array{c.rows, c.cols, depth()};
-    const DType low = expect.real("a", a, {transpose_a ? k : m, transpose_a ? m : k}, kStrided);
-    expect.tensor("b", b, low, {transpose_b ? n : k, transpose_b ? k : n}, kStrided);
-    expect.tensor("c", c, c.dtype == DType::kF32 ? DType::kF32 : low, c, kStrided);
+    const DType compute_dtype =
+        expect.real("a", a, {transpose_a ? k : m, transpose_a ? m : k}, kStrided);
+    expect.tensor("b", b, compute_dtype, {transpose_b ? n : k, transpose_b ? k : n}, kStrided);
+    expect.tensor("c", c, c.dtype == DType::kF32 ? DType::kF32 : compute_dtype, c, kStrided);
     if (bias.present()) expect.tensor("bias", bias, c.dtype, {1, n});
     expect.that(!(bias.present() && accumulate), "a bias cannot go with accumulate");
   }
@@ -87,7 +87,7 @@ struct Matmul {
 // sums[c] += the sum over r of x[r, c].
 struct AddColumnSums {
   Tensor sums;  // f32 [1, n]
-  Tensor x;     // f32 or low [m, n], strided
+  Tensor x;     // f32 or compute [m, n], strided
 
   bool operator==(const AddColumnSums&) const = default;
   void check(const Expect& expect) const {
@@ -150,7 +150,7 @@ struct ScatterAddRows {
   static Scratch scratch(const DeviceTraits&) { return {0, 3 * cuda::kScatterRows * cuda::kInt}; }
 };
 
-// The operands that AddNorm shares with its backward pass. Returns their low type.
+// The operands that AddNorm shares with its backward pass. Returns their compute type.
 inline DType check_norm(const Expect& expect, const Tensor& stream, const Tensor& normalized,
                         const Tensor& inverse_std, const Tensor& gamma, const Dropout& dropout) {
   expect.f32("the stream", stream, stream);
@@ -168,10 +168,10 @@ inline DType check_norm(const Expect& expect, const Tensor& stream, const Tensor
 // With `stream_keeps_sum`, as in models that normalise before each sublayer, stream = sum instead.
 struct AddNorm {
   Tensor stream;       // f32 [m, n], in place
-  Tensor out;          // Optional, low [m, n]
-  Tensor normalized;   // low [m, n]
+  Tensor out;          // Optional, compute [m, n]
+  Tensor normalized;   // compute [m, n]
   Tensor inverse_std;  // f32 [1, m]
-  Tensor branch;       // Optional, low [m, n]
+  Tensor branch;       // Optional, compute [m, n]
   Tensor bias;         // f32 [1, n], with a branch
   Dropout dropout;
   Tensor gamma;  // f32 [1, n]
@@ -181,11 +181,11 @@ struct AddNorm {
 
   bool operator==(const AddNorm&) const = default;
   void check(const Expect& expect) const {
-    const DType low = check_norm(expect, stream, normalized, inverse_std, gamma, dropout);
+    const DType compute_dtype = check_norm(expect, stream, normalized, inverse_std, gamma, dropout);
     expect.f32("beta", beta, gamma);
-    if (out.present() || stream_keeps_sum) expect.tensor("out", out, low, stream);
+    if (out.present() || stream_keeps_sum) expect.tensor("out", out, compute_dtype, stream);
     if (!branch.present()) return;
-    expect.tensor("branch", branch, low, stream);
+    expect.tensor("branch", branch, compute_dtype, stream);
     expect.f32("bias", bias, gamma);
   }
   void count(Work& work) const { work.move(stream, stream, branch, normalized, out); }
@@ -197,7 +197,7 @@ struct AddNorm {
 // is the gradient of `out`, and what comes of it is added to d_stream.
 struct AddNormBackward {
   Tensor d_stream;  // f32 [m, n], in place
-  Tensor d_branch;  // Optional, low [m, n]
+  Tensor d_branch;  // Optional, compute [m, n]
   Tensor d_bias;    // f32 [1, n], with a branch
   Tensor d_gamma;   // f32 [1, n]
   Tensor d_beta;    // f32 [1, n]
@@ -209,12 +209,13 @@ struct AddNormBackward {
 
   bool operator==(const AddNormBackward&) const = default;
   void check(const Expect& expect) const {
-    const DType low = check_norm(expect, d_stream, normalized, inverse_std, gamma, dropout);
+    const DType compute_dtype =
+        check_norm(expect, d_stream, normalized, inverse_std, gamma, dropout);
     expect.f32("d_gamma", d_gamma, gamma);
     expect.f32("d_beta", d_beta, gamma);
     if (d_out.present()) expect.f32("d_out", d_out, d_stream);
     if (!d_branch.present()) return;
-    expect.tensor("d_branch", d_branch, low, d_stream);
+    expect.tensor("d_branch", d_branch, compute_dtype, d_stream);
     expect.f32("d_bias", d_bias, gamma);
   }
   void count(Work& work) const { work.move(d_stream, d_stream, normalized, d_branch, d_out); }
@@ -231,8 +232,8 @@ enum class GeluForm {
 
 // out = gelu(x + bias).
 struct BiasGelu {
-  Tensor out;   // low [m, n]
-  Tensor x;     // low [m, n]
+  Tensor out;   // compute [m, n]
+  Tensor x;     // compute [m, n]
   Tensor bias;  // f32 [1, n]
   GeluForm form = GeluForm::kErf;
 
@@ -248,8 +249,8 @@ struct BiasGelu {
 // d *= gelu'(x + bias), and d_bias += its column sums. Also replaces x with gelu(x + bias), which
 // the next weight gradient needs and which is cheaper to compute again than to keep.
 struct BiasGeluBackward {
-  Tensor d;       // low [m, n], in place
-  Tensor x;       // low [m, n], in place
+  Tensor d;       // compute [m, n], in place
+  Tensor x;       // compute [m, n], in place
   Tensor d_bias;  // f32 [1, n]
   Tensor bias;    // f32 [1, n]
   GeluForm form = GeluForm::kErf;
@@ -295,5 +296,3 @@ struct ActivateBackward {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_OPS_LAYERS_H_

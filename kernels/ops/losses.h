@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_OPS_LOSSES_H_
-#define BERTH_KERNELS_OPS_LOSSES_H_
+#pragma once
 
 // The losses. kernels/ops.h has the rules that all ops follow.
 
@@ -74,7 +73,7 @@ struct BinaryCrossEntropy {
 // the last being 0 if that class is another shard's.
 struct SummariseLogits {
   Tensor summary;  // f32 [m, 3]
-  Tensor logits;   // low [m, n], strided
+  Tensor logits;   // compute [m, n], strided
   Tensor classes;  // i32 [1, m]
   int32_t first = 0;
 
@@ -92,7 +91,7 @@ struct SummariseLogits {
 struct ShardedCrossEntropy {
   Tensor loss;        // f32 [1, 1]
   Tensor row_losses;  // f32 [m, 1], not scaled
-  Tensor logits;      // low [m, n], strided, in place
+  Tensor logits;      // compute [m, n], strided, in place
   Tensor summaries;   // f32 [shards, 3 * m]: a shard's summary in each row
   Tensor classes;     // i32 [1, m]
   int32_t first = 0;
@@ -129,5 +128,3 @@ struct RankingLoss {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_OPS_LOSSES_H_

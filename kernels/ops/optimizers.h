@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_OPS_OPTIMIZERS_H_
-#define BERTH_KERNELS_OPS_OPTIMIZERS_H_
+#pragma once
 
 // The optimizers' ops. kernels/ops.h has the rules that all ops follow.
 
@@ -36,7 +35,7 @@ struct Clipping {
   void check(const Expect& expect) const { expect.f32("squared_norm", squared_norm, {1, 1}); }
 };
 
-inline void check_low_weights(const Expect& expect, const Tensor& copy, const Tensor& weights) {
+inline void check_compute_weights(const Expect& expect, const Tensor& copy, const Tensor& weights) {
   if (!copy.present()) return;
   expect.that(copy.dtype != DType::kF32, "low_weights is not of 16 bits");
   expect.real("low_weights", copy, weights, kStrided);
@@ -46,13 +45,13 @@ inline void check_low_weights(const Expect& expect, const Tensor& copy, const Te
 //   g = gradient * clip;
 //   mean += (g - mean) * one_minus_beta1;  variance += (g² - variance) * one_minus_beta2;
 //   weights = weights * decay - step_size * mean / (√variance * variance_scale + epsilon);
-//   low_weights = weights;  gradient = 0.
+//   compute_weights = weights;  gradient = 0.
 struct AdamW {
-  Tensor weights;      // f32 [1, n]
-  Tensor low_weights;  // Optional, bf16 or fp16 [1, n]
-  Tensor gradient;     // f32 [1, n]
-  Tensor mean;         // f32 [1, n]
-  Tensor variance;     // f32 [1, n]
+  Tensor weights;          // f32 [1, n]
+  Tensor compute_weights;  // Optional, bf16 or fp16 [1, n]
+  Tensor gradient;         // f32 [1, n]
+  Tensor mean;             // f32 [1, n]
+  Tensor variance;         // f32 [1, n]
   Clipping clipping;
   float one_minus_beta1 = 0;
   float one_minus_beta2 = 0;
@@ -67,10 +66,11 @@ struct AdamW {
     expect.f32("mean", mean, weights);
     expect.f32("variance", variance, weights);
     clipping.check(expect);
-    check_low_weights(expect, low_weights, weights);
+    check_compute_weights(expect, compute_weights, weights);
   }
   void count(Work& work) const {
-    work.move(weights, weights, gradient, gradient, mean, mean, variance, variance, low_weights);
+    work.move(weights, weights, gradient, gradient, mean, mean, variance, variance,
+              compute_weights);
   }
   static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
@@ -142,15 +142,15 @@ struct AdafactorScale {
 };
 
 //   weights = weights * decay - learning_rate * update / max(1, √(squares / elements));
-//   low_weights = weights;  update = 0.
+//   compute_weights = weights;  update = 0.
 struct AdafactorStep {
-  Tensor weights;      // f32 [m, n], strided
-  Tensor low_weights;  // Optional, bf16 or fp16 [m, n], strided
-  Tensor update;       // f32 [m, n], strided
-  Tensor squares;      // f32 [1, 1]: over the whole tensor
-  Clipping clipping;   // Only for whether the step has overflowed.
-  float elements = 1;  // In the whole tensor.
-  float decay = 1;     // 1 - learning rate * weight decay
+  Tensor weights;          // f32 [m, n], strided
+  Tensor compute_weights;  // Optional, bf16 or fp16 [m, n], strided
+  Tensor update;           // f32 [m, n], strided
+  Tensor squares;          // f32 [1, 1]: over the whole tensor
+  Clipping clipping;       // Only for whether the step has overflowed.
+  float elements = 1;      // In the whole tensor.
+  float decay = 1;         // 1 - learning rate * weight decay
   float learning_rate = 0;
 
   void check(const Expect& expect) const {
@@ -158,12 +158,10 @@ struct AdafactorStep {
     expect.f32("update", update, weights, kStrided);
     expect.f32("squares", squares, {1, 1});
     clipping.check(expect);
-    check_low_weights(expect, low_weights, weights);
+    check_compute_weights(expect, compute_weights, weights);
   }
-  void count(Work& work) const { work.move(weights, weights, update, update, low_weights); }
+  void count(Work& work) const { work.move(weights, weights, update, update, compute_weights); }
   static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_OPS_OPTIMIZERS_H_

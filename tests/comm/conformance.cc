@@ -146,7 +146,7 @@ TEST(Conformance, RoundedSumsAreTheSameOnEveryRankAndEveryTime) {
   });
 }
 
-TEST(Conformance, CardsSumIn16Bits) {
+TEST(Conformance, GpusSumIn16Bits) {
   constexpr int kCount = 1001;
   on_every_rank([](Backend& backend, Communicator& all) {
     if (backend.traits().kind == DeviceKind::kCpu) GTEST_SKIP() << "CPU ranks have only fp32";

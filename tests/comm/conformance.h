@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_COMM_CONFORMANCE_H_
-#define BERTH_TESTS_COMM_CONFORMANCE_H_
+#pragma once
 
 #include <chrono>
 #include <functional>
@@ -18,5 +17,3 @@ inline constexpr std::chrono::seconds kConformanceTimeout{30};
 void on_every_rank(const std::function<void(Backend&, Communicator&)>& body);
 
 }  // namespace berth::test
-
-#endif  // BERTH_TESTS_COMM_CONFORMANCE_H_

@@ -1,7 +1,7 @@
 // Runs the conformance test with a process for each rank:
 //
 //   conformance gloo [GTEST FLAGS]
-//   conformance nccl [GTEST FLAGS]               on this machine's cards, however few
+//   conformance nccl [GTEST FLAGS]               on this machine's GPUs, however few
 //   mpirun -np 4 conformance mpi [GTEST FLAGS]
 
 #include <gtest/gtest.h>
@@ -55,10 +55,10 @@ int run_over_gloo(int rank, Rendezvous& rendezvous) {
 }
 
 int run_over_nccl(int rank, Rendezvous& rendezvous) {
-  const CudaCards found = find_cuda_cards();
-  if (found.cards.empty()) fail(ErrorKind::kSystem, "no GPU: {}", found.why_none);
-  const auto backend = open_cuda_backend(found.cards[rank % found.cards.size()].index);
-  // Ranks that share a card take turns on it and talk by sockets, so the usual warm-up of each
+  const FoundGpus found = find_cuda_gpus();
+  if (found.gpus.empty()) fail(ErrorKind::kSystem, "no GPU: {}", found.why_none);
+  const auto backend = open_cuda_backend(found.gpus[rank % found.gpus.size()].index);
+  // Ranks that share a GPU take turns on it and talk by sockets, so the usual warm-up of each
   // group might outlast the timeout.
   const NcclOptions options{.rank = rank,
                             .size = kConformanceRanks,

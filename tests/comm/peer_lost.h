@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_COMM_PEER_LOST_H_
-#define BERTH_TESTS_COMM_PEER_LOST_H_
+#pragma once
 
 #include <gtest/gtest.h>
 
@@ -19,5 +18,3 @@ inline void expect_peer_lost(const std::function<void()>& call) {
 }
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_COMM_PEER_LOST_H_

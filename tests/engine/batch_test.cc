@@ -104,7 +104,7 @@ TEST(SplitProperty, EveryRowLandsOnceWithinItsShareAndBudget) {
         EXPECT_THAT(bucket.tokens, AllOf(Ge(batch.shape.tokens), Le(worst.tokens)));
         EXPECT_THAT(bucket.rows, AllOf(Eq(batch.shape.rows), Le(worst.rows)));
         EXPECT_THAT(bucket.longest, AllOf(Ge(batch.shape.longest), Le(worst.longest)));
-        EXPECT_THAT(bucket.filler,
+        EXPECT_THAT(bucket.padding,
                     AllOf(Ge(bucket.tokens - batch.shape.tokens), Lt(bucket.tokens)));
         for (const BatchRow& row : batch.rows) ++seen[row.key];
       }
@@ -113,22 +113,23 @@ TEST(SplitProperty, EveryRowLandsOnceWithinItsShareAndBudget) {
   }
 }
 
-TEST(Buckets, AreFewAndHoldLittleFiller) {
+TEST(Buckets, AreFewAndHoldLittlePadding) {
   const v1::LengthStats lengths = stats_of(std::vector<int>{10, 512, 100'000});
-  std::map<int64_t, int64_t> filler_by_bucket;
+  std::map<int64_t, int64_t> padding_by_bucket;
   for (int64_t tokens = 1000; tokens < 20'000; ++tokens) {
     const BatchShape bucket = bucketed({tokens, 3, 20}, {100'000, 3}, lengths);
-    EXPECT_LE(bucket.tokens - tokens, std::min(bucket.filler, tokens / 15));
-    EXPECT_EQ(filler_by_bucket.emplace(bucket.tokens, bucket.filler).first->second, bucket.filler);
+    EXPECT_LE(bucket.tokens - tokens, std::min(bucket.padding, tokens / 15));
+    EXPECT_EQ(padding_by_bucket.emplace(bucket.tokens, bucket.padding).first->second,
+              bucket.padding);
   }
-  EXPECT_LT(filler_by_bucket.size(), 100);
+  EXPECT_LT(padding_by_bucket.size(), 100);
 }
 
-TEST(Buckets, RowsOfOneLengthGetNoFiller) {
+TEST(Buckets, RowsOfOneLengthGetNoPadding) {
   const BatchShape bucket =
       bucketed({300, 3, 100}, {1000, 10}, stats_of(std::vector<int>(50, 100)));
   EXPECT_EQ(bucket.tokens, 300);
-  EXPECT_EQ(bucket.filler, 0);
+  EXPECT_EQ(bucket.padding, 0);
 }
 
 TEST(Dropout, TheShortCutDecidesAsAWholeDrawDoes) {

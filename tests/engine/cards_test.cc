@@ -1,7 +1,6 @@
 // Random jobs on the CUDA back end's own host code, kernels and communicator, over the host shim.
 
-#include "engine/devices/cards.h"
-
+#include "engine/devices/catalogue.h"
 #include "engine/plan/dry_run.h"
 #include "tests/engine/random_case.h"
 #include "tests/kernels/cuda_host.h"
@@ -12,9 +11,9 @@
 namespace berth {
 namespace {
 
-// The case's pins, on as many cards as it has devices.
-v1::Plan plan_on_cards(const RandomCase& random, size_t cards, const char* path_off = nullptr) {
-  std::vector<v1::Device> devices = devices_of(fmt::format("{}xA100-40GB", cards));
+// The case's pins, on as many GPUs as it has devices.
+v1::Plan plan_on_gpus(const RandomCase& random, size_t gpus, const char* path_off = nullptr) {
+  std::vector<v1::Device> devices = devices_of(fmt::format("{}xA100-40GB", gpus));
   for (v1::Device& device : devices) {
     if (path_off != nullptr) device.add_paths_off(path_off);
   }
@@ -42,40 +41,40 @@ RandomCase& in_fp32(RandomCase& random, int steps) {
   return random;
 }
 
-TEST(PeakFlops, AreTheMakersForAKnownCardAndOtherwiseThoseMeasured) {
-  v1::Device card = devices_of("T4").front();
-  card.mutable_rates()->set_half_flops(3e13);
-  card.set_card("Tesla T4");
-  EXPECT_DOUBLE_EQ(peak_flops_of(card, /*half=*/true), 65e12);
-  EXPECT_DOUBLE_EQ(peak_flops_of(card, /*half=*/false), 8.1e12);
-  card.set_card("Tesla T40");
-  EXPECT_DOUBLE_EQ(peak_flops_of(card, /*half=*/true), 3e13);
+TEST(PeakFlops, AreTheMakersForAKnownGpuAndOtherwiseThoseMeasured) {
+  v1::Device gpu = devices_of("T4").front();
+  gpu.mutable_rates()->set_half_flops(3e13);
+  gpu.set_card("Tesla T4");
+  EXPECT_DOUBLE_EQ(peak_flops_of(gpu, /*half=*/true), 65e12);
+  EXPECT_DOUBLE_EQ(peak_flops_of(gpu, /*half=*/false), 8.1e12);
+  gpu.set_card("Tesla T40");
+  EXPECT_DOUBLE_EQ(peak_flops_of(gpu, /*half=*/true), 3e13);
 }
 
-class JobsOnCards : public testing::TestWithParam<int> {};
+class JobsOnGpus : public testing::TestWithParam<int> {};
 
-// The rows are of unequal lengths, so most micro-batches have filler.
-TEST_P(JobsOnCards, MatchTheCpuWithinTheirPlan) {
+// The rows are of unequal lengths, so most micro-batches have padding.
+TEST_P(JobsOnGpus, MatchTheCpuWithinTheirPlan) {
   constexpr int kCases = 8;
   int graphs = 0;
   int with_several_ranks = 0;
   for (int seed = kCases * GetParam(); seed < kCases * (GetParam() + 1); ++seed) {
     RandomCase random(seed);
-    const v1::Plan plan = plan_on_cards(in_fp32(random, 3), random.devices().size());
+    const v1::Plan plan = plan_on_gpus(in_fp32(random, 3), random.devices().size());
     if (!plan.fits()) continue;
     SCOPED_TRACE(fmt::format("seed {}, {}", seed, random.spec().task()));
     test::ShimCounts counts;
-    const Observed cards = run_on_shim(random, plan, counts);
+    const Observed gpus = run_on_shim(random, plan, counts);
     const Observed cpu = random.run(random.plan_alone("cpu"));
     for (size_t i = 0; i < cpu.steps.size(); ++i) {
-      EXPECT_NEAR(cards.steps.at(i).loss(), cpu.steps[i].loss(), 1e-5);
-      EXPECT_NEAR(cards.steps[i].grad_norm(), cpu.steps[i].grad_norm(),
+      EXPECT_NEAR(gpus.steps.at(i).loss(), cpu.steps[i].loss(), 1e-5);
+      EXPECT_NEAR(gpus.steps[i].grad_norm(), cpu.steps[i].grad_norm(),
                   1e-4 * cpu.steps[i].grad_norm());
-      EXPECT_EQ(cards.steps[i].tokens(), cpu.steps[i].tokens());
+      EXPECT_EQ(gpus.steps[i].tokens(), cpu.steps[i].tokens());
     }
-    EXPECT_NEAR(cards.validation_loss, cpu.validation_loss, 1e-5);
+    EXPECT_NEAR(gpus.validation_loss, cpu.validation_loss, 1e-5);
     for (int rank = 0; rank < plan.devices_size(); ++rank) {
-      EXPECT_LE(cards.peak_bytes[rank], plan.devices(rank).planned_bytes());
+      EXPECT_LE(gpus.peak_bytes[rank], plan.devices(rank).planned_bytes());
     }
     graphs += counts.graphs_launched;
     with_several_ranks += plan.devices_size() > 1 ? 1 : 0;
@@ -85,9 +84,9 @@ TEST_P(JobsOnCards, MatchTheCpuWithinTheirPlan) {
 }
 
 #ifdef __SANITIZE_ADDRESS__
-INSTANTIATE_TEST_SUITE_P(Seeded, JobsOnCards, testing::Range(0, 1));
+INSTANTIATE_TEST_SUITE_P(Seeded, JobsOnGpus, testing::Range(0, 1));
 #else
-INSTANTIATE_TEST_SUITE_P(Seeded, JobsOnCards, testing::Range(0, 4));
+INSTANTIATE_TEST_SUITE_P(Seeded, JobsOnGpus, testing::Range(0, 4));
 #endif
 
 struct HopperRun {
@@ -143,19 +142,19 @@ TEST(FastAttention, KeepsWithinThePlanAndTwiceThePortableKernelsGapToFp32) {
   EXPECT_LE(fast_gaps, 2 * portable_gaps);
 }
 
-// The first random case that can run on one card.
+// The first random case that can run on one GPU.
 int seed_for_one_card() {
   int seed = 0;
   while (RandomCase(seed).devices().size() > 1) ++seed;
   return seed;
 }
 
-TEST(OneCard, GraphsChangeNoBit) {
+TEST(OneGpu, GraphsChangeNoBit) {
   RandomCase random(seed_for_one_card());
   test::ShimCounts with;
   test::ShimCounts without;
-  const Observed replayed = run_on_shim(random, plan_on_cards(in_fp32(random, 6), 1), with);
-  const Observed launched = run_on_shim(random, plan_on_cards(random, 1, "graphs"), without);
+  const Observed replayed = run_on_shim(random, plan_on_gpus(in_fp32(random, 6), 1), with);
+  const Observed launched = run_on_shim(random, plan_on_gpus(random, 1, "graphs"), without);
   EXPECT_GT(with.graphs_launched, with.graphs_made);
   EXPECT_EQ(without.graphs_launched, 0);
   for (size_t i = 0; i < 6; ++i) {
@@ -165,13 +164,13 @@ TEST(OneCard, GraphsChangeNoBit) {
 }
 
 // Once for all the step's work, and once for the copy of its loss and its norm.
-TEST(OneCard, TheHostWaitsOnlyAtTheEndOfAStep) {
+TEST(OneGpu, TheHostWaitsOnlyAtTheEndOfAStep) {
   RandomCase random(seed_for_one_card());
   random.spec().set_eval_steps(100);
   test::ShimCounts shorter;
   test::ShimCounts longer;
-  run_on_shim(random, plan_on_cards(in_fp32(random, 1), 1), shorter);
-  run_on_shim(random, plan_on_cards(in_fp32(random, 4), 1), longer);
+  run_on_shim(random, plan_on_gpus(in_fp32(random, 1), 1), shorter);
+  run_on_shim(random, plan_on_gpus(in_fp32(random, 4), 1), longer);
   EXPECT_EQ(longer.host_waits - shorter.host_waits, 3 * 2);
 }
 

@@ -142,17 +142,17 @@ Outcome run_task(RankTask task, const RunOptions& options) {
       task.stop = task.rank == options.asked_rank ? stop.get_token() : std::stop_token();
     }
     ranks.push_back(std::async(std::launch::async, [&, task] {
-      const DType low = strategy_of(task.plan).low;
+      const DType compute_dtype = strategy_of(task.plan).compute_dtype;
       std::unique_ptr<Backend> backend;
       std::unique_ptr<Communicator> group = std::make_unique<SingleRank>();
       const std::unique_ptr<std::latch, void (*)(std::latch*)> await_others(
           &ended, [](std::latch* latch) { latch->arrive_and_wait(); });
-      if (low == DType::kF32) {
+      if (compute_dtype == DType::kF32) {
         backend =
             std::make_unique<StallingCpu>(options.slow_evaluation ? task.stop : std::stop_token());
         if (size > 1) group = connect_gloo(task.host, task.rank, size, rendezvous);
       } else {
-        backend = open_cuda_host_backend(precision_of(low).oldest_capability);
+        backend = open_cuda_host_backend(precision_of(compute_dtype).oldest_capability);
         if (size > 1) group = connect_stand_in_nccl(*backend, task.rank, size, rendezvous);
       }
       return run_rank(task, *backend, *group, sink);

@@ -1,8 +1,7 @@
-#ifndef BERTH_TESTS_ENGINE_CHECKPOINT_RUNS_H_
-#define BERTH_TESTS_ENGINE_CHECKPOINT_RUNS_H_
+#pragma once
 
 // A tiny job that runs through the real engine, ranks as threads, and can be stopped at will.
-// In fp32 its devices are CPUs, and otherwise the oldest cards that would do, on the host shim.
+// In fp32 its devices are CPUs, and otherwise the oldest GPUs that would do, on the host shim.
 
 #include <gmock/gmock.h>
 
@@ -92,5 +91,3 @@ void expect_identical(const Outcome& outcome, const Outcome& unbroken);
 void expect_matching(const Outcome& outcome, const Outcome& unbroken);
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_ENGINE_CHECKPOINT_RUNS_H_

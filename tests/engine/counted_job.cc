@@ -68,7 +68,7 @@ void run_counted_rank(const RankTask& task, ShimMode mode, Rendezvous& rendezvou
                       const ProgressSink& progress) {
   const v1::Device& device = task.plan.devices(task.rank).device();
   const DeviceTraits traits = traits_of(device);
-  shim_card_bytes = device.limit_bytes() + device.reserve_bytes();
+  shim_gpu_bytes = device.limit_bytes() + device.reserve_bytes();
   CountingBackend backend(open_cuda_host_backend(traits.compute_capability, traits.paths),
                           mode == ShimMode::kOnlyCounts ? 0 : INT64_MAX);
   const int size = task.plan.devices_size();
@@ -80,8 +80,8 @@ void run_counted_rank(const RankTask& task, ShimMode mode, Rendezvous& rendezvou
 
 }  // namespace
 
-test::CardCounts count_steady_step(const CountedJob& counted, const CountedLayout& layout,
-                                   ShimMode mode) {
+test::GpuCounts count_steady_step(const CountedJob& counted, const CountedLayout& layout,
+                                  ShimMode mode) {
   const TempDir inputs;
   const TempDir output;
   std::stop_source stop;
@@ -90,10 +90,10 @@ test::CardCounts count_steady_step(const CountedJob& counted, const CountedLayou
                 .tokens_dir = inputs.path(),
                 .output_dir = output.path(),
                 .stop = stop.get_token()};
-  std::vector<v1::Device> cards =
+  std::vector<v1::Device> gpus =
       devices_of(fmt::format("{}xH100", layout.data_parallel * layout.tensor_parallel));
-  for (v1::Device& card : cards) card.add_paths_off("cudnn-attention");
-  task.plan = plan_job(task.job, cards);
+  for (v1::Device& gpu : gpus) gpu.add_paths_off("cudnn-attention");
+  task.plan = plan_job(task.job, gpus);
   if (!task.plan.fits()) fail(ErrorKind::kInternal, "no fit: {}", task.plan.DebugString());
   write_zero_weights(inputs.path() / kWeightsFile, config_for_job(task.job));
   write_zero_rows(inputs.path() / kTrainTokens, counted.lengths);
@@ -101,9 +101,9 @@ test::CardCounts count_steady_step(const CountedJob& counted, const CountedLayou
   // An upload is cut in two where it meets the end of a segment of pinned memory. So that no figure
   // depends on where in its segment the loading left off, it is that of the step with fewest cuts.
   const size_t steps = kStepsToSettle + (mode == ShimMode::kOnlyCounts ? 16 : 1);
-  std::vector<test::CardCounts> so_far;
+  std::vector<test::GpuCounts> so_far;
   const ProgressSink note_counts = [&](const v1::Progress& progress) {
-    if (progress.has_step()) so_far.push_back(test::card_counts());
+    if (progress.has_step()) so_far.push_back(test::gpu_counts());
     if (so_far.size() == steps) stop.request_stop();
   };
   LocalRendezvous rendezvous;
@@ -114,9 +114,9 @@ test::CardCounts count_steady_step(const CountedJob& counted, const CountedLayou
   }
   for (std::future<void>& rank : ranks) rank.get();
 
-  std::vector<test::CardCounts> steady;
+  std::vector<test::GpuCounts> steady;
   for (size_t i = kStepsToSettle; i < steps; ++i) steady.push_back(so_far.at(i) - so_far[i - 1]);
-  return std::ranges::min(steady, {}, &test::CardCounts::copies);
+  return std::ranges::min(steady, {}, &test::GpuCounts::copies);
 }
 
 }  // namespace berth

@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_ENGINE_COUNTED_JOB_H_
-#define BERTH_TESTS_ENGINE_COUNTED_JOB_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -27,9 +26,7 @@ enum class ShimMode { kOnlyCounts, kComputes };
 // Plans the job for H100s without cuDNN, and runs the real training loop over the host shim, with a
 // thread for each rank. Returns what the first rank does from the end of one step to the end of the
 // next, once its graphs have been captured.
-test::CardCounts count_steady_step(const CountedJob& counted, const CountedLayout& layout,
-                                   ShimMode mode = ShimMode::kOnlyCounts);
+test::GpuCounts count_steady_step(const CountedJob& counted, const CountedLayout& layout,
+                                  ShimMode mode = ShimMode::kOnlyCounts);
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_ENGINE_COUNTED_JOB_H_

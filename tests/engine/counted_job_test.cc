@@ -19,10 +19,10 @@ CountedJob tiny_counted_job() {
 
 TEST(CountedJob, OnlyCountingChangesNoCount) {
   for (const CountedLayout& layout : {CountedLayout{}, CountedLayout{2, 2, true}}) {
-    const test::CardCounts counted = count_steady_step(tiny_counted_job(), layout);
-    const test::CardCounts computed =
+    const test::GpuCounts counted = count_steady_step(tiny_counted_job(), layout);
+    const test::GpuCounts computed =
         count_steady_step(tiny_counted_job(), layout, ShimMode::kComputes);
-    for (const test::NamedCount& named : test::kCardCounts) {
+    for (const test::NamedCount& named : test::kGpuCounts) {
       EXPECT_EQ(counted.*named.count, computed.*named.count) << named.name;
       if (layout.data_parallel > 1) {
         EXPECT_GT(counted.*named.count, 0) << named.name;

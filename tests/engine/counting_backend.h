@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_ENGINE_COUNTING_BACKEND_H_
-#define BERTH_TESTS_ENGINE_COUNTING_BACKEND_H_
+#pragma once
 
 #include <cstdint>
 #include <memory>
@@ -28,7 +27,7 @@ class CountingBackend : public ForwardingBackend {
   void run(const Op& op, std::byte* scratch) override {
     Work work;
     count_op(op, work);
-    test::card_counts().memory_bytes += static_cast<int64_t>(work.memory_bytes);
+    test::gpu_counts().memory_bytes += static_cast<int64_t>(work.memory_bytes);
     real_->run(op, scratch);
   }
 
@@ -45,5 +44,3 @@ class CountingBackend : public ForwardingBackend {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_ENGINE_COUNTING_BACKEND_H_

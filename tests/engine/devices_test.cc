@@ -15,15 +15,15 @@ using ::testing::IsEmpty;
 
 Machine laptop() {
   return {{.memory_bytes = 8 * kGiB, .cores = 8},
-          [] { return CudaCards{.why_none = "no driver"}; },
+          [] { return FoundGpus{.why_none = "no driver"}; },
           tabled_rates,
           "laptop"};
 }
 
-Machine two_cards() {
+Machine two_gpus() {
   return {{.memory_bytes = 64 * kGiB, .cores = 16},
           [] {
-            return CudaCards{
+            return FoundGpus{
                 {{0, "Big", 90, 80 * kGiB, 79 * kGiB}, {1, "Busy", 86, 24 * kGiB, 10 * kGiB}}};
           },
           tabled_rates,
@@ -70,7 +70,7 @@ TEST(Devices, ReadsBackAnyListOfSizes) {
 }
 
 TEST(Devices, DefaultsToEveryGpuOrElseTheCpuAloud) {
-  EXPECT_THAT(limits_of(parse_devices("", DeviceUse::kRun, two_cards())),
+  EXPECT_THAT(limits_of(parse_devices("", DeviceUse::kRun, two_gpus())),
               ElementsAre(78 * kGiB, 9 * kGiB));
   const DeviceList cpu = parse_devices("", DeviceUse::kRun, laptop());
   EXPECT_EQ(cpu.devices.at(0).kind(), "cpu");
@@ -98,7 +98,7 @@ TEST(Devices, TheReservesOfTinyDevicesDoNotStarveALargeOne) {
 }
 
 TEST(Devices, IdenticalDevicesAreMeasuredOnce) {
-  Machine machine = two_cards();
+  Machine machine = two_gpus();
   int measurements = 0;
   machine.rates = [&](const v1::Device& /*device*/) {
     v1::Rates rates;
@@ -114,19 +114,19 @@ TEST(Devices, IdenticalDevicesAreMeasuredOnce) {
   EXPECT_THAT(flops, ElementsAre(1, 2, 1));
 }
 
-// Card 0 fails with graphs, and card 1 fails whatever is off.
-Machine two_faulty_cards() {
-  Machine machine = two_cards();
-  machine.prove = [](const CudaCard& card, FastPaths wanted) {
+// GPU 0 fails with graphs, and GPU 1 fails whatever is off.
+Machine two_faulty_gpus() {
+  Machine machine = two_gpus();
+  machine.prove = [](const Gpu& gpu, FastPaths wanted) {
     return find_sound_paths(wanted, [&](FastPaths paths) {
-      return TrialResult{card.index == 0 && !paths.graphs, "as planted"};
+      return TrialResult{gpu.index == 0 && !paths.graphs, "as planted"};
     });
   };
   return machine;
 }
 
-TEST(Devices, ACardThatFailsItsSelfCheckIsLeftOutAloud) {
-  const DeviceList list = parse_devices("2xcuda:0,cuda:1", DeviceUse::kRun, two_faulty_cards());
+TEST(Devices, AGpuThatFailsItsSelfCheckIsLeftOutAloud) {
+  const DeviceList list = parse_devices("2xcuda:0,cuda:1", DeviceUse::kRun, two_faulty_gpus());
   ASSERT_EQ(list.devices.size(), 2);
   for (const v1::Device& device : list.devices) {
     EXPECT_EQ(device.name(), "cuda:0");
@@ -136,22 +136,22 @@ TEST(Devices, ACardThatFailsItsSelfCheckIsLeftOutAloud) {
       list.notes,
       ElementsAre(Note(LogLevel::kWarning, "WARNING: cuda:0 failed its self-check with graphs"),
                   Note(LogLevel::kWarning, "cuda:1 failed its self-check, and takes no job")));
-  EXPECT_THAT([] { parse_devices("cuda:1", DeviceUse::kRun, two_faulty_cards()); },
+  EXPECT_THAT([] { parse_devices("cuda:1", DeviceUse::kRun, two_faulty_gpus()); },
               testing::ThrowsMessage<Error>(HasSubstr("takes no job (as planted)")));
 }
 
-TEST(Devices, OnlyCardsThatAreAskedForAreChecked) {
-  EXPECT_EQ(parse_devices("cuda:0", DeviceUse::kRun, two_faulty_cards()).notes.size(), 1);
-  EXPECT_THAT(parse_devices("T4", DeviceUse::kPlan, two_faulty_cards()).notes, IsEmpty());
+TEST(Devices, OnlyGpusThatAreAskedForAreChecked) {
+  EXPECT_EQ(parse_devices("cuda:0", DeviceUse::kRun, two_faulty_gpus()).notes.size(), 1);
+  EXPECT_THAT(parse_devices("T4", DeviceUse::kPlan, two_faulty_gpus()).notes, IsEmpty());
 }
 
-TEST(Devices, NamedCardsComeEightToANode) {
-  const std::vector<v1::Device> cards = devices_of("9xT4");
-  EXPECT_EQ(cards[0].node(), cards[7].node());
-  EXPECT_NE(cards[7].node(), cards[8].node());
+TEST(Devices, NamedGpusComeEightToANode) {
+  const std::vector<v1::Device> gpus = devices_of("9xT4");
+  EXPECT_EQ(gpus[0].node(), gpus[7].node());
+  EXPECT_NE(gpus[7].node(), gpus[8].node());
 }
 
-TEST(Rates, ACardIsKnownByItsProductNameOrElseByItsGeneration) {
+TEST(Rates, AGpuIsKnownByItsProductNameOrElseByItsGeneration) {
   const auto rates = [](const char* name, int capability) {
     v1::Device device;
     device.set_kind("cuda");
@@ -180,8 +180,8 @@ TEST(Rates, ACardIsKnownByItsProductNameOrElseByItsGeneration) {
             sxm.local_link().bytes_per_second());
 }
 
-TEST(Devices, TheCatalogueHasTheSmallestCardFirst) {
-  EXPECT_TRUE(std::ranges::is_sorted(known_cards(), {}, &KnownCard::mebibytes));
+TEST(Devices, TheCatalogueHasTheSmallestGpuFirst) {
+  EXPECT_TRUE(std::ranges::is_sorted(known_gpus(), {}, &KnownGpu::mebibytes));
 }
 
 TEST(Devices, APlanMayDescribeALargerMachine) {
@@ -190,12 +190,12 @@ TEST(Devices, APlanMayDescribeALargerMachine) {
   EXPECT_THAT(list.notes, ElementsAre(Note(LogLevel::kInfo, "a run here")));
 }
 
-TEST(Devices, RanksOnOneCardShareIt) {
-  EXPECT_THAT(limits_of(parse_devices("2xcuda:1", DeviceUse::kRun, two_cards())),
+TEST(Devices, RanksOnOneGpuShareIt) {
+  EXPECT_THAT(limits_of(parse_devices("2xcuda:1", DeviceUse::kRun, two_gpus())),
               ElementsAre(4 * kGiB, 4 * kGiB));
 }
 
-TEST(Devices, NamedCardsAreForPlanningOnly) {
+TEST(Devices, NamedGpusAreForPlanningOnly) {
   EXPECT_THAT(limits_of(parse_devices("a10g,V100-16GB@6GiB", DeviceUse::kPlan, laptop())),
               ElementsAre(22587 * kMiB - kGiB, 6 * kGiB));
   EXPECT_THAT(bad_input_of([] { parse_devices("A10G", DeviceUse::kRun, laptop()); }),
@@ -214,7 +214,7 @@ TEST(Devices, NamesWhatIsWrong) {
                                                        {"cpu,cuda", "never share"},
                                                        {"1000xcpu,1000xcpu", "more than 1024"}};
   for (const auto& one : cases) {
-    EXPECT_THAT(bad_input_of([&] { parse_devices(one.first, DeviceUse::kRun, two_cards()); }),
+    EXPECT_THAT(bad_input_of([&] { parse_devices(one.first, DeviceUse::kRun, two_gpus()); }),
                 HasSubstr(one.second));
   }
 }

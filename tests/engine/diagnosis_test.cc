@@ -21,15 +21,15 @@ MachineFacts facts_without_gpu() {
           .driver = {.why_absent = "libcuda.so.1: no such file"}};
 }
 
-MachineFacts facts_with_cards(int count = 2) {
+MachineFacts facts_with_gpus(int count = 2) {
   MachineFacts facts = facts_without_gpu();
-  facts.cards_on_bus = count;
+  facts.gpus_on_bus = count;
   facts.driver = {.path = "/lib/libcuda.so.1", .cuda_version = 13000};
   facts.libraries = {13000, {130100, 130100}, {92501}, {75, 80, 86, 90, 100, 120}};
   for (int index = 0; index < count; ++index) {
-    facts.driver.cards.push_back({index, "A100", 80});
-    facts.tried_cards[index] = {{index, "A100", 80, 40 * kGiB, 40 * kGiB - 500 * kMiB},
-                                {.result = {true}}};
+    facts.driver.gpus.push_back({index, "A100", 80});
+    facts.tried_gpus[index] = {{index, "A100", 80, 40 * kGiB, 40 * kGiB - 500 * kMiB},
+                               {.result = {true}}};
   }
   facts.nccl = {22809, 22600};
   facts.nccl_sum = {true};
@@ -52,17 +52,17 @@ std::vector<std::string> complaints(const MachineFacts& facts) {
 
 auto only(const char* pattern) { return ElementsAre(ContainsRegex(pattern)); }
 
-TEST(Doctor, SoundMachinesWithCardsOrWithoutGetNoComplaint) {
+TEST(Doctor, SoundMachinesWithGpusOrWithoutGetNoComplaint) {
   EXPECT_THAT(complaints(facts_without_gpu()), IsEmpty());
-  EXPECT_THAT(complaints(facts_with_cards()), IsEmpty());
+  EXPECT_THAT(complaints(facts_with_gpus()), IsEmpty());
 }
 
-TEST(Doctor, ADriverIsMissedOnlyWhereACardIsThereAndWanted) {
+TEST(Doctor, ADriverIsMissedOnlyWhereAGpuIsThereAndWanted) {
   MachineFacts facts = facts_without_gpu();
   facts.driver = {.start_status = 34};
   EXPECT_THAT(complaints(facts), IsEmpty());
   facts = facts_without_gpu();
-  facts.cards_on_bus = 4;
+  facts.gpus_on_bus = 4;
   EXPECT_THAT(complaints(facts), only("failed  driver: .*4 NVIDIA GPU.*=> Install.*--gpus all"));
   facts.visible_devices = "";
   EXPECT_THAT(complaints(facts), IsEmpty());
@@ -73,7 +73,7 @@ TEST(Doctor, ExplainsADriverThatDoesNotStart) {
       {34, "stub.*=> .*LD_LIBRARY_PATH"},      {100, "no card.*=> .*--gpus"},
       {802, "fabric.*=> .*fabricmanager"},     {803, "kernel's module.*=> Reboot"},
       {804, "compatibility.*=> .*compat fol"}, {999, "error 999.*=> .*nvidia_uvm"}};
-  MachineFacts facts = facts_with_cards();
+  MachineFacts facts = facts_with_gpus();
   for (const auto& [status, pattern] : cases) {
     facts.driver = {.start_status = status};
     EXPECT_THAT(complaints(facts), only(pattern));
@@ -84,7 +84,7 @@ TEST(Doctor, ExplainsADriverThatDoesNotStart) {
 }
 
 TEST(Doctor, ADriverMustServeTheRuntimesMajorVersion) {
-  MachineFacts facts = facts_with_cards();
+  MachineFacts facts = facts_with_gpus();
   facts.driver.cuda_version = 12040;
   EXPECT_THAT(complaints(facts), only("failed  runtime: .*13.0.*12.4 => .*580.*CUDA 12 build"));
   facts.libraries.runtime = 12040;
@@ -94,13 +94,13 @@ TEST(Doctor, ADriverMustServeTheRuntimesMajorVersion) {
   EXPECT_THAT(complaints(facts), only("12.9.*11.8 => .*525 or later\\.$"));
 }
 
-TEST(Doctor, ADriverOlderThanTheToolkitIsNamedAndFailsOnlyACardThatNeedsPtx) {
-  MachineFacts facts = facts_with_cards(1);
+TEST(Doctor, ADriverOlderThanTheToolkitIsNamedAndFailsOnlyAGpuThatNeedsPtx) {
+  MachineFacts facts = facts_with_gpus(1);
   facts.libraries.runtime = 12090;
   facts.driver.cuda_version = 12080;
   const auto older = ContainsRegex("warning  runtime: .*CUDA 12.9.*only CUDA 12.8.*=> .*CUDA 12.9");
   for (const int capability : {80, 89, 103, 120}) {
-    facts.driver.cards[0].compute_capability = capability;
+    facts.driver.gpus[0].compute_capability = capability;
     EXPECT_THAT(complaints(facts), ElementsAre(older));
   }
   facts.libraries.machine_code = {80, 90};
@@ -113,15 +113,15 @@ TEST(Doctor, ADriverOlderThanTheToolkitIsNamedAndFailsOnlyACardThatNeedsPtx) {
   EXPECT_THAT(complaints(facts), IsEmpty());
 }
 
-TEST(Doctor, GivesNoFigureForACardThatCouldNotBeMeasured) {
-  MachineFacts facts = facts_with_cards(1);
-  facts.tried_cards[0].card.mute = true;
+TEST(Doctor, GivesNoFigureForAGpuThatCouldNotBeMeasured) {
+  MachineFacts facts = facts_with_gpus(1);
+  facts.tried_gpus[0].gpu.mute = true;
   EXPECT_THAT(complaints(facts),
               only("failed cuda:0 memory: the card crashed or hung.*=> .*dmesg"));
 }
 
 TEST(Doctor, NamesALibraryThatIsMissingOrOld) {
-  MachineFacts facts = facts_with_cards();
+  MachineFacts facts = facts_with_gpus();
   facts.libraries.cublas_lt = {130002, 130100, "/venv/libcublasLt.so.13"};
   facts.libraries.cudnn = {.why_absent = "cuDNN 9.10.2 is too old"};
   facts.nccl = {22105, 22600, "/venv/libnccl.so.2"};
@@ -133,46 +133,46 @@ TEST(Doctor, NamesALibraryThatIsMissingOrOld) {
   EXPECT_THAT(complaints(facts), only("failed  runtime: libcublasLt.so.13.*major version"));
 }
 
-TEST(Doctor, NcclMattersMoreWithSeveralCards) {
-  for (const int cards : {1, 2}) {
-    MachineFacts facts = facts_with_cards(cards);
+TEST(Doctor, NcclMattersMoreWithSeveralGpus) {
+  for (const int gpus : {1, 2}) {
+    MachineFacts facts = facts_with_gpus(gpus);
     facts.nccl_sum = {false, "the check hung"};
-    EXPECT_THAT(complaints(facts), only(cards == 1 ? "^warning" : "^failed.*NCCL_P2P_DISABLE"));
+    EXPECT_THAT(complaints(facts), only(gpus == 1 ? "^warning" : "^failed.*NCCL_P2P_DISABLE"));
     facts.nccl = {.why_absent = "no libnccl"};
-    EXPECT_THAT(complaints(facts), only(cards == 1 ? "^warning" : "^failed.*built for CUDA 13"));
+    EXPECT_THAT(complaints(facts), only(gpus == 1 ? "^warning" : "^failed.*built for CUDA 13"));
   }
 }
 
-TEST(Doctor, SaysWhatAnUnsupportedCardWouldNeed) {
-  MachineFacts facts = facts_with_cards();
-  facts.tried_cards.erase(1);
-  facts.driver.cards[1] = {1, "V100", 70};
+TEST(Doctor, SaysWhatAnUnsupportedGpuWouldNeed) {
+  MachineFacts facts = facts_with_gpus();
+  facts.tried_gpus.erase(1);
+  facts.driver.gpus[1] = {1, "V100", 70};
   EXPECT_THAT(complaints(facts), only("failed cuda:1 device: V100 .*7.0.*CUDA 12"));
-  facts.driver.cards[1] = {1, "K80", 37};
+  facts.driver.gpus[1] = {1, "K80", 37};
   EXPECT_THAT(complaints(facts), only("failed cuda:1 device: K80 .*3.7.*6.0 or more"));
 }
 
-TEST(Doctor, NamesWhoHoldsACardsMemory) {
-  MachineFacts facts = facts_with_cards();
-  facts.tried_cards[0].card.free_bytes = 9 * kGiB;
+TEST(Doctor, NamesWhoHoldsAGpusMemory) {
+  MachineFacts facts = facts_with_gpus();
+  facts.tried_gpus[0].gpu.free_bytes = 9 * kGiB;
   EXPECT_THAT(complaints(facts), only("warning cuda:0 memory: 9.* GiB free.*cannot be seen"));
-  facts.driver.cards[0].users = {{4242, "python", 39 * kGiB}};
-  facts.tried_cards[0].card.free_bytes = 100 * kMiB;
-  facts.tried_cards[0].proof.result = {false, "out of memory"};
+  facts.driver.gpus[0].users = {{4242, "python", 39 * kGiB}};
+  facts.tried_gpus[0].gpu.free_bytes = 100 * kMiB;
+  facts.tried_gpus[0].proof.result = {false, "out of memory"};
   EXPECT_THAT(complaints(facts), only("failed cuda:0 memory: .*process 4242 .python. with 39"));
 }
 
 TEST(Doctor, ShowsWhatTheSelfCheckFound) {
-  MachineFacts facts = facts_with_cards();
-  facts.tried_cards[0].proof.failed = {{"graphs", "other bits"}};
-  facts.tried_cards[1].proof.result = {false, "Matmul is wrong"};
+  MachineFacts facts = facts_with_gpus();
+  facts.tried_gpus[0].proof.failed = {{"graphs", "other bits"}};
+  facts.tried_gpus[1].proof.result = {false, "Matmul is wrong"};
   EXPECT_THAT(complaints(facts),
               ElementsAre(ContainsRegex("warning cuda:0 fast-path: graphs is off: other bits"),
                           ContainsRegex("failed cuda:1 self-check: Matmul.*takes no job")));
 }
 
 TEST(Doctor, SharedMemoryMayBeSmallOrFull) {
-  MachineFacts facts = facts_with_cards();
+  MachineFacts facts = facts_with_gpus();
   facts.shared_memory_free = 64 * kMiB;
   EXPECT_THAT(complaints(facts), only("warning  shared-memory: .*=> Remove the files"));
   facts.shared_memory_bytes = 64 * kMiB;

@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_ENGINE_FORWARDING_BACKEND_H_
-#define BERTH_TESTS_ENGINE_FORWARDING_BACKEND_H_
+#pragma once
 
 #include <memory>
 #include <utility>
@@ -26,5 +25,3 @@ class ForwardingBackend : public Backend {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_ENGINE_FORWARDING_BACKEND_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_ENGINE_JOBS_H_
-#define BERTH_TESTS_ENGINE_JOBS_H_
+#pragma once
 
 // Prepared jobs and devices, made without any files.
 
@@ -11,7 +10,7 @@
 
 #include "berth/v1/job.pb.h"
 #include "common/error.h"
-#include "engine/devices/cards.h"
+#include "engine/devices/catalogue.h"
 #include "engine/devices/devices.h"
 #include "engine/job/resolve.h"
 #include "engine/plan/planner.h"
@@ -60,7 +59,7 @@ inline v1::PreparedJob job_for(const std::string& config, int batch_size,
 // As on a machine with four cores, a terabyte and no GPU.
 inline std::vector<v1::Device> devices_of(const std::string& text) {
   const Machine machine{{.memory_bytes = int64_t{1} << 40, .cores = 4},
-                        [] { return CudaCards{}; },
+                        [] { return FoundGpus{}; },
                         tabled_rates,
                         "here"};
   return parse_devices(text, DeviceUse::kPlan, machine).devices;
@@ -98,5 +97,3 @@ std::string bad_input_of(const Call& call) {
 }
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_ENGINE_JOBS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_ENGINE_LOCAL_RENDEZVOUS_H_
-#define BERTH_TESTS_ENGINE_LOCAL_RENDEZVOUS_H_
+#pragma once
 
 #include <condition_variable>
 #include <map>
@@ -34,5 +33,3 @@ class LocalRendezvous final : public Rendezvous {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_ENGINE_LOCAL_RENDEZVOUS_H_

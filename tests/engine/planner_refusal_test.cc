@@ -37,7 +37,7 @@ TEST(Refusal, SuggestsTheFewestDevices) {
   EXPECT_FALSE(plan_on(bert_base_job(), "3xcpu@500MiB").fits());
 }
 
-TEST(Refusal, SuggestsCardsThatFit) {
+TEST(Refusal, SuggestsGpusThatFit) {
   const v1::PreparedJob job = job_for(R"({"model_type": "bert", "hidden_size": 8192,
       "num_attention_heads": 64, "intermediate_size": 32768, "num_hidden_layers": 8})",
                                       /*batch_size=*/8, std::vector<int>(100, 512));
@@ -49,7 +49,7 @@ TEST(Refusal, SuggestsCardsThatFit) {
   EXPECT_FALSE(plan_on(job, fmt::format("{}xT4", count - 1)).fits());
 }
 
-TEST(Refusal, SuggestsNoCardThatCannotRunTheJob) {
+TEST(Refusal, SuggestsNoGpuThatCannotRunTheJob) {
   const v1::PreparedJob job = job_for(R"({"model_type": "bert", "hidden_size": 2048,
       "num_attention_heads": 32, "intermediate_size": 8192, "num_hidden_layers": 15})",
                                       /*batch_size=*/8, std::vector<int>(100, 128));

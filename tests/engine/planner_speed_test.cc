@@ -36,8 +36,8 @@ TEST(DryRuns, CountEachGradientTwiceRoundTheRingShardedOrNot) {
   const v1::PreparedJob job = bert_base_job();
   DryRuns runs(job);
   for (const bool sharded : {false, true}) {
-    const Effort& effort = runs.upkeep({.data_parallel = 4, .shard_optimizer = sharded}).effort;
-    const double bytes = effort.to_replicas.bytes + effort.to_replicas_meanwhile.bytes;
+    const Cost& cost = runs.persistent({.data_parallel = 4, .shard_optimizer = sharded}).cost;
+    const double bytes = cost.to_replicas.bytes + cost.to_replicas_meanwhile.bytes;
     EXPECT_NEAR(bytes / (4 * 108'311'810.0), 2, 0.001);
   }
 }
@@ -47,8 +47,8 @@ TEST(Speed, IdenticalDevicesAreAllUsedEqually) {
   EXPECT_THAT(batch_shares(plan), ElementsAre(17, 17, 16, 16));
   EXPECT_EQ(plan.tensor_parallel(), 1);
   EXPECT_FALSE(plan.recompute());
-  for (const v1::Alternative& rival : plan.alternatives()) {
-    EXPECT_GT(rival.predicted_step_seconds(), 0.96 * plan.predicted_step_seconds());
+  for (const v1::Alternative& alternative : plan.alternatives()) {
+    EXPECT_GT(alternative.predicted_step_seconds(), 0.96 * plan.predicted_step_seconds());
   }
 }
 

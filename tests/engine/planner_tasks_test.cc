@@ -80,7 +80,8 @@ TEST(PlanTasks, AdafactorIsSuggestedOnlyIfItFitsAndIsNeverSharded) {
   for (const char* devices : {"4xA10G", "4xcpu@100MiB"}) {
     const v1::Plan plan = plan_on(job, devices);
     EXPECT_FALSE(plan.shard_optimizer());
-    for (const v1::Alternative& rival : plan.alternatives()) EXPECT_FALSE(rival.shard_optimizer());
+    for (const v1::Alternative& alternative : plan.alternatives())
+      EXPECT_FALSE(alternative.shard_optimizer());
   }
 }
 
@@ -130,7 +131,7 @@ TEST(PlanTasks, TheInBatchLossIsCountedOnceAStep) {
   const auto step_flops = [](int rows) {
     v1::PreparedJob job = embedding_job("multiple-negatives", 2, 16);
     job.mutable_job()->set_batch_size(rows);
-    return DryRuns(job).upkeep({}).effort.work.fp32_flops;
+    return DryRuns(job).persistent({}).cost.work.fp32_flops;
   };
   EXPECT_EQ(step_flops(512), 6.0 * 512 * 512 * 768);
 }

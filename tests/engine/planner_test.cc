@@ -37,8 +37,9 @@ TEST(Planner, SplitsTheModelWhereNothingElseFits) {
   const v1::Plan plan = plan_on(bert_base_job(), "2xcpu@1200MiB");
   ASSERT_TRUE(plan.fits());
   EXPECT_EQ(layout_of(plan), (Layout{.tensor_parallel = 2}));
-  const auto is_unfit_sharding = [](const v1::Alternative& rival) {
-    return rival.shard_optimizer() && !rival.fits() && rival.reason().starts_with("needs ");
+  const auto is_unfit_sharding = [](const v1::Alternative& alternative) {
+    return alternative.shard_optimizer() && !alternative.fits() &&
+           alternative.reason().starts_with("needs ");
   };
   EXPECT_THAT(plan.alternatives(), Contains(::testing::Truly(is_unfit_sharding)));
 }
@@ -68,7 +69,7 @@ TEST(Planner, ASmallDeviceDoesNotLimitALargeOne) {
   EXPECT_THAT(plan.notes(), Contains(HasSubstr("uses 2 of the 3 devices: 1 is too small")));
 }
 
-TEST(Planner, PrecisionFollowsTheWeakestCardThatIsUsed) {
+TEST(Planner, PrecisionFollowsTheWeakestGpuThatIsUsed) {
   EXPECT_EQ(plan_on(bert_base_job(), "H100,A10G").precision(), "bf16");
   EXPECT_EQ(plan_on(bert_base_job(), "cpu").precision(), "fp32");
   EXPECT_EQ(plan_on(bert_base_job(), "T4@1GiB,4xH100").precision(), "bf16");

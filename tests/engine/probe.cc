@@ -3,7 +3,7 @@
 //
 //   berth_probe JOB DEVICES OUTPUT_DIR GRADIENTS_DIR [FAULT]
 //
-// The job's model is a folder. DEVICES are CPUs, one GPU, or a card's name for the host shim; or a
+// The job's model is a folder. DEVICES are CPUs, one GPU, or a GPU's name for the host shim; or a
 // .json file that holds a plan to follow.
 
 #include <google/protobuf/util/json_util.h>
@@ -12,7 +12,7 @@
 #include <iostream>
 
 #include "engine/comm/gloo.h"
-#include "engine/devices/cards.h"
+#include "engine/devices/catalogue.h"
 #include "engine/devices/devices.h"
 #include "engine/job/job_file.h"
 #include "engine/job/prepare.h"
@@ -75,16 +75,16 @@ void run_ranks(RankTask task, Fault fault, bool show_gradient) {
 v1::Plan plan_for(const v1::PreparedJob& job, const std::string& devices) {
   if (!devices.ends_with(".json")) {
     // A faulty path must fail the tests, and not be switched off. And this program cannot be the
-    // child that measures a card.
-    const auto empty_cards = [] {
-      CudaCards found = find_cuda_cards();
-      for (CudaCard& card : found.cards) card.free_bytes = card.total_bytes;
+    // child that measures a GPU.
+    const auto empty_gpus = [] {
+      FoundGpus found = find_cuda_gpus();
+      for (Gpu& gpu : found.gpus) gpu.free_bytes = gpu.total_bytes;
       return found;
     };
     const auto rates = [](const v1::Device& device) {
       return device.kind() == "cpu" ? rates_here(device) : tabled_rates(device);
     };
-    const Machine machine{.find_cards = empty_cards, .rates = rates, .prove = nullptr};
+    const Machine machine{.find_gpus = empty_gpus, .rates = rates, .prove = nullptr};
     return plan_job(job, parse_devices(devices, DeviceUse::kPlan, machine).devices);
   }
   v1::Plan plan;

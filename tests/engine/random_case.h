@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_ENGINE_RANDOM_CASE_H_
-#define BERTH_TESTS_ENGINE_RANDOM_CASE_H_
+#pragma once
 
 // A random tiny job with its devices and pins, which can be planned and then really run.
 
@@ -243,5 +242,3 @@ class RandomCase {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_ENGINE_RANDOM_CASE_H_

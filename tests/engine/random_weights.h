@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_ENGINE_RANDOM_WEIGHTS_H_
-#define BERTH_TESTS_ENGINE_RANDOM_WEIGHTS_H_
+#pragma once
 
 #include <random>
 
@@ -27,5 +26,3 @@ inline void write_random_weights(const fs::path& path, const ModelConfig& config
 }
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_ENGINE_RANDOM_WEIGHTS_H_

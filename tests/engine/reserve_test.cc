@@ -9,8 +9,8 @@
 namespace berth {
 namespace {
 
-// As its own worker lists it, which knows of no other card.
-v1::Device card_of_a_worker(const std::string& entry, int worker) {
+// As its own worker lists it, which knows of no other GPU.
+v1::Device gpu_of_a_worker(const std::string& entry, int worker) {
   v1::Device device = devices_of(entry).front();
   device.set_node(fmt::format("pod{}", worker));
   return device;
@@ -22,11 +22,11 @@ v1::Plan plan_over_workers(const std::string& entry, int replicas, int shards) {
   job.mutable_job()->set_tensor_parallel(shards);
   job.mutable_job()->set_recompute(false);
   std::vector<v1::Device> devices(static_cast<size_t>(replicas) * shards);
-  for (int i = 0; i < std::ssize(devices); ++i) devices[i] = card_of_a_worker(entry, i);
+  for (int i = 0; i < std::ssize(devices); ++i) devices[i] = gpu_of_a_worker(entry, i);
   return plan_job(job, devices);
 }
 
-TEST(Reserve, CountsEachCommunicatorOnWorkersOfOneCard) {
+TEST(Reserve, CountsEachCommunicatorOnWorkersOfOneGpu) {
   constexpr int64_t kT4Bytes = 14913 * kMiB;
   const std::tuple<int, int, int64_t> cases[] = {
       {1, 1, 1024}, {2, 1, 2048}, {1, 2, 2048}, {4, 1, 2048}, {2, 2, 3328}};
@@ -43,13 +43,13 @@ TEST(Reserve, CountsEachCommunicatorOnWorkersOfOneCard) {
   }
 }
 
-TEST(Reserve, ACapOnTheArenaStandsWhileTheCardHasRoomForNccl) {
+TEST(Reserve, ACapOnTheArenaStandsWhileTheGpuHasRoomForNccl) {
   EXPECT_EQ(plan_over_workers("T4@8GiB", 2, 2).devices(0).limit_bytes(), 8 * kGiB);
   EXPECT_EQ(plan_over_workers("T4@12GiB", 2, 1).devices(0).limit_bytes(), 12 * kGiB);
   EXPECT_EQ(plan_over_workers("T4@12GiB", 2, 2).devices(0).limit_bytes(), (14913 - 3328) * kMiB);
 }
 
-TEST(Reserve, AJobThatUsesOneOfSeveralCardsHoldsNothingBackForNccl) {
+TEST(Reserve, AJobThatUsesOneOfSeveralGpusHoldsNothingBackForNccl) {
   v1::PreparedJob job = bert_base_job();
   job.mutable_job()->set_max_devices(1);
   EXPECT_EQ(plan_on(job, "4xT4").devices(0).device().reserve_bytes(), kGiB);
@@ -63,13 +63,13 @@ TEST(Reserve, IsCountedOnceInAPlanThatIsResumed) {
   EXPECT_EQ(resumed.devices(0).DebugString(), first.devices(0).DebugString());
 }
 
-TEST(Reserve, RanksThatShareACardStayWithinItInAnyLayout) {
+TEST(Reserve, RanksThatShareAGpuStayWithinItInAnyLayout) {
   std::mt19937 random(3);
   for (int trial = 0; trial < 200; ++trial) {
     const auto free = static_cast<int64_t>(14 + random() % 20) * kGiB;
     const Machine machine{{.memory_bytes = 64 * kGiB, .cores = 4},
                           [&] {
-                            return CudaCards{{{0, "Card", 80, 40 * kGiB, free}}};
+                            return FoundGpus{{{0, "Card", 80, 40 * kGiB, free}}};
                           },
                           tabled_rates,
                           "here",

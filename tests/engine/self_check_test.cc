@@ -48,9 +48,9 @@ class MeddledBackend final : public ForwardingBackend {
   Meddle meddle_;
 };
 
-std::string complaint_about(Backend& backend, DType low = DType::kF32) {
+std::string complaint_about(Backend& backend, DType compute_dtype = DType::kF32) {
   try {
-    compare_with_cpu(backend, low);
+    compare_with_cpu(backend, compute_dtype);
     return "none";
   } catch (const Error& error) {
     return error.what();
@@ -71,10 +71,10 @@ TEST(SelfCheck, FindsTensorsWhereverAnOpKeepsThem) {
               testing::ElementsAre(1, 2, 3));
 }
 
-class SoundCard : public testing::TestWithParam<int> {};
+class SoundGpu : public testing::TestWithParam<int> {};
 
-// A real card rounds in yet other ways, so the shim must pass with room to spare.
-TEST_P(SoundCard, PassesEveryOpAndEveryPathWithRoomToSpare) {
+// A real GPU rounds in yet other ways, so the shim must pass with room to spare.
+TEST_P(SoundGpu, PassesEveryOpAndEveryPathWithRoomToSpare) {
   const int capability = GetParam();
   test::CudnnStandIn cudnn;
   test::shim_counts() = {};
@@ -90,7 +90,7 @@ TEST_P(SoundCard, PassesEveryOpAndEveryPathWithRoomToSpare) {
   EXPECT_GT(test::shim_counts().graphs_launched, 2 * test::shim_counts().graphs_made);
 }
 
-INSTANTIATE_TEST_SUITE_P(SelfCheck, SoundCard, testing::Values(60, 75, 80, 90),
+INSTANTIATE_TEST_SUITE_P(SelfCheck, SoundGpu, testing::Values(60, 75, 80, 90),
                          testing::PrintToStringParamName());
 
 TEST(SelfCheck, NoticesAnyOpThatDoesNothing) {
@@ -118,9 +118,9 @@ TEST(SelfCheck, NamesTheOpWithAMistakeOnTheShim) {
       {Fault::kOtherGelu, DType::kF32, "BiasGelu: element"},
       {Fault::kNoDropout, DType::kBF16, "Copy: element"},
       {Fault::kNoCausalMask, DType::kBF16, "a language model, Attention: element"}};
-  for (const auto& [fault, low, named] : cases) {
+  for (const auto& [fault, compute_dtype, named] : cases) {
     TamperedBackend backend(open_cuda_host_backend(), fault, /*rank=*/0, /*show_gradient=*/false);
-    EXPECT_THAT(complaint_about(backend, low), HasSubstr(named));
+    EXPECT_THAT(complaint_about(backend, compute_dtype), HasSubstr(named));
   }
 }
 
@@ -152,7 +152,7 @@ TEST(SoundPaths, AreExactlyTheWantedOnesThatAreNotFaulty) {
   for (unsigned wanted = 0; wanted < kSets; ++wanted) {
     for (unsigned faulty = 0; faulty < kSets; ++faulty) {
       size_t trials = 0;
-      const CardProof proof = find_sound_paths(paths_from_bits(wanted), [&](FastPaths paths) {
+      const GpuProof proof = find_sound_paths(paths_from_bits(wanted), [&](FastPaths paths) {
         ++trials;
         const auto spoils = [&](const NamedFastPath& path) {
           return paths.*path.on && paths_from_bits(faulty).*path.on;
@@ -168,7 +168,7 @@ TEST(SoundPaths, AreExactlyTheWantedOnesThatAreNotFaulty) {
 }
 
 TEST(SoundPaths, OfTwoThatFailOnlyTogetherOneIsKept) {
-  const CardProof proof = find_sound_paths({}, [](FastPaths paths) {
+  const GpuProof proof = find_sound_paths({}, [](FastPaths paths) {
     return TrialResult{.passed = !(paths.cudnn_attention && paths.graphs)};
   });
   EXPECT_EQ(proof.paths, FastPaths{.graphs = false});
@@ -177,15 +177,15 @@ TEST(SoundPaths, OfTwoThatFailOnlyTogetherOneIsKept) {
 TEST(SoundPaths, AFirstTrialThatWasOnlySlowCostsNoPathButAWrongOneDoes) {
   for (const bool only_slow : {true, false}) {
     int trials = 0;
-    const CardProof proof = find_sound_paths({}, [&](FastPaths) {
+    const GpuProof proof = find_sound_paths({}, [&](FastPaths) {
       return TrialResult{.passed = ++trials > 1, .inconclusive = only_slow};
     });
     EXPECT_EQ(proof.paths, FastPaths{.graphs = only_slow});
   }
 }
 
-TEST(SoundPaths, ACardThatFailsWithNoneBlamesNone) {
-  const CardProof proof = find_sound_paths({}, [](FastPaths) { return TrialResult{false, "bad"}; });
+TEST(SoundPaths, AGpuThatFailsWithNoneBlamesNone) {
+  const GpuProof proof = find_sound_paths({}, [](FastPaths) { return TrialResult{false, "bad"}; });
   EXPECT_FALSE(proof.result.passed);
   EXPECT_TRUE(proof.failed.empty());
 }

@@ -1,12 +1,12 @@
 // The host shim as a module that the real `berth` takes for libberth_cuda.so, and for the driver's
-// libcuda.so.1 and libnvidia-ml.so.1. The environment describes its one card:
+// libcuda.so.1 and libnvidia-ml.so.1. The environment describes its one GPU:
 //
 //   SHIM_CAPABILITY   90 for sm90. By default 60, which has only fp32 and so is checked soonest.
 //   SHIM_FAULT        What goes wrong in attention: wrong, poison, crash, hang or chatter.
 //   SHIM_FAULTY_PATH  The fast path without which it does not.
-//   SHIM_USER         The id of a process that holds 3 GiB of the card.
+//   SHIM_USER         The id of a process that holds 3 GiB of the GPU.
 //   SHIM_SLICE        If set, NVML gives no utilisation, as for a MIG slice.
-//   SHIM_COUNTS       A file. The card is then like an H100 with 80 GB, and only counts the work of
+//   SHIM_COUNTS       A file. The GPU is then like an H100 with 80 GB, and only counts the work of
 //                     a job whose arena is over 128 MiB. Each step of it adds a line of JSON there.
 //   SHIM_CHANGES      A folder. A file there with one of these names overrides it at any time.
 
@@ -48,31 +48,31 @@ std::string setting(const char* name, const char* otherwise = "") {
 
 bool counts() { return !setting("SHIM_COUNTS").empty(); }
 int capability() { return std::stoi(setting("SHIM_CAPABILITY", counts() ? "90" : "60")); }
-const char* card_name() { return counts() ? "host shim for an H100" : "host shim"; }
+const char* gpu_name() { return counts() ? "host shim for an H100" : "host shim"; }
 
 // To the shim, for the calling thread.
 void describe_card() {
   shim_compute_capability = capability();
-  shim_card_name = card_name();
-  if (counts()) shim_card_bytes = kH100Bytes;
+  shim_gpu_name = gpu_name();
+  if (counts()) shim_gpu_bytes = kH100Bytes;
 }
 
-// As on a real card, nothing works again in the process after such a fault.
+// As on a real GPU, nothing works again in the process after such a fault.
 bool poisoned = false;
 
 void require_no_poison() {
   if (poisoned) fail(ErrorKind::kSystem, "CUDA failed: an illegal memory access was encountered");
 }
 
-class FaultyCard final : public ForwardingBackend {
+class FaultyGpu final : public ForwardingBackend {
  public:
-  FaultyCard(int index, FastPaths paths) : ForwardingBackend(cuda::open_backend(index, paths)) {
+  FaultyGpu(int index, FastPaths paths) : ForwardingBackend(cuda::open_backend(index, paths)) {
     for (const NamedFastPath& path : kFastPaths) {
       if (path.name == setting("SHIM_FAULTY_PATH") && !(paths.*path.on)) fault_.clear();
     }
   }
 
-  // Timing the card would take hours, so there is no room for that.
+  // Timing the GPU would take hours, so there is no room for that.
   std::byte* allocate(int64_t bytes) override {
     if (bytes > 512 * kMiB) fail(ErrorKind::kDoesNotFit, "the shim's card is too small");
     return real_->allocate(bytes);
@@ -97,12 +97,12 @@ class FaultyCard final : public ForwardingBackend {
 
 // A step ends with the download that follows its update. Its counts are all those since the
 // download before, so the first step's include the loading of the weights.
-class CountingCard final : public CountingBackend {
+class CountingGpu final : public CountingBackend {
  public:
-  CountingCard(int index, FastPaths paths)
+  CountingGpu(int index, FastPaths paths)
       : CountingBackend(cuda::open_backend(index, paths), kMostComputedBytes) {}
 
-  // A product that comes before any pass is there to time the card, which would seem boundlessly
+  // A product that comes before any pass is there to time the GPU, which would seem boundlessly
   // fast. Refused that, the planner goes by its table.
   void run(const Op& op, std::byte* scratch) override {
     if (only_counts() && !has_begun_ && std::holds_alternative<Matmul>(op)) {
@@ -119,15 +119,15 @@ class CountingCard final : public CountingBackend {
 
   void download(void* host, Tensor from) override {
     real_->download(host, from);
-    const test::CardCounts counted = std::exchange(test::card_counts(), {});
+    const test::GpuCounts counted = std::exchange(test::gpu_counts(), {});
     if (!only_counts() || !std::exchange(has_updated_, false)) return;
     if (++step_ > 0) write_line(counted);
   }
 
  private:
-  void write_line(const test::CardCounts& counted) const {
+  void write_line(const test::GpuCounts& counted) const {
     std::string line = fmt::format(R"({{"step": {})", step_);
-    for (const test::NamedCount& named : test::kCardCounts) {
+    for (const test::NamedCount& named : test::kGpuCounts) {
       line += fmt::format(R"(, "{}": {})", named.name, counted.*named.count);
     }
     if (!(std::ofstream(file_, std::ios::app) << line << "}\n" << std::flush)) {
@@ -141,23 +141,23 @@ class CountingCard final : public CountingBackend {
   int64_t step_ = -1;  // Of this process. The rehearsal is step 0.
 };
 
-CudaCards find_shim_card() {
+FoundGpus find_shim_card() {
   describe_card();
-  return cuda::find_cards();
+  return cuda::find_gpus();
 }
 
-CardMemory measure_shim_card(int index) {
+GpuMemory measure_shim_gpu(int index) {
   describe_card();
-  CardMemory memory = cuda::measure_memory(index);
+  GpuMemory memory = cuda::measure_memory(index);
   if (!setting("SHIM_USER").empty()) memory.free_bytes -= kUsersBytes;
   return memory;
 }
 
-std::unique_ptr<Backend> open_shim_card(int index, FastPaths paths) {
+std::unique_ptr<Backend> open_shim_gpu(int index, FastPaths paths) {
   require_no_poison();
   describe_card();
-  if (counts()) return std::make_unique<CountingCard>(index, paths);
-  return std::make_unique<FaultyCard>(index, paths);
+  if (counts()) return std::make_unique<CountingGpu>(index, paths);
+  return std::make_unique<FaultyGpu>(index, paths);
 }
 
 CudaLibraries shim_libraries() {
@@ -194,7 +194,7 @@ struct NvmlUtilization {
 
 extern "C" {
 
-extern const CudaModule berth_cuda_module = {find_shim_card, measure_shim_card, open_shim_card,
+extern const CudaModule berth_cuda_module = {find_shim_gpu, measure_shim_gpu, open_shim_gpu,
                                              shim_libraries};
 
 int cuInit(unsigned /*flags*/) { return 0; }
@@ -205,30 +205,30 @@ int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
   return answer(value, attribute == 75 ? capability() / 10 : capability() % 10);
 }
 int cuDeviceGetName(char* name, int length, int /*device*/) {
-  std::snprintf(name, length, "%s", card_name());
+  std::snprintf(name, length, "%s", gpu_name());
   return 0;
 }
 
 int nvmlInit_v2() { return 0; }
-int nvmlDeviceGetHandleByPciBusId_v2(const char* /*bus_id*/, void** /*card*/) { return 0; }
-int nvmlDeviceGetComputeRunningProcesses_v2(void* /*card*/, unsigned* count, NvmlProcess* list) {
+int nvmlDeviceGetHandleByPciBusId_v2(const char* /*bus_id*/, void** /*GPU*/) { return 0; }
+int nvmlDeviceGetComputeRunningProcesses_v2(void* /*GPU*/, unsigned* count, NvmlProcess* list) {
   list[0] = {static_cast<unsigned>(std::stoi(setting("SHIM_USER", "0"))), kUsersBytes};
   return answer(count, list[0].pid == 0 ? 0U : 1U);
 }
-int nvmlDeviceGetMemoryInfo_v2(void* /*card*/, NvmlMemory* memory) {
+int nvmlDeviceGetMemoryInfo_v2(void* /*GPU*/, NvmlMemory* memory) {
   constexpr unsigned kVersion2 = 0x02000028;
   if (memory->version != kVersion2) return kNvmlVersionMismatch;
   const unsigned long long total = counts() ? kH100Bytes + kGiB : 16 * kGiB;
   return answer(memory, {kVersion2, total, kGiB, total - 6 * kGiB, 5 * kGiB});
 }
-int nvmlDeviceGetUtilizationRates(void* /*card*/, NvmlUtilization* percent) {
+int nvmlDeviceGetUtilizationRates(void* /*GPU*/, NvmlUtilization* percent) {
   if (!setting("SHIM_SLICE").empty()) return kNvmlNotSupported;
   return answer(percent, {.gpu = 87, .memory = 40});
 }
-int nvmlDeviceGetTemperature(void* /*card*/, int sensor, unsigned* celsius) {
+int nvmlDeviceGetTemperature(void* /*GPU*/, int sensor, unsigned* celsius) {
   return sensor == 0 ? answer(celsius, 64U) : kNvmlNotSupported;
 }
-int nvmlDeviceGetPowerUsage(void* /*card*/, unsigned* milliwatts) {
+int nvmlDeviceGetPowerUsage(void* /*GPU*/, unsigned* milliwatts) {
   return answer(milliwatts, 212'500U);
 }
 

@@ -35,7 +35,7 @@ struct StepBudget {
   const char* name;
   CountedJob (*job)();
   CountedLayout layout;
-  test::CardCounts most;  // For the first rank.
+  test::GpuCounts most;  // For the first rank.
 
   friend std::ostream& operator<<(std::ostream& out, const StepBudget& budget) {
     return out << budget.name;
@@ -76,10 +76,10 @@ TEST_P(StepBudgets, AreKeptAndAreCurrent) {
   GTEST_SKIP() << "loading full-size weights is slow under a sanitizer, which changes no count";
 #endif
   const StepBudget& budget = GetParam();
-  const test::CardCounts counted = count_steady_step(budget.job(), budget.layout);
+  const test::GpuCounts counted = count_steady_step(budget.job(), budget.layout);
   std::string table = fmt::format("{:<24}{:>14}{:>14}\n", budget.name, "counted", "budget");
   bool sound = true;
-  for (const test::NamedCount& named : test::kCardCounts) {
+  for (const test::NamedCount& named : test::kGpuCounts) {
     const int64_t count = counted.*named.count;
     const int64_t most = budget.most.*named.count;
     const bool over = count > most;

@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_ENGINE_TAMPERED_BACKEND_H_
-#define BERTH_TESTS_ENGINE_TAMPERED_BACKEND_H_
+#pragma once
 
 #include <cmath>
 #include <memory>
@@ -109,5 +108,3 @@ class TamperedBackend final : public ForwardingBackend {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_ENGINE_TAMPERED_BACKEND_H_

@@ -125,12 +125,12 @@ void fuzz_checkpoint(std::string_view input, const fs::path& folder) {
 }
 
 void fuzz_devices(std::string_view input, const fs::path& /*folder*/) {
-  const auto two_cards = [] {
-    return CudaCards{.cards = {{.index = 0, .name = "T4", .free_bytes = 15 * kGiB},
-                               {.index = 1, .name = "T4", .free_bytes = kMiB}}};
+  const auto two_gpus = [] {
+    return FoundGpus{.gpus = {{.index = 0, .name = "T4", .free_bytes = 15 * kGiB},
+                              {.index = 1, .name = "T4", .free_bytes = kMiB}}};
   };
   const Machine machine{
-      .host = {.memory_bytes = 8 * kGiB, .cores = 4}, .find_cards = two_cards, .prove = nullptr};
+      .host = {.memory_bytes = 8 * kGiB, .cores = 4}, .find_gpus = two_gpus, .prove = nullptr};
   for (const DeviceUse use : {DeviceUse::kPlan, DeviceUse::kRun}) {
     const DeviceList list = parse_devices(input, use, machine);
     require(!list.devices.empty() && std::ssize(list.devices) <= kMaxDevices,

@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_FUZZ_TARGETS_H_
-#define BERTH_TESTS_FUZZ_TARGETS_H_
+#pragma once
 
 #include <map>
 #include <string_view>
@@ -15,5 +14,3 @@ using FuzzTarget = void (*)(std::string_view input, const fs::path& folder);
 const std::map<std::string_view, FuzzTarget>& fuzz_targets();
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_FUZZ_TARGETS_H_

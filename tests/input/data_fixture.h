@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_INPUT_DATA_FIXTURE_H_
-#define BERTH_TESTS_INPUT_DATA_FIXTURE_H_
+#pragma once
 
 #include <fmt/format.h>
 
@@ -105,5 +104,3 @@ class DataTest : public testing::Test {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_INPUT_DATA_FIXTURE_H_

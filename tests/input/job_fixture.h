@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_INPUT_JOB_FIXTURE_H_
-#define BERTH_TESTS_INPUT_JOB_FIXTURE_H_
+#pragma once
 
 #include "engine/job/job_file.h"
 #include "tests/input/refusal.h"
@@ -25,5 +24,3 @@ class JobFileTest : public testing::Test {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_INPUT_JOB_FIXTURE_H_

@@ -32,7 +32,7 @@ TEST_F(DataTest, ReadsQuotedFields) {
               ElementsAre("2|a\tb|x", "3|\"hi\"|y", "4|one\ntwo|x"));
 }
 
-TEST_F(DataTest, KeepsSpacesThatAreATextsOwn) {
+TEST_F(DataTest, KeepsSthroughputsThatAreATextsOwn) {
   EXPECT_THAT(rows("text\tlabel\n one \t x \ntwo \ty\n"), ElementsAre("2| one |x", "3|two |y"));
   EXPECT_THAT(rows("label, text\nx, one \ny, \"a, b\"\n"), ElementsAre("2|one |x", "3|a, b|y"));
   EXPECT_THAT(rows(" Label , Text \nx,one\ny, two\nx,a\ny,b\n"), testing::Contains("3| two|y"));

@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_INPUT_REFUSAL_H_
-#define BERTH_TESTS_INPUT_REFUSAL_H_
+#pragma once
 
 #include <gmock/gmock.h>
 
@@ -32,5 +31,3 @@ inline testing::AssertionResult refuses(const std::function<void()>& action,
 }
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_INPUT_REFUSAL_H_

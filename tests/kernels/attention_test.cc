@@ -22,9 +22,9 @@ namespace {
 // Each case runs twice in each of two 16-bit types, and as often again misaligned.
 constexpr int kAlignedRuns = 4;
 
-const OpCase kShortCase = {2, 32, 1, kFiller, {17, 1}};
+const OpCase kShortCase = {2, 32, 1, kPadding, {17, 1}};
 const OpCase kCaseForCudnn = {
-    2, 32, 1, kFiller | kStridedViews, {17, 217, 1}};  // `longest` is 257.
+    2, 32, 1, kPadding | kStridedViews, {17, 217, 1}};  // `longest` is 257.
 
 MatrixProducts expect_right(const std::string& family, const std::vector<OpCase>& cases,
                             int capability, FastPaths paths = {}) {
@@ -56,13 +56,13 @@ TEST_P(AttentionPathTest, TensorCoresTakeEveryAlignedRunIn16Bits) {
 
 TEST_P(AttentionPathTest, TuringUsesItsOwnInstructions) {
   const MatrixProducts products = expect_right(
-      GetParam(), {{1, 64, 1, kDrop | kFiller, {70, 1}}, {2, 32, 1, kCausal, {17, 66}}}, 75);
+      GetParam(), {{1, 64, 1, kDrop | kPadding, {70, 1}}, {2, 32, 1, kCausal, {17, 66}}}, 75);
   EXPECT_GT(products.of_8_columns, 0);
   EXPECT_EQ(products.of_16_columns, 0);
 }
 
 TEST_P(AttentionPathTest, HopperMultipliesHeadsOf64ByWarpgroups) {
-  const std::vector<OpCase> cases = {{1, 64, 1, kDrop | kFiller | kStridedViews, {70, 1}},
+  const std::vector<OpCase> cases = {{1, 64, 1, kDrop | kPadding | kStridedViews, {70, 1}},
                                      {1, 64, 1, kFewQueries, {65, 40}},
                                      {1, 64, 1, kCausal, {129}}};
   EXPECT_GT(expect_right(GetParam(), cases, 90).of_warpgroups, 0);
@@ -80,7 +80,7 @@ TEST_P(AttentionPathTest, TensorCoresAreRightOnRandomBatches) {
   std::vector<OpCase> cases(4);
   for (OpCase& shape : cases) {
     shape = {1, 32 << random() % 2, 1, kKinds[random() % 3]};
-    shape.flags |= random() & (kDrop | kStridedViews | kFiller);
+    shape.flags |= random() & (kDrop | kStridedViews | kPadding);
     shape.lengths.resize(1 + random() % 2);
     for (int32_t& length : shape.lengths) length = 16 * (1 + random() % 8) - 1 + random() % 3;
   }
@@ -140,7 +140,7 @@ TEST(CudnnTest, OurKernelsStandInWhenItDeclinesOrWantsMoreThanWasPlanned) {
 // The allowance for tensor cores' rounding must not hide one value among hundreds.
 TEST(AttentionToleranceTest, NoticesOneMissingValue) {
   std::vector<std::byte> memory(kMiB);
-  Operands o({.memory = memory.data(), .low = DType::kBF16});
+  Operands o({.memory = memory.data(), .compute_dtype = DType::kBF16});
   const auto op = std::get<Attention>(family_named("Attention").build(o, {1, 32, 1, 0, {511}}));
   ASSERT_TRUE(cuda::suits_tensor_cores(op));
   o.settle();
@@ -159,7 +159,7 @@ TEST(AttentionToleranceTest, NoticesOneMissingValue) {
 }
 
 Attention shaped(int64_t heads, const std::vector<int32_t>& lengths) {
-  Operands shapes({.low = DType::kBF16});
+  Operands shapes({.compute_dtype = DType::kBF16});
   auto op =
       std::get<Attention>(family_named("Attention").build(shapes, {heads, 64, 1, 0, lengths}));
   op.longest = std::ranges::max(lengths);

@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_CUDA_HOST_H_
-#define BERTH_TESTS_KERNELS_CUDA_HOST_H_
+#pragma once
 
 #include <memory>
 
@@ -9,7 +8,7 @@
 namespace berth {
 
 // The real CUDA back end, kernels and host code, compiled for the CPU over the stand-ins in
-// tests/kernels/shim. It reports a card of that compute capability with 4 GiB. As on a card, work
+// tests/kernels/shim. It reports a GPU of that compute capability with 4 GiB. As on a GPU, work
 // may not have been done until a download, so its memory is not to be read directly. It is slow:
 // keep models tiny.
 std::unique_ptr<Backend> open_cuda_host_backend(int compute_capability = 80, FastPaths paths = {});
@@ -20,5 +19,3 @@ std::unique_ptr<Communicator> connect_stand_in_nccl(
     std::chrono::milliseconds timeout = kCollectiveTimeout);
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_KERNELS_CUDA_HOST_H_

@@ -77,7 +77,7 @@ TEST(CudaHostTest, RefusesAnArenaThatLeavesNoRoomToLoadKernels) {
   }
 }
 
-TEST(CudaHostTest, NamesACardThatIsNotThere) {
+TEST(CudaHostTest, NamesAGpuThatIsNotThere) {
   EXPECT_THAT([] { cuda::open_backend(3); }, testing::ThrowsMessage<Error>(HasSubstr("cuda:3")));
 }
 
@@ -90,9 +90,9 @@ TEST(CudaHostTest, CudnnIsNotEvenLoadedWhenItIsSwitchedOff) {
 TEST(CudaHostTest, MeasuresWhatAWarmBackEndTakesButNotWhatOthersHold) {
   for (const auto& [used, own] : {std::pair(700 * kMiB, 700 * kMiB), {3 * kGiB, kGiB}}) {
     shim_bytes_in_use = used;
-    const CardMemory card = cuda::measure_memory(0);
-    EXPECT_EQ(card.free_bytes, 4 * kGiB - used);
-    EXPECT_EQ(card.own_bytes, own);
+    const GpuMemory gpu = cuda::measure_memory(0);
+    EXPECT_EQ(gpu.free_bytes, 4 * kGiB - used);
+    EXPECT_EQ(gpu.own_bytes, own);
   }
   shim_bytes_in_use = 0;
 }

@@ -1,4 +1,4 @@
-// The real modules, and the op cases on a real card.
+// The real modules, and the op cases on a real GPU.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -28,7 +28,7 @@ TEST(ModuleTest, AMissingModuleIsNamed) {
               ThrowsMessage<Error>(HasSubstr("libberth_absent.so is missing")));
 }
 
-// These need neither a driver nor a card.
+// These need neither a driver nor a GPU.
 TEST(ModuleTest, TheCudaModuleLoadsAndItsErrorsReachUs) {
   if (!was_built("libberth_cuda.so")) GTEST_SKIP() << "this build has no CUDA module";
   const auto* module = static_cast<const CudaModule*>(load_module("berth_cuda", "CUDA 13"));
@@ -52,22 +52,22 @@ TEST(ModuleTest, CudnnServesOnlyIfItSupportsEmptySequences) {
 }
 
 // With those of the paths that BERTH_PATHS_OFF leaves on.
-void check_on_card(const OpFamily& family, FastPaths paths, bool full_size) {
-  static const CudaCards found = find_cuda_cards();
-  if (found.cards.empty()) GTEST_SKIP() << "no GPU: " << found.why_none;
+void check_on_gpu(const OpFamily& family, FastPaths paths, bool full_size) {
+  static const FoundGpus found = find_cuda_gpus();
+  if (found.gpus.empty()) GTEST_SKIP() << "no GPU: " << found.why_none;
   for (const NamedFastPath& path : kFastPaths) paths.*path.on &= paths_left_on_by_user().*path.on;
-  const std::unique_ptr<Backend> card = open_cuda_backend(found.cards[0].index, paths);
-  for (const std::string& problem : check_family(*card, family, {.full_size = full_size})) {
+  const std::unique_ptr<Backend> gpu = open_cuda_backend(found.gpus[0].index, paths);
+  for (const std::string& problem : check_family(*gpu, family, {.full_size = full_size})) {
     ADD_FAILURE() << problem;
   }
 }
 
 class GpuOpTest : public testing::TestWithParam<OpFamily> {};
 
-TEST_P(GpuOpTest, MatchesTheReference) { check_on_card(GetParam(), {}, /*full_size=*/true); }
+TEST_P(GpuOpTest, MatchesTheReference) { check_on_gpu(GetParam(), {}, /*full_size=*/true); }
 
 // Few enough for compute-sanitizer.
-TEST_P(GpuOpTest, SmallCasesMatch) { check_on_card(GetParam(), {}, /*full_size=*/false); }
+TEST_P(GpuOpTest, SmallCasesMatch) { check_on_gpu(GetParam(), {}, /*full_size=*/false); }
 
 INSTANTIATE_TEST_SUITE_P(Ops, GpuOpTest, testing::ValuesIn(op_families()),
                          testing::PrintToStringParamName());
@@ -77,21 +77,21 @@ INSTANTIATE_TEST_SUITE_P(Ops, GpuOpTest, testing::ValuesIn(op_families()),
 class GpuAttentionTest : public testing::TestWithParam<OpFamily> {};
 
 TEST_P(GpuAttentionTest, Portable) {
-  check_on_card(GetParam(), {.tensor_core_attention = false, .cudnn_attention = false},
-                /*full_size=*/true);
+  check_on_gpu(GetParam(), {.tensor_core_attention = false, .cudnn_attention = false},
+               /*full_size=*/true);
 }
 
 TEST_P(GpuAttentionTest, TensorCore) {
   if (!paths_left_on_by_user().tensor_core_attention) GTEST_SKIP() << "the path is switched off";
-  check_on_card(GetParam(), {.warpgroup_attention = false, .cudnn_attention = false},
-                /*full_size=*/true);
+  check_on_gpu(GetParam(), {.warpgroup_attention = false, .cudnn_attention = false},
+               /*full_size=*/true);
 }
 
 TEST_P(GpuAttentionTest, Warpgroup) {
   const FastPaths on = paths_left_on_by_user();
   if (!on.tensor_core_attention || !on.warpgroup_attention)
     GTEST_SKIP() << "the path is switched off";
-  check_on_card(GetParam(), {.cudnn_attention = false}, /*full_size=*/true);
+  check_on_gpu(GetParam(), {.cudnn_attention = false}, /*full_size=*/true);
 }
 
 INSTANTIATE_TEST_SUITE_P(Ops, GpuAttentionTest,

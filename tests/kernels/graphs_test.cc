@@ -22,7 +22,7 @@ class Graphs : public testing::Test {
   }
   ~Graphs() override { shim_bytes_in_use = 0; }
 
-  // Has the card add up `ops` copies of `term`, at a place of the caller's choice.
+  // Has the GPU add up `ops` copies of `term`, at a place of the caller's choice.
   float add_up(float term, int ops = kRun, int place = 0, Phase phase = Phase::kForward) {
     const Tensor sum = sums_.slice_cols(place, 1);
     device_.upload(term_, &term);
@@ -80,7 +80,7 @@ TEST_F(Graphs, TheyStayWithinWhatTheReserveCounts) {
   EXPECT_EQ(shim_counts().graphs_made, 4);
 }
 
-TEST_F(Graphs, NoneIsMadeOnACardThatIsNearlyFull) {
+TEST_F(Graphs, NoneIsMadeOnAGpuThatIsNearlyFull) {
   shim_bytes_in_use = 4 * kGiB - cuda::kLateLoadingBytes;
   for (int time = 0; time < 3; ++time) EXPECT_EQ(add_up(1), kRun);
   EXPECT_EQ(shim_counts().graphs_made, 0);

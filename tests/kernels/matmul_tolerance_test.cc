@@ -1,4 +1,4 @@
-// Matmul's allowance in the op table has room for a sound card's rounding, and none for faults.
+// Matmul's allowance in the op table has room for a sound GPU's rounding, and none for faults.
 
 #include <cublasLt.h>
 #include <gmock/gmock.h>
@@ -19,7 +19,7 @@ namespace berth::test {
 namespace {
 
 const OpCase kBiasedProduct = {131, 37, 70, kTransposeB | kOptionals};
-// As deep as the table's deepest, which only a card has time for at its full width.
+// As deep as the table's deepest, which only a GPU has time for at its full width.
 const OpCase kDeepProduct = {16, 16, 4099, kTransposeB | kF32Out};
 
 // The product of the factors' columns from `first` on. `op` has transpose_b alone.
@@ -57,8 +57,8 @@ class MatmulToleranceTest : public testing::Test {
   }
 
   // x·y + bias, of factors in bf16. The result has that type too if there is a bias.
-  static float dot_on_card(const std::vector<float>& x, const std::vector<float>& y,
-                           const std::vector<float>& bias = {}) {
+  static float dot_on_gpu(const std::vector<float>& x, const std::vector<float>& y,
+                          const std::vector<float>& bias = {}) {
     const auto backend = open_cuda_host_backend();
     Device device(*backend, 5 * kMiB);
     // In two equal rows, since the stand-in adds no bias to a single column.
@@ -85,8 +85,8 @@ class MatmulToleranceTest : public testing::Test {
 
 TEST_F(MatmulToleranceTest, TheStandInRoundsAsItIsAskedTo) {
   // bf16 has no 257, and fp32 nothing between 1 and 1 + 2⁻²³.
-  const auto biased = [] { return dot_on_card({256, 1}, {1, 1}, {-256}); };
-  const auto between = [] { return dot_on_card({1, 0x3p-25F}, {1, 1}); };
+  const auto biased = [] { return dot_on_gpu({256, 1}, {1, 1}, {-256}); };
+  const auto between = [] { return dot_on_gpu({1, 0x3p-25F}, {1, 1}); };
   EXPECT_EQ(biased(), 0);
   EXPECT_EQ(between(), 1);
   shim_blas_rounding = {};
@@ -94,7 +94,7 @@ TEST_F(MatmulToleranceTest, TheStandInRoundsAsItIsAskedTo) {
   EXPECT_EQ(between(), 1 + 0x1p-23F);
 }
 
-TEST_F(MatmulToleranceTest, PassesACardThatRoundsTwiceAndTruncates) {
+TEST_F(MatmulToleranceTest, PassesAGpuThatRoundsTwiceAndTruncates) {
   EXPECT_THAT(check_family(*open_cuda_host_backend(), family_named("Matmul")), testing::IsEmpty());
   EXPECT_THAT(problems_of(*open_cuda_host_backend(), kDeepProduct), testing::IsEmpty());
 }

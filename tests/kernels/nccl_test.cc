@@ -1,4 +1,4 @@
-// The NCCL communicator over stand-ins for NCCL and the card: the conformance test's ranks, and how
+// The NCCL communicator over stand-ins for NCCL and the GPU: the conformance test's ranks, and how
 // it warms up, closes and gives up.
 
 #include <gmock/gmock.h>
@@ -194,7 +194,7 @@ TEST(Nccl, TimesItsCollectivesAndNeverWaitsForAReading) {
       EXPECT_EQ(all->waited_seconds(), before);
       EXPECT_EQ(shim_counts().host_waits, host_waits);
       if (all->rank() == 0) {
-        // The stand-in's card gets as far as it can only when it is asked.
+        // The stand-in's GPU gets as far as it can only when it is asked.
         EXPECT_EQ(cudaStreamQuery(static_cast<cudaStream_t>(backend.stream())), cudaErrorNotReady);
         waiting.count_down();
       }

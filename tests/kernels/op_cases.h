@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_OP_CASES_H_
-#define BERTH_TESTS_KERNELS_OP_CASES_H_
+#pragma once
 
 // The one table of op cases, which every back end is held to.
 
@@ -28,13 +27,13 @@ enum CaseFlag : unsigned {
   kExtreme = 1 << 9,      // Values that break a careless formula.
   kFewQueries = 1 << 10,  // One query for odd examples, and half as many as keys for even ones.
   kClip = 1 << 11,
-  kFullSize = 1 << 12,  // As in a real model: too slow except on a card.
+  kFullSize = 1 << 12,  // As in a real model: too slow except on a GPU.
   kShard = 1 << 13,     // Indices fall on both sides of a table, or classes of a shard's.
   kCausal = 1 << 14,
   kKeepSum = 1 << 15,
   kOtherForm = 1 << 16,   // The tanh GELU, or ReLU.
   kIgnored = 1 << 17,     // Some rows have no class.
-  kFiller = 1 << 18,      // Rows follow the last example's.
+  kPadding = 1 << 18,     // Rows follow the last example's.
   kScaled = 1 << 24,      // The gradient carries a loss scale.
   kOverflowed = 1 << 25,  // Its norm is infinite, or with kExtreme NaN.
 };
@@ -65,5 +64,3 @@ const std::vector<OpFamily>& op_families();
 const OpFamily& family_named(const std::string& name);
 
 }  // namespace berth::test
-
-#endif  // BERTH_TESTS_KERNELS_OP_CASES_H_

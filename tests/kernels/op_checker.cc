@@ -75,10 +75,10 @@ std::string check_case(Backend& backend, const OpFamily& family, const OpCase& s
   return same ? "" : "a second run gave other bits";
 }
 
-bool has_operand_in(DType low, const OpFamily& family, const OpCase& shape) {
-  Operands shapes({.low = low});
+bool has_operand_in(DType compute_dtype, const OpFamily& family, const OpCase& shape) {
+  Operands shapes({.compute_dtype = compute_dtype});
   family.build(shapes, shape);
-  return shapes.uses_low();
+  return shapes.uses_compute_dtype();
 }
 
 }  // namespace
@@ -93,14 +93,14 @@ std::vector<std::string> check_family(Backend& backend, const OpFamily& family,
   for (const OpCase& shape : family.cases) {
     if (shape.has(kFullSize) && !options.full_size) continue;
     for (const Precision& precision : kPrecisions) {
-      const DType low = precision.dtype;
-      if (!has_precision(backend.traits().compute_capability, low)) continue;
-      if (low != DType::kF32 && !has_operand_in(low, family, shape)) continue;
+      const DType compute_dtype = precision.dtype;
+      if (!has_precision(backend.traits().compute_capability, compute_dtype)) continue;
+      if (compute_dtype != DType::kF32 && !has_operand_in(compute_dtype, family, shape)) continue;
       for (const bool misaligned : {false, true}) {
         std::string problem;
         try {
-          problem =
-              check_case(backend, family, shape, {memory, low, misaligned}, capacity, options);
+          problem = check_case(backend, family, shape, {memory, compute_dtype, misaligned},
+                               capacity, options);
         } catch (const Error& error) {
           problem = error.what();
         }

@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_OP_CHECKER_H_
-#define BERTH_TESTS_KERNELS_OP_CHECKER_H_
+#pragma once
 
 #include <functional>
 #include <string>
@@ -26,5 +25,3 @@ std::vector<std::string> check_family(Backend& backend, const OpFamily& family,
                                       const CheckOptions& options = {});
 
 }  // namespace berth::test
-
-#endif  // BERTH_TESTS_KERNELS_OP_CHECKER_H_

@@ -52,7 +52,7 @@ std::byte* Operands::place(int64_t bytes, int64_t misalignment) {
 
 Tensor Operands::blank(DType dtype, int64_t rows, int64_t cols) {
   Tensor tensor{nullptr, dtype, rows, cols, cols};
-  uses_low_ = uses_low_ || dtype == options_.low;
+  uses_compute_dtype_ = uses_compute_dtype_ || dtype == options_.compute_dtype;
   if (!has_values()) return tensor;
   // Neighbours differ in their misalignment, so that no body can take one's for another's.
   const int64_t elements = options_.misaligned ? 1 + static_cast<int64_t>(buffers_.size() % 3) : 0;

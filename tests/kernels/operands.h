@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_OPERANDS_H_
-#define BERTH_TESTS_KERNELS_OPERANDS_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -36,14 +35,16 @@ class Operands {
  public:
   struct Options {
     std::byte* memory = nullptr;  // The device's, and never touched. Null for shapes alone.
-    DType low = DType::kF32;
+    DType compute_dtype = DType::kF32;
     bool misaligned = false;  // Whether tensors are aligned to their element size and no more.
   };
 
   explicit Operands(const Options& options) : options_(options) {}
 
-  DType low() const { return options_.low; }
-  bool uses_low() const { return uses_low_; }  // Whether any tensor so far has that type.
+  DType compute_dtype() const { return options_.compute_dtype; }
+  bool uses_compute_dtype() const {
+    return uses_compute_dtype_;
+  }  // Whether any tensor so far has that type.
   bool has_values() const { return options_.memory != nullptr; }
 
   Tensor blank(DType dtype, int64_t rows, int64_t cols);
@@ -93,12 +94,10 @@ class Operands {
   Options options_;
   std::mt19937_64 random_{2024};
   int64_t used_ = 0;
-  bool uses_low_ = false;
+  bool uses_compute_dtype_ = false;
   std::deque<Buffer> buffers_;
   std::vector<Result> results_;
   std::span<std::byte> scratch_;
 };
 
 }  // namespace berth::test
-
-#endif  // BERTH_TESTS_KERNELS_OPERANDS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_REFERENCE_H_
-#define BERTH_TESTS_KERNELS_REFERENCE_H_
+#pragma once
 
 #include "kernels/ops.h"
 #include "tests/kernels/operands.h"
@@ -10,5 +9,3 @@ namespace berth::test {
 void run_reference(const Op& op, Operands& operands);
 
 }  // namespace berth::test
-
-#endif  // BERTH_TESTS_KERNELS_REFERENCE_H_

@@ -1,7 +1,6 @@
-#ifndef BERTH_TESTS_KERNELS_ROUNDING_H_
-#define BERTH_TESTS_KERNELS_ROUNDING_H_
+#pragma once
 
-// Rounding to 16 bits on the host: to the nearest and ties to even, as a card does.
+// Rounding to 16 bits on the host: to the nearest and ties to even, as a GPU does.
 
 #include <bit>
 #include <cstdint>
@@ -33,5 +32,3 @@ constexpr uint16_t to_16_bits(DType dtype, float value) {
 }
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_KERNELS_ROUNDING_H_

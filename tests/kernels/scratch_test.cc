@@ -24,7 +24,8 @@ void expect_scratch_never_shrinks(const OpFamily& family, OpCase shape, const De
   const bool attention = !shape.lengths.empty();
   int64_t before = 0;
   for (int step = 0; step < 100; ++step) {
-    Operands shapes({.low = traits.kind == DeviceKind::kCuda ? DType::kBF16 : DType::kF32});
+    Operands shapes(
+        {.compute_dtype = traits.kind == DeviceKind::kCuda ? DType::kBF16 : DType::kF32});
     const int64_t bytes = scratch_bytes(family.build(shapes, shape), traits);
     ASSERT_GE(bytes, before) << family.name << " at " << shape.m << " " << shape.n << " "
                              << shape.k;

@@ -5,7 +5,7 @@
 namespace berth::test {
 namespace {
 
-TEST(ToolkitTest, ACardThatIsTooOldGetsTheCureIfThereIsOne) {
+TEST(ToolkitTest, AGpuThatIsTooOldGetsTheCureIfThereIsOne) {
   EXPECT_EQ(cuda::why_unsupported("Tesla T4", 75, 13000), "");
   EXPECT_EQ(cuda::why_unsupported("Tesla P100", 60, 12090), "");
   EXPECT_THAT(cuda::why_unsupported("Tesla V100", 70, 13000),

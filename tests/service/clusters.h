@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_SERVICE_CLUSTERS_H_
-#define BERTH_TESTS_SERVICE_CLUSTERS_H_
+#pragma once
 
 #include <algorithm>
 #include <string>
@@ -54,5 +53,3 @@ inline Decisions decide(const Cluster& cluster, const std::vector<v1::JobSpec>& 
 }
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_SERVICE_CLUSTERS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_SERVICE_COORDINATOR_FIXTURE_H_
-#define BERTH_TESTS_SERVICE_COORDINATOR_FIXTURE_H_
+#pragma once
 
 #include <atomic>
 #include <map>
@@ -218,5 +217,3 @@ class CoordinatorTest : public testing::Test {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_SERVICE_COORDINATOR_FIXTURE_H_

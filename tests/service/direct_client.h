@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_SERVICE_DIRECT_CLIENT_H_
-#define BERTH_TESTS_SERVICE_DIRECT_CLIENT_H_
+#pragma once
 
 // A program that has direct_client.cc gets that Client in place of the real one. It calls a
 // coordinator of the same process, so that no thread or lock is gRPC's: ThreadSanitizer cannot see
@@ -13,5 +12,3 @@ namespace berth {
 void direct_clients_to(Coordinator& coordinator, ArtifactStore& artifacts);
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_SERVICE_DIRECT_CLIENT_H_

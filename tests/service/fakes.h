@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_SERVICE_FAKES_H_
-#define BERTH_TESTS_SERVICE_FAKES_H_
+#pragma once
 
 #include <SQLiteCpp/Database.h>
 #include <gmock/gmock.h>
@@ -80,5 +79,3 @@ inline auto FailsWith(ErrorKind kind, const std::string& text) {
 }
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_SERVICE_FAKES_H_

@@ -72,7 +72,7 @@ TEST(Scheduler, AJobOfAPoolRunsOnlyThere) {
                           kWaitBusy, "start b0"));
 }
 
-TEST(Scheduler, AJobTakesTheSmallestCardsOnWhichItIsNotCramped) {
+TEST(Scheduler, AJobTakesTheSmallestGpusOnWhichItIsNotCramped) {
   Cluster cluster;
   for (const int bytes : {16, 24, 80}) add_device(cluster, "a", device_with(bytes, "cuda"));
   EXPECT_THAT(outcomes(cluster, {job_needing(1, 20), job_needing(1, 2)}),
@@ -160,14 +160,14 @@ TEST(Scheduler, AJobThatOnlyALoweredLimitKeepsOutWaitsAndHoldsNobodyUp) {
               ElementsAre("wait: other programs hold memory that it needs: too small", "start a0"));
 }
 
-TEST(Scheduler, AShortageTakesACardsSlackBeforeItsLimit) {
-  v1::Device card = device_with(1000, "cuda");
-  card.set_reserve_bytes(100);
-  card.set_slack_bytes(900);
+TEST(Scheduler, AShortageTakesAGpusSlackBeforeItsLimit) {
+  v1::Device gpu = device_with(1000, "cuda");
+  gpu.set_reserve_bytes(100);
+  gpu.set_slack_bytes(900);
   for (const auto& [free, limit, slack] :
        {std::tuple(4000, 1000, 900), {2000, 1000, 800}, {1000, 850, 0}}) {
     Cluster cluster;
-    add_device(cluster, "a", card);
+    add_device(cluster, "a", gpu);
     v1::Shortage shortage;
     shortage.add_pools()->set_device("cuda");
     shortage.mutable_pools(0)->set_free_bytes(free);

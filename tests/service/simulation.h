@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_SERVICE_SIMULATION_H_
-#define BERTH_TESTS_SERVICE_SIMULATION_H_
+#pragma once
 
 #include <deque>
 #include <functional>
@@ -124,5 +123,3 @@ class Simulation {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_SERVICE_SIMULATION_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_SERVICE_SIMULATION_JUDGE_H_
-#define BERTH_TESTS_SERVICE_SIMULATION_JUDGE_H_
+#pragma once
 
 #include <map>
 #include <stdexcept>
@@ -63,5 +62,3 @@ class Judge {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_TESTS_SERVICE_SIMULATION_JUDGE_H_

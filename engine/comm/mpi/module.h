@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_COMM_MPI_MODULE_H_
-#define BERTH_ENGINE_COMM_MPI_MODULE_H_
+#pragma once
 
 #include "engine/comm/mpi.h"
 
@@ -13,5 +12,3 @@ struct MpiModule {
 }  // namespace berth
 
 extern "C" [[gnu::visibility("default")]] const berth::MpiModule berth_mpi_module;
-
-#endif  // BERTH_ENGINE_COMM_MPI_MODULE_H_

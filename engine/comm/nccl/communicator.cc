@@ -42,13 +42,13 @@ struct NcclRank {
 
   Backend& backend;
   int64_t warm_up_bytes;
-  // Host memory passes through here. Freeing it waits for the card, so it outlives the handles.
-  cuda::DeviceMemory staging = cuda::allocate_on_card(kDeviceStagingBytes, kAllocating);
+  // Host memory passes through here. Freeing it waits for the GPU, so it outlives the handles.
+  cuda::DeviceMemory staging = cuda::allocate_on_gpu(kDeviceStagingBytes, kAllocating);
   NcclHandles handles;
 };
 
 // A collective on tensors only queues its work. A lost peer comes to light when the host next waits
-// for the card, which it does before it trusts any result.
+// for the GPU, which it does before it trusts any result.
 class NcclCommunicator final : public Communicator {
  public:
   NcclCommunicator(std::shared_ptr<NcclRank> owner, ncclComm_t& handle, int rank, int size)
@@ -92,7 +92,7 @@ class NcclCommunicator final : public Communicator {
     waits_.time(stream, [&] { enqueue_all_reduce(tensor, stream); });
   }
 
-  void all_gather(Tensor tensor) override { gather_on_card(tensor.data, tensor.bytes() / size_); }
+  void all_gather(Tensor tensor) override { gather_on_gpu(tensor.data, tensor.bytes() / size_); }
 
   void start_all_reduce(Tensor tensor) override { enqueue_all_reduce(tensor, branch_off()); }
 
@@ -129,7 +129,7 @@ class NcclCommunicator final : public Communicator {
     for (size_t first = 0; first < mine.size(); first += most) {
       const size_t count = std::min(most, mine.size() - first);
       copy(staging() + rank_ * count, &mine[first], count, cudaMemcpyHostToDevice);
-      gather_on_card(staging(), count);
+      gather_on_gpu(staging(), count);
       std::vector<std::byte> parts(size_ * count);
       copy(parts.data(), staging(), parts.size(), cudaMemcpyDeviceToHost);
       for (int rank = 0; rank < size_; ++rank) {
@@ -142,7 +142,7 @@ class NcclCommunicator final : public Communicator {
 
   // NCCL picks its protocol, and so its kernel and buffers, by the collective and its size.
   void warm_up() {
-    const cuda::DeviceMemory memory = cuda::allocate_on_card(owner_->warm_up_bytes, kAllocating);
+    const cuda::DeviceMemory memory = cuda::allocate_on_gpu(owner_->warm_up_bytes, kAllocating);
     auto* data = static_cast<std::byte*>(memory.get());
     cuda::check(cudaMemsetAsync(data, 0, owner_->warm_up_bytes, main_stream()), "warming NCCL up");
     const int64_t longest_part = owner_->warm_up_bytes / size_of(DType::kF32) / size_;
@@ -163,7 +163,7 @@ class NcclCommunicator final : public Communicator {
   }
 
  private:
-  // Also makes the back end's card this thread's current one.
+  // Also makes the back end's GPU this thread's current one.
   cudaStream_t main_stream() { return static_cast<cudaStream_t>(owner_->backend.stream()); }
 
   std::byte* staging() { return static_cast<std::byte*>(owner_->staging.get()); }
@@ -175,7 +175,7 @@ class NcclCommunicator final : public Communicator {
     return side_stream_.get();
   }
 
-  // Makes the later work in `to` wait, on the card, for the work so far in `from`.
+  // Makes the later work in `to` wait, on the GPU, for the work so far in `from`.
   void hand_over(cudaStream_t from, cudaStream_t to) {
     cuda::check(cudaEventRecord(handed_over_.get(), from), kSumming);
     cuda::check(cudaStreamWaitEvent(to, handed_over_.get(), 0), kSumming);
@@ -188,7 +188,7 @@ class NcclCommunicator final : public Communicator {
     });
   }
 
-  void gather_on_card(std::byte* all, size_t bytes_each) {
+  void gather_on_gpu(std::byte* all, size_t bytes_each) {
     cudaStream_t stream = main_stream();
     const auto gather = [&] {
       return ncclAllGather(all + rank_ * bytes_each, all, bytes_each, ncclUint8, handle_, stream);
@@ -216,7 +216,7 @@ class NcclCommunicator final : public Communicator {
 
 std::unique_ptr<Communicator> connect_ranks(Backend& backend, const NcclOptions& options,
                                             Rendezvous& rendezvous) {
-  backend.stream();  // Makes its card the current one.
+  backend.stream();  // Makes its GPU the current one.
   const ncclUniqueId id = meet_other_ranks(options, rendezvous);
   const auto owner = std::make_shared<NcclRank>(backend, options);
   ncclComm_t& handle = owner->handles.add();

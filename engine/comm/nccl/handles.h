@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_COMM_NCCL_HANDLES_H_
-#define BERTH_ENGINE_COMM_NCCL_HANDLES_H_
+#pragma once
 
 #include <nccl.h>
 
@@ -45,5 +44,3 @@ class NcclHandles {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_COMM_NCCL_HANDLES_H_

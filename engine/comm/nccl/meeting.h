@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_COMM_NCCL_MEETING_H_
-#define BERTH_ENGINE_COMM_NCCL_MEETING_H_
+#pragma once
 
 #include <nccl.h>
 
@@ -8,9 +7,7 @@
 namespace berth {
 
 // Sets NCCL's variables for this job's ranks, and returns the id under which they all connect.
-// Call it before anything else of NCCL's, with the rank's card current.
+// Call it before anything else of NCCL's, with the rank's GPU current.
 ncclUniqueId meet_other_ranks(const NcclOptions& options, Rendezvous& rendezvous);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_COMM_NCCL_MEETING_H_

@@ -1,11 +1,10 @@
-#ifndef BERTH_ENGINE_COMM_NCCL_MODULE_H_
-#define BERTH_ENGINE_COMM_NCCL_MODULE_H_
+#pragma once
 
 #include "engine/comm/nccl.h"
 
 namespace berth {
 
-// The table of libberth_nccl.so. It is apart from the CUDA module so that one card needs no NCCL.
+// The table of libberth_nccl.so. It is apart from the CUDA module so that one GPU needs no NCCL.
 struct NcclModule {
   decltype(&connect_nccl) connect;
 };
@@ -13,5 +12,3 @@ struct NcclModule {
 }  // namespace berth
 
 extern "C" [[gnu::visibility("default")]] const berth::NcclModule berth_nccl_module;
-
-#endif  // BERTH_ENGINE_COMM_NCCL_MODULE_H_

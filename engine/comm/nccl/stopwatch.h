@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_COMM_NCCL_STOPWATCH_H_
-#define BERTH_ENGINE_COMM_NCCL_STOPWATCH_H_
+#pragma once
 
 #include <array>
 #include <cstddef>
@@ -10,20 +9,20 @@
 
 namespace berth {
 
-// Adds up how long some of a stream's work takes, by the card's own clock. The host never waits for
+// Adds up how long some of a stream's work takes, by the GPU's own clock. The host never waits for
 // a reading: it collects those that are there.
 class StreamStopwatch {
  public:
-  // On the current card.
+  // On the current GPU.
   StreamStopwatch();
 
   // Times what `enqueue` puts in the stream, which is the same one in every call.
   void time(cudaStream_t stream, const std::function<void()>& enqueue);
-  // Of the timed work that the card has done.
+  // Of the timed work that the GPU has done.
   double seconds();
 
  private:
-  // A WorkQueue lets the host get fewer collectives ahead of the card than this, so a lap is over
+  // A WorkQueue lets the host get fewer collectives ahead of the GPU than this, so a lap is over
   // before its events are needed again.
   static constexpr size_t kLaps =
       (cuda::WorkQueue::kFences + 2) * cuda::WorkQueue::kOpsBetweenFences;
@@ -42,5 +41,3 @@ class StreamStopwatch {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_COMM_NCCL_STOPWATCH_H_

@@ -30,14 +30,14 @@ struct DriverFault {
 
 // The numbers are cuda.h's.
 constexpr int kDriverIsAStub = 34;
-constexpr int kDriverShowsNoCard = 100;
+constexpr int kDriverShowsNoGpu = 100;
 
 DriverFault driver_fault(int status) {
   switch (status) {
     case kDriverIsAStub:
       return {"it is the toolkit's stub, and no driver",
               "Take the stubs folder off LD_LIBRARY_PATH, and install NVIDIA's driver."};
-    case kDriverShowsNoCard:
+    case kDriverShowsNoGpu:
       return {"it shows no card",
               "See what nvidia-smi says, and that /dev/nvidia* can be read. Give a container "
               "`--gpus all`, a pod an nvidia.com/gpu limit, and a Slurm job `--gpus`."};
@@ -66,7 +66,7 @@ class Diagnosis {
     if (judge_driver() && judge_runtime()) {
       judge_library("cublaslt", facts_.libraries.cublas_lt);
       judge_cudnn();
-      for (const DriverCard& card : facts_.driver.cards) judge_card(card);
+      for (const DriverGpu& gpu : facts_.driver.gpus) judge_gpu(gpu);
       judge_nccl();
     }
     return findings_;
@@ -123,7 +123,7 @@ class Diagnosis {
 
   bool judge_driver() {
     const Driver& driver = facts_.driver;
-    if (!driver.cards.empty()) {
+    if (!driver.gpus.empty()) {
       return ok("driver",
                 fmt::format("for CUDA {} ({})", cuda_release(driver.cuda_version), driver.path));
     }
@@ -132,10 +132,10 @@ class Diagnosis {
       return add(Verdict::kSkipped, "driver", "CUDA_VISIBLE_DEVICES hides every GPU");
     }
     const bool absent = !driver.why_absent.empty();
-    const int status = driver.start_status == 0 ? kDriverShowsNoCard : driver.start_status;
+    const int status = driver.start_status == 0 ? kDriverShowsNoGpu : driver.start_status;
     // Some sandboxes hide the bus, so any other complaint of a driver's is still a fault.
     const bool is_stub = status == kDriverIsAStub;
-    if (facts_.cards_on_bus == 0 && (absent || is_stub || status == kDriverShowsNoCard)) {
+    if (facts_.gpus_on_bus == 0 && (absent || is_stub || status == kDriverShowsNoGpu)) {
       return add(Verdict::kSkipped, "driver",
                  fmt::format("no NVIDIA GPU{} was found, so jobs run on the CPU",
                              absent || is_stub ? " or driver" : ""));
@@ -143,12 +143,12 @@ class Diagnosis {
     if (absent) {
       return add(Verdict::kFailed, "driver",
                  fmt::format("this machine has {} NVIDIA GPU(s), but no driver was found ({})",
-                             facts_.cards_on_bus, driver.why_absent),
+                             facts_.gpus_on_bus, driver.why_absent),
                  "Install NVIDIA's driver, 580 or later, and reboot. A container gets it from the "
                  "NVIDIA Container Toolkit, with `--gpus all` or an nvidia.com/gpu limit. To use "
                  "only the CPU, set CUDA_VISIBLE_DEVICES to nothing.");
     }
-    if (status == kDriverShowsNoCard && visible) {
+    if (status == kDriverShowsNoGpu && visible) {
       return add(Verdict::kFailed, "driver",
                  fmt::format("CUDA_VISIBLE_DEVICES is '{}', which leaves no card", *visible),
                  "Unset it, or give it numbers or UUIDs that `nvidia-smi -L` lists.");
@@ -202,10 +202,10 @@ class Diagnosis {
 
   void judge_cudnn() {
     const CudaLibrary& cudnn = facts_.libraries.cudnn;
-    const auto gains = [](const DriverCard& card) {
-      return card.compute_capability >= 80 && card.compute_capability <= 90;
+    const auto gains = [](const DriverGpu& gpu) {
+      return gpu.compute_capability >= 80 && gpu.compute_capability <= 90;
     };
-    if (std::ranges::none_of(facts_.driver.cards, gains)) {
+    if (std::ranges::none_of(facts_.driver.gpus, gains)) {
       add(Verdict::kSkipped, "cudnn", "berth would not use it on these cards");
     } else if (!facts_.wanted_paths.cudnn_attention) {
       add(Verdict::kSkipped, "cudnn", "BERTH_PATHS_OFF switches it off");
@@ -217,12 +217,12 @@ class Diagnosis {
     }
   }
 
-  void judge_card(const DriverCard& seen) {
+  void judge_gpu(const DriverGpu& seen) {
     const std::string device = fmt::format("cuda:{}", seen.index);
     const int capability = seen.compute_capability;
     const std::string unsupported =
         cuda::why_unsupported(seen.name, capability, facts_.libraries.runtime);
-    const auto tried = facts_.tried_cards.find(seen.index);
+    const auto tried = facts_.tried_gpus.find(seen.index);
     if (!unsupported.empty()) {
       add(Verdict::kFailed, "device", unsupported,
           "Until then berth leaves the card alone, and CUDA_VISIBLE_DEVICES can hide it.", device);
@@ -237,42 +237,41 @@ class Diagnosis {
                       "-DBERTH_CUDA_ARCHITECTURES={}.",
                       cuda_release(runtime), capability),
           device);
-    } else if (tried == facts_.tried_cards.end()) {
+    } else if (tried == facts_.tried_gpus.end()) {
       add(Verdict::kFailed, "device",
-          fmt::format("the driver shows {}, but {}", seen.name, facts_.why_no_cards),
+          fmt::format("the driver shows {}, but {}", seen.name, facts_.why_no_gpus),
           fmt::format("See what nvidia-smi and dmesg say. {}", kReportIt), device);
     } else {
       ok("device",
          fmt::format("{}, compute capability {}.{}", seen.name, capability / 10, capability % 10),
          device);
-      const bool has_room = judge_memory(device, tried->second.card, seen.users);
+      const bool has_room = judge_memory(device, tried->second.gpu, seen.users);
       judge_proof(device, tried->second.proof, has_room);
     }
   }
 
   // A context of our own is counted in what is not free, and stays within a rank's reserve.
-  bool judge_memory(const std::string& device, const CudaCard& card,
-                    const std::vector<CardUser>& users) {
-    if (card.mute) {
+  bool judge_memory(const std::string& device, const Gpu& gpu, const std::vector<GpuUser>& users) {
+    if (gpu.mute) {
       add(Verdict::kFailed, "memory", "the card crashed or hung while it was being measured",
           fmt::format("See what nvidia-smi and dmesg say. {}", kReportIt), device);
       return true;
     }
     const int64_t reserve = cuda_reserve_bytes();
     const std::string free =
-        fmt::format("{} free of {}", format_bytes(card.free_bytes), format_bytes(card.total_bytes));
-    if (users.empty() && card.total_bytes - card.free_bytes <= reserve) {
+        fmt::format("{} free of {}", format_bytes(gpu.free_bytes), format_bytes(gpu.total_bytes));
+    if (users.empty() && gpu.total_bytes - gpu.free_bytes <= reserve) {
       return ok("memory", free, device);
     }
     std::vector<std::string> holders;
     holders.reserve(users.size());
-    for (const CardUser& user : users) {
+    for (const GpuUser& user : users) {
       holders.push_back(fmt::format("process {}{}{}", user.pid,
                                     user.name.empty() ? "" : " (" + user.name + ")",
                                     user.bytes == 0 ? "" : " with " + format_bytes(user.bytes)));
     }
     if (holders.empty()) holders = {"a process that cannot be seen from here"};
-    const bool has_room = card.free_bytes > reserve;
+    const bool has_room = gpu.free_bytes > reserve;
     add(has_room ? Verdict::kWarning : Verdict::kFailed, "memory",
         fmt::format("{}, as the card is also used by {}", free, fmt::join(holders, ", ")),
         "berth plans with what is free. For more, end that program (nvidia-smi on the host lists "
@@ -281,7 +280,7 @@ class Diagnosis {
     return has_room;
   }
 
-  void judge_proof(const std::string& device, const CardProof& proof, bool has_room) {
+  void judge_proof(const std::string& device, const GpuProof& proof, bool has_room) {
     if (!proof.result.passed && !has_room) {
       add(Verdict::kSkipped, "self-check", "the card is too full to be checked", "", device);
       return;
@@ -305,9 +304,9 @@ class Diagnosis {
     }
   }
 
-  // With one card here, NCCL matters only to jobs that span machines.
+  // With one GPU here, NCCL matters only to jobs that span machines.
   void judge_nccl() {
-    const Verdict if_broken = facts_.tried_cards.size() > 1 ? Verdict::kFailed : Verdict::kWarning;
+    const Verdict if_broken = facts_.tried_gpus.size() > 1 ? Verdict::kFailed : Verdict::kWarning;
     const std::string install = fmt::format(
         "Only jobs on several cards need NCCL. It must be one "
         "built for CUDA {}, the same on every machine",

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DEVICES_DOCTOR_DIAGNOSIS_H_
-#define BERTH_ENGINE_DEVICES_DOCTOR_DIAGNOSIS_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -27,5 +26,3 @@ struct Finding {
 std::vector<Finding> diagnose(const MachineFacts& facts);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DEVICES_DOCTOR_DIAGNOSIS_H_

@@ -19,13 +19,13 @@ int call_driver(void* library, const char* name, Arguments... arguments) {
   return function == nullptr ? -1 : function(arguments...);
 }
 
-int attribute_of_card(void* cuda, int device, int attribute) {
+int attribute_of_gpu(void* cuda, int device, int attribute) {
   int value = 0;
   call_driver(cuda, "cuDeviceGetAttribute", &value, attribute, device);
   return value;
 }
 
-std::string text_about_card(void* cuda, int device, const char* function) {
+std::string text_about_gpu(void* cuda, int device, const char* function) {
   constexpr int kLength = 256;
   char text[kLength] = {};
   call_driver(cuda, function, &text[0], kLength - 1, device);
@@ -39,7 +39,7 @@ void* start_driver_library(const char* file, const char* start, Arguments... arg
   return library != nullptr && call_driver(library, start, arguments...) == 0 ? library : nullptr;
 }
 
-std::vector<CardUser> users_of_card(void* nvml, void* card) {
+std::vector<GpuUser> users_of_gpu(void* nvml, void* gpu) {
   struct ProcessInfo {  // nvmlProcessInfo_v2_t.
     unsigned pid;
     int64_t bytes;  // All ones if it is not known.
@@ -47,14 +47,14 @@ std::vector<CardUser> users_of_card(void* nvml, void* card) {
   };
   unsigned count = 256;
   std::vector<ProcessInfo> processes(count);
-  const bool listed = call_driver(nvml, "nvmlDeviceGetComputeRunningProcesses_v2", card, &count,
+  const bool listed = call_driver(nvml, "nvmlDeviceGetComputeRunningProcesses_v2", gpu, &count,
                                   processes.data()) == 0;
   processes.resize(listed ? count : 0);
 
-  std::vector<CardUser> users;
+  std::vector<GpuUser> users;
   for (const ProcessInfo& process : processes) {
-    CardUser& user = users.emplace_back(CardUser{.pid = static_cast<int>(process.pid),
-                                                 .bytes = std::max<int64_t>(process.bytes, 0)});
+    GpuUser& user = users.emplace_back(GpuUser{.pid = static_cast<int>(process.pid),
+                                               .bytes = std::max<int64_t>(process.bytes, 0)});
     std::getline(std::ifstream(fmt::format("/proc/{}/comm", user.pid)), user.name);
   }
   return users;
@@ -75,49 +75,49 @@ Driver ask_driver() {
   for (int index = 0; index < count; ++index) {
     int device = 0;
     call_driver(cuda, "cuDeviceGet", &device, index);
-    driver.cards.push_back(
+    driver.gpus.push_back(
         {.index = index,
-         .name = text_about_card(cuda, device, "cuDeviceGetName"),
-         .compute_capability = 10 * attribute_of_card(cuda, device, kCapabilityMajor) +
-                               attribute_of_card(cuda, device, kCapabilityMinor),
-         .users = read_card(index).users});
+         .name = text_about_gpu(cuda, device, "cuDeviceGetName"),
+         .compute_capability = 10 * attribute_of_gpu(cuda, device, kCapabilityMajor) +
+                               attribute_of_gpu(cuda, device, kCapabilityMinor),
+         .users = read_gpu(index).users});
   }
   return driver;
 }
 
-// NVML numbers the cards otherwise than CUDA does, so they are matched by their place on the bus.
-CardReading read_card(int index) {
+// NVML numbers the GPUs otherwise than CUDA does, so they are matched by their place on the bus.
+GpuReading read_gpu(int index) {
   static void* const cuda = start_driver_library("libcuda.so.1", "cuInit", 0U);
   static void* const nvml = start_driver_library("libnvidia-ml.so.1", "nvmlInit_v2");
   int device = 0;
   if (!cuda || !nvml || call_driver(cuda, "cuDeviceGet", &device, index) != 0) return {};
-  const std::string bus_id = text_about_card(cuda, device, "cuDeviceGetPCIBusId");
-  void* card = nullptr;
-  if (call_driver(nvml, "nvmlDeviceGetHandleByPciBusId_v2", bus_id.c_str(), &card) != 0) return {};
+  const std::string bus_id = text_about_gpu(cuda, device, "cuDeviceGetPCIBusId");
+  void* gpu = nullptr;
+  if (call_driver(nvml, "nvmlDeviceGetHandleByPciBusId_v2", bus_id.c_str(), &gpu) != 0) return {};
 
-  CardReading reading{.users = users_of_card(nvml, card)};
+  GpuReading reading{.users = users_of_gpu(nvml, gpu)};
   // nvmlMemory_v2_t. Unlike the first version, it does not count the driver's own memory as used.
   struct Memory {
     unsigned version;
     int64_t total, reserved, free, used;
   } memory{.version = sizeof(Memory) | 2U << 24};
-  if (call_driver(nvml, "nvmlDeviceGetMemoryInfo_v2", card, &memory) == 0) {
+  if (call_driver(nvml, "nvmlDeviceGetMemoryInfo_v2", gpu, &memory) == 0) {
     reading.total_bytes = memory.total;
     reading.used_bytes = memory.used;
   }
   struct {  // nvmlUtilization_t.
     unsigned gpu, memory;
   } percent{};
-  if (call_driver(nvml, "nvmlDeviceGetUtilizationRates", card, &percent) == 0) {
+  if (call_driver(nvml, "nvmlDeviceGetUtilizationRates", gpu, &percent) == 0) {
     reading.utilization = percent.gpu / 100.0;
   }
   constexpr int kSensorOnTheDie = 0;
   unsigned celsius = 0;
-  if (call_driver(nvml, "nvmlDeviceGetTemperature", card, kSensorOnTheDie, &celsius) == 0) {
+  if (call_driver(nvml, "nvmlDeviceGetTemperature", gpu, kSensorOnTheDie, &celsius) == 0) {
     reading.celsius = celsius;
   }
   unsigned milliwatts = 0;
-  if (call_driver(nvml, "nvmlDeviceGetPowerUsage", card, &milliwatts) == 0) {
+  if (call_driver(nvml, "nvmlDeviceGetPowerUsage", gpu, &milliwatts) == 0) {
     reading.watts = milliwatts / 1e3;
   }
   return reading;

@@ -1,7 +1,6 @@
-#ifndef BERTH_ENGINE_DEVICES_DOCTOR_DRIVER_H_
-#define BERTH_ENGINE_DEVICES_DOCTOR_DRIVER_H_
+#pragma once
 
-// What NVIDIA's driver says of itself and its cards. It is asked directly, since berth's CUDA
+// What NVIDIA's driver says of itself and its GPUs. It is asked directly, since berth's CUDA
 // module may be the very thing that does not work.
 
 #include <cstdint>
@@ -11,28 +10,28 @@
 
 namespace berth {
 
-// A process that holds memory on a card.
-struct CardUser {
+// A process that holds memory on a GPU.
+struct GpuUser {
   int pid = 0;
   std::string name;   // Empty if it is hidden, as those outside a container are.
   int64_t bytes = 0;  // Zero if that is.
 };
 
-// A whole card at one moment. NVML withholds some of this for a MIG slice or a virtual GPU.
-struct CardReading {
+// A whole GPU at one moment. NVML withholds some of this for a MIG slice or a virtual GPU.
+struct GpuReading {
   std::optional<int64_t> total_bytes;
   std::optional<int64_t> used_bytes;
   std::optional<double> utilization;  // The share of the time in which some kernel ran.
   std::optional<double> celsius;
   std::optional<double> watts;
-  std::vector<CardUser> users;
+  std::vector<GpuUser> users;
 };
 
-struct DriverCard {
+struct DriverGpu {
   int index = 0;
   std::string name;
   int compute_capability = 0;
-  std::vector<CardUser> users;
+  std::vector<GpuUser> users;
 };
 
 struct Driver {
@@ -40,13 +39,11 @@ struct Driver {
   std::string path;
   int start_status = 0;  // What cuInit returned.
   int cuda_version = 0;  // The newest that it serves: 12090 for 12.9.
-  std::vector<DriverCard> cards;
+  std::vector<DriverGpu> gpus;
 };
 
 // These two make no context, and do not throw. `index` is CUDA's.
 Driver ask_driver();
-CardReading read_card(int index);
+GpuReading read_gpu(int index);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DEVICES_DOCTOR_DRIVER_H_

@@ -17,8 +17,8 @@
 namespace berth {
 namespace {
 
-// A card's sound and USB functions have other classes than that of display controllers.
-int count_cards_on_bus() {
+// A GPU's sound and USB functions have other classes than that of display controllers.
+int count_gpus_on_bus() {
   const auto word_in = [](const fs::path& file) {
     std::string word;
     std::ifstream(file) >> word;
@@ -51,19 +51,19 @@ CudaLibrary find_nccl() {
   return nccl;
 }
 
-void try_cards(MachineFacts& facts) {
-  const CudaCards found = find_measured_cards();
-  facts.why_no_cards = found.why_none;
-  std::vector<std::future<CardProof>> proofs;
-  proofs.reserve(found.cards.size());
-  for (const CudaCard& card : found.cards) {
-    proofs.push_back(std::async(std::launch::async, prove_card_afresh, card, facts.wanted_paths));
+void try_gpus(MachineFacts& facts) {
+  const FoundGpus found = find_measured_gpus();
+  facts.why_no_gpus = found.why_none;
+  std::vector<std::future<GpuProof>> proofs;
+  proofs.reserve(found.gpus.size());
+  for (const Gpu& gpu : found.gpus) {
+    proofs.push_back(std::async(std::launch::async, prove_gpu_afresh, gpu, facts.wanted_paths));
   }
   std::vector<int> sound;
   for (size_t i = 0; i < proofs.size(); ++i) {
-    const int index = found.cards[i].index;
-    facts.tried_cards[index] = {found.cards[i], proofs[i].get()};
-    if (facts.tried_cards[index].proof.result.passed) sound.push_back(index);
+    const int index = found.gpus[i].index;
+    facts.tried_gpus[index] = {found.gpus[i], proofs[i].get()};
+    if (facts.tried_gpus[index].proof.result.passed) sound.push_back(index);
   }
   facts.nccl = find_nccl();
   if (facts.nccl.why_absent.empty() && !sound.empty()) facts.nccl_sum = try_collectives(sound);
@@ -86,12 +86,12 @@ MachineFacts gather_facts() {
     facts.shared_memory_free = static_cast<int64_t>(space.available);
   }
 
-  facts.cards_on_bus = count_cards_on_bus();
+  facts.gpus_on_bus = count_gpus_on_bus();
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) facts.visible_devices = visible;
   facts.driver = ask_driver();
-  if (facts.driver.cards.empty()) return facts;
+  if (facts.driver.gpus.empty()) return facts;
   facts.libraries = find_cuda_libraries();
-  try_cards(facts);
+  try_gpus(facts);
   return facts;
 }
 

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DEVICES_DOCTOR_FACTS_H_
-#define BERTH_ENGINE_DEVICES_DOCTOR_FACTS_H_
+#pragma once
 
 // What `berth doctor` finds on a machine. diagnosis.h judges it.
 
@@ -15,10 +14,10 @@
 
 namespace berth {
 
-// A card that the CUDA back end takes.
-struct TriedCard {
-  CudaCard card;
-  CardProof proof;
+// A GPU that the CUDA back end takes.
+struct TriedGpu {
+  Gpu gpu;
+  GpuProof proof;
 };
 
 struct MachineFacts {
@@ -29,22 +28,20 @@ struct MachineFacts {
   int64_t shared_memory_bytes = 0;  // Of /dev/shm. Zero if there is none.
   int64_t shared_memory_free = 0;
 
-  int cards_on_bus = 0;                        // NVIDIA's, with or without a driver.
+  int gpus_on_bus = 0;                         // NVIDIA's, with or without a driver.
   std::optional<std::string> visible_devices;  // CUDA_VISIBLE_DEVICES.
   Driver driver;
 
-  // The rest is looked for only if the driver shows a card.
+  // The rest is looked for only if the driver shows a GPU.
   CudaLibraries libraries;
   FastPaths wanted_paths;
-  std::map<int, TriedCard> tried_cards;  // By index.
-  std::string why_no_cards;
+  std::map<int, TriedGpu> tried_gpus;  // By index.
+  std::string why_no_gpus;
   CudaLibrary nccl;
-  std::optional<TrialResult> nccl_sum;  // Over the cards that have passed, if any has.
+  std::optional<TrialResult> nccl_sum;  // Over the GPUs that have passed, if any has.
 };
 
 // Takes some seconds, and leaves no context behind. Throws only for a bad environment variable.
 MachineFacts gather_facts();
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DEVICES_DOCTOR_FACTS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DEVICES_SELF_CHECK_AGREEMENT_H_
-#define BERTH_ENGINE_DEVICES_SELF_CHECK_AGREEMENT_H_
+#pragma once
 
 #include "kernels/backend.h"
 
@@ -15,8 +14,6 @@ struct Agreement {
 // Compares a back end in one precision with the CPU's plainest code: first each op by itself, and
 // then whole training steps, which must also give the same bits when they are repeated. Throws
 // kSystem, saying what went wrong and where, at the first difference or failure.
-Agreement compare_with_cpu(Backend& backend, DType low);
+Agreement compare_with_cpu(Backend& backend, DType compute_dtype);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DEVICES_SELF_CHECK_AGREEMENT_H_

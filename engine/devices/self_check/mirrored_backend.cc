@@ -59,7 +59,7 @@ struct MirroredOperand {
 
 // The largest difference in an operand, as a share of what is allowed. Throws if that is over 1.
 double compare_operand(const MirroredOperand& operand, const std::vector<uint32_t>& after,
-                       double tolerance, bool may_clear_filler) {
+                       double tolerance, bool may_clear_padding) {
   const auto* wanted = operand.on_cpu.as<uint32_t>();
   const auto value = [](uint32_t word) { return double{std::bit_cast<float>(word)}; };
   // What the op leaves alone may be anything, so it has no say in the scale.
@@ -74,7 +74,7 @@ double compare_operand(const MirroredOperand& operand, const std::vector<uint32_
     const double actual = value(after[i]);
     const double expected = value(wanted[i]);
     if (actual == expected) continue;
-    if (may_clear_filler && actual == 0 && wanted[i] == operand.before[i]) continue;
+    if (may_clear_padding && actual == 0 && wanted[i] == operand.before[i]) continue;
     const double share = std::abs(actual - expected) / (tolerance * (scale + std::abs(expected)));
     if (!(share <= 1)) {
       const Tensor& shape = operand.tested;
@@ -90,9 +90,9 @@ double compare_operand(const MirroredOperand& operand, const std::vector<uint32_
 // The CPU keeps no 16-bit copy of the weights. Takes that out of an optimizer's op, and returns it
 // with the weights that it must come to equal.
 template <typename AnyOp>
-std::pair<Tensor, Tensor> take_low_weights(AnyOp& op) {
-  if constexpr (requires { op.low_weights; }) {
-    return {std::exchange(op.low_weights, {}), op.weights};
+std::pair<Tensor, Tensor> take_compute_weights(AnyOp& op) {
+  if constexpr (requires { op.compute_weights; }) {
+    return {std::exchange(op.compute_weights, {}), op.weights};
   } else {
     return {};
   }
@@ -127,10 +127,11 @@ void MirroredBackend::compare(const Op& op, std::byte* scratch) {
   };
 
   Op on_cpu = op;
-  const auto [low, weights] = std::visit([](auto& one) { return take_low_weights(one); }, on_cpu);
+  const auto [copy, weights] =
+      std::visit([](auto& one) { return take_compute_weights(one); }, on_cpu);
   const auto move_to_cpu = [&](Tensor& tensor) { tensor = copy_to_cpu(tensor); };
   std::visit([&](auto& one) { for_each_tensor(one, move_to_cpu); }, on_cpu);
-  if (low.present()) operands.push_back({low, copy_to_cpu(weights), fetch_words(tested_, low)});
+  if (copy.present()) operands.push_back({copy, copy_to_cpu(weights), fetch_words(tested_, copy)});
 
   tested_.run(op, scratch);
   cpu_.run(on_cpu);

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DEVICES_SELF_CHECK_MIRRORED_BACKEND_H_
-#define BERTH_ENGINE_DEVICES_SELF_CHECK_MIRRORED_BACKEND_H_
+#pragma once
 
 #include <bitset>
 #include <variant>
@@ -40,5 +39,3 @@ class MirroredBackend final : public Backend {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DEVICES_SELF_CHECK_MIRRORED_BACKEND_H_

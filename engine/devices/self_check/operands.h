@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DEVICES_SELF_CHECK_OPERANDS_H_
-#define BERTH_ENGINE_DEVICES_SELF_CHECK_OPERANDS_H_
+#pragma once
 
 // Finds an op's tensors from its declaration alone, so that no list of them can fall out of date.
 
@@ -64,5 +63,3 @@ void for_each_tensor(Part& part, const Visit& visit) {
 }
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DEVICES_SELF_CHECK_OPERANDS_H_

@@ -23,14 +23,14 @@ std::string text_if_any(const fs::path& file) {
   return text.str();
 }
 
-// The note that a card has passed: a line for the digest of all that the verdict depended on, one
+// The note that a GPU has passed: a line for the digest of all that the verdict depended on, one
 // for each path that failed, and one that ends it. One that is stale or half written is simply no
 // note.
 class PassNote {
  public:
-  PassNote(const CudaCard& card, FastPaths wanted) : digest_(digest_of_software()) {
+  PassNote(const Gpu& gpu, FastPaths wanted) : digest_(digest_of_software()) {
     Sha256 name;
-    name.update(card.uuid);
+    name.update(gpu.uuid);
     for (const NamedFastPath& path : kFastPaths) name.update(wanted.*path.on ? path.name : "");
     const fs::path cache = default_cache_dir();
     if (!cache.empty()) file_ = cache / "self-checks-2" / name.finish();
@@ -52,7 +52,7 @@ class PassNote {
   }
 
   // A cache that cannot be written costs only the time to check again.
-  void write(const CardProof& proof) const {
+  void write(const GpuProof& proof) const {
     std::error_code ignored;
     fs::remove(file_, ignored);
     if (!proof.result.passed) return;
@@ -101,27 +101,26 @@ FastPaths without(std::span<const FailedPath> failed, FastPaths paths) {
   return paths;
 }
 
-CardProof prove_without(std::span<const FailedPath> failed, const CudaCard& card,
-                        FastPaths wanted) {
-  CardProof proof = find_sound_paths(without(failed, wanted),
-                                     [&](FastPaths paths) { return try_ops(card.index, paths); });
+GpuProof prove_without(std::span<const FailedPath> failed, const Gpu& gpu, FastPaths wanted) {
+  GpuProof proof = find_sound_paths(without(failed, wanted),
+                                    [&](FastPaths paths) { return try_ops(gpu.index, paths); });
   proof.failed.insert(proof.failed.begin(), failed.begin(), failed.end());
-  PassNote(card, wanted).write(proof);
+  PassNote(gpu, wanted).write(proof);
   return proof;
 }
 
 }  // namespace
 
-CardProof find_sound_paths(FastPaths wanted, const std::function<TrialResult(FastPaths)>& trial) {
+GpuProof find_sound_paths(FastPaths wanted, const std::function<TrialResult(FastPaths)>& trial) {
   const TrialResult with_all = trial(wanted);
   if (with_all.passed) return {.paths = wanted, .result = with_all};
 
   // A set that has failed is not tried again: a fault that comes and goes is still a fault. But a
-  // slow start or a card that was full for a moment is none.
+  // slow start or a GPU that was full for a moment is none.
   const auto result_with = [&](FastPaths paths) {
     return paths == wanted && !with_all.inconclusive ? with_all : trial(paths);
   };
-  CardProof proof;
+  GpuProof proof;
   for (const NamedFastPath& path : kFastPaths) proof.paths.*path.on = false;
   proof.result = result_with(proof.paths);
   if (!proof.result.passed) return proof;
@@ -141,18 +140,18 @@ CardProof find_sound_paths(FastPaths wanted, const std::function<TrialResult(Fas
   return proof;
 }
 
-CardProof prove_card_afresh(const CudaCard& card, FastPaths wanted) {
-  return prove_without({}, card, wanted);
+GpuProof prove_gpu_afresh(const Gpu& gpu, FastPaths wanted) {
+  return prove_without({}, gpu, wanted);
 }
 
-CardProof prove_card(const CudaCard& card, FastPaths wanted) {
-  return prove_without(PassNote(card, wanted).read().value_or(std::vector<FailedPath>()), card,
+GpuProof prove_gpu(const Gpu& gpu, FastPaths wanted) {
+  return prove_without(PassNote(gpu, wanted).read().value_or(std::vector<FailedPath>()), gpu,
                        wanted);
 }
 
-CardProof prove_card_once(const CudaCard& card, FastPaths wanted) {
-  const std::optional<std::vector<FailedPath>> failed = PassNote(card, wanted).read();
-  if (!failed) return prove_card_afresh(card, wanted);
+GpuProof prove_gpu_once(const Gpu& gpu, FastPaths wanted) {
+  const std::optional<std::vector<FailedPath>> failed = PassNote(gpu, wanted).read();
+  if (!failed) return prove_gpu_afresh(gpu, wanted);
   return {without(*failed, wanted), *failed, {.passed = true, .account = "it has passed before"}};
 }
 

@@ -1,7 +1,6 @@
-#ifndef BERTH_ENGINE_DEVICES_SELF_CHECK_PROOF_H_
-#define BERTH_ENGINE_DEVICES_SELF_CHECK_PROOF_H_
+#pragma once
 
-// What a card must show before it takes a job. docs/self-check.md describes it.
+// What a GPU must show before it takes a job. docs/self-check.md describes it.
 
 #include <functional>
 #include <string>
@@ -18,26 +17,24 @@ struct FailedPath {
   std::string why;
 };
 
-struct CardProof {
-  FastPaths paths;  // Those that the card may use.
+struct GpuProof {
+  FastPaths paths;  // Those that the GPU may use.
   std::vector<FailedPath> failed;
-  TrialResult result;  // With those paths. Unless it has passed, the card takes no job.
+  TrialResult result;  // With those paths. Unless it has passed, the GPU takes no job.
 };
 
-// Keeps as many of the `wanted` paths as pass together. A sound card needs one trial.
-CardProof find_sound_paths(FastPaths wanted, const std::function<TrialResult(FastPaths)>& trial);
+// Keeps as many of the `wanted` paths as pass together. A sound GPU needs one trial.
+GpuProof find_sound_paths(FastPaths wanted, const std::function<TrialResult(FastPaths)>& trial);
 
-// Tries the card with all the wanted paths. A pass is noted in the user's cache, with the paths
+// Tries the GPU with all the wanted paths. A pass is noted in the user's cache, with the paths
 // that failed, and a failure erases that note. It holds until the machine restarts or the software
 // changes.
-CardProof prove_card_afresh(const CudaCard& card, FastPaths wanted);
+GpuProof prove_gpu_afresh(const Gpu& gpu, FastPaths wanted);
 
 // The same, but paths that the note has as failed stay off untried: one that hangs takes minutes.
-CardProof prove_card(const CudaCard& card, FastPaths wanted);
+GpuProof prove_gpu(const Gpu& gpu, FastPaths wanted);
 
-// The same, but a card that has a note is not tried at all.
-CardProof prove_card_once(const CudaCard& card, FastPaths wanted);
+// The same, but a GPU that has a note is not tried at all.
+GpuProof prove_gpu_once(const Gpu& gpu, FastPaths wanted);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DEVICES_SELF_CHECK_PROOF_H_

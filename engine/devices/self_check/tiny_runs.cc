@@ -52,7 +52,7 @@ v1::PreparedJob prepare_tiny_job(const TinyJob& tiny) {
 // Large enough that no term of any op is lost among the others.
 void draw_tiny_weights(const Model& model) {
   const Parameters& parameters = model.parameters();
-  const float range = std::sqrt(3.0F / static_cast<float>(model.config().width));
+  const float range = std::sqrt(3.0F / static_cast<float>(model.config().hidden_size));
   uint64_t tensor = 0;
   for (const NamedParameter& named : parameters.named()) {
     const uint64_t key = derive_key(root_key(0, RandomUse::kNewWeights), tensor++);
@@ -93,11 +93,11 @@ class TinyRows {
                       .key = example_key(/*seed=*/0, step, row)});
     }
     Batch batch = trainer.make_batch(std::move(rows), {{kTinyRows}, {tokens, kTinyRows}});
-    // As in a real job, only a card's micro-batch has filler.
+    // As in a real job, only a GPU's micro-batch has padding.
     if (trainer.device().traits().kind == DeviceKind::kCuda) {
       BatchShape& shape = batch.mine.front().shape;
-      shape.filler = round_up(tokens, 32) - tokens;
-      shape.tokens += shape.filler;
+      shape.padding = round_up(tokens, 32) - tokens;
+      shape.tokens += shape.padding;
     }
     return batch;
   }
@@ -109,15 +109,16 @@ class TinyRows {
 
 }  // namespace
 
-TinyResult run_tiny_job(const TinyJob& tiny, Device& device, DType low, int steps) {
+TinyResult run_tiny_job(const TinyJob& tiny, Device& device, DType compute_dtype, int steps) {
   const ArenaScope scope(device.arena());
   const v1::PreparedJob job = prepare_tiny_job(tiny);
   const TinyRows rows(tiny);
   SingleRank alone;
-  Trainer trainer(job, config_for_job(job), {.low = low}, device, {alone, alone, alone});
+  Trainer trainer(job, config_for_job(job), {.compute_dtype = compute_dtype}, device,
+                  {alone, alone, alone});
   draw_tiny_weights(trainer.model());
   // Far from an overflow, which the CPU's fp32 would not share.
-  if (low == DType::kF16) trainer.restore_loss_scale({.value = 256});
+  if (compute_dtype == DType::kF16) trainer.restore_loss_scale({.value = 256});
 
   TinyResult result;
   for (int step = 1; step <= steps; ++step) {

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DEVICES_SELF_CHECK_TINY_RUNS_H_
-#define BERTH_ENGINE_DEVICES_SELF_CHECK_TINY_RUNS_H_
+#pragma once
 
 #include <vector>
 
@@ -18,8 +17,6 @@ struct TinyResult {
 
 // Always starts from the same weights, and gives its memory back. Every step has the same shapes
 // and other dropout masks.
-TinyResult run_tiny_job(const TinyJob& tiny, Device& device, DType low, int steps);
+TinyResult run_tiny_job(const TinyJob& tiny, Device& device, DType compute_dtype, int steps);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DEVICES_SELF_CHECK_TINY_RUNS_H_

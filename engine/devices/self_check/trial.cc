@@ -29,7 +29,7 @@ namespace {
 // Parent and child are the same program, so this travels as its bytes, and then the folder in which
 // ranks meet. The answer is a sign, +, - or ? for inconclusive, and the account.
 struct TrialOrder {
-  int card = kTheCpu;
+  int gpu = kTheCpu;
   FastPaths paths;
   int rank = 0;
   int ranks = 0;  // None for a trial of the ops.
@@ -66,7 +66,7 @@ TrialResult run_trial(std::span<const TrialOrder> orders, const fs::path& folder
 }
 
 std::unique_ptr<Backend> open_for_trial(const TrialOrder& order) {
-  if (order.card != kTheCpu) return open_cuda_backend(order.card, order.paths);
+  if (order.gpu != kTheCpu) return open_cuda_backend(order.gpu, order.paths);
   return open_cpu_backend(order.ranks > 0 ? 1 : measure_host().cores);
 }
 
@@ -96,7 +96,7 @@ std::string sum_over_ranks(const TrialOrder& order, const fs::path& folder) {
   const std::unique_ptr<Backend> backend = open_for_trial(order);
   FolderRendezvous rendezvous(folder);
   const std::unique_ptr<Communicator> ranks =
-      order.card == kTheCpu
+      order.gpu == kTheCpu
           ? connect_gloo("127.0.0.1", order.rank, order.ranks, rendezvous)
           : connect_nccl(*backend, {.rank = order.rank, .size = order.ranks}, rendezvous);
   Device device(*backend, kElements * size_of(DType::kF32));
@@ -120,7 +120,7 @@ std::string sum_over_ranks(const TrialOrder& order, const fs::path& folder) {
 
 }  // namespace
 
-// A sound card needs a few seconds, unless the driver must first compile every kernel for it.
+// A sound GPU needs a few seconds, unless the driver must first compile every kernel for it.
 std::chrono::seconds trial_time_limit() {
   const char* typed = std::getenv("BERTH_SELF_CHECK_SECONDS");
   const std::string_view text = typed == nullptr || *typed == '\0' ? "120" : typed;
@@ -132,15 +132,15 @@ std::chrono::seconds trial_time_limit() {
   return std::chrono::seconds(seconds);
 }
 
-TrialResult try_ops(int card, FastPaths paths) {
-  const TrialOrder order{.card = card, .paths = paths};
+TrialResult try_ops(int gpu, FastPaths paths) {
+  const TrialOrder order{.gpu = gpu, .paths = paths};
   return run_trial({&order, 1});
 }
 
-TrialResult try_collectives(std::span<const int> cards) {
-  const auto ranks = static_cast<int>(cards.size());
+TrialResult try_collectives(std::span<const int> gpus) {
+  const auto ranks = static_cast<int>(gpus.size());
   std::vector<TrialOrder> orders(ranks);
-  for (int rank = 0; rank < ranks; ++rank) orders[rank] = {cards[rank], {}, rank, ranks};
+  for (int rank = 0; rank < ranks; ++rank) orders[rank] = {gpus[rank], {}, rank, ranks};
   const TempDir folder;
   return run_trial(orders, folder.path());
 }

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DEVICES_SELF_CHECK_TRIAL_H_
-#define BERTH_ENGINE_DEVICES_SELF_CHECK_TRIAL_H_
+#pragma once
 
 // Checks that run in child processes. A device may then crash, hang or ruin its CUDA context at no
 // cost to the caller, and no context outlives the check.
@@ -14,7 +13,7 @@ namespace berth {
 
 inline constexpr const char* kTrialSubcommand = "__trial";
 
-// In place of a card's index.
+// In place of a GPU's index.
 inline constexpr int kTheCpu = -1;
 
 struct TrialResult {
@@ -27,14 +26,12 @@ struct TrialResult {
 std::chrono::seconds trial_time_limit();
 
 // compare_with_cpu, in each precision that the device has.
-TrialResult try_ops(int card, FastPaths paths = {});
+TrialResult try_ops(int gpu, FastPaths paths = {});
 
-// Sums a tensor over a process for each of `cards`: through NCCL, or between CPUs through Gloo.
-TrialResult try_collectives(std::span<const int> cards);
+// Sums a tensor over a process for each of `GPUs`: through NCCL, or between CPUs through Gloo.
+TrialResult try_collectives(std::span<const int> gpus);
 
 // The main function of `berth __trial`.
 void serve_trial();
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DEVICES_SELF_CHECK_TRIAL_H_

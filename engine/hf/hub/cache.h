@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_HUB_CACHE_H_
-#define BERTH_ENGINE_HF_HUB_CACHE_H_
+#pragma once
 
 #include <functional>
 #include <string>
@@ -47,5 +46,3 @@ class ModelCache {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_HUB_CACHE_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_HUB_CLIENT_H_
-#define BERTH_ENGINE_HF_HUB_CLIENT_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -46,5 +45,3 @@ class HubClient {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_HUB_CLIENT_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_HUB_HTTP_H_
-#define BERTH_ENGINE_HF_HUB_HTTP_H_
+#pragma once
 
 #include <curl/curl.h>
 
@@ -46,5 +45,3 @@ class HttpSession {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_HUB_HTTP_H_

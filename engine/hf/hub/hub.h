@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_HUB_HUB_H_
-#define BERTH_ENGINE_HF_HUB_HUB_H_
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -36,5 +35,3 @@ LocalModel locate_model(const std::string& model, const std::string& revision, M
                         SentenceFiles sentence, const DownloadProgress& progress);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_HUB_HUB_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_HF_HUB_SETTINGS_H_
-#define BERTH_ENGINE_HF_HUB_SETTINGS_H_
+#pragma once
 
 #include <string>
 
@@ -22,5 +21,3 @@ struct HubSettings {
 HubSettings hub_settings_from_environment();
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_HF_HUB_SETTINGS_H_

@@ -38,15 +38,16 @@ class AdafactorOptimizer final : public Optimizer {
       const NamedParameter& named = *tensors_[i].named;
       const double weight_decay = named.shape.size() == 2 ? job_.weight_decay() : 0;
       for (const Block& block : tensors_[i].blocks) {
-        device_.run(AdafactorStep{
-            .weights = block.in(all_.value),
-            .low_weights = all_.low.dtype == DType::kF32 ? Tensor{} : block.in(all_.low),
-            .update = block.in(all_.gradient),
-            .squares = squares.slice_cols(i, 1),
-            .clipping = clipping,
-            .elements = static_cast<float>(named.rows() * named.cols()),
-            .decay = static_cast<float>(1 - learning_rate * weight_decay),
-            .learning_rate = static_cast<float>(learning_rate)});
+        device_.run(AdafactorStep{.weights = block.in(all_.value),
+                                  .compute_weights = all_.compute.dtype == DType::kF32
+                                                         ? Tensor{}
+                                                         : block.in(all_.compute),
+                                  .update = block.in(all_.gradient),
+                                  .squares = squares.slice_cols(i, 1),
+                                  .clipping = clipping,
+                                  .elements = static_cast<float>(named.rows() * named.cols()),
+                                  .decay = static_cast<float>(1 - learning_rate * weight_decay),
+                                  .learning_rate = static_cast<float>(learning_rate)});
       }
     }
   }

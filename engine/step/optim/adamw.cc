@@ -34,18 +34,19 @@ class AdamWOptimizer final : public Optimizer {
     const auto update_within = [&](const Range& within, double weight_decay) {
       for_each_owned(within, [&](const Range& range, const Range& held) {
         const Parameter part = all_.slice_cols(range.first, range.count);
-        device_.run(AdamW{.weights = part.value,
-                          .low_weights = part.low.dtype == DType::kF32 ? Tensor{} : part.low,
-                          .gradient = part.gradient,
-                          .mean = elements_of(mean_, held),
-                          .variance = elements_of(variance_, held),
-                          .clipping = clipping,
-                          .one_minus_beta1 = static_cast<float>(1 - job_.adam_beta1()),
-                          .one_minus_beta2 = static_cast<float>(1 - job_.adam_beta2()),
-                          .decay = static_cast<float>(1 - learning_rate * weight_decay),
-                          .step_size = static_cast<float>(learning_rate / mean_correction),
-                          .variance_scale = static_cast<float>(1 / std::sqrt(variance_correction)),
-                          .epsilon = static_cast<float>(job_.adam_epsilon())});
+        device_.run(
+            AdamW{.weights = part.value,
+                  .compute_weights = part.compute.dtype == DType::kF32 ? Tensor{} : part.compute,
+                  .gradient = part.gradient,
+                  .mean = elements_of(mean_, held),
+                  .variance = elements_of(variance_, held),
+                  .clipping = clipping,
+                  .one_minus_beta1 = static_cast<float>(1 - job_.adam_beta1()),
+                  .one_minus_beta2 = static_cast<float>(1 - job_.adam_beta2()),
+                  .decay = static_cast<float>(1 - learning_rate * weight_decay),
+                  .step_size = static_cast<float>(learning_rate / mean_correction),
+                  .variance_scale = static_cast<float>(1 / std::sqrt(variance_correction)),
+                  .epsilon = static_cast<float>(job_.adam_epsilon())});
       });
     };
     update_within(model_.parameters().vectors(), 0);

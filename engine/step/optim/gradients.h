@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_STEP_OPTIM_GRADIENTS_H_
-#define BERTH_ENGINE_STEP_OPTIM_GRADIENTS_H_
+#pragma once
 
 #include <cstdint>
 #include <vector>
@@ -52,5 +51,3 @@ inline Tensor elements_of(const Tensor& flat, const Range& range) {
 }
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_STEP_OPTIM_GRADIENTS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_STEP_OPTIM_LOSS_SCALE_H_
-#define BERTH_ENGINE_STEP_OPTIM_LOSS_SCALE_H_
+#pragma once
 
 #include <algorithm>
 #include <cstdint>
@@ -33,5 +32,3 @@ struct LossScale {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_STEP_OPTIM_LOSS_SCALE_H_

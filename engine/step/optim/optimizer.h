@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_STEP_OPTIM_OPTIMIZER_H_
-#define BERTH_ENGINE_STEP_OPTIM_OPTIMIZER_H_
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -52,5 +51,3 @@ std::unique_ptr<Optimizer> make_adafactor(const v1::JobSpec& job, const Model& m
                                           const Groups& groups);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_STEP_OPTIM_OPTIMIZER_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_STEP_OPTIM_SCHEDULE_H_
-#define BERTH_ENGINE_STEP_OPTIM_SCHEDULE_H_
+#pragma once
 
 #include <cstdint>
 
@@ -12,5 +11,3 @@ namespace berth {
 double learning_rate_at(const v1::JobSpec& job, int64_t step, int64_t total_steps);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_STEP_OPTIM_SCHEDULE_H_

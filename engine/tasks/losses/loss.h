@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TASKS_LOSSES_LOSS_H_
-#define BERTH_ENGINE_TASKS_LOSSES_LOSS_H_
+#pragma once
 
 // sentence-transformers' losses, with its defaults.
 
@@ -79,5 +78,3 @@ class LossScorer : public Scorer {
 std::unique_ptr<Scorer> make_similarity_scorer(const EmbeddingLoss& loss, const Scoring& scoring);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TASKS_LOSSES_LOSS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TASKS_SCORE_PREDICTIONS_H_
-#define BERTH_ENGINE_TASKS_SCORE_PREDICTIONS_H_
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -58,5 +57,3 @@ class PredictionWriter {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TASKS_SCORE_PREDICTIONS_H_

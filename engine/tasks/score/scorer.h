@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TASKS_SCORE_SCORER_H_
-#define BERTH_ENGINE_TASKS_SCORE_SCORER_H_
+#pragma once
 
 #include <algorithm>
 #include <cmath>
@@ -110,5 +109,3 @@ struct Scoring {
 std::unique_ptr<Scorer> make_class_scorer(const Scoring& scoring);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TASKS_SCORE_SCORER_H_

@@ -81,7 +81,7 @@ Checkpointer::Position Checkpointer::resume() {
       }
       log_->restore(*chosen);
       restore_best_weights(*chosen);
-      position = {chosen->step, log_->standing()};
+      position = {chosen->step, log_->best_metric()};
     }
     for (const Checkpoint& checkpoint : checkpoints) {
       if (checkpoint.step > position.step) discard_checkpoint(checkpoint);
@@ -108,7 +108,7 @@ Checkpointer::Position Checkpointer::resume() {
 
 // A checkpoint of the best step has no second copy of its weights.
 void Checkpointer::restore_best_weights(const Checkpoint& checkpoint) const {
-  const int64_t best = log_->standing().best_step;
+  const int64_t best = log_->best_metric().best_step;
   if (!task_.job.job().load_best_model_at_end() || best == 0) return;
   const fs::path file =
       checkpoint.folder / (best == checkpoint.step ? kWeightsFile : kBestWeightsFile);
@@ -258,7 +258,7 @@ std::optional<WorkFailure> Checkpointer::write(int64_t step) {
     writer->begin_file(kConfigFile);
     writer->write(finetuned_config_json(task_.job));
     log_->copy_logs(*writer);
-    const int64_t best = log_->standing().best_step;
+    const int64_t best = log_->best_metric().best_step;
     if (task_.job.job().load_best_model_at_end() && best != 0 && best != step) {
       writer->copy_file(task_.output_dir / kBestWeightsFile);
     }

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TRAIN_CHECKPOINT_CHECKPOINTER_H_
-#define BERTH_ENGINE_TRAIN_CHECKPOINT_CHECKPOINTER_H_
+#pragma once
 
 #include <chrono>
 #include <cstdint>
@@ -20,7 +19,7 @@ class Checkpointer {
  public:
   struct Position {
     int64_t step = 0;  // The last that has been trained.
-    Standing standing;
+    BestMetricState best_metric;
   };
 
   // The arguments must outlive it. `log` is null on all ranks but the first.
@@ -76,5 +75,3 @@ class Checkpointer {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TRAIN_CHECKPOINT_CHECKPOINTER_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TRAIN_CHECKPOINT_FIRST_RANK_WORK_H_
-#define BERTH_ENGINE_TRAIN_CHECKPOINT_FIRST_RANK_WORK_H_
+#pragma once
 
 // Only rank 0 touches the disk, but all ranks must agree on how that went.
 
@@ -75,5 +74,3 @@ class FirstRankWork {
 };
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TRAIN_CHECKPOINT_FIRST_RANK_WORK_H_

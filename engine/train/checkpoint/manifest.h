@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TRAIN_CHECKPOINT_MANIFEST_H_
-#define BERTH_ENGINE_TRAIN_CHECKPOINT_MANIFEST_H_
+#pragma once
 
 // What one checkpoint says of itself, and whether that is true. docs/checkpoints.md has the format.
 
@@ -53,5 +52,3 @@ Checkpoint read_manifest(const fs::path& folder, int64_t step);
 std::string find_damage(const Checkpoint& checkpoint);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TRAIN_CHECKPOINT_MANIFEST_H_

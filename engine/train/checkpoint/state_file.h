@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TRAIN_CHECKPOINT_STATE_FILE_H_
-#define BERTH_ENGINE_TRAIN_CHECKPOINT_STATE_FILE_H_
+#pragma once
 
 #include "common/files.h"
 #include "engine/step/state.h"
@@ -14,5 +13,3 @@ inline constexpr const char* kBestWeightsFile = "best.safetensors";
 void read_state_file(const fs::path& file, Trainer& trainer, StatePart part);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TRAIN_CHECKPOINT_STATE_FILE_H_

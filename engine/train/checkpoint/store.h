@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_TRAIN_CHECKPOINT_STORE_H_
-#define BERTH_ENGINE_TRAIN_CHECKPOINT_STORE_H_
+#pragma once
 
 // The folder that holds a job's checkpoints, each in a folder "checkpoint-<step>" of its own. It
 // need not exist, and whatever else is in it is left alone. docs/checkpoints.md has the format.
@@ -75,5 +74,3 @@ class CheckpointWriter {
 int64_t checkpoint_disk_bytes(const v1::JobSpec& job, const v1::Plan& plan);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_TRAIN_CHECKPOINT_STORE_H_

@@ -25,7 +25,7 @@ void load_cudnn_graph() {
 const CudnnModule& load_cudnn() {
   // The first to support sequences of no length, which is what a plan's spare slots are.
   constexpr int64_t kOldest = 92500;
-  // Looking at a card also starts cuDNN, and does so outside the self-check's child process.
+  // Looking at a GPU also starts cuDNN, and does so outside the self-check's child process.
   if (!paths_left_on_by_user().cudnn_attention) {
     fail(ErrorKind::kSystem, "BERTH_PATHS_OFF switches cuDNN off");
   }

@@ -43,8 +43,8 @@ class Description {
   Description(fe::graph::Graph& graph, const CudnnProblem& problem)
       : graph_(graph), problem_(problem) {
     graph
-        .set_io_data_type(problem.low == DType::kBF16 ? fe::DataType_t::BFLOAT16
-                                                      : fe::DataType_t::HALF)
+        .set_io_data_type(problem.compute_dtype == DType::kBF16 ? fe::DataType_t::BFLOAT16
+                                                                : fe::DataType_t::HALF)
         .set_intermediate_data_type(fe::DataType_t::FLOAT)
         .set_compute_data_type(fe::DataType_t::FLOAT);
     for (int i = 0; i < kPackedCount; ++i) {
@@ -98,8 +98,8 @@ class Description {
   ForEachPacked<Node> offsets_;
 };
 
-// A real card has a handle, and an absent one the rest.
-struct Card {
+// A real GPU has a handle, and an absent one the rest.
+struct Gpu {
   Owned<cudnnHandle_t, cudnnDestroy> handle;
   std::shared_ptr<fe::DeviceProperties> properties;
   int compute_capability = 0;
@@ -108,9 +108,9 @@ struct Card {
 // The engine is the first choice of cuDNN's heuristic, never a timed one.
 class FrontendPlan final : public CudnnPlan {
  public:
-  FrontendPlan(const Card& card, const CudnnProblem& problem) : handle_(card.handle.get()) {
-    if (card.properties) {
-      graph_.set_device_properties(card.properties).set_sm_version(card.compute_capability);
+  FrontendPlan(const Gpu& gpu, const CudnnProblem& problem) : handle_(gpu.handle.get()) {
+    if (gpu.properties) {
+      graph_.set_device_properties(gpu.properties).set_sm_version(gpu.compute_capability);
     }
     Description(graph_, problem).add_attention();
     check_cudnn(graph_.validate(), "checking a graph");
@@ -145,14 +145,14 @@ class FrontendPlan final : public CudnnPlan {
 
 class Frontend final : public Cudnn {
  public:
-  explicit Frontend(Card card) : card_(std::move(card)) {}
+  explicit Frontend(Gpu gpu) : gpu_(std::move(gpu)) {}
 
   std::unique_ptr<CudnnPlan> build(const CudnnProblem& problem) override {
-    return std::make_unique<FrontendPlan>(card_, problem);
+    return std::make_unique<FrontendPlan>(gpu_, problem);
   }
 
  private:
-  Card card_;
+  Gpu gpu_;
 };
 
 int64_t version() { return static_cast<int64_t>(cudnnGetVersion()); }
@@ -160,14 +160,14 @@ int64_t version() { return static_cast<int64_t>(cudnnGetVersion()); }
 std::unique_ptr<Cudnn> open_current() {
   cudnnHandle_t handle = nullptr;
   check_cudnn(cudnnCreate(&handle), "starting");
-  return std::make_unique<Frontend>(Card{.handle = decltype(Card::handle)(handle)});
+  return std::make_unique<Frontend>(Gpu{.handle = decltype(Gpu::handle)(handle)});
 }
 
 std::unique_ptr<Cudnn> open_absent(int compute_capability, const std::string& json) {
   auto properties = std::make_shared<fe::DeviceProperties>();
   check_cudnn(properties->deserialize({json.begin(), json.end()}), "reading a card's description");
   return std::make_unique<Frontend>(
-      Card{.properties = std::move(properties), .compute_capability = compute_capability});
+      Gpu{.properties = std::move(properties), .compute_capability = compute_capability});
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_CUDNN_MODULE_H_
-#define BERTH_KERNELS_CUDA_CUDNN_MODULE_H_
+#pragma once
 
 // libberth_cudnn.so, which is all of berth that links cuDNN. The CUDA back end works without it.
 
@@ -22,7 +21,7 @@ class CudnnPlan {
                        void* stream) = 0;
 };
 
-// cuDNN on one card. It must outlive its plans.
+// cuDNN on one GPU. It must outlive its plans.
 class Cudnn {
  public:
   virtual ~Cudnn() = default;
@@ -37,9 +36,9 @@ namespace berth {
 
 struct CudnnModule {
   int64_t (*version)();  // 92501 for 9.25.1.
-  // For the current card. Throws kSystem if cuDNN cannot start.
+  // For the current GPU. Throws kSystem if cuDNN cannot start.
   std::unique_ptr<cuda::Cudnn> (*open)();
-  // For a card that is not there, described in cuDNN's JSON. Its plans cannot be run.
+  // For a GPU that is not there, described in cuDNN's JSON. Its plans cannot be run.
   std::unique_ptr<cuda::Cudnn> (*open_absent)(int compute_capability, const std::string& json);
 };
 
@@ -47,5 +46,3 @@ struct CudnnModule {
 const CudnnModule& load_cudnn();
 
 }  // namespace berth
-
-#endif  // BERTH_KERNELS_CUDA_CUDNN_MODULE_H_

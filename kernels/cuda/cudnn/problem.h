@@ -1,5 +1,4 @@
-#ifndef BERTH_KERNELS_CUDA_CUDNN_PROBLEM_H_
-#define BERTH_KERNELS_CUDA_CUDNN_PROBLEM_H_
+#pragma once
 
 // Attention's forward pass in cuDNN's terms, with none of its types.
 
@@ -22,7 +21,7 @@ using ForEachPacked = std::array<T, kPackedCount>;
 
 // All that a plan depends on. It serves any batch of up to `slots` examples of up to `length` rows.
 struct CudnnProblem {
-  DType low = DType::kBF16;
+  DType compute_dtype = DType::kBF16;
   bool causal = false;
   int64_t slots = 0;
   int64_t length = 0;
@@ -60,7 +59,7 @@ class CudnnScratch {
   ForEachPacked<int64_t*> offsets = {};
   int32_t* query_counts = nullptr;
   int32_t* key_counts = nullptr;
-  // log_sum_exp as [slots, heads, length], the one layout that cuDNN has on every card.
+  // log_sum_exp as [slots, heads, length], the one layout that cuDNN has on every GPU.
   float* statistics = nullptr;
   std::byte* workspace = nullptr;
 
@@ -69,5 +68,3 @@ class CudnnScratch {
 };
 
 }  // namespace berth::cuda
-
-#endif  // BERTH_KERNELS_CUDA_CUDNN_PROBLEM_H_

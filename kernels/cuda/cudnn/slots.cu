@@ -1,4 +1,4 @@
-// Between berth's description of a packed batch and cuDNN's. The offsets are on the card, so this
+// Between berth's description of a packed batch and cuDNN's. The offsets are on the GPU, so this
 // is done there.
 
 #include <algorithm>

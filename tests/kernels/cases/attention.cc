@@ -8,12 +8,12 @@ namespace {
 
 using enum DType;
 
-constexpr int64_t kFillerRows = 5;
+constexpr int64_t kPaddingRows = 5;
 
-// A result whose filler rows are zeros already, so that leaving them alone is as good as zeroing.
-Tensor with_zero_filler(Operands& o, const OpCase& s, const Tensor& result) {
-  if (!s.has(kFiller) || !o.has_values()) return result;
-  for (int64_t r = result.rows - kFillerRows; r < result.rows; ++r) {
+// A result whose padding rows are zeros already, so that leaving them alone is as good as zeroing.
+Tensor with_zero_padding(Operands& o, const OpCase& s, const Tensor& result) {
+  if (!s.has(kPadding) || !o.has_values()) return result;
+  for (int64_t r = result.rows - kPaddingRows; r < result.rows; ++r) {
     std::fill_n(&o.read(result)(r, 0), result.cols, 0);
   }
   return result;
@@ -28,14 +28,14 @@ Op attention(Operands& o, const OpCase& s) {
     keys.push_back(keys.back() + length);
   }
   const int64_t width = s.m * s.n;
-  const int64_t query_rows = queries.back() + (s.has(kFiller) ? kFillerRows : 0);
-  const int64_t key_rows = keys.back() + (s.has(kFiller) ? kFillerRows : 0);
+  const int64_t query_rows = queries.back() + (s.has(kPadding) ? kPaddingRows : 0);
+  const int64_t key_rows = keys.back() + (s.has(kPadding) ? kPaddingRows : 0);
   const Attention op{
-      .out = with_zero_filler(o, s, o.blank(o.low(), query_rows, width)),
-      .log_sum_exp = with_zero_filler(o, s, o.blank(kF32, query_rows, s.m)),
-      .q = matrix(o, s, o.low(), query_rows, width),
-      .k = matrix(o, s, o.low(), key_rows, width),
-      .v = matrix(o, s, o.low(), key_rows, width),
+      .out = with_zero_padding(o, s, o.blank(o.compute_dtype(), query_rows, width)),
+      .log_sum_exp = with_zero_padding(o, s, o.blank(kF32, query_rows, s.m)),
+      .q = matrix(o, s, o.compute_dtype(), query_rows, width),
+      .k = matrix(o, s, o.compute_dtype(), key_rows, width),
+      .v = matrix(o, s, o.compute_dtype(), key_rows, width),
       .query_offsets = o.integers(queries),
       .key_offsets = o.integers(keys),
       .heads = static_cast<int32_t>(s.m),
@@ -57,36 +57,36 @@ Op attention(Operands& o, const OpCase& s) {
 Op attention_backward(Operands& o, const OpCase& s) {
   const auto forward = after_running<Attention>(o, attention(o, s));
   const auto gradient_of = [&](const Tensor& x) {
-    return with_zero_filler(o, s, matrix(o, s, o.low(), x.rows, x.cols, 0));
+    return with_zero_padding(o, s, matrix(o, s, o.compute_dtype(), x.rows, x.cols, 0));
   };
   return AttentionBackward{.d_q = gradient_of(forward.q),
                            .d_k = gradient_of(forward.k),
                            .d_v = gradient_of(forward.v),
-                           .d_out = o.normal(o.low(), forward.out.rows, forward.out.cols),
+                           .d_out = o.normal(o.compute_dtype(), forward.out.rows, forward.out.cols),
                            .forward = forward};
 }
 
 std::vector<OpCase> attention_cases() {
   return {{1, 1, 1, 0, {1}},
-          {3, 6, 1, kStridedViews | kFiller, {1, 17, 2, 5}},
+          {3, 6, 1, kStridedViews | kPadding, {1, 17, 2, 5}},
           {3, 6, 1, kDrop | kFewQueries, {17, 33, 1}},
-          {2, 32, 1, kDrop | kStridedViews | kFiller, {32, 67, 1}},
+          {2, 32, 1, kDrop | kStridedViews | kPadding, {32, 67, 1}},
           {1, 32, 1, kDrop | kFewQueries, {511, 1, 17}},
           {2, 33, 1, kDrop, {31, 3}},
-          {2, 64, 1, kFiller, {65, 17, 1, 64}},
-          {1, 64, 1, kDrop | kFewQueries | kStridedViews | kFiller, {130, 70}},
+          {2, 64, 1, kPadding, {65, 17, 1, 64}},
+          {1, 64, 1, kDrop | kFewQueries | kStridedViews | kPadding, {130, 70}},
           {2, 128, 1, kDrop | kStridedViews, {17, 35, 16}},
           {1, 100, 1, kFewQueries, {50, 20}},
           {1, 4, 1, kExtreme, {40, 3}},
           {1, 32, 1, kExtreme, {70, 3}},
           {1, 64, 1, kFullSize | kExtreme, {70, 3}},
           {12, 64, 1, kFullSize | kDrop | kStridedViews, {512, 53, 128, 7}},
-          {12, 64, 1, kFullSize | kFiller | kStridedViews, {511, 1, 17, 128}},
+          {12, 64, 1, kFullSize | kPadding | kStridedViews, {511, 1, 17, 128}},
           {1, 1, 1, kCausal, {1}},
           {3, 6, 1, kCausal | kStridedViews, {1, 17, 2, 48, 49}},
           {2, 64, 1, kCausal | kDrop | kStridedViews, {97, 32, 33}},
           {1, 128, 1, kCausal | kDrop, {50, 16}},
-          {2, 32, 1, kCausal | kFiller, {66, 1, 17}},
+          {2, 32, 1, kCausal | kPadding, {66, 1, 17}},
           {1, 64, 1, kCausal, {17, 511, 1}},
           {1, 4, 1, kCausal | kExtreme, {70, 3}},
           {1, 32, 1, kCausal | kExtreme, {70, 3}},

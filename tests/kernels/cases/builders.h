@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_CASES_BUILDERS_H_
-#define BERTH_TESTS_KERNELS_CASES_BUILDERS_H_
+#pragma once
 
 // The parts of the table of op cases, and what their builders share.
 
@@ -55,5 +54,3 @@ inline std::vector<OpCase> matrices(unsigned flags, const std::vector<OpCase>& m
 }
 
 }  // namespace berth::test
-
-#endif  // BERTH_TESTS_KERNELS_CASES_BUILDERS_H_

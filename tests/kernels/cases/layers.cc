@@ -6,11 +6,11 @@ namespace {
 using enum DType;
 
 DType type_of(const Operands& o, const OpCase& s, CaseFlag f32) {
-  return s.has(f32) ? kF32 : o.low();
+  return s.has(f32) ? kF32 : o.compute_dtype();
 }
 
 Op zero(Operands& o, const OpCase& s) {
-  return Zero{s.has(kOptionals) ? o.indices(s.n, 9) : o.normal(o.low(), s.m, s.n)};
+  return Zero{s.has(kOptionals) ? o.indices(s.n, 9) : o.normal(o.compute_dtype(), s.m, s.n)};
 }
 
 Op copy(Operands& o, const OpCase& s) {
@@ -59,15 +59,15 @@ Op scatter_add_rows(Operands& o, const OpCase& s) {
 Op add_norm(Operands& o, const OpCase& s) {
   // A mean far from zero defeats a variance taken as E[x²] - E[x]².
   AddNorm op{.stream = o.normal(kF32, s.m, s.n, 1, s.has(kExtreme) ? 30 : 0),
-             .normalized = o.blank(o.low(), s.m, s.n),
+             .normalized = o.blank(o.compute_dtype(), s.m, s.n),
              .inverse_std = o.blank(kF32, 1, s.m),
              .gamma = o.normal(kF32, 1, s.n, 0.3, 1),
              .beta = o.normal(kF32, 1, s.n),
              .epsilon = s.has(kExtreme) ? 1e-12F : 0.05F,
              .stream_keeps_sum = s.has(kKeepSum)};
-  if (!s.has(kF32Out)) op.out = o.blank(o.low(), s.m, s.n);
+  if (!s.has(kF32Out)) op.out = o.blank(o.compute_dtype(), s.m, s.n);
   if (s.has(kOptionals)) {
-    op.branch = o.normal(o.low(), s.m, s.n);
+    op.branch = o.normal(o.compute_dtype(), s.m, s.n);
     op.bias = o.normal(kF32, 1, s.n);
   }
   op.dropout = dropout_of(o, s, s.m);
@@ -78,7 +78,7 @@ Op add_norm_backward(Operands& o, const OpCase& s) {
   const auto forward = after_running<AddNorm>(o, add_norm(o, s));
   return AddNormBackward{
       .d_stream = o.normal(kF32, s.m, s.n),
-      .d_branch = s.has(kOptionals) ? o.blank(o.low(), s.m, s.n) : Tensor{},
+      .d_branch = s.has(kOptionals) ? o.blank(o.compute_dtype(), s.m, s.n) : Tensor{},
       .d_bias = s.has(kOptionals) ? o.normal(kF32, 1, s.n) : Tensor{},
       .d_gamma = o.normal(kF32, 1, s.n),
       .d_beta = o.normal(kF32, 1, s.n),
@@ -91,16 +91,17 @@ Op add_norm_backward(Operands& o, const OpCase& s) {
 }
 
 Op bias_gelu(Operands& o, const OpCase& s) {
-  const Tensor x = o.normal(o.low(), s.m, s.n, s.has(kExtreme) ? 40 : 1);
+  const Tensor x = o.normal(o.compute_dtype(), s.m, s.n, s.has(kExtreme) ? 40 : 1);
   // Its square overflows, unless fp16 cannot hold so large a number.
-  if (s.has(kExtreme) && o.has_values()) o.read(x)(0, 0) = o.low() == kF16 ? -65504 : -1e30;
-  return BiasGelu{o.blank(o.low(), s.m, s.n), x, o.normal(kF32, 1, s.n),
+  if (s.has(kExtreme) && o.has_values())
+    o.read(x)(0, 0) = o.compute_dtype() == kF16 ? -65504 : -1e30;
+  return BiasGelu{o.blank(o.compute_dtype(), s.m, s.n), x, o.normal(kF32, 1, s.n),
                   s.has(kOtherForm) ? GeluForm::kTanh : GeluForm::kErf};
 }
 
 Op bias_gelu_backward(Operands& o, const OpCase& s) {
   const auto forward = std::get<BiasGelu>(bias_gelu(o, s));
-  return BiasGeluBackward{o.normal(o.low(), s.m, s.n), forward.x, o.normal(kF32, 1, s.n),
+  return BiasGeluBackward{o.normal(o.compute_dtype(), s.m, s.n), forward.x, o.normal(kF32, 1, s.n),
                           forward.bias, forward.form};
 }
 

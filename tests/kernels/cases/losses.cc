@@ -41,7 +41,7 @@ Op binary_cross_entropy(Operands& o, const OpCase& s) {
 
 // Every other row's logits are all far below zero, where padding read as 0 would be the largest.
 Tensor shard_logits(Operands& o, const OpCase& s) {
-  const Tensor logits = matrix(o, s, o.low(), s.m, s.n, logit_deviation(s));
+  const Tensor logits = matrix(o, s, o.compute_dtype(), s.m, s.n, logit_deviation(s));
   for (int64_t r = 1; o.has_values() && r < s.m; r += 2) {
     for (int64_t c = 0; c < s.n; ++c) o.read(logits)(r, c) -= 120;
   }

@@ -30,7 +30,7 @@ Op sum_squares(Operands& o, const OpCase& s) {
 Op adamw(Operands& o, const OpCase& s) {
   return AdamW{
       .weights = o.normal(kF32, 1, s.n),
-      .low_weights = o.low() != kF32 ? o.blank(o.low(), 1, s.n) : Tensor{},
+      .compute_weights = o.compute_dtype() != kF32 ? o.blank(o.compute_dtype(), 1, s.n) : Tensor{},
       .gradient = o.normal(kF32, 1, s.n),
       .mean = o.normal(kF32, 1, s.n),
       .variance = o.normal(kF32, 1, s.n, 0.1, 1),
@@ -83,15 +83,16 @@ Op adafactor_scale(Operands& o, const OpCase& s) {
 }
 
 Op adafactor_step(Operands& o, const OpCase& s) {
-  return AdafactorStep{
-      .weights = matrix(o, s, kF32, s.m, s.n),
-      .low_weights = o.low() != kF32 ? matrix(o, s, o.low(), s.m, s.n, 0) : Tensor{},
-      .update = matrix(o, s, kF32, s.m, s.n),
-      .squares = positive(o, 1, s.has(kClip) ? 900 : 30),
-      .clipping = clipping_of(o, s),
-      .elements = 100,
-      .decay = 0.9F,
-      .learning_rate = 0.5F};
+  return AdafactorStep{.weights = matrix(o, s, kF32, s.m, s.n),
+                       .compute_weights = o.compute_dtype() != kF32
+                                              ? matrix(o, s, o.compute_dtype(), s.m, s.n, 0)
+                                              : Tensor{},
+                       .update = matrix(o, s, kF32, s.m, s.n),
+                       .squares = positive(o, 1, s.has(kClip) ? 900 : 30),
+                       .clipping = clipping_of(o, s),
+                       .elements = 100,
+                       .decay = 0.9F,
+                       .learning_rate = 0.5F};
 }
 
 std::vector<OpCase> adafactor_cases(const OpCase& extra) {

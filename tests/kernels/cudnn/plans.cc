@@ -1,4 +1,4 @@
-// Has the real cuDNN compile berth's attention plans for cards that are not there, and compares the
+// Has the real cuDNN compile berth's attention plans for GPUs that are not there, and compares the
 // workspaces that they ask for with those that berth plans. scripts/cudnn-check runs it.
 
 #include <fmt/core.h>
@@ -15,7 +15,7 @@
 namespace berth::test {
 namespace {
 
-struct AbsentCard {
+struct AbsentGpu {
   const char* name;
   int compute_capability;
   int multiprocessors;
@@ -23,13 +23,13 @@ struct AbsentCard {
   int threads;  // Of a multiprocessor.
 };
 
-constexpr AbsentCard kCards[] = {{"A100", 80, 108, 163, 2048},
-                                 {"A10G", 86, 80, 99, 1536},
-                                 {"RTX 4090", 89, 128, 99, 1536},
-                                 {"H100", 90, 132, 227, 2048}};
+constexpr AbsentGpu kGpus[] = {{"A100", 80, 108, 163, 2048},
+                               {"A10G", 86, 80, 99, 1536},
+                               {"RTX 4090", 89, 128, 99, 1536},
+                               {"H100", 90, 132, 227, 2048}};
 
 // cuDNN does not document this format.
-std::string json_of(const AbsentCard& card) {
+std::string json_of(const AbsentGpu& gpu) {
   return fmt::format(
       R"({{"deviceName": "{}", "deviceVer": {}, "multiProcessorCount": {},
            "maxSharedMemoryPerBlockOptin": {}, "maxThreadsPerSM": {}, "driverVer": 13000,
@@ -39,12 +39,12 @@ std::string json_of(const AbsentCard& card) {
            "maxSharedMemoryPerBlock": 49152, "reservedSharedMemoryPerBlock": 1024,
            "maxThreadsPerBlock": 1024, "smClockRateKHz": 1500000, "memClockRateKHz": 1500000,
            "maxGridSize": [2147483647, 65535, 65535], "maxBlockSize": [1024, 1024, 64]}})",
-      card.name, card.compute_capability * 10, card.multiprocessors, card.shared_kib * kKiB,
-      card.threads);
+      gpu.name, gpu.compute_capability * 10, gpu.multiprocessors, gpu.shared_kib * kKiB,
+      gpu.threads);
 }
 
 struct Batch {
-  DType low;
+  DType compute_dtype;
   int32_t heads;
   int64_t head_size;
   int64_t examples;
@@ -63,8 +63,8 @@ constexpr Batch kBatches[] = {{DType::kBF16, 12, 64, 32, 512, false},
 Attention op_for(const Batch& batch) {
   const int64_t rows = batch.examples * batch.length;
   const int64_t width = batch.heads * batch.head_size;
-  const Tensor whole{nullptr, batch.low, rows, width, width};
-  const Tensor third{nullptr, batch.low, rows, width, 3 * width};
+  const Tensor whole{nullptr, batch.compute_dtype, rows, width, width};
+  const Tensor third{nullptr, batch.compute_dtype, rows, width, 3 * width};
   const Tensor offsets{nullptr, DType::kI32, 1, batch.examples + 1, batch.examples + 1};
   return {.out = whole,
           .q = third,
@@ -78,7 +78,7 @@ Attention op_for(const Batch& batch) {
 }
 
 bool builds_within_plan(cuda::Cudnn& cudnn, const cuda::CudnnProblem& problem) {
-  fmt::print("{} {:3} x {:4}, {:2} heads of {:3}{:8} ", precision_of(problem.low).name,
+  fmt::print("{} {:3} x {:4}, {:2} heads of {:3}{:8} ", precision_of(problem.compute_dtype).name,
              problem.slots, problem.length, problem.heads, problem.head_size,
              problem.causal ? ", causal" : "");
   try {
@@ -93,16 +93,16 @@ bool builds_within_plan(cuda::Cudnn& cudnn, const cuda::CudnnProblem& problem) {
   }
 }
 
-// Of the cards with those compute capabilities, or of all.
-bool check_cards(const std::vector<std::string>& chosen) {
+// Of the GPUs with those compute capabilities, or of all.
+bool check_gpus(const std::vector<std::string>& chosen) {
   const CudnnModule& module = load_cudnn();
   int plans = 0;
   int failures = 0;
-  for (const AbsentCard& card : kCards) {
-    const int capability = card.compute_capability;
+  for (const AbsentGpu& gpu : kGpus) {
+    const int capability = gpu.compute_capability;
     if (!chosen.empty() && std::ranges::count(chosen, std::to_string(capability)) == 0) continue;
-    fmt::print("sm{} ({}), cuDNN {}\n", capability, card.name, module.version());
-    const auto cudnn = module.open_absent(capability, json_of(card));
+    fmt::print("sm{} ({}), cuDNN {}\n", capability, gpu.name, module.version());
+    const auto cudnn = module.open_absent(capability, json_of(gpu));
     const DeviceTraits traits{.kind = DeviceKind::kCuda, .compute_capability = capability};
     for (const Batch& batch : kBatches) {
       ++plans;
@@ -118,7 +118,7 @@ bool check_cards(const std::vector<std::string>& chosen) {
 
 int main(int argc, char** argv) {
   try {
-    return berth::test::check_cards({argv + 1, argv + argc}) ? 0 : 1;
+    return berth::test::check_gpus({argv + 1, argv + argc}) ? 0 : 1;
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}\n", error.what());
     return 2;

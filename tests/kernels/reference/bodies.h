@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_REFERENCE_BODIES_H_
-#define BERTH_TESTS_KERNELS_REFERENCE_BODIES_H_
+#pragma once
 
 // The reference's body for each op, and what they share.
 
@@ -73,5 +72,3 @@ inline double mask(const Operands& o, const Dropout& dropout, int64_t row, int64
 }
 
 }  // namespace berth::test
-
-#endif  // BERTH_TESTS_KERNELS_REFERENCE_BODIES_H_

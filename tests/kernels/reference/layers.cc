@@ -37,7 +37,7 @@ void compute(const Copy& op, Operands& o) {
   each(op.in, [&](int64_t r, int64_t c) { out(r, c) = in(r, c) * mask(o, op.dropout, r, c); });
 }
 
-// A sound card errs more than the other ops may, in two ways. cuBLASLt may round a product to 16
+// A sound GPU errs more than the other ops may, in two ways. cuBLASLt may round a product to 16
 // bits before it adds the bias. And tensor cores truncate their sums, so that the errors all lean
 // one way and grow with the depth, to more than kF32Tolerance at a depth of some thousands.
 void compute(const Matmul& op, Operands& o) {

@@ -32,7 +32,7 @@ void compute(const SumSquares& op, Operands& o) {
 
 void compute(const AdamW& op, Operands& o) {
   if (overflowed(op.clipping, o)) return compute(Zero{op.gradient}, o);
-  const Doubles weights = o.write(op.weights), low_weights = o.write(op.low_weights);
+  const Doubles weights = o.write(op.weights), compute_weights = o.write(op.compute_weights);
   const Doubles mean = o.write(op.mean), variance = o.write(op.variance);
   const Doubles gradient = o.write(op.gradient, 0);
   const double clip = clip_of(op.clipping, o);
@@ -42,7 +42,7 @@ void compute(const AdamW& op, Operands& o) {
     variance[i] += (g * g - variance[i]) * op.one_minus_beta2;
     weights[i] = weights[i] * op.decay -
                  op.step_size * mean[i] / (std::sqrt(variance[i]) * op.variance_scale + op.epsilon);
-    if (op.low_weights.present()) low_weights[i] = weights[i];
+    if (op.compute_weights.present()) compute_weights[i] = weights[i];
     gradient[i] = 0;
   }
 }
@@ -87,12 +87,12 @@ void compute(const AdafactorScale& op, Operands& o) {
 
 void compute(const AdafactorStep& op, Operands& o) {
   if (overflowed(op.clipping, o)) return compute(Zero{op.update}, o);
-  const Doubles weights = o.write(op.weights), low_weights = o.write(op.low_weights);
+  const Doubles weights = o.write(op.weights), compute_weights = o.write(op.compute_weights);
   const Doubles update = o.write(op.update, 0);
   const double excess = std::max(1.0, std::sqrt(o.read(op.squares)[0] / op.elements));
   each(op.weights, [&](int64_t r, int64_t c) {
     weights(r, c) = weights(r, c) * op.decay - op.learning_rate * update(r, c) / excess;
-    if (op.low_weights.present()) low_weights(r, c) = weights(r, c);
+    if (op.compute_weights.present()) compute_weights(r, c) = weights(r, c);
     update(r, c) = 0;
   });
 }

@@ -16,19 +16,19 @@ std::map<uintptr_t, size_t> unbacked_blocks;  // Their sizes, by address.
 
 }  // namespace
 
-CardCounts& CardCounts::operator+=(const CardCounts& other) {
-  for (const NamedCount& named : kCardCounts) this->*named.count += other.*named.count;
+GpuCounts& GpuCounts::operator+=(const GpuCounts& other) {
+  for (const NamedCount& named : kGpuCounts) this->*named.count += other.*named.count;
   return *this;
 }
 
-CardCounts CardCounts::operator-(const CardCounts& other) const {
-  CardCounts difference = *this;
-  for (const NamedCount& named : kCardCounts) difference.*named.count -= other.*named.count;
+GpuCounts GpuCounts::operator-(const GpuCounts& other) const {
+  GpuCounts difference = *this;
+  for (const NamedCount& named : kGpuCounts) difference.*named.count -= other.*named.count;
   return difference;
 }
 
-CardCounts& card_counts() {
-  thread_local CardCounts counts;
+GpuCounts& gpu_counts() {
+  thread_local GpuCounts counts;
   return counts;
 }
 

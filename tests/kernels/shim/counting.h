@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_SHIM_COUNTING_H_
-#define BERTH_TESTS_KERNELS_SHIM_COUNTING_H_
+#pragma once
 
 // What the shim counts, and its mode in which it does nothing else.
 
@@ -10,15 +9,15 @@
 
 namespace berth::test {
 
-// What a rank has asked of its card. No count depends on timing, or on whether the shim computes.
-struct CardCounts {
+// What a rank has asked of its GPU. No count depends on timing, or on whether the shim computes.
+struct GpuCounts {
   // Kernels, memsets and products, a product being one. Those in a graph count at each replay.
   int64_t launches = 0;
   int64_t launches_outside_graphs = 0;
-  // The host's waits for all that a stream holds, after which the card is idle. Waiting again, with
-  // nothing added, is not one; nor is a wait that leaves the card later work.
+  // The host's waits for all that a stream holds, after which the GPU is idle. Waiting again, with
+  // nothing added, is not one; nor is a wait that leaves the GPU later work.
   int64_t drains = 0;
-  // Between the host and the card, either way.
+  // Between the host and the GPU, either way.
   int64_t copies = 0;
   int64_t copied_bytes = 0;
   // Work::memory_bytes. The shim sees no ops, so this is left to a CountingBackend.
@@ -28,30 +27,30 @@ struct CardCounts {
   // A broadcast sends all of it.
   int64_t sent_bytes = 0;
 
-  CardCounts& operator+=(const CardCounts& other);
-  CardCounts operator-(const CardCounts& other) const;
+  GpuCounts& operator+=(const GpuCounts& other);
+  GpuCounts operator-(const GpuCounts& other) const;
 };
 
 struct NamedCount {
   std::string_view name;
-  int64_t CardCounts::*count;
+  int64_t GpuCounts::*count;
 };
 
-inline constexpr std::array<NamedCount, 8> kCardCounts = {
-    {{"launches", &CardCounts::launches},
-     {"launches_outside_graphs", &CardCounts::launches_outside_graphs},
-     {"drains", &CardCounts::drains},
-     {"copies", &CardCounts::copies},
-     {"copied_bytes", &CardCounts::copied_bytes},
-     {"memory_bytes", &CardCounts::memory_bytes},
-     {"collectives", &CardCounts::collectives},
-     {"sent_bytes", &CardCounts::sent_bytes}}};
+inline constexpr std::array<NamedCount, 8> kGpuCounts = {
+    {{"launches", &GpuCounts::launches},
+     {"launches_outside_graphs", &GpuCounts::launches_outside_graphs},
+     {"drains", &GpuCounts::drains},
+     {"copies", &GpuCounts::copies},
+     {"copied_bytes", &GpuCounts::copied_bytes},
+     {"memory_bytes", &GpuCounts::memory_bytes},
+     {"collectives", &GpuCounts::collectives},
+     {"sent_bytes", &GpuCounts::sent_bytes}}};
 
 // The calling thread's, so far.
-CardCounts& card_counts();
+GpuCounts& gpu_counts();
 
 // While one of these exists, what this thread launches is checked and counted but not run, and what
-// it allocates on the card is unbacked: addresses that it is a fault to touch. A copy or a
+// it allocates on the GPU is unbacked: addresses that it is a fault to touch. A copy or a
 // collective leaves such memory alone, and a copy from it gives zeros, so every loss and norm is 0.
 // Memory from before works as ever, which is how the ranks still exchange the host's bytes.
 class OnlyCounting {
@@ -72,5 +71,3 @@ bool free_unbacked(void* memory);
 bool is_unbacked(const void* address);
 
 }  // namespace berth::test
-
-#endif  // BERTH_TESTS_KERNELS_SHIM_COUNTING_H_

@@ -15,7 +15,7 @@
 namespace berth::test {
 namespace {
 
-TEST(CardCountsTest, AGraphsLaunchesCountOnceAtEachReplay) {
+TEST(GpuCountsTest, AGraphsLaunchesCountOnceAtEachReplay) {
   constexpr int64_t kOps = cuda::GraphCache::kFewestOps;
   const auto backend = open_cuda_host_backend();
   Device device(*backend, 5 * kMiB);
@@ -23,30 +23,30 @@ TEST(CardCountsTest, AGraphsLaunchesCountOnceAtEachReplay) {
   const Tensor y = device.arena().like(x);
   // Op by op, then captured, then replayed.
   for (const int64_t outside : {kOps + 2, int64_t{2}, int64_t{2}}) {
-    const CardCounts before = card_counts();
+    const GpuCounts before = gpu_counts();
     device.enter(Phase::kForward);
     for (int64_t i = 0; i < kOps; ++i) device.run(Activate{x});
     device.enter(Phase::kHead);
     device.run(Zero{x});
     device.run(Matmul{.c = y, .a = x, .b = x});
-    const CardCounts counted = card_counts() - before;
+    const GpuCounts counted = gpu_counts() - before;
     EXPECT_EQ(counted.launches, kOps + 2);
     EXPECT_EQ(counted.launches_outside_graphs, outside);
   }
 }
 
-TEST(CardCountsTest, OnlyAWaitForNewWorkIsADrain) {
+TEST(GpuCountsTest, OnlyAWaitForNewWorkIsADrain) {
   const auto backend = open_cuda_host_backend();
   Device device(*backend, kMiB);
   const Tensor x = device.arena().tensor(DType::kF32, 1, 3);
   std::array<float, 3> values{};
-  const CardCounts before = card_counts();
+  const GpuCounts before = gpu_counts();
   device.upload(x, values.data());
   backend->wait();
   backend->wait();
-  EXPECT_EQ((card_counts() - before).drains, 1);
+  EXPECT_EQ((gpu_counts() - before).drains, 1);
   device.download(values.data(), x.slice_cols(0, 2));
-  const CardCounts counted = card_counts() - before;
+  const GpuCounts counted = gpu_counts() - before;
   EXPECT_EQ(counted.drains, 2);
   EXPECT_EQ(counted.copies, 2);
   EXPECT_EQ(counted.copied_bytes, 12 + 8);

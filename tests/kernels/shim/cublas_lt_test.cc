@@ -46,8 +46,8 @@ struct BlasCall {
   }
 
   cublasStatus_t run() {
-    const std::unique_ptr<Backend> card = open_cuda_host_backend(compute_capability);
-    auto* stream = static_cast<cudaStream_t>(card->stream());
+    const std::unique_ptr<Backend> gpu = open_cuda_host_backend(compute_capability);
+    auto* stream = static_cast<cudaStream_t>(gpu->stream());
     cublasLtHandle_t handle = nullptr;
     cublasLtCreate(&handle);
     const cuda::Owned<cublasLtHandle_t, cublasLtDestroy> own_handle(handle);
@@ -79,7 +79,7 @@ struct BlasCall {
         cublasLtMatmulAlgoGetHeuristic(handle, product, m[0].get(), m[1].get(), m[2].get(),
                                        m[3].get(), preference, 1, &best, &found);
     if (status != CUBLAS_STATUS_SUCCESS) return status;
-    // The card does the work as it closes.
+    // The GPU does the work as it closes.
     const float alpha = 1;
     return cublasLtMatmul(handle, product, &alpha, &a[offset_of_a], m[0].get(), b.data(),
                           m[1].get(), &beta, d.data(), m[2].get(), d.data(), m[3].get(), &best.algo,
@@ -144,7 +144,7 @@ TEST(BlasStandInTest, RejectsWhatIsImpossible) {
             CUBLAS_STATUS_INVALID_VALUE);
 }
 
-TEST(BlasStandInTest, HasTheManualsTypesOnTheCardsThatHaveThem) {
+TEST(BlasStandInTest, HasTheManualsTypesOnTheGpusThatHaveThem) {
   const auto supports = [](int compute_capability, cudaDataType_t in, cudaDataType_t out) {
     const cublasStatus_t status = status_with([&](BlasCall& call) {
       call.compute_capability = compute_capability;
@@ -167,7 +167,7 @@ TEST(BlasStandInTest, HasTheManualsTypesOnTheCardsThatHaveThem) {
             CUBLAS_STATUS_NOT_SUPPORTED);
 }
 
-TEST(MultiplierTest, NamesATypeThatTheCardLacks) {
+TEST(MultiplierTest, NamesATypeThatTheGpuLacks) {
   const auto backend = open_cuda_host_backend(75);
   Device device(*backend, 5 * kMiB);
   const Tensor x = device.arena().tensor(DType::kBF16, 1, 1);

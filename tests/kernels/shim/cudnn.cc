@@ -62,11 +62,13 @@ struct CudnnRun {
     return {static_cast<size_t>(count(which)), std::vector<double>(problem.head_size)};
   }
   Rows read(cuda::Packed which) const {
-    return each_element(which, zeros(which),
-                        [&](double& x, uint16_t bits) { x = from_16_bits(problem.low, bits); });
+    return each_element(which, zeros(which), [&](double& x, uint16_t bits) {
+      x = from_16_bits(problem.compute_dtype, bits);
+    });
   }
   void write(cuda::Packed which, const Rows& rows) const {
-    each_element(which, rows, [&](double x, uint16_t& bits) { bits = to_16_bits(problem.low, x); });
+    each_element(which, rows,
+                 [&](double x, uint16_t& bits) { bits = to_16_bits(problem.compute_dtype, x); });
   }
 
   static double dot(const std::vector<double>& a, const std::vector<double>& b) {

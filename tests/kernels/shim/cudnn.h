@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_SHIM_CUDNN_H_
-#define BERTH_TESTS_KERNELS_SHIM_CUDNN_H_
+#pragma once
 
 #include <cstdint>
 
@@ -25,5 +24,3 @@ struct CudnnStandIn {
 };
 
 }  // namespace berth::test
-
-#endif  // BERTH_TESTS_KERNELS_SHIM_CUDNN_H_

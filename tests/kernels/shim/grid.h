@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_SHIM_GRID_H_
-#define BERTH_TESTS_KERNELS_SHIM_GRID_H_
+#pragma once
 
 #include <cuda_runtime.h>
 
@@ -37,5 +36,3 @@ T& meeting_place() {
 void reverse_grid_order();
 
 }  // namespace berth::test
-
-#endif  // BERTH_TESTS_KERNELS_SHIM_GRID_H_

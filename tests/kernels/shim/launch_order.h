@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_SHIM_LAUNCH_ORDER_H_
-#define BERTH_TESTS_KERNELS_SHIM_LAUNCH_ORDER_H_
+#pragma once
 
 #include <algorithm>
 #include <memory>
@@ -40,5 +39,3 @@ class LaunchOrder {
 };
 
 }  // namespace berth::test
-
-#endif  // BERTH_TESTS_KERNELS_SHIM_LAUNCH_ORDER_H_

@@ -1,8 +1,7 @@
-#ifndef BERTH_TESTS_KERNELS_SHIM_PTX_H_
-#define BERTH_TESTS_KERNELS_SHIM_PTX_H_
+#pragma once
 
 // The shim's bodies for kernels/cuda/ptx.cuh follow the PTX ISA's tables of fragments. They end the
-// process with a message if the card lacks the instruction, if an address is misaligned or not in
+// process with a message if the GPU lacks the instruction, if an address is misaligned or not in
 // shared memory, or if the rows of a matrix share a bank. From the start of an asynchronous copy
 // until it is awaited, its destination holds NaN, and so do the sums of a warpgroup's product.
 
@@ -20,5 +19,3 @@ struct MatrixProducts {
 MatrixProducts take_matrix_products();
 
 }  // namespace berth::test
-
-#endif  // BERTH_TESTS_KERNELS_SHIM_PTX_H_

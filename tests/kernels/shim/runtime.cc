@@ -18,8 +18,8 @@ std::map<const void*, size_t> loaded_kernels;  // And the shared memory that eac
 }  // namespace
 
 constinit thread_local int shim_compute_capability = 80;
-constinit thread_local const char* shim_card_name = "host shim";
-constinit thread_local size_t shim_card_bytes = 4 * berth::kGiB;
+constinit thread_local const char* shim_gpu_name = "host shim";
+constinit thread_local size_t shim_gpu_bytes = 4 * berth::kGiB;
 
 const char* cudaGetErrorString(cudaError_t error) {
   constexpr const char* kNames[] = {"no error",
@@ -39,8 +39,8 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-  *properties = {"", shim_card_bytes, shim_compute_capability / 10, shim_compute_capability % 10};
-  std::snprintf(properties->name, sizeof properties->name, "%s", shim_card_name);
+  *properties = {"", shim_gpu_bytes, shim_compute_capability / 10, shim_compute_capability % 10};
+  std::snprintf(properties->name, sizeof properties->name, "%s", shim_gpu_name);
   return cudaSetDevice(device);
 }
 
@@ -52,8 +52,8 @@ cudaError_t cudaGetDevice(int* device) {
 cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
-  *total = shim_card_bytes;
-  *free = shim_card_bytes - shim_bytes_in_use;
+  *total = shim_gpu_bytes;
+  *free = shim_gpu_bytes - shim_bytes_in_use;
   return cudaSuccess;
 }
 

@@ -13,7 +13,7 @@
 
 struct ShimGraph {
   std::vector<std::function<bool()>> nodes;
-  berth::test::CardCounts counts;
+  berth::test::GpuCounts counts;
 };
 
 struct ShimStream {
@@ -33,7 +33,7 @@ struct ShimStream {
     return true;
   }
 
-  // Where a card would wait for ever, this fails.
+  // Where a GPU would wait for ever, this fails.
   cudaError_t wait(uint64_t count) { return advance(count) ? cudaSuccess : cudaErrorNotReady; }
 };
 
@@ -54,7 +54,7 @@ cudaError_t host_wait(ShimStream& stream, uint64_t count) {
   if (is_capturing()) return cudaErrorStreamCaptureUnsupported;
   if (stream.finished < count) ++shim_counts().host_waits;
   if (count == stream.queued() && std::exchange(stream.drained, count) < count) {
-    ++card_counts().drains;
+    ++gpu_counts().drains;
   }
   return stream.wait(count);
 }
@@ -66,12 +66,12 @@ ShimCounts& shim_counts() {
   return counts;
 }
 
-void count_in(ShimStream& stream, const CardCounts& counts) {
+void count_in(ShimStream& stream, const GpuCounts& counts) {
   if (stream.capture) {
     stream.capture->counts += counts;
   } else {
-    card_counts() += counts;
-    card_counts().launches_outside_graphs += counts.launches;
+    gpu_counts() += counts;
+    gpu_counts().launches_outside_graphs += counts.launches;
   }
 }
 
@@ -180,7 +180,7 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   for (const std::function<bool()>& node : executable->nodes) shim_enqueue(stream, node);
   ++shim_counts().graphs_launched;
-  berth::test::card_counts() += executable->counts;
+  berth::test::gpu_counts() += executable->counts;
   return cudaSuccess;
 }
 

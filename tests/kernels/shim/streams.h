@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_SHIM_STREAMS_H_
-#define BERTH_TESTS_KERNELS_SHIM_STREAMS_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -20,11 +19,9 @@ struct ShimCounts {
 ShimCounts& shim_counts();
 
 // Adds to card_counts(): at once or, if the stream is capturing, whenever its graph is launched.
-void count_in(ShimStream& stream, const CardCounts& counts);
+void count_in(ShimStream& stream, const GpuCounts& counts);
 
 // While it is, the thread may neither allocate nor wait.
 bool is_capturing();
 
 }  // namespace berth::test
-
-#endif  // BERTH_TESTS_KERNELS_SHIM_STREAMS_H_

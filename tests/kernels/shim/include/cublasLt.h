@@ -1,8 +1,7 @@
-#ifndef BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUBLASLT_H_
-#define BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUBLASLT_H_
+#pragma once
 
 // A stand-in for as much of cuBLASLt as berth uses. It holds its caller to the manual: column-major
-// layouts, the sizes of attributes, the types that each card supports, and the alignments and
+// layouts, the sizes of attributes, the types that each GPU supports, and the alignments and
 // workspace that the heuristic was promised.
 
 #include <cuda_runtime.h>
@@ -51,7 +50,7 @@ struct cublasLtMatmulHeuristicResult_t {
 // How often this thread has asked the heuristic.
 extern constinit thread_local int64_t shim_blas_queries;
 
-// The ways in which a sound card rounds more than it has to. They hold for this thread's products.
+// The ways in which a sound GPU rounds more than it has to. They hold for this thread's products.
 struct ShimBlasRounding {
   bool before_bias = false;  // To the result's type, and again once the bias is added.
   bool truncates = false;    // Sums of 16-bit factors, as tensor cores do.
@@ -87,5 +86,3 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t prod
                               cublasLtMatrixLayout_t d_layout,
                               const cublasLtMatmulAlgo_t* algorithm, void* workspace,
                               size_t workspace_bytes, cudaStream_t stream);
-
-#endif  // BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUBLASLT_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_BF16_H_
-#define BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_BF16_H_
+#pragma once
 
 #include "tests/kernels/rounding.h"
 
@@ -13,5 +12,3 @@ struct alignas(4) __nv_bfloat162 {
 inline __nv_bfloat162 __floats2bfloat162_rn(float x, float y) {
   return {{berth::to_bf16(x)}, {berth::to_bf16(y)}};
 }
-
-#endif  // BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_BF16_H_

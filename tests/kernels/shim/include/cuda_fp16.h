@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_FP16_H_
-#define BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_FP16_H_
+#pragma once
 
 #include "tests/kernels/rounding.h"
 
@@ -15,5 +14,3 @@ inline float __half2float(__half value) { return berth::from_fp16(value.bits); }
 inline __half2 __floats2half2_rn(float x, float y) {
   return {{berth::to_fp16(x)}, {berth::to_fp16(y)}};
 }
-
-#endif  // BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_FP16_H_

@@ -1,7 +1,6 @@
-#ifndef BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_RUNTIME_H_
-#define BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_RUNTIME_H_
+#pragma once
 
-// A stand-in for as much of CUDA C++ and its runtime as berth uses. The card is an sm80 at first,
+// A stand-in for as much of CUDA C++ and its runtime as berth uses. The GPU is an sm80 at first,
 // and its memory is the host's. A stream puts off its work for as long as the rules allow, so that
 // a missing wait shows.
 
@@ -12,7 +11,7 @@
 #include <cstring>
 #include <functional>
 
-#define CUDART_VERSION 12090  // The toolkit that accepts every card.
+#define CUDART_VERSION 12090  // The toolkit that accepts every GPU.
 
 #define __global__
 #define __device__
@@ -88,7 +87,7 @@ struct cudaLaunchConfig_t {
   cudaStream_t stream;
 };
 
-// What the calling thread is told is taken of the card.
+// What the calling thread is told is taken of the GPU.
 inline thread_local size_t shim_bytes_in_use = 0;
 
 const char* cudaGetErrorString(cudaError_t error);
@@ -125,10 +124,10 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel);
 cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value);
 
-// Of the card that this thread sees, so that ranks on threads can have unlike ones.
+// Of the GPU that this thread sees, so that ranks on threads can have unlike ones.
 extern constinit thread_local int shim_compute_capability;
-extern constinit thread_local const char* shim_card_name;
-extern constinit thread_local size_t shim_card_bytes;
+extern constinit thread_local const char* shim_gpu_name;
+extern constinit thread_local size_t shim_gpu_bytes;
 
 // Work that returns false is not ready, and holds up the stream until it is.
 void shim_enqueue(cudaStream_t stream, std::function<bool()> work);
@@ -136,7 +135,7 @@ void shim_enqueue(cudaStream_t stream, std::function<bool()> work);
 // Counts a launch, and queues its work unless the shim only counts.
 void shim_enqueue_launch(cudaStream_t stream, std::function<void()> work);
 
-// Refuses a kernel that cudaFuncGetAttributes has not loaded, as a full card would.
+// Refuses a kernel that cudaFuncGetAttributes has not loaded, as a full GPU would.
 cudaError_t shim_launch(const cudaLaunchConfig_t& config, const void* kernel,
                         std::function<void()> thread);
 
@@ -145,5 +144,3 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
                                const Args&... args) {
   return shim_launch(*config, reinterpret_cast<const void*>(kernel), [=] { kernel(args...); });
 }
-
-#endif  // BERTH_TESTS_KERNELS_SHIM_INCLUDE_CUDA_RUNTIME_H_

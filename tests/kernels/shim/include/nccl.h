@@ -1,5 +1,4 @@
-#ifndef BERTH_TESTS_KERNELS_SHIM_INCLUDE_NCCL_H_
-#define BERTH_TESTS_KERNELS_SHIM_INCLUDE_NCCL_H_
+#pragma once
 
 // As much of NCCL as berth uses. The ranks are threads of one process, and only the non-blocking
 // mode exists: a call takes effect after a few polls, and another call before then is refused. So
@@ -57,5 +56,3 @@ struct ShimNcclCounts {
   int aborted = 0;    // Between ncclGroupStart and ncclGroupEnd.
 };
 ShimNcclCounts& shim_nccl_counts();
-
-#endif  // BERTH_TESTS_KERNELS_SHIM_INCLUDE_NCCL_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_DEVICES_CARDS_H_
-#define BERTH_ENGINE_DEVICES_CARDS_H_
+#pragma once
 
 // What is known of hardware without measuring it.
 
@@ -11,8 +10,8 @@
 
 namespace berth {
 
-// A card that can be planned for without being here. Its rates are the maker's peaks.
-struct KnownCard {
+// A GPU that can be planned for without being here. Its rates are the maker's peaks.
+struct KnownGpu {
   std::string_view name;
   std::string_view product;  // A word of the name that CUDA gives it.
   int compute_capability;
@@ -25,27 +24,25 @@ struct KnownCard {
 };
 
 // Smallest first.
-std::span<const KnownCard> known_cards();
+std::span<const KnownGpu> known_gpus();
 
-// Named cards are taken to sit in machines of so many.
-inline constexpr int kCardsPerNode = 8;
+// Named GPUs are taken to sit in machines of so many.
+inline constexpr int kGpusPerNode = 8;
 
-// The whole card, as the only device of a job.
-v1::Device device_of_card(const KnownCard& card);
+// The whole GPU, as the only device of a job.
+v1::Device device_of_gpu(const KnownGpu& gpu);
 
 // A CPU rank's rates, from those of one core.
 v1::Rates on_threads(v1::Rates core, int threads);
 
-// For a typical CPU, or for the known card that is most like this one.
+// For a typical CPU, or for the known GPU that is most like this one.
 v1::Rates tabled_rates(const v1::Device& device);
 
 // The device's own rates, with the table's for any that it lacks.
 v1::Rates rates_of(const v1::Device& device);
 
-// The most FLOPs a second, in 16 bits or in fp32: the maker's figure for a known card, and for any
+// The most FLOPs a second, in 16 bits or in fp32: the maker's figure for a known GPU, and for any
 // other device what its large products sustain.
 double peak_flops_of(const v1::Device& device, bool half);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_DEVICES_CARDS_H_

@@ -1,5 +1,4 @@
-#ifndef BERTH_ENGINE_PLAN_RIVALS_H_
-#define BERTH_ENGINE_PLAN_RIVALS_H_
+#pragma once
 
 // Saying why the layouts that were not chosen lost.
 
@@ -27,5 +26,3 @@ void note_idle_devices(const Pool& pool, std::span<const Candidate> candidates, 
                        v1::Plan& plan);
 
 }  // namespace berth
-
-#endif  // BERTH_ENGINE_PLAN_RIVALS_H_

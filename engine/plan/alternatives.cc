@@ -1,4 +1,4 @@
-#include "engine/plan/rivals.h"
+#include "engine/plan/alternatives.h"
 
 #include <fmt/format.h>
 
@@ -12,8 +12,8 @@
 namespace berth {
 namespace {
 
-constexpr int kFittingRivals = 3;
-constexpr int kUnfitRivals = 2;
+constexpr int kFittingAlternatives = 3;
+constexpr int kUnfitAlternatives = 2;
 
 bool same_family(const Layout& a, const Layout& b) {
   return a.with_replicas(1) == b.with_replicas(1);
@@ -36,32 +36,33 @@ v1::Alternative& add_alternative(v1::Plan& plan, const Layout& layout) {
   return alternative;
 }
 
-std::string why_it_lost(const Candidate& rival, const v1::Plan& plan) {
-  const double ratio = rival.step_seconds / plan.predicted_step_seconds();
+std::string why_it_lost(const Candidate& other, const v1::Plan& plan) {
+  const double ratio = other.step_seconds / plan.predicted_step_seconds();
   if (ratio >= 2) return fmt::format("{:.1f} times as slow", ratio);
   if (ratio >= 1.01) return fmt::format("{:.0f}% slower", 100 * (ratio - 1));
-  return rival.layout.ranks() < plan.devices_size() ? "about as fast, on fewer devices"
+  return other.layout.ranks() < plan.devices_size() ? "about as fast, on fewer devices"
                                                     : "about as fast, and no simpler";
 }
 
 // The fastest of each family, and the widest of all, the best first.
-std::vector<Candidate> fitting_rivals(std::span<const Candidate> candidates, const Layout& chosen) {
+std::vector<Candidate> fitting_alternatives(std::span<const Candidate> candidates,
+                                            const Layout& chosen) {
   std::vector<Candidate> by_time(candidates.begin(), candidates.end());
   std::stable_sort(by_time.begin(), by_time.end(),
                    [](const auto& a, const auto& b) { return a.step_seconds < b.step_seconds; });
   const Layout widest = widest_of(candidates).layout;
-  std::vector<Candidate> rivals;
+  std::vector<Candidate> alternatives;
   for (const Candidate& each : by_time) {
-    const bool new_family = std::none_of(rivals.begin(), rivals.end(), [&](const Candidate& rival) {
-      return same_family(rival.layout, each.layout);
-    });
+    const bool new_family = std::none_of(
+        alternatives.begin(), alternatives.end(),
+        [&](const Candidate& other) { return same_family(other.layout, each.layout); });
     if (each.layout == chosen) continue;
-    if ((new_family && rivals.size() < kFittingRivals) ||
+    if ((new_family && alternatives.size() < kFittingAlternatives) ||
         (each.layout == widest && widest.ranks() > chosen.ranks())) {
-      rivals.push_back(each);
+      alternatives.push_back(each);
     }
   }
-  return rivals;
+  return alternatives;
 }
 
 // The least that the layout lacks on the devices that would take part.
@@ -111,17 +112,17 @@ Layout nearest_layout(const Pool& pool, const LayoutFamily& family) {
 
 void add_runners_up(const Pool& pool, std::span<const Candidate> candidates, v1::Plan& plan) {
   const Layout chosen = layout_of(plan);
-  for (const Candidate& rival : fitting_rivals(candidates, chosen)) {
-    v1::Alternative& alternative = add_alternative(plan, rival.layout);
+  for (const Candidate& other : fitting_alternatives(candidates, chosen)) {
+    v1::Alternative& alternative = add_alternative(plan, other.layout);
     alternative.set_fits(true);
-    alternative.set_predicted_step_seconds(rival.step_seconds);
-    alternative.set_reason(why_it_lost(rival, plan));
+    alternative.set_predicted_step_seconds(other.step_seconds);
+    alternative.set_reason(why_it_lost(other, plan));
   }
 
   // A reader also wonders about the simpler layouts.
   int unfit = 0;
   for (const LayoutFamily& family : pool.families()) {
-    if (same_family(family.first, chosen) || unfit == kUnfitRivals) break;
+    if (same_family(family.first, chosen) || unfit == kUnfitAlternatives) break;
     const int replicas = std::clamp(chosen.ranks() / family.first.tensor_parallel,
                                     family.first.data_parallel, family.most_replicas);
     const Layout layout = family.first.with_replicas(replicas);

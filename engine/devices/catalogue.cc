@@ -1,4 +1,4 @@
-#include "engine/devices/cards.h"
+#include "engine/devices/catalogue.h"
 
 #include <algorithm>
 #include <cmath>
@@ -32,41 +32,41 @@ v1::Rates typical_core() {
   return rates;
 }
 
-v1::Rates sustained_rates(const KnownCard& card, double link_gigabytes_per_second) {
+v1::Rates sustained_rates(const KnownGpu& gpu, double link_gigabytes_per_second) {
   constexpr double kSustainedMemory = 0.8;
   constexpr double kSustainedLink = 0.7;
   const bool nvlink = link_gigabytes_per_second > kPcie5;
   v1::Rates rates;
-  rates.set_fp32_flops(card.fp32_teraflops * 1e12 * card.sustained);
-  rates.set_half_flops(card.half_teraflops * 1e12 * card.sustained);
-  rates.set_memory_bytes_per_second(card.memory_gigabytes_per_second * 1e9 * kSustainedMemory);
+  rates.set_fp32_flops(gpu.fp32_teraflops * 1e12 * gpu.sustained);
+  rates.set_half_flops(gpu.half_teraflops * 1e12 * gpu.sustained);
+  rates.set_memory_bytes_per_second(gpu.memory_gigabytes_per_second * 1e9 * kSustainedMemory);
   rates.set_op_seconds(5e-6);
   *rates.mutable_local_link() =
       link_of(link_gigabytes_per_second / 2 * 1e9 * kSustainedLink, nvlink ? 2e-6 : 5e-6);
   // Machines built for clusters have InfiniBand at 400 Gb/s or more, and the others Ethernet at
   // 100.
-  const bool infiniband = nvlink && card.compute_capability >= 80;
+  const bool infiniband = nvlink && gpu.compute_capability >= 80;
   *rates.mutable_network_link() = infiniband ? link_of(45e9, 5e-6) : link_of(11e9, 15e-6);
   return rates;
 }
 
-const KnownCard* card_named(const std::string& name) {
+const KnownGpu* gpu_named(const std::string& name) {
   std::string words = " " + name + " ";
   std::replace(words.begin(), words.end(), '-', ' ');
-  const KnownCard* found = nullptr;
-  for (const KnownCard& card : known_cards()) {
-    if (card.name == name) return &card;
-    if (words.find(" " + std::string(card.product) + " ") != std::string::npos) found = &card;
+  const KnownGpu* found = nullptr;
+  for (const KnownGpu& gpu : known_gpus()) {
+    if (gpu.name == name) return &gpu;
+    if (words.find(" " + std::string(gpu.product) + " ") != std::string::npos) found = &gpu;
   }
   return found;
 }
 
 }  // namespace
 
-std::span<const KnownCard> known_cards() {
-  // The T4, the L4 and the L40S are held back by their power, and GeForce cards have no
+std::span<const KnownGpu> known_gpus() {
+  // The T4, the L4 and the L40S are held back by their power, and GeForce GPUs have no
   // peer-to-peer copies.
-  static constexpr KnownCard kCards[] = {
+  static constexpr KnownGpu kGpus[] = {
       {"T4", "T4", 75, 14913, 8.1, 65, 320, kPcie3, 0.45},
       {"V100-16GB", "V100", 70, 16130, 15.7, 125, 900, 300, 0.8},
       {"P100", "P100", 60, 16280, 9.3, 9.3, 732, kPcie3, 0.8},
@@ -85,17 +85,17 @@ std::span<const KnownCard> known_cards() {
       {"H100", "H100", 90, 81079, 67, 989, 3350, 900, 0.7},
       {"H200", "H200", 90, 143073, 67, 989, 4800, 900, 0.7},
       {"B200", "B200", 100, 182620, 75, 2250, 7700, 1800, 0.7}};
-  return kCards;
+  return kGpus;
 }
 
-v1::Device device_of_card(const KnownCard& card) {
+v1::Device device_of_gpu(const KnownGpu& gpu) {
   v1::Device device;
-  device.set_name(std::string(card.name));
+  device.set_name(std::string(gpu.name));
   device.set_kind("cuda");
   device.set_card(device.name());
-  device.set_compute_capability(card.compute_capability);
+  device.set_compute_capability(gpu.compute_capability);
   device.set_reserve_bytes(cuda_reserve_bytes());
-  device.set_limit_bytes(card.mebibytes * kMiB - device.reserve_bytes());
+  device.set_limit_bytes(gpu.mebibytes * kMiB - device.reserve_bytes());
   *device.mutable_rates() = tabled_rates(device);
   return device;
 }
@@ -110,19 +110,19 @@ v1::Rates on_threads(v1::Rates core, int threads) {
 
 v1::Rates tabled_rates(const v1::Device& device) {
   if (device.kind() == "cpu") return on_threads(typical_core(), std::max(1, device.threads()));
-  const KnownCard* named = card_named(device.card());
-  const auto distance = [&](const KnownCard& card) {
-    return std::abs(card.compute_capability - device.compute_capability());
+  const KnownGpu* named = gpu_named(device.card());
+  const auto distance = [&](const KnownGpu& gpu) {
+    return std::abs(gpu.compute_capability - device.compute_capability());
   };
-  const KnownCard& card = named != nullptr
-                              ? *named
-                              : *std::min_element(known_cards().begin(), known_cards().end(),
-                                                  [&](const auto& a, const auto& b) {
-                                                    return distance(a) < distance(b);
-                                                  });
+  const KnownGpu& gpu = named != nullptr
+                            ? *named
+                            : *std::min_element(known_gpus().begin(), known_gpus().end(),
+                                                [&](const auto& a, const auto& b) {
+                                                  return distance(a) < distance(b);
+                                                });
   const bool on_pcie = named == nullptr || device.card().find("PCI") != std::string::npos;
-  return sustained_rates(card, on_pcie ? std::min(kPcie4, card.link_gigabytes_per_second)
-                                       : card.link_gigabytes_per_second);
+  return sustained_rates(gpu, on_pcie ? std::min(kPcie4, gpu.link_gigabytes_per_second)
+                                      : gpu.link_gigabytes_per_second);
 }
 
 v1::Rates rates_of(const v1::Device& device) {
@@ -132,8 +132,8 @@ v1::Rates rates_of(const v1::Device& device) {
 }
 
 double peak_flops_of(const v1::Device& device, bool half) {
-  if (const KnownCard* card = card_named(device.card())) {
-    return (half ? card->half_teraflops : card->fp32_teraflops) * 1e12;
+  if (const KnownGpu* gpu = gpu_named(device.card())) {
+    return (half ? gpu->half_teraflops : gpu->fp32_teraflops) * 1e12;
   }
   const v1::Rates rates = rates_of(device);
   return half ? rates.half_flops() : rates.fp32_flops();
