@@ -58,7 +58,7 @@ WeightSources::WeightSources(const fs::path& model_dir, const v1::PreparedJob& j
   bool needed = false;
   bool found = false;
   for (const NamedParameter& named : parameters_) {
-    if (named.role != Role::kHeadInner) continue;
+    if (named.role != ParameterRole::kHeadInner) continue;
     needed = true;
     found = found || find_under_any_name(named.name) != nullptr;
   }
@@ -104,7 +104,8 @@ Head WeightSources::kind_of_classifier() const {
 }
 
 int64_t WeightSources::stored_outputs() const {
-  const auto outputs = std::ranges::find(parameters_, Role::kOutputs, &NamedParameter::role);
+  const auto outputs =
+      std::ranges::find(parameters_, ParameterRole::kOutputs, &NamedParameter::role);
   if (outputs == parameters_.end() || lacks_inner_head_) return 0;
   const StoredTensor* weight = find(outputs->name);
   if (weight == nullptr || weight->entry->shape.size() != 2) return 0;
@@ -128,8 +129,8 @@ void WeightSources::require_tied_outputs() const {
 }
 
 bool WeightSources::starts_anew(const NamedParameter& named) const {
-  if (named.role == Role::kOutputs) return job_.head_rows().empty();
-  if (named.role != Role::kHeadInner) return named.role == Role::kLossOnly;
+  if (named.role == ParameterRole::kOutputs) return job_.head_rows().empty();
+  if (named.role != ParameterRole::kHeadInner) return named.role == ParameterRole::kLossOnly;
   // A pooler was pretrained with the body, and outlives the head.
   return lacks_inner_head_ ||
          (job_.job().head() == "new" && !named.name.starts_with(config_.body_prefix));
@@ -148,7 +149,7 @@ const StoredTensor* WeightSources::stored(const NamedParameter& named) const {
 PieceSource WeightSources::values(const NamedParameter& named) const {
   const StoredTensor* tensor = stored(named);
   if (tensor == nullptr) return new_values(named, job_.job().seed(), config_.initializer_range);
-  if (named.role != Role::kOutputs) {
+  if (named.role != ParameterRole::kOutputs) {
     return [tensor](int64_t first, std::span<float> piece) { tensor->read(first, piece); };
   }
   const int64_t cols = named.shape.size() == 2 ? named.cols() : 1;
@@ -164,7 +165,8 @@ std::vector<NamedParameter> WeightSources::bare_pooler() const {
   const std::string_view pooler = config_.bare_pooler;
   if (pooler.empty()) return {};
   // The role says only whether it is stored or new.
-  const Role role = find(pooler, "weight") != nullptr ? Role::kBody : Role::kLossOnly;
+  const ParameterRole role =
+      find(pooler, "weight") != nullptr ? ParameterRole::kBody : ParameterRole::kLossOnly;
   const int64_t width = config_.hidden_size;
   return {{.name = fmt::format("{}.weight", pooler), .shape = {width, width}, .role = role},
           {.name = fmt::format("{}.bias", pooler), .shape = {width}, .role = role}};

@@ -42,7 +42,7 @@ Parameter Parameters::add_vector(int64_t size, Sharding sharding) {
 int64_t Parameters::count() const {
   int64_t count = 0;
   for (const NamedParameter& named : named_) {
-    if (named.role != Role::kLossOnly) count += named.rows() * named.cols();
+    if (named.role != ParameterRole::kLossOnly) count += named.rows() * named.cols();
   }
   return count;
 }

@@ -67,7 +67,7 @@ struct Parameter {
 };
 
 // Where a parameter's first values come from, and whether it is part of the model that is saved.
-enum class Role {
+enum class ParameterRole {
   kBody,       // The pretrained model must have it.
   kHeadInner,  // From the pretrained model if that has it, and otherwise new.
   kOutputs,    // A row or an element for each label: see PreparedJob.head_rows.
@@ -92,7 +92,7 @@ struct NamedParameter {
   std::vector<int64_t> shape;
   Sharding sharding = Sharding::kReplicated;
   int64_t offset = 0;  // In Parameters::all(), where the shard is contiguous.
-  Role role = Role::kBody;
+  ParameterRole role = ParameterRole::kBody;
   // The columns are this many equal runs, such as queries, keys and values, each split by itself.
   int stacks = 1;
   bool starts_at_one = false;  // If it is new, as a norm's scale does. Other vectors start at zero.

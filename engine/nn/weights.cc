@@ -39,7 +39,7 @@ class WeightDeclarer {
     for (const BlockSpec& each : spec_.blocks) weights.blocks.push_back(block(each));
     weights.final_norm = norm(spec_.final_norm);
     prefix_.clear();
-    role_ = Role::kHeadInner;
+    role_ = ParameterRole::kHeadInner;
     weights.head = head(weights.embeddings.words);
     return weights;
   }
@@ -181,10 +181,10 @@ class WeightDeclarer {
     HeadWeights w;
     if (spec_.head != Head::kPooling) {
       w.dense = linear(spec_.classifier().dense, {width, width});
-      role_ = Role::kOutputs;
+      role_ = ParameterRole::kOutputs;
       w.outputs = linear(spec_.classifier().outputs, {labels, width});
     } else if (labels > 0) {
-      role_ = Role::kLossOnly;
+      role_ = ParameterRole::kLossOnly;
       w.outputs = linear(LinearSpec{"softmax_loss.classifier"}, {labels, 3 * width});
     }
     return w;
@@ -196,7 +196,7 @@ class WeightDeclarer {
   Communicator& shards_;
   // Of the parameters that are being declared.
   std::string prefix_;
-  Role role_ = Role::kBody;
+  ParameterRole role_ = ParameterRole::kBody;
 };
 
 // Finds the norm that each branch meets, from the top of the model down.

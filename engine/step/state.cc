@@ -12,7 +12,7 @@ std::vector<StateGroup> groups_of(const Trainer& trainer, StatePart part) {
   if (part == StatePart::kOptimizer) groups = trainer.optimizer().state();
   StateGroup& weights = groups.emplace_back(StateGroup{.flat = parameters.all().value});
   for (const NamedParameter& named : parameters.named()) {
-    if ((named.role == Role::kLossOnly) == (part == StatePart::kOptimizer)) {
+    if ((named.role == ParameterRole::kLossOnly) == (part == StatePart::kOptimizer)) {
       weights.tensors.push_back(named);
     }
   }
