@@ -32,3 +32,5 @@ install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/berth
 install(DIRECTORY docs TYPE DOC)
 install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 install(FILES cmake/copyright TYPE DOC)
+# SQLiteCpp is linked statically, so its notice travels with the command.
+install(FILES /usr/share/doc/libsqlitecpp-dev/copyright TYPE DOC RENAME copyright.SQLiteCpp OPTIONAL)
