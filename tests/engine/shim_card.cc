@@ -141,7 +141,7 @@ class CountingGpu final : public CountingBackend {
   int64_t step_ = -1;  // Of this process. The rehearsal is step 0.
 };
 
-FoundGpus find_shim_card() {
+FoundGpus find_shim_gpu() {
   describe_card();
   return cuda::find_gpus();
 }
