@@ -52,7 +52,7 @@ void Client::Call::stream(const std::function<grpc::Status(grpc::ClientContext&)
     if (status.ok()) return heard();
     if (client_.stop_.stop_requested()) throw Stopped();
     if (!is_worth_repeating(status)) throw_status(status);
-    pause_or_give_up(status);
+    pause_or_give_up(status, context.GetServerTrailingMetadata().contains(kBusyKey));
   }
 }
 
@@ -61,9 +61,8 @@ void Client::Call::heard() {
   away_since_.reset();
 }
 
-void Client::Call::pause_or_give_up(const grpc::Status& status) {
+void Client::Call::pause_or_give_up(const grpc::Status& status, bool is_busy) {
   Connection& connection = *client_.connection_;
-  const bool is_busy = status.error_message().starts_with(kBusyServer);
   const auto now = std::chrono::steady_clock::now();
   if (!away_since_) away_since_ = now;
   const Patience& patience = client_.patience_;

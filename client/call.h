@@ -83,7 +83,7 @@ class Client::Call {
   bool has_repeated() const { return has_repeated_; }
 
  private:
-  void pause_or_give_up(const grpc::Status& status);
+  void pause_or_give_up(const grpc::Status& status, bool is_busy);
 
   const Client& client_;
   std::optional<std::chrono::steady_clock::time_point> away_since_;

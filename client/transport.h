@@ -19,8 +19,8 @@ inline constexpr size_t kChunkBytes = 32 << 10;
 inline constexpr const char* kAuthorizationKey = "authorization";
 // The header with which a server at once acknowledges a stream of events or log lines.
 inline constexpr const char* kFollowingKey = "berth-following";
-// How an UNAVAILABLE starts that comes from a server at one of its limits.
-inline constexpr const char* kBusyServer = "the server is busy";
+// The trailer of an UNAVAILABLE that comes from a server at one of its limits.
+inline constexpr const char* kBusyKey = "berth-busy";
 
 // gRPC's channel arguments, for a client and a server alike.
 std::vector<std::pair<const char*, int>> channel_settings(const Address& address);

@@ -54,8 +54,9 @@ grpc::Status Gate::serve_transfer(grpc::ServerContext* context, Roles roles,
     const auto give_back = [](std::atomic<int>* taken) { --*taken; };
     const std::unique_ptr<std::atomic<int>, decltype(give_back)> place(&count);
     if (others >= max_transfers_) {
-      fail(ErrorKind::kPeerLost, "{} with {} transfers, which is its limit; try again", kBusyServer,
-           max_transfers_);
+      context->AddTrailingMetadata(kBusyKey, "1");
+      fail(ErrorKind::kPeerLost,
+           "the server is busy with {} transfers, which is its limit; try again", max_transfers_);
     }
     handle(as_caller(holder));
   });

@@ -43,7 +43,8 @@ std::string job_record(const v1::JobSpec& job,
   return record.dump();
 }
 
-std::vector<std::string> record_differences(const std::string& earlier, const std::string& now) {
+std::vector<std::string> record_differences(const std::string& earlier, const std::string& now,
+                                            const std::string& except_key) {
   const ordered_json before = ordered_json::parse(earlier);
   const ordered_json after = ordered_json::parse(now);
   const auto spell = [](const ordered_json& value) {
@@ -51,7 +52,7 @@ std::vector<std::string> record_differences(const std::string& earlier, const st
   };
   std::vector<std::string> differences;
   for_each_difference(before, after, [&](const auto& key, const auto& was, const auto& is) {
-    if (!shapes_the_result(key)) return;
+    if (key == except_key || !shapes_the_result(key)) return;
     differences.push_back(fmt::format("{} was {} and is now {}", key, spell(was), spell(is)));
   });
   for_each_difference(member_or_null(before, "inputs"), member_or_null(after, "inputs"),

@@ -15,6 +15,7 @@ std::string job_record(const v1::JobSpec& job,
                        const std::map<std::string, std::string>& input_hashes);
 
 // How two records differ in all that shapes the result, a phrase for each key or file.
-std::vector<std::string> record_differences(const std::string& earlier, const std::string& now);
+std::vector<std::string> record_differences(const std::string& earlier, const std::string& now,
+                                            const std::string& except_key = "");
 
 }  // namespace berth

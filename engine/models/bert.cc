@@ -3,7 +3,7 @@
 namespace berth {
 namespace {
 
-ModelSpec describe_bert(const ConfigReader& config, const Sizes<int32_t>& sizes) {
+ModelSpec describe_bert(ConfigReader& config, const Sizes<int32_t>& sizes) {
   ModelSpec model = describe_encoder(config, sizes, /*usual_pad_token_id=*/0);
   model.body_prefix = "bert.";
   model.bare_pooler = "pooler.dense";

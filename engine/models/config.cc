@@ -8,14 +8,16 @@
 namespace berth {
 namespace {
 
-const Family& read_family(const ConfigReader& reader) {
+const Family& read_family(ConfigReader& reader) {
   if (!reader.has("model_type")) bad_input("the model's config.json has no model_type");
   std::vector<std::string_view> types;
   for (const Family* family : model_families()) types.push_back(family->model_type);
-  return *model_families()[reader.one_of("model_type", "", types)];
+  const size_t index = reader.one_of("model_type", "", types);
+  reader.check();
+  return *model_families()[index];
 }
 
-Sizes<int32_t> read_sizes(const ConfigReader& reader, const Sizes<SizeKey>& keys) {
+Sizes<int32_t> read_sizes(ConfigReader& reader, const Sizes<SizeKey>& keys) {
   const auto read = [&](const SizeKey& key, int32_t least, int32_t most) {
     return reader.integer(key.name, key.otherwise, least, most);
   };
@@ -25,6 +27,7 @@ Sizes<int32_t> read_sizes(const ConfigReader& reader, const Sizes<SizeKey>& keys
                        .intermediate = read(keys.intermediate, 1, 4 * kWidest),
                        .layers = read(keys.layers, 1, 1 << 8),
                        .heads = read(keys.heads, 1, 1 << 10)};
+  reader.check();
   if (sizes.intermediate == 0) sizes.intermediate = 4 * sizes.hidden;
   if (sizes.hidden % sizes.heads != 0 || sizes.hidden / sizes.heads > kMaxHeadSize) {
     bad_input("the model's hidden size of {} does not split into {} heads of at most {} each",
@@ -53,7 +56,7 @@ bool are_placeholders(const std::vector<std::string>& labels) {
 }
 
 ModelConfig parse_model_config(const std::string& json_text, std::optional<float> dropout) {
-  const ConfigReader reader(json_text, dropout);
+  ConfigReader reader(json_text, dropout);
   const Family& family = read_family(reader);
   reader.require("add_cross_attention", false);
   reader.require("pruned_heads", nlohmann::json::object());
@@ -71,6 +74,7 @@ ModelConfig parse_model_config(const std::string& json_text, std::optional<float
   config.max_positions = sizes.positions - config.embeddings.first_position();
   config.hidden_size = sizes.hidden;
   config.labels = reader.labels();
+  reader.check();
   if (config.max_positions < 2) {
     bad_input("the model's pad_token_id of {} leaves it no positions",
               config.embeddings.pad_token_id);

@@ -23,50 +23,54 @@ ConfigReader::ConfigReader(const std::string& text, std::optional<float> dropout
   if (!config_.is_object()) bad_input("the model's config.json is not a JSON object");
 }
 
-int32_t ConfigReader::integer(const char* key, int32_t otherwise, int32_t least,
-                              int32_t most) const {
-  if (!has(key)) return otherwise;
-  const json& value = config_[key];
-  if (!value.is_number_integer() || value < least || value > most) {
-    bad_input("the model's config.json has {}: {}, not a whole number from {} to {}", key,
-              show(value), least, most);
-  }
-  return value;
+void ConfigReader::refuse(const char* key, const std::string& why) {
+  if (!first_refusal_.empty()) return;
+  first_refusal_ =
+      fmt::format("the model's config.json has {}: {}, {}", key, show(config_[key]), why);
 }
 
-float ConfigReader::fraction(const char* key, float otherwise) const {
-  if (!has(key)) return otherwise;
-  const json& value = config_[key];
-  if (!value.is_number() || value < 0 || value.get<float>() >= 1) {
-    bad_input("the model's config.json has {}: {}, not a number from 0 to below 1", key,
-              show(value));
-  }
-  return value;
+void ConfigReader::check() const {
+  if (!first_refusal_.empty()) bad_input("{}", first_refusal_);
 }
 
-GeluForm ConfigReader::gelu(const char* key, std::string_view otherwise) const {
+int32_t ConfigReader::integer(const char* key, int32_t otherwise, int32_t least, int32_t most) {
+  if (!has(key)) return otherwise;
+  const json& value = config_[key];
+  if (value.is_number_integer() && value >= least && value <= most) return value;
+  refuse(key, fmt::format("not a whole number from {} to {}", least, most));
+  return least;
+}
+
+float ConfigReader::fraction(const char* key, float otherwise) {
+  if (!has(key)) return otherwise;
+  const json& value = config_[key];
+  if (value.is_number() && value >= 0 && value.get<float>() < 1) return value;
+  refuse(key, "not a number from 0 to below 1");
+  return 0;
+}
+
+GeluForm ConfigReader::gelu(const char* key, std::string_view otherwise) {
   const size_t choice = one_of(key, otherwise, {"gelu", "gelu_new", "gelu_pytorch_tanh"});
   return choice == 0 ? GeluForm::kErf : GeluForm::kTanh;
 }
 
 size_t ConfigReader::one_of(const char* key, std::string_view otherwise,
-                            const std::vector<std::string_view>& choices) const {
+                            const std::vector<std::string_view>& choices) {
   const json value = has(key) ? config_[key] : json(otherwise);
   for (size_t i = 0; i < choices.size(); ++i) {
     if (value == json(choices[i])) return i;
   }
-  bad_input("the model's config.json has {}: {}, and this version of berth implements only {}", key,
-            show(value), fmt::join(choices, ", "));
+  refuse(key,
+         fmt::format("and this version of berth implements only {}", fmt::join(choices, ", ")));
+  return 0;
 }
 
-void ConfigReader::require(const char* key, const json& only) const {
-  if (has(key) && config_[key] != only) {
-    bad_input("the model's config.json has {}: {}, and this version of berth implements only {}",
-              key, show(config_[key]), show(only));
-  }
+void ConfigReader::require(const char* key, const json& only) {
+  if (!has(key) || config_[key] == only) return;
+  refuse(key, "and this version of berth implements only " + show(only));
 }
 
-std::vector<std::string> ConfigReader::labels() const {
+std::vector<std::string> ConfigReader::labels() {
   std::vector<std::string> names;
   if (!has("id2label")) {
     const int count = integer("num_labels", 2, 0, 1 << 20);

@@ -14,8 +14,11 @@ namespace berth {
 inline constexpr int32_t kMostTokens = 1 << 24;
 inline constexpr int32_t kWidest = 1 << 15;
 
-// Reads config.json's keys, each with the value that transformers takes if it is left out. Throws
-// kBadInput, naming the key, for a value that is out of range or that berth does not implement.
+// Reads config.json's keys, each with the value that transformers takes if it is left out.
+//
+// A value that is out of range, or that berth does not implement, reads as a harmless one and is
+// thrown by check(). Families read keys inside nested initializers, whose finished members GCC 12
+// destroys twice if a later one throws.
 class ConfigReader {
  public:
   ConfigReader(const std::string& text, std::optional<float> dropout);
@@ -24,22 +27,28 @@ class ConfigReader {
   bool flag(const char* key, bool otherwise) const {
     return has(key) ? config_[key] != false : otherwise;
   }
-  int32_t integer(const char* key, int32_t otherwise, int32_t least, int32_t most) const;
-  float fraction(const char* key, float otherwise) const;
+  int32_t integer(const char* key, int32_t otherwise, int32_t least, int32_t most);
+  float fraction(const char* key, float otherwise);
   // A dropout layer's rate. A job's own stands for them all, and adds no layer.
-  float dropout(const char* key, float otherwise) const {
+  float dropout(const char* key, float otherwise) {
     return dropout_.value_or(fraction(key, otherwise));
   }
-  GeluForm gelu(const char* key, std::string_view otherwise) const;
+  GeluForm gelu(const char* key, std::string_view otherwise);
   // Which of `choices` the key's text is.
   size_t one_of(const char* key, std::string_view otherwise,
-                const std::vector<std::string_view>& choices) const;
-  void require(const char* key, const nlohmann::json& only) const;
-  std::vector<std::string> labels() const;
+                const std::vector<std::string_view>& choices);
+  void require(const char* key, const nlohmann::json& only);
+  std::vector<std::string> labels();
+
+  // Throws kBadInput, naming the key, for the first bad value that was read.
+  void check() const;
 
  private:
+  void refuse(const char* key, const std::string& why);
+
   nlohmann::json config_;
   std::optional<float> dropout_;
+  std::string first_refusal_;
 };
 
 }  // namespace berth

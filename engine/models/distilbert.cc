@@ -5,7 +5,7 @@
 namespace berth {
 namespace {
 
-ModelSpec describe_distilbert(const ConfigReader& config, const Sizes<int32_t>& sizes) {
+ModelSpec describe_distilbert(ConfigReader& config, const Sizes<int32_t>& sizes) {
   constexpr float kEpsilon = 1e-12F;
   config.require("sinusoidal_pos_embds", false);
   const float dropout = config.dropout("dropout", 0.1F);

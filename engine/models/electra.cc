@@ -3,7 +3,7 @@
 namespace berth {
 namespace {
 
-ModelSpec describe_electra(const ConfigReader& config, const Sizes<int32_t>& sizes) {
+ModelSpec describe_electra(ConfigReader& config, const Sizes<int32_t>& sizes) {
   ModelSpec model = describe_encoder(config, sizes, /*usual_pad_token_id=*/0);
   model.body_prefix = "electra.";
   model.embeddings.size = config.integer("embedding_size", 128, 1, kWidest);

@@ -4,7 +4,7 @@
 
 namespace berth {
 
-ModelSpec describe_encoder(const ConfigReader& config, const Sizes<int32_t>& sizes,
+ModelSpec describe_encoder(ConfigReader& config, const Sizes<int32_t>& sizes,
                            int32_t usual_pad_token_id) {
   config.require("position_embedding_type", "absolute");
   config.require("is_decoder", false);

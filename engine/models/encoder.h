@@ -19,12 +19,12 @@ constexpr TokenizerClass wordpiece_class(std::string_view name, bool gives_types
           .gives_types = gives_types};
 }
 
-inline float encoder_epsilon(const ConfigReader& config) {
+inline float encoder_epsilon(ConfigReader& config) {
   return config.fraction("layer_norm_eps", 1e-12F);
 }
 
 // With a tagger's head. The family adds its prefix and its other heads.
-ModelSpec describe_encoder(const ConfigReader& config, const Sizes<int32_t>& sizes,
+ModelSpec describe_encoder(ConfigReader& config, const Sizes<int32_t>& sizes,
                            int32_t usual_pad_token_id);
 
 }  // namespace berth

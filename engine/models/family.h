@@ -44,7 +44,7 @@ struct Family {
   Sizes<SizeKey> size_keys;
   TokenizerClass tokenizer;
   // Need not set the spec's vocab_size, max_positions or width, or what is the job's choice.
-  ModelSpec (*describe)(const ConfigReader& config, const Sizes<int32_t>& sizes);
+  ModelSpec (*describe)(ConfigReader& config, const Sizes<int32_t>& sizes);
 };
 
 std::span<const Family* const> model_families();

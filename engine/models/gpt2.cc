@@ -6,7 +6,7 @@
 namespace berth {
 namespace {
 
-ModelSpec describe_gpt2(const ConfigReader& config, const Sizes<int32_t>& sizes) {
+ModelSpec describe_gpt2(ConfigReader& config, const Sizes<int32_t>& sizes) {
   config.require("scale_attn_weights", true);
   config.require("scale_attn_by_inverse_layer_idx", false);
   const float epsilon = config.fraction("layer_norm_epsilon", 1e-5F);

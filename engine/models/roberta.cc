@@ -3,7 +3,7 @@
 namespace berth {
 namespace {
 
-ModelSpec describe_roberta(const ConfigReader& config, const Sizes<int32_t>& sizes) {
+ModelSpec describe_roberta(ConfigReader& config, const Sizes<int32_t>& sizes) {
   ModelSpec model = describe_encoder(config, sizes, /*usual_pad_token_id=*/1);
   model.body_prefix = "roberta.";
   model.bare_pooler = "pooler.dense";

@@ -115,7 +115,8 @@ class WeightDeclarer {
 
   EmbeddingWeights embeddings() {
     const EmbeddingSpec& spec = spec_.embeddings;
-    const int64_t positions = spec.first_position() + spec_.max_positions;
+    const int64_t positions =
+        spec.positions.empty() ? 0 : spec.first_position() + spec_.max_positions;
     return {.words = table(spec.words, spec_.vocab_size, words_with_padding()),
             .types = table(spec.types, spec_.type_vocab_size, spec_.type_vocab_size),
             .positions = table(spec.positions, positions, positions),
@@ -125,6 +126,11 @@ class WeightDeclarer {
 
   // A shard stacks its own heads' queries, keys and values.
   Linear qkv(const std::vector<LinearSpec>& modules) {
+    for (const LinearSpec& each : modules) {
+      if (each.bias != modules.front().bias || each.conv1d != modules.front().conv1d) {
+        fail(ErrorKind::kInternal, "{} is stacked with a module of another form", each.name);
+      }
+    }
     const int64_t count = std::ssize(modules);
     const Linear held = unnamed_linear(
         modules.front(), {3L * spec_.hidden_size, spec_.hidden_size, Parallel::kColumn});

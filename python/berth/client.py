@@ -59,7 +59,8 @@ class Client:
         inputs.train_file.CopyFrom(upload("train_file", Path(spec.train_file)))
         if spec.validation_file:
             inputs.validation_file.CopyFrom(upload("validation_file", Path(spec.validation_file)))
-        model = locate_model(spec.model, spec.model_revision, embedding=spec.task == "embedding")
+        embedding = spec.task.lower() == "embedding"  # The server ignores case too.
+        model = locate_model(spec.model, spec.model_revision, embedding=embedding)
         inputs.model_files.extend([upload(name, model.folder / name) for name in model.files])
         if model.commit:
             request.spec.model_revision = model.commit

@@ -27,7 +27,7 @@ WORTH_REPEATING = {
 }
 # As in client/transport.h.
 FOLLOWING_HEADER = "berth-following"
-BUSY_SERVER = "the server is busy"
+BUSY_TRAILER = "berth-busy"
 # client/transport.cc gives the reasons.
 CHANNEL_OPTIONS: dict[str, int | str] = {
     "grpc.enable_retries": 0,
@@ -129,8 +129,9 @@ class Connection:
                 return
             except grpc.RpcError as error:
                 code, message = error.code(), error.details() or ""
+                trailers = error.trailing_metadata() or ()
             away_since = away_since or time.monotonic()
-            self._has_answered |= message.startswith(BUSY_SERVER)
+            self._has_answered |= any(key == BUSY_TRAILER for key, _ in trailers)
             patience = self._patience if self._has_answered else FIRST_PATIENCE_SECONDS
             if code not in WORTH_REPEATING or time.monotonic() - away_since >= patience:
                 raise ServerError(code, message)

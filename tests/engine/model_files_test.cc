@@ -32,6 +32,26 @@ TEST(ModelConfig, RefusesWhatIsNotImplementedByName) {
   }
 }
 
+TEST(ModelConfig, RefusesABadValueWhereverAFamilyReadsIt) {
+  for (const Family* family : model_families()) {
+    int refused = 0;
+    for (const char* key :
+         {"activation", "activation_function", "attention_dropout", "attention_probs_dropout_prob",
+          "attn_pdrop", "classifier_dropout", "dropout", "embd_pdrop", "embedding_size",
+          "hidden_act", "hidden_dropout_prob", "layer_norm_eps", "layer_norm_epsilon", "num_labels",
+          "pad_token_id", "resid_pdrop", "seq_classif_dropout", "type_vocab_size"}) {
+      try {
+        parse_model_config(
+            fmt::format(R"({{"model_type": "{}", "{}": -1}})", family->model_type, key));
+      } catch (const Error& error) {
+        EXPECT_THAT(error.what(), HasSubstr(fmt::format("has {}: -1", key)));
+        ++refused;
+      }
+    }
+    EXPECT_GE(refused, 6) << family->model_type;
+  }
+}
+
 // The job's labels are "no" and "yes".
 std::vector<int32_t> head_rows(const std::string& head, int outputs, const std::string& id2label) {
   v1::PreparedJob job =

@@ -49,10 +49,11 @@ TEST(Sharding, PartialGradientsAreSummedAndReplicatedOnesAreTheFirstShards) {
 }
 
 // Pre-norm blocks between a norm of the embeddings and a final one, the first with no norm before
-// its attention. The two differ in their heads and their MLPs.
+// its attention. The two differ in their heads and their MLPs. There is no table of positions.
 ModelSpec uneven_network() {
   ModelSpec spec = parse_model_config(tiny_config(), /*dropout=*/0);
   for (BlockSpec& block : spec.blocks) block.placement = NormPlacement::kPreNorm;
+  spec.embeddings.positions.clear();
   spec.blocks[0].attention_norm.reset();
   spec.blocks[0].attention.key_bias_cancels = false;
   spec.blocks[1].attention.heads = 1;
@@ -114,6 +115,10 @@ TEST(Network, ThatTheOpsCannotRunIsRefused) {
   spec.final_norm.reset();
   EXPECT_THAT([&] { list_parameters(spec); },
               testing::ThrowsMessage<Error>(testing::HasSubstr("exactly one norm")));
+  spec = uneven_network();
+  spec.blocks[0].attention.qkv[1].bias = false;
+  EXPECT_THAT([&] { list_parameters(spec); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("another form")));
 }
 
 }  // namespace

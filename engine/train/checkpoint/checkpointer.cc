@@ -120,10 +120,9 @@ void Checkpointer::restore_best_weights(const Checkpoint& checkpoint) const {
 
 void Checkpointer::require_same_job(const Checkpoint& checkpoint) const {
   if (!checkpoint.damage.empty()) return;
-  std::vector<std::string> differences =
-      record_differences(checkpoint.job, job_record(task_.job.job(), task_.input_hashes));
   // It is the plan's precision that shapes the result, whether the job names it or says `auto`.
-  std::erase_if(differences, [](const std::string& text) { return text.starts_with("precision"); });
+  std::vector<std::string> differences = record_differences(
+      checkpoint.job, job_record(task_.job.job(), task_.input_hashes), /*except_key=*/"precision");
   if (checkpoint.plan.precision() != task_.plan.precision()) {
     differences.push_back(fmt::format("the precision was {} and is now {}",
                                       checkpoint.plan.precision(), task_.plan.precision()));
