@@ -8,7 +8,7 @@ namespace berth {
 
 inline constexpr int32_t kNoTarget = -1;
 
-// A word of a token-classification row.
+// A word of a row that has a tag for each.
 struct Word {
   // Where its first token is in the row's ids. kNoTarget if it yields no token or was cut off: the
   // model then says nothing of it, and a scorer must take it as predicted to be outside any entity.
@@ -22,12 +22,12 @@ struct Word {
 struct Example {
   std::span<const int32_t> ids;
   int32_t second_segment = 0;  // Tokens from here on have type 1. ids.size() if there are none.
-  int32_t class_id = 0;        // For classification, and the softmax loss.
-  float score = 0;             // For regression, and the cosine and CoSENT losses.
-  // By task. token-classification: each token's tag, or kNoTarget unless it begins a word.
-  // multi-label: the ids of the row's labels. embedding: where in `ids` each of its texts ends.
+  int32_t class_id = 0;        // If the row's label is a class,
+  float score = 0;             // or a number.
+  // The task's own: each token's tag (kNoTarget unless it begins a word), the ids of the row's
+  // labels, or where in `ids` each of its texts ends.
   std::span<const int32_t> annotations;
-  // For token-classification: every word of the sentence, even those that the annotations lack.
+  // Every word of a tagged sentence, even those that the annotations lack.
   std::span<const Word> words;
   std::string_view word_texts;
   // Its number among the data file's rows, from 0. Numbers rise, and pass over the rows that were

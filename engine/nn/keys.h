@@ -14,7 +14,7 @@ constexpr uint64_t root_key(int64_t seed, RandomUse use) {
 }
 
 // The key from which all the dropout masks of one row of the data set come, in one step.
-// So does its masking, for masked-lm. Validation rows take step 0, and so are always masked alike.
+// So does any masking of tokens. Validation rows take step 0, and so are always masked alike.
 constexpr uint64_t example_key(int64_t seed, int64_t step, int64_t row) {
   return derive_key(derive_key(root_key(seed, RandomUse::kDropout), step), row);
 }
