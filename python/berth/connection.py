@@ -131,7 +131,7 @@ class Connection:
                 code, message = error.code(), error.details() or ""
                 trailers = error.trailing_metadata() or ()
             away_since = away_since or time.monotonic()
-            self._has_answered |= any(key == BUSY_TRAILER for key, _ in trailers)
+            self._has_answered |= any(trailer.key == BUSY_TRAILER for trailer in trailers)
             patience = self._patience if self._has_answered else FIRST_PATIENCE_SECONDS
             if code not in WORTH_REPEATING or time.monotonic() - away_since >= patience:
                 raise ServerError(code, message)

@@ -4,7 +4,6 @@ import json
 import os
 import socket
 import stat
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -304,7 +303,7 @@ def test_a_mistake_in_a_file_of_tokens_is_placed_but_not_quoted(tmp_path):
         assert message in said and TOKEN[:12] not in said
 
 
-def test_the_coordinator_of_train_is_for_its_own_user_alone(job, tmp_path):
+def test_train_listens_nowhere_and_keeps_its_files_private(job, tmp_path):
     shared = tmp_path / "tmp"
     shared.mkdir()
     shared.chmod(0o1777)
@@ -312,16 +311,8 @@ def test_the_coordinator_of_train_is_for_its_own_user_alone(job, tmp_path):
     lax = ("sh", "-c", 'umask 0 && exec "$@"', "sh")
     with Background(tmp_path / "train", *words, env={"TMPDIR": str(shared)}, launcher=lax) as run:
         (rank,) = wait_for(run.ranks)
-        assert psutil.Process(run.process.pid).net_connections("inet") == []
-        assert rank.net_connections("inet") == []
-        (path,) = shared.glob("*/socket")
-        assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700
-        if os.geteuid() != 0:
-            pytest.skip("only root can try the socket as another user")
-        script = (
-            "import os, socket, sys; os.setuid(int(sys.argv[1]));"
-            f"socket.socket(socket.AF_UNIX).connect('{path.relative_to(shared)}')"
-        )
-        run_program(sys.executable, "-c", script, 0, cwd=shared)
-        denied = run_program(sys.executable, "-c", script, 65534, cwd=shared, exit_code=1)
-        assert "PermissionError" in denied.stderr
+        for process in (psutil.Process(run.process.pid), rank):
+            assert process.net_connections("inet") == []
+            assert [each for each in process.net_connections("unix") if each.laddr] == []
+        folders = list(shared.iterdir())
+        assert {stat.S_IMODE(folder.stat().st_mode) for folder in folders} == {0o700}
