@@ -24,10 +24,6 @@
 #include "engine/train/checkpoint/manifest.h"
 
 namespace berth {
-
-// Device lists are read against an imagined machine, so the code that times real ones is left out.
-v1::Rates measure_rates(const v1::Device& /*device*/, const fs::path& /*cache_dir*/) { return {}; }
-
 namespace {
 
 void require(bool holds, std::string_view what) {
@@ -129,8 +125,10 @@ void fuzz_devices(std::string_view input, const fs::path& /*folder*/) {
     return FoundGpus{.gpus = {{.index = 0, .name = "T4", .free_bytes = 15 * kGiB},
                               {.index = 1, .name = "T4", .free_bytes = kMiB}}};
   };
-  const Machine machine{
-      .host = {.memory_bytes = 8 * kGiB, .cores = 4}, .find_gpus = two_gpus, .prove = nullptr};
+  const Machine machine{.host = {.memory_bytes = 8 * kGiB, .cores = 4},
+                        .find_gpus = two_gpus,
+                        .rates = [](const v1::Device&) { return v1::Rates(); },
+                        .prove = nullptr};
   for (const DeviceUse use : {DeviceUse::kPlan, DeviceUse::kRun}) {
     const DeviceList list = parse_devices(input, use, machine);
     require(!list.devices.empty() && std::ssize(list.devices) <= kMaxDevices,
