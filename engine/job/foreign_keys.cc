@@ -22,7 +22,7 @@ constexpr Advice kAdvice[] = {
     // The model and the data.
     {"config_name config_overrides tokenizer_name model_type",
      "put the config.json and the tokenizer that you want in a folder, and give that as `model`"},
-    {"use_fast_tokenizer use_slow_tokenizer do_lower_case",
+    {"use_fast_tokenizer use_slow_tokenizer",
      "remove it: the model's own tokenizer is used, and gives the fast tokenizer's ids"},
     {"cache_dir", "set the environment variable HF_HUB_CACHE"},
     {"token use_auth_token hub_token", "set the environment variable HF_TOKEN"},
@@ -40,7 +40,7 @@ constexpr Advice kAdvice[] = {
     {"validation_split_percentage", "write a share, as in `validation_split: 0.05`"},
     {"max_train_samples max_eval_samples", "shorten the file, or end sooner with `max_steps`"},
     {"shuffle_train_dataset", "use `shuffle`"},
-    {"data_seed shuffle_seed", "use `seed`, which decides the order of rows too"},
+    {"shuffle_seed", "use `seed`, which decides the order of rows too"},
     {"keep_linebreaks", "remove it: `causal-lm` keeps line breaks, unless `line_by_line`"},
     {"label_all_tokens", "remove it: only the first token of each word is tagged"},
     {"pad_to_max_length group_by_length length_column_name", "remove it: rows are never padded"},

@@ -92,7 +92,12 @@ void apply_key_options(v1::JobSpec& job) {
       const std::string value = fields.GetString(job, field);
       if (value.empty()) fields.ClearField(&job, field);
       if (key.options->choices().empty()) continue;
-      fields.SetString(&job, field, choose(key.name, value, choices_of(*key.options)));
+      const Choices choices = choices_of(*key.options);
+      const std::string chosen = choose(key.name, value, choices);
+      fields.SetString(&job, field, chosen);
+      if (key.options->stays_unset() && chosen == choices.supported[0]) {
+        fields.ClearField(&job, field);
+      }
     } else if (!fields.HasField(job, field)) {
       if (key.options->has_default_() && !key.options->stays_unset()) set_default(key, job);
     } else if (field->cpp_type() == Field::CPPTYPE_DOUBLE) {

@@ -72,7 +72,6 @@ void resolve_data(v1::JobSpec& job) {
   if (job.has_validation_split() && job.has_validation_file()) {
     bad_key("validation_split", "holds out rows in place of a validation_file; give only one");
   }
-  if (job.quoting() == "auto") job.clear_quoting();
   job.set_delimiter(delimiter_character(job.delimiter()));
   if (job.delimiter().empty()) job.clear_delimiter();
   if (job.format() != "auto" && job.format() != "table" &&
