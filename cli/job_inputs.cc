@@ -12,11 +12,15 @@ fs::path checked_data_file(const char* key, const std::string& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (error) bad_input("cannot read {} {}: {}", key, path, error.message());
-  // It is read more than once, which a pipe does not allow.
-  if (!fs::is_regular_file(status)) {
-    bad_input("{} {} is {}", key, path,
-              fs::is_directory(status) ? "a folder, not a file" : "not a regular file");
+  if (fs::is_directory(status)) {
+    bad_input(
+        "{} {} is a folder, not a file. If it has a folder of texts for each class, gather them "
+        "with `{}`",
+        key, path,
+        R"(for f in FOLDER/*/*; do jq -cRs --arg f "$f" '{text: ., "label": ($f / "/")[-2]}' "$f"; done > rows.jsonl)");
   }
+  // It is read more than once, which a pipe does not allow.
+  if (!fs::is_regular_file(status)) bad_input("{} {} is not a regular file", key, path);
   return path;
 }
 

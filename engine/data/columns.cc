@@ -6,6 +6,8 @@
 #include <span>
 #include <utility>
 
+#include "engine/data/json_lines.h"
+#include "engine/data/layouts.h"
 #include "engine/data/text.h"
 
 namespace berth {
@@ -71,13 +73,22 @@ class ColumnChooser {
           "false` and give positions from 0";
     }
     for (const std::string& key : job.text_columns()) texts_.push_back(find("text_columns", key));
-    find_named_label(job);
+    for (const std::string& key : job.ignore_columns()) {
+      for (const size_t column : matches(key)) ignored_.push_back(column);
+    }
+    const bool has_indicators = !job.label_columns().empty() && needs_.label != Label::kIgnored;
+    if (has_indicators) {
+      for (const std::string& key : job.label_columns())
+        label_.push_back(find("label_columns", key));
+    } else {
+      find_named_label(job);
+    }
     if (texts_.empty()) texts_ = infer_texts();
     if (texts_.empty())
       refuse(fmt::format("it is not plain which {}; set text_columns", texts_wanted()));
-    settle_label();
+    if (!has_indicators) settle_label();
     check_text_count();
-    return {.texts = texts_, .label = label_.empty() ? std::nullopt : std::optional(label_[0])};
+    return {.texts = texts_, .labels = label_};
   }
 
  private:
@@ -115,6 +126,8 @@ class ColumnChooser {
       refuse("it is not plain which column holds the label; set label_column" +
              (needs_.label == Label::kOptional
                   ? fmt::format(", or `loss: {}` if none does", needs_.unlabelled_loss)
+              : needs_.kind == LabelKind::kClassList
+                  ? ", or label_columns if each label has a column of 0 and 1"
                   : ""));
     }
   }
@@ -145,8 +158,9 @@ class ColumnChooser {
       bad_input("{}: {}. It is read as having no header, so its columns are 0 to {}{}", file_.name,
                 problem, width_ - 1, sample);
     }
+    const bool nests = std::ranges::count(sample_, kNestedCell) > 0;
     bad_input("{}: {}. Its columns are {}{}{}", file_.name, problem, excerpts(names_), sample,
-              header_hint_);
+              nests ? fmt::format(". {}", kHowToFlatten) : std::string(header_hint_));
   }
 
   bool is_taken(size_t column) const {
@@ -162,13 +176,17 @@ class ColumnChooser {
     return columns;
   }
 
+  bool is_free(size_t column) const {
+    return !is_taken(column) && std::ranges::count(ignored_, column) == 0;
+  }
+
   // Those that could still be a text or a label.
   std::vector<size_t> free_columns() const {
-    return columns_where([&](size_t c) { return !is_taken(c) && !is_id_name(names_[c]); });
+    return columns_where([&](size_t c) { return is_free(c) && !is_id_name(names_[c]); });
   }
 
   std::vector<size_t> free_columns_named(std::span<const std::string_view> names) const {
-    return columns_where([&](size_t c) { return !is_taken(c) && is_one_of(names_[c], names); });
+    return columns_where([&](size_t c) { return is_free(c) && is_one_of(names_[c], names); });
   }
 
   std::vector<size_t> matches(const std::string& wanted) const {
@@ -217,6 +235,13 @@ class ColumnChooser {
         if (is_pair(names_[first], names_[second])) paired.insert(paired.end(), {first, second});
       }
     }
+    // sentence1_parse is made from sentence1.
+    std::erase_if(paired, [this, all = paired](size_t column) {
+      return std::ranges::any_of(all, [&](size_t other) {
+        return names_[column].starts_with(names_[other] + "_") &&
+               !is_pair(names_[other], names_[column]);
+      });
+    });
     const std::vector<size_t> named = free_columns_named(kTextNames);
     if (paired.empty()) return named.size() == 1 ? named : paired;
     const auto is_paired = [&](size_t c) { return std::ranges::count(paired, c) > 0; };
@@ -244,6 +269,7 @@ class ColumnChooser {
   std::string_view header_hint_;
   std::vector<size_t> texts_;
   std::vector<size_t> label_;  // The candidates.
+  std::vector<size_t> ignored_;
 };
 
 }  // namespace
@@ -262,6 +288,10 @@ bool is_usual_column_name(std::string_view cell) {
 bool is_usual_text_name(std::string_view cell) { return is_one_of(cell, kTextNames); }
 
 bool is_likely_label_name(std::string_view cell) { return is_one_of(cell, kLikelyLabelNames); }
+
+bool is_words_name(std::string_view cell) { return is_one_of(cell, kWordsNames); }
+
+bool is_tags_name(std::string_view cell) { return is_one_of(cell, kTagsNames); }
 
 // "pair_ID", "#1 ID", "qid2", "reviewId" and "Unnamed: 0" are ids, and so is a nameless column.
 bool is_id_name(std::string_view name) {
@@ -283,8 +313,12 @@ bool looks_like_header(const std::vector<std::string>& cells) {
 }
 
 bool is_tagging_header(const std::vector<std::string>& cells) {
-  return cells.size() > 1 && is_one_of(cells.front(), kWordsNames) &&
-         is_one_of(cells.back(), kTagsNames);
+  return std::ranges::any_of(cells, is_words_name) && std::ranges::any_of(cells, is_tags_name);
+}
+
+bool names_column(std::string_view key, const std::vector<std::string>& names, size_t column) {
+  return column_position(key) == column ||
+         (column < names.size() && fold_case(trim_space(key)) == fold_case(names[column]));
 }
 
 Columns choose_columns(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file,

@@ -45,7 +45,7 @@ struct ColumnNeeds {
 // The positions of the columns that a job reads.
 struct Columns {
   std::vector<size_t> texts;
-  std::optional<size_t> label;
+  std::vector<size_t> labels;  // One or none, unless the job has label_columns.
 };
 
 // The value of a column's key if it is written as a position.
@@ -55,11 +55,16 @@ std::optional<size_t> column_position(std::string_view key);
 bool is_usual_column_name(std::string_view cell);
 bool is_usual_text_name(std::string_view cell);
 bool is_likely_label_name(std::string_view cell);
+bool is_words_name(std::string_view cell);
+bool is_tags_name(std::string_view cell);
 bool is_id_name(std::string_view name);
 // Whether a row has a usual name, or the names of a pair of texts.
 bool looks_like_header(const std::vector<std::string>& cells);
 // Whether a row names a column of words and one of tags.
 bool is_tagging_header(const std::vector<std::string>& cells);
+
+// Whether a key's value is this column's name, in any case, or its position.
+bool names_column(std::string_view key, const std::vector<std::string>& names, size_t column);
 
 // Finds the job's columns by name or position, and infers those that it leaves out if the choice
 // is plain. Without a header, `names` is empty. Throws kBadInput listing the columns, with

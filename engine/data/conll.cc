@@ -9,8 +9,6 @@ namespace berth {
 namespace {
 
 constexpr std::string_view kDocumentStart = "-DOCSTART-";
-constexpr size_t kConlluWidth = 10;
-constexpr size_t kConlluPartOfSpeech = 3;
 
 // None for a blank line. Quotes are never special. Before a tab, a word may hold spaces or be
 // nothing else.
@@ -26,48 +24,23 @@ std::vector<std::string> conll_fields(std::string_view line) {
   return fields;
 }
 
-bool is_entity_tag(std::string_view tag) {
-  return tag == "O" || (tag.size() > 2 && (tag[1] == '-' || tag[1] == '_') &&
-                        std::string_view("BIESLU").find(tag[0]) != std::string_view::npos);
-}
-
-// CoNLL-U numbers a contraction 3-4, above its words, and a word that is only implied 8.1.
-bool is_range_or_empty_node(std::string_view id) {
-  const size_t mark = id.find_first_of("-.");
-  return mark != id.npos && column_position(id.substr(0, mark)) &&
-         column_position(id.substr(mark + 1));
-}
-
 }  // namespace
 
 ConllFile::ConllFile(const v1::JobSpec& job, bool with_tags, const DataFile& file)
-    : ExampleSource(file), with_tags_(with_tags) {
+    : ExampleSource(job, file), with_tags_(with_tags) {
   measure();
-  numbered_ = are_lines_numbered();
-  word_column_ = numbered_ ? 1 : 0;
-  // CoNLL-U's last column is for remarks, but some corpora keep their own tags there.
-  const bool last_is_remarks =
-      model_tag_ == "_" || (job.text_columns().empty() && !is_entity_tag(model_tag_));
-  const bool is_conllu = numbered_ && width_ == kConlluWidth && last_is_remarks;
-  tag_column_ = is_conllu ? kConlluPartOfSpeech : width_ - 1;
-  if (!job.text_columns().empty()) word_column_ = position_of("text_columns", job.text_columns(0));
-  if (with_tags && job.has_label_column()) {
-    tag_column_ = position_of("label_column", job.label_column());
+  if (!with_tags && job.format() != "conll" && job.text_columns().empty()) {
+    refuse_lines_of_sentences();
   }
-  if (numbered_ && (job.text_columns().empty() || (with_tags && !job.has_label_column()))) {
-    notes_.push_back(fmt::format(
-        "{}: the lines are numbered, so words are read from column {}{}, counting from 0.",
-        file_.name, word_column_, with_tags ? fmt::format(" and tags from {}", tag_column_) : ""));
-  }
-  if (!with_tags) {
-    if (job.format() != "conll" && job.text_columns().empty()) refuse_lines_of_sentences();
-    return;
-  }
-  if (tag_column_ == word_column_) {
-    file_.refuse(model_line_,
-                 "there is no tag beside the word. CoNLL has a word and its tag on each line, "
-                 "parted by a tab or a space");
-  }
+  ConllColumns columns(job, file_, width_);
+  read_lines([&](LineKind kind, int64_t line, const std::vector<std::string>& fields) {
+    if (kind == LineKind::kWord) columns.add_word(line, fields);
+    if (kind == LineKind::kBreak) columns.end_sentence();
+    if (kind == LineKind::kHeader) columns.add_header(fields);
+  });
+  numbered_ = columns.are_lines_numbered();
+  columns_ = columns.choose(with_tags, tabbed_ ? '\t' : ' ');
+  sample_columns_ = {std::to_string(columns_.words), std::to_string(columns_.tags)};
 }
 
 void ConllFile::measure() {
@@ -77,27 +50,14 @@ void ConllFile::measure() {
     if (fields.empty() || line.starts_with(kDocumentStart)) continue;
     model_line_ = lines.line_number();
     width_ = fields.size();
-    model_tag_ = fields.back();
+    model_fields_ = fields;
     tabbed_ = trim_space(line).find('\t') != std::string_view::npos;
-    if (!line.starts_with('#')) return;
+    if (!line.starts_with('#')) break;
   }
   if (width_ == 0) bad_input("{} has no rows", file_.name);
-}
-
-// Whether each line opens with its word's place in the sentence, and has a word and a tag besides.
-bool ConllFile::are_lines_numbered() const {
-  if (width_ < 3) return false;
-  LineReader lines(file_);
-  size_t place = 0;
-  bool any = false;
-  for (std::string_view line; lines.next(line);) {
-    if (is_blank(line)) place = 0;
-    if (is_blank(line) || line.starts_with('#')) continue;
-    const std::string_view id = line.substr(0, line.find_first_of(" \t"));
-    if (!is_range_or_empty_node(id) && column_position(id) != ++place) return false;
-    any = any || place > 0;
+  if (width_ > kMaxColumns) {
+    file_.refuse(model_line_, "the line is over the limit of {} columns", kMaxColumns);
   }
-  return any;
 }
 
 // Sentences of one length, and so any lone sentence, would pass for CoNLL and lose all but their
@@ -114,15 +74,6 @@ void ConllFile::refuse_lines_of_sentences() const {
   file_.refuse(model_line_,
                "it is not plain whether this is a sentence, or a word and its tags; set `format: "
                "text` for a sentence on each line, or `format: conll`");
-}
-
-size_t ConllFile::position_of(std::string_view key, const std::string& value) const {
-  const size_t position = column_position(value).value_or(width_);
-  if (position >= width_) {
-    bad_input("{}: {} has {}, but the file is read as CoNLL, whose columns are 0 to {}", file_.name,
-              key, excerpt(value), width_ - 1);
-  }
-  return position;
 }
 
 // "#" is also a word, and then its line is like any other's.
@@ -146,14 +97,48 @@ bool ConllFile::has_no_tag(const std::vector<std::string>& fields) const {
   if (tabbed_ || fields[0] != "#") return false;
   const std::string& last = fields.back();
   if (last == "newdoc" || last == "newpar") return true;
-  return is_entity_tag(model_tag_) && !is_entity_tag(last) &&
+  return is_entity_tag(model_fields_.back()) && !is_entity_tag(last) &&
          last.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ") != std::string::npos;
 }
 
-Findings ConllFile::read(const Visitor& visit) const {
+void ConllFile::read_lines(const LineVisitor& visit) const {
+  // Where a number opens a word's line, no word's opens with "#".
+  const bool opens_with_number = width_ > 2 && (column_position(model_fields_[0]).has_value() ||
+                                                is_range_or_empty_node(model_fields_[0]));
+  bool in_sentence = false;
+  LineReader lines(file_);
+  for (std::string_view line; lines.next(line);) {
+    std::vector<std::string> fields = conll_fields(line);
+    // A word that is itself a space leaves only its tags.
+    if (!fields.empty() && fields.size() < width_ && line.starts_with(' ') &&
+        is_entity_tag(fields.back())) {
+      fields.insert(fields.begin(), width_ - fields.size(), "");
+    }
+    LineKind kind = LineKind::kWord;
+    if (fields.empty() || line.starts_with(kDocumentStart)) {
+      kind = LineKind::kBreak;
+    } else if ((!in_sentence || opens_with_number) && is_remark(line, fields)) {
+      continue;
+    } else if (!in_sentence && has_no_tag(fields)) {
+      kind = LineKind::kDoubtfulRemark;
+    } else if (lines.line_number() == model_line_ && is_tagging_header(fields)) {
+      kind = LineKind::kHeader;
+    } else if (fields.size() != width_) {
+      file_.refuse(lines.line_number(),
+                   "the line has {} field{}, but line {} has {}. CoNLL has one word on each line{}",
+                   fields.size(), fields.size() == 1 ? "" : "s", model_line_, width_,
+                   with_tags_ ? ", with its tag" : "; for a sentence on each, set `format: text`");
+    }
+    in_sentence = kind == LineKind::kWord;
+    visit(kind, lines.line_number(), fields);
+  }
+  visit(LineKind::kBreak, lines.line_number(), {});
+}
+
+Findings ConllFile::read_rows(const Visitor& visit) const {
   TextExample sentence;
   size_t sentence_bytes = 0;
-  LineTally no_text, doubtful_remarks, not_words;
+  LineTally no_text, empty_words, doubtful_remarks, not_words;
   const auto end_sentence = [&] {
     if (sentence.texts.empty()) return;
     if (std::ranges::all_of(sentence.texts, is_blank)) {
@@ -165,47 +150,30 @@ Findings ConllFile::read(const Visitor& visit) const {
     sentence_bytes = 0;
   };
 
-  LineReader lines(file_);
-  for (std::string_view line; lines.next(line);) {
-    const std::vector<std::string> fields = conll_fields(line);
-    if (fields.empty() || line.starts_with(kDocumentStart)) {
-      end_sentence();
-      continue;
+  read_lines([&](LineKind kind, int64_t line, const std::vector<std::string>& fields) {
+    if (kind == LineKind::kBreak) end_sentence();
+    if (kind == LineKind::kDoubtfulRemark) doubtful_remarks.add(line);
+    if (kind != LineKind::kWord) return;
+    if (sentence.line == 0) sentence.line = line;
+    if (numbered_ && columns_.words != 0 && is_range_or_empty_node(fields[0])) {
+      return not_words.add(line);
     }
-    if (numbered_ && line.starts_with('#')) continue;
-    if (sentence.texts.empty()) {
-      if (is_remark(line, fields)) continue;
-      if (has_no_tag(fields)) {
-        doubtful_remarks.add(lines.line_number());
-        continue;
-      }
-      if (lines.line_number() == model_line_ && is_tagging_header(fields)) continue;
-      if (sentence.line == 0) sentence.line = lines.line_number();
-    }
-    if (fields.size() != width_) {
-      file_.refuse(lines.line_number(),
-                   "the line has {} field{}, but line {} has {}. CoNLL has one word on each line{}",
-                   fields.size(), fields.size() == 1 ? "" : "s", model_line_, width_,
-                   with_tags_ ? ", with its tag" : "; for a sentence on each, set `format: text`");
-    }
-    if (numbered_ && word_column_ != 0 && is_range_or_empty_node(fields[0])) {
-      not_words.add(lines.line_number());
-      continue;
-    }
-    sentence_bytes += line.size() + 1;
+    for (const std::string& field : fields) sentence_bytes += field.size() + 1;
     if (sentence_bytes > kMaxRowBytes) {
       file_.refuse(sentence.line,
                    "the sentence is over the limit of {}; end each with a blank line",
                    format_bytes(kMaxRowBytes));
     }
-    sentence.texts.push_back(fields[word_column_]);
-    if (with_tags_) sentence.labels.push_back(fields[tag_column_]);
-  }
-  end_sentence();
+    if (fields[columns_.words].empty()) empty_words.add(line);
+    sentence.texts.push_back(fields[columns_.words]);
+    if (with_tags_) sentence.labels.push_back(fields[columns_.tags]);
+    sentence.label_lines.push_back(line);
+  });
   if (no_text.count() == sentence.row) bad_input("{} has no words", file_.name);
 
-  Findings findings{.notes = notes_};
+  Findings findings;
   findings.skip(file_, no_text, "with no text");
+  findings.note(file_, "kept", empty_words, "whose word is empty");
   findings.note(file_, "passed over", doubtful_remarks, "as remarks");
   findings.note(file_, "passed over", not_words, "numbered as a range or an empty node");
   return findings;

@@ -25,6 +25,8 @@ class CorpusCutter {
         after_(tokenizer.frame().after) {}
 
   bool is_causal() const { return causal_; }
+  // Of the first text.
+  const std::string& opening() const { return opening_; }
 
   // Frames texts with this token in place of the tokenizer's. In a block, two texts share one.
   void separate_texts_with(int32_t end_token) {
@@ -32,9 +34,17 @@ class CorpusCutter {
     shares_frames_ = !by_line_;
   }
 
+  // Follows each text with this token, unless the text has one of its own.
+  void end_texts_with(int32_t end_token) { end_token_ = end_token; }
+
   void add(const Passage& passage) {
     line_ = passage.line;
-    const std::vector<int32_t> pieces = tokenizer_.pieces(passage.text);
+    if (!has_text_ && !is_blank(passage.text)) opening_ = shortened(trim_space(passage.text));
+    std::vector<int32_t> pieces = tokenizer_.pieces(passage.text);
+    if (end_token_ && passage.ends_text && std::ranges::count(pieces, *end_token_) == 0 &&
+        std::ranges::count(after_, *end_token_) == 0) {
+      pieces.push_back(*end_token_);
+    }
     has_text_ = has_text_ || !is_blank(passage.text);
     if (by_line_) {
       add_to_line(pieces, passage.ends_text);
@@ -113,12 +123,14 @@ class CorpusCutter {
   std::vector<int32_t> before_;
   std::vector<int32_t> after_;
   bool shares_frames_ = false;
+  std::optional<int32_t> end_token_;
 
   std::vector<int32_t> held_;  // The row being made.
   bool truncated_ = false;
   int64_t line_ = 0;
   bool started_ = false;
   bool has_text_ = false;
+  std::string opening_;
   LineTally no_target_;
 };
 
@@ -141,19 +153,22 @@ bool needs_residues_apart(const Tokenizer& tokenizer) {
   return tokenizer.pieces("ACDEFGHIKLMNPQRSTVWY").size() == 1;
 }
 
+int32_t end_token(const v1::JobSpec& job, const Tokenizer& tokenizer, const DataFile& file,
+                  std::string_view advice) {
+  const std::optional<int32_t> token = tokenizer.roles().end_of_text;
+  if (!token) {
+    bad_input("the tokenizer of {} has no eos_token to put between the texts of {}{}", job.model(),
+              file.name, advice);
+  }
+  return *token;
+}
+
 // A causal model gets ProtGPT2's layout: the end token on a line of its own, where the header was,
 // and a line break after every line of residues.
 Findings cut_fasta(const v1::JobSpec& job, const Tokenizer& tokenizer, const DataFile& file,
                    CorpusCutter& cutter) {
   const bool causal = cutter.is_causal();
-  if (causal) {
-    const std::optional<int32_t> end_token = tokenizer.roles().end_of_text;
-    if (!end_token) {
-      bad_input("the tokenizer of {} has no eos_token to put between the records of {}",
-                job.model(), file.name);
-    }
-    cutter.separate_texts_with(*end_token);
-  }
+  if (causal) cutter.separate_texts_with(end_token(job, tokenizer, file, ""));
   const bool apart = needs_residues_apart(tokenizer);
   return read_fasta(file, [&](Passage passage) {
     std::string text = causal && passage.starts_text ? "\n" : "";
@@ -165,24 +180,31 @@ Findings cut_fasta(const v1::JobSpec& job, const Tokenizer& tokenizer, const Dat
 
 }  // namespace
 
-std::vector<std::string> encode_corpus(const v1::JobSpec& job, bool causal,
-                                       const Tokenizer& tokenizer, RowWriter& out) {
+v1::Sample encode_corpus(const v1::JobSpec& job, bool causal, const Tokenizer& tokenizer,
+                         RowWriter& out) {
   const DataFile& file = out.source();
   CorpusCutter cutter(job, causal, tokenizer, out);
-  std::vector<std::string> columns;
+  v1::Sample sample;
   const Format format = find_format(job, kCorpusNeeds, file);
+  // A line of plain text ends in its break. Nothing else would part one cell from the next.
+  const bool joins_cells =
+      !job.line_by_line() && format != Format::kText && format != Format::kFasta;
+  if (causal && (job.has_append_eos_token() ? job.append_eos_token() : joins_cells)) {
+    cutter.end_texts_with(end_token(job, tokenizer, file, "; set `append_eos_token: false`"));
+  }
   if (format == Format::kText) {
     cut_plain_text(job, file, cutter);
   } else if (format == Format::kFasta) {
     out.add_findings(cut_fasta(job, tokenizer, file, cutter));
   } else {
     const ExampleFile source(job, kCorpusNeeds, file, format);
-    columns = source.text_columns();
+    sample.set_column(source.text_columns()[0]);
     out.add_findings(source.read(
         [&](const TextExample& row) { cutter.add({.line = row.line, .text = row.texts[0]}); }));
   }
   cutter.finish(file);
-  return columns;
+  sample.set_value(cutter.opening());
+  return sample;
 }
 
 }  // namespace berth

@@ -14,8 +14,8 @@ inline constexpr ColumnNeeds kCorpusNeeds{
 
 // Writes a language model's rows from plain text, FASTA or a column: blocks of max_length, or with
 // line_by_line a row for each text. In a `causal` model's, each token is the target of the one
-// before. Returns the column that it read, if the file has columns.
-std::vector<std::string> encode_corpus(const v1::JobSpec& job, bool causal,
-                                       const Tokenizer& tokenizer, RowWriter& out);
+// before. Returns the start of the first text, with its column if the file has columns.
+v1::Sample encode_corpus(const v1::JobSpec& job, bool causal, const Tokenizer& tokenizer,
+                         RowWriter& out);
 
 }  // namespace berth

@@ -32,6 +32,8 @@ struct Record {
   std::vector<std::string> cells;
   // By column, the items of those cells that are lists. Only JSON has them.
   std::map<size_t, std::vector<std::string>> lists;
+  // Of those lists that are objects, the key of each item.
+  std::map<size_t, std::vector<std::string>> keys;
 };
 
 // Reads a file's rows in order, passing over blank lines. Throws kBadInput naming the line.

@@ -20,6 +20,7 @@ struct Trial {
   int64_t broken_line = 0;  // Where quoting failed, which ended the trial.
   int64_t bare_quote_line = 0;
   int64_t joined_line = 0;
+  int64_t quoted_fields = 0;
   // Counted only if the first row is one of them.
   int64_t rows_padded_after = 0;
   int64_t rows_padded_round = 0;
@@ -47,6 +48,7 @@ Trial try_dialect(const DataFile& file, Dialect dialect, int64_t most_rows) {
   }
   trial.bare_quote_line = reader.first_bare_quote();
   trial.joined_line = reader.first_joined_row();
+  trial.quoted_fields = reader.quoted_fields();
   return trial;
 }
 
@@ -106,18 +108,14 @@ bool opens_with_quoted_fields(const DataFile& file, Dialect dialect) {
 
 // Tab-separated files and lone columns come both with CSV's quoting and with none, and only the
 // whole file can tell which. Returns a line that shows the quotes to be plain text, or 0.
-int64_t line_against_quoting(const DataFile& file, Dialect dialect,
-                             std::vector<std::string>& notes) {
+int64_t line_against_quoting(const DataFile& file, Dialect dialect) {
   if (opens_with_quoted_fields(file, dialect)) return 0;
   const Trial quoted = try_dialect(file, dialect, kAllRows);
   if (quoted.broken_line != 0) return quoted.broken_line;
   if (quoted.joined_line != 0 && quoted.width == 1) {
     // Any line could be a row of one column, so their widths tell nothing.
     if (quoted.bare_quote_line != 0) return quoted.bare_quote_line;
-    notes.push_back(
-        fmt::format("{}: lines within quotes are read as one text, as from line {}. Set `quoting: "
-                    "none` if each line is a row.",
-                    file.name, quoted.joined_line));
+    if (quoted.quoted_fields == 1) refuse_unplain_quote(file, quoted.joined_line);
     return 0;
   }
   if (quoted.joined_line != 0) {
@@ -126,9 +124,7 @@ int64_t line_against_quoting(const DataFile& file, Dialect dialect,
     const Trial plain = try_dialect(file, dialect, kAllRows);
     if (plain.narrower_rows != 0) return 0;
     if (!plain.even() && quoted.even() && quoted.bare_quote_line == 0) {
-      file.refuse(quoted.joined_line,
-                  "a quote here may open a text that has tabs and line breaks, or be a stray one. "
-                  "Set `quoting: csv` for one text, or `quoting: none` if each line is a row");
+      refuse_unplain_quote(file, quoted.joined_line);
     }
     return quoted.joined_line;
   }
@@ -146,6 +142,13 @@ Padding find_padding(const DataFile& file, const Dialect& dialect) {
 
 }  // namespace
 
+void refuse_unplain_quote(const DataFile& file, int64_t line) {
+  file.refuse(line,
+              "a quote here may open a text of several lines, or be a stray one that joins rows. "
+              "Set `quoting: csv` for one text; or, if each line is a row, mend the quote or set "
+              "`quoting: none`");
+}
+
 Dialect find_dialect(const v1::JobSpec& job, const DataFile& file, bool may_be_one_column,
                      std::vector<std::string>& notes) {
   const int64_t header_line = header_below_title(job, file);
@@ -161,7 +164,7 @@ Dialect find_dialect(const v1::JobSpec& job, const DataFile& file, bool may_be_o
                   .one_column = delimiter == 0,
                   .first_line = header_line};
   const bool in_doubt = (dialect.delimiter == '\t' || dialect.one_column) && !job.has_quoting();
-  if (const int64_t line = in_doubt ? line_against_quoting(file, dialect, notes) : 0) {
+  if (const int64_t line = in_doubt ? line_against_quoting(file, dialect) : 0) {
     dialect.quoted = false;
     notes.push_back(
         fmt::format("{}: quotes are read as plain text, as on line {}.", file.name, line));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/data/fasta.h"
+#include "engine/data/layouts.h"
 #include "engine/data/line_reader.h"
 #include "engine/data/table.h"
 #include "engine/data/text.h"
@@ -102,6 +103,7 @@ Format find_format(const v1::JobSpec& job, const ColumnNeeds& needs, const DataF
 
   const Opening opening = read_opening(file);
   const std::string start = without_blanks(opening.first);
+  if (!needs.corpus) refuse_if_fasttext(file, opening.first);
   const bool tagging = needs.texts == ColumnNeeds::Texts::kWords;
   const bool may_be_text = needs.label == ColumnNeeds::Label::kIgnored && !tagging;
   if (start == "{") {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <span>
 
 #include "engine/data/guesses.h"
@@ -50,6 +51,12 @@ bool names_columns(const Record& row, const v1::JobSpec& job) {
   });
 }
 
+[[noreturn]] void refuse_unplain_header(const DataFile& file, const Record& first) {
+  file.refuse(first.line,
+              "it is not plain whether {} is a header or data; set header to true or false",
+              excerpts(first.cells));
+}
+
 // pandas names unnamed columns 0, 1, 2.
 bool counts_columns(std::span<const std::string> cells) {
   for (size_t i = 0; i < cells.size(); ++i) {
@@ -69,6 +76,8 @@ bool counts_columns_after_index(const Record& first, const ColumnNeeds& needs) {
 // The job's, or the one that would be inferred were `first` a header. kMaxColumns for neither.
 size_t label_position(const Record& first, const v1::JobSpec& job, const ColumnNeeds& needs) {
   if (job.has_label_column()) return column_position(job.label_column()).value_or(kMaxColumns);
+  if (!job.label_columns().empty())
+    return column_position(job.label_columns(0)).value_or(kMaxColumns);
   if (needs.label != ColumnNeeds::Label::kRequired || job.text_columns().empty()) {
     return kMaxColumns;
   }
@@ -80,6 +89,30 @@ size_t label_position(const Record& first, const v1::JobSpec& job, const ColumnN
   return left.size() == 1 ? left[0] : kMaxColumns;
 }
 
+// Of a first row whose label no other row has. That is no accident if the others all have a number
+// in a column where it has none, or if they are many and each label of theirs recurs.
+bool stands_apart(const Record& first, size_t label, TableReader rows) {
+  constexpr int64_t kManyRows = 20;
+  constexpr int64_t kRowsRead = 10000;
+  std::vector<bool> only_numbers(first.cells.size(), true);
+  std::map<std::string, int64_t> counts;
+  int64_t count = 0;
+  for (Record row; count < kRowsRead && rows.next(row);) {
+    if (row.line == first.line || row.cells.size() < first.cells.size()) continue;
+    ++count;
+    ++counts[shortened(trim_space(row.cells[label]))];
+    for (size_t i = 0; i < only_numbers.size(); ++i) {
+      const std::string cell(trim_space(row.cells[i]));
+      only_numbers[i] = only_numbers[i] && (is_score(cell) || (cell.empty() && i == label));
+    }
+  }
+  for (size_t i = 0; i < only_numbers.size(); ++i) {
+    if (count > 0 && only_numbers[i] && !is_score(first.cells[i])) return true;
+  }
+  return count >= kManyRows &&
+         std::ranges::none_of(counts, [](const auto& entry) { return entry.second == 1; });
+}
+
 // With no label to go by, a row is a header if it has usual names and data if it has a number.
 bool unlabelled_row_is_header(const Record& first, const v1::JobSpec& job, const DataFile& file) {
   if (looks_like_header(first.cells) ||
@@ -89,9 +122,7 @@ bool unlabelled_row_is_header(const Record& first, const v1::JobSpec& job, const
   if (std::ranges::any_of(first.cells, is_score)) return false;
   const bool columns_need_names = job.text_columns().empty() && first.cells.size() > 1;
   if (columns_need_names && std::ranges::none_of(first.cells, is_sentence)) return true;
-  file.refuse(first.line,
-              "it is not plain whether {} is a header or data; set header to true or false",
-              excerpts(first.cells));
+  refuse_unplain_header(file, first);
 }
 
 }  // namespace
@@ -173,10 +204,12 @@ bool is_header(const Record& first, const v1::JobSpec& job, const ColumnNeeds& n
                 "the columns by these names, or set `header: false` if it is data",
                 excerpt(value));
   }
-  notes.push_back(
-      fmt::format("{}: line {} is read as a header, since no other row has the label {}. Set "
-                  "`header: false` if it is data.",
-                  file.name, first.line, excerpt(value)));
+  if (!is_likely_label_name(value) && !looks_like_header(first.cells) &&
+      !stands_apart(first, label, TableReader(file, dialect))) {
+    refuse_unplain_header(file, first);
+  }
+  notes.push_back(fmt::format("{}: line {} is read as the header, {}.", file.name, first.line,
+                              excerpts(first.cells)));
   return true;
 }
 

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "engine/data/format.h"
+#include "engine/data/layouts.h"
 #include "engine/data/line_reader.h"
 #include "engine/data/text.h"
 
@@ -125,12 +126,15 @@ void JsonArraySplitter::take_object() {
 constexpr int kObjectsSampledForKeys = 1000;
 
 struct JsonMember {
-  enum class Kind { kNull, kScalar, kList, kNested };
+  enum class Kind { kNull, kScalar, kList, kObject, kNested };
 
   std::string key;
   Kind kind = Kind::kNull;
   std::string text;
   std::vector<std::string> items;
+  std::vector<std::string> item_keys;
+
+  bool has_items() const { return kind == Kind::kList || kind == Kind::kObject; }
 };
 
 // Collects the top level of one object from the parser's events, building no tree.
@@ -148,16 +152,17 @@ class MemberCollector : public nlohmann::json::json_sax_t {
   bool binary(binary_t& /*bytes*/) override { return false; }
 
   bool key(std::string& name) override {
+    if (depth_ == 2) members_.back().item_keys.push_back(name);
     if (depth_ > 1) return true;
     if (members_.size() == kMaxColumns) refuse(fmt::format("has over {} keys", kMaxColumns));
     members_.push_back({.key = name});
     return true;
   }
 
-  bool start_object(size_t /*size*/) override { return descend(JsonMember::Kind::kNested); }
+  bool start_object(size_t /*size*/) override { return descend(JsonMember::Kind::kObject); }
   bool start_array(size_t /*size*/) override {
     if (depth_ == 0) refuse("is a list, not an object");
-    return descend(depth_ == 1 ? JsonMember::Kind::kList : JsonMember::Kind::kNested);
+    return descend(JsonMember::Kind::kList);
   }
   bool end_object() override { return --depth_ >= 0; }
   bool end_array() override { return --depth_ >= 0; }
@@ -180,14 +185,14 @@ class MemberCollector : public nlohmann::json::json_sax_t {
     if (depth_ == 1) {
       member.kind = JsonMember::Kind::kScalar;
       member.text = std::move(text);
-    } else if (member.kind == JsonMember::Kind::kList) {
+    } else if (member.has_items()) {
       member.items.push_back(std::move(text));
     }
     return true;
   }
 
   bool descend(JsonMember::Kind kind) {
-    if (depth_ > 0) members_.back().kind = kind;
+    if (depth_ > 0) members_.back().kind = depth_ == 1 ? kind : JsonMember::Kind::kNested;
     if (++depth_ > kMaxJsonDepth) refuse(fmt::format("nests over {} deep", kMaxJsonDepth));
     return true;
   }
@@ -236,7 +241,8 @@ std::vector<std::string> json_lines_keys(const DataFile& file) {
   bool only_nests = true;
   for (; count < kObjectsSampledForKeys && next_object(file, objects, line, members); ++count) {
     for (const JsonMember& member : members) {
-      only_nests &= member.kind == JsonMember::Kind::kNested;
+      only_nests &=
+          member.kind == JsonMember::Kind::kObject || member.kind == JsonMember::Kind::kNested;
       if (keys.size() < kMaxColumns && seen.insert(member.key).second) keys.push_back(member.key);
     }
   }
@@ -262,6 +268,7 @@ bool JsonLinesReader::next(Record& record) {
   if (!next_object(file_, objects_, record.line, members)) return false;
   record.cells.clear();
   record.lists.clear();
+  record.keys.clear();
   for (const std::string& key : keys_) {
     if (!accepts_any_value_ && std::ranges::count(members, key, &JsonMember::key) > 1) {
       file_.refuse(record.line, "the key {} appears twice", excerpt(key));
@@ -269,16 +276,26 @@ bool JsonLinesReader::next(Record& record) {
     const auto found = std::ranges::find(members, key, &JsonMember::key);
     JsonMember member = found == members.end() ? JsonMember() : std::move(*found);
     const bool takes_list = std::ranges::count(list_keys_, key) > 0;
-    const bool is_list = member.kind == JsonMember::Kind::kList;
-    if (!accepts_any_value_ &&
-        (member.kind == JsonMember::Kind::kNested || (is_list && !takes_list))) {
-      file_.refuse(record.line, "{} {}", excerpt(key),
-                   takes_list ? "must be a plain list of texts or numbers"
-                              : "is a list or an object, not a text or a number");
-    }
-    if (is_list ||
-        (takes_list && member.kind == JsonMember::Kind::kScalar && is_blank(member.text))) {
+    const bool is_nested = member.kind == JsonMember::Kind::kNested;
+    if (takes_list && is_nested) {
+      file_.refuse(
+          record.line,
+          "{} must be a plain list of texts or numbers, but holds lists or objects. {}. {}",
+          excerpt(key), kSpansAreNotRead, kHowToFlatten);
+    } else if (takes_list && (member.has_items() || (member.kind == JsonMember::Kind::kScalar &&
+                                                     is_blank(member.text)))) {
       record.lists[record.cells.size()] = std::move(member.items);
+      if (!member.item_keys.empty()) record.keys[record.cells.size()] = std::move(member.item_keys);
+    } else if (is_nested || member.has_items()) {
+      const bool is_list = member.kind == JsonMember::Kind::kList;
+      if (!accepts_any_value_) {
+        file_.refuse(record.line, "{} is {}, not a text or a number. {}", excerpt(key),
+                     is_list ? "a list" : "nested",
+                     is_list ? "For several labels in a row, set `task: multi-label`; for words "
+                               "and their tags, `task: token-classification`"
+                             : kHowToFlatten);
+      }
+      member.text = is_list ? kListCell : kNestedCell;
     }
     record.cells.push_back(std::move(member.text));
   }

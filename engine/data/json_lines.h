@@ -12,6 +12,9 @@ namespace berth {
 
 inline constexpr int kMaxJsonDepth = 64;
 
+inline constexpr std::string_view kListCell = "[...]";
+inline constexpr std::string_view kNestedCell = "{...}";
+
 // Gives the text of each of a file's objects in turn, and the line where it starts.
 using JsonObjects = std::function<bool(std::string_view& object, int64_t& line)>;
 
@@ -20,12 +23,12 @@ std::vector<std::string> json_lines_keys(const DataFile& file);
 
 // Reads one JSON object a line, or an array of them. A record's cells are the values of `keys`:
 // strings, and numbers and booleans as they are written. Null and a missing key give an empty cell.
-// Only `list_keys` may have lists of those, and there "" is an empty list too.
+// Only `list_keys` may have lists or objects of those, and there "" is an empty list too.
 class JsonLinesReader : public RecordReader {
  public:
   JsonLinesReader(DataFile file, std::vector<std::string> keys, std::vector<std::string> list_keys);
 
-  // From now on any value is taken, and a list or an object gives an empty cell.
+  // From now on any value is taken, and a list or an object gives one of the two cells above.
   void accept_any_value() { accepts_any_value_ = true; }
   bool next(Record& record) override;
 

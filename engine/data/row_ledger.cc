@@ -28,6 +28,27 @@ void RowLedger::read(size_t count, const std::function<void(std::span<Entry>)>& 
   }
 }
 
+void RowLedger::with_copies(const std::function<void(std::span<const Placed>)>& use) {
+  File copy = File::create(scratch_.path() / "placed");
+  int64_t row = 0;
+  read(kEntriesPerRead, [&](std::span<const Entry> entries) {
+    std::vector<Placed> lot;
+    for (const Entry& entry : entries) lot.push_back({entry.hash, row++, entry.line});
+    copy.write(lot.data(), std::span(lot).size_bytes());
+  });
+  MappedFile mapping(copy);
+  const std::span all(reinterpret_cast<Placed*>(mapping.writable_bytes().data()), row);
+  // Until it is replaced, first_copy is the hash.
+  std::ranges::sort(all, {},
+                    [](const Placed& each) { return std::pair(each.first_copy, each.row); });
+  for (auto at = all.begin(); at != all.end();) {
+    const Placed first = *at;
+    for (; at != all.end() && at->first_copy == first.first_copy; ++at) at->first_copy = first.row;
+  }
+  std::ranges::sort(all, {}, &Placed::row);
+  use(all);
+}
+
 LineTally rows_also_in(RowLedger& rows, RowLedger& others, size_t rows_at_once) {
   using Entry = RowLedger::Entry;
   LineTally tally;

@@ -26,6 +26,14 @@ class RowLedger {
   // Visits the entries in order, `count` at a time. The visitor may reorder those.
   void read(size_t count, const std::function<void(std::span<Entry>)>& visit);
 
+  struct Placed {
+    uint64_t first_copy = 0;  // The first row with the same tokens, which may be this one.
+    int64_t row = 0;
+    int64_t line = 0;
+  };
+  // Gives all the entries, in order. They are in a file's mapping, which lasts for the call.
+  void with_copies(const std::function<void(std::span<const Placed>)>& use);
+
  private:
   void flush();
 

@@ -6,10 +6,12 @@
 
 namespace berth {
 
-RowWriter::RowWriter(const v1::JobSpec& job, const TokenLimits& limits, LabelKind labels,
-                     DataFile source, const fs::path& path, v1::DataSummary& summary)
+RowWriter::RowWriter(const v1::JobSpec& job, const TokenLimits& limits, const TokenRoles& roles,
+                     LabelKind labels, DataFile source, const fs::path& path,
+                     v1::DataSummary& summary)
     : job_(job),
       limits_(limits),
+      roles_(roles),
       labels_(labels),
       source_(std::move(source)),
       summary_(summary),
@@ -32,6 +34,10 @@ void RowWriter::add(int64_t line, Example example, bool truncated) {
   tokens_.add(example);
   ledger_.add(line, example.ids);
   if (!summary_.labels().empty()) count_labels(example);
+  for (const int32_t id : example.ids) {
+    unknown_tokens_ += id == roles_.unknown ? 1 : 0;
+    known_tokens_ += id == roles_.unknown || std::ranges::binary_search(roles_.special, id) ? 0 : 1;
+  }
 
   lengths_.set_shortest(lengths_.rows() == 0 ? length : std::min(lengths_.shortest(), length));
   lengths_.set_longest(std::max(lengths_.longest(), length));
@@ -52,6 +58,11 @@ void RowWriter::count_labels(const Example& example) {
   } else {
     ++label_counts_[example.class_id];
   }
+}
+
+double RowWriter::unknown_share() const {
+  return static_cast<double>(unknown_tokens_) /
+         static_cast<double>(std::max<int64_t>(1, unknown_tokens_ + known_tokens_));
 }
 
 void RowWriter::add_findings(const Findings& findings) {

@@ -7,6 +7,7 @@
 #include "engine/data/row_ledger.h"
 #include "engine/data/source.h"
 #include "engine/data/token_file.h"
+#include "engine/tokenizer/tokenizer.h"
 
 namespace berth {
 
@@ -14,8 +15,8 @@ namespace berth {
 // accounts in a summary. The arguments must outlive it.
 class RowWriter {
  public:
-  RowWriter(const v1::JobSpec& job, const TokenLimits& limits, LabelKind labels, DataFile source,
-            const fs::path& path, v1::DataSummary& summary);
+  RowWriter(const v1::JobSpec& job, const TokenLimits& limits, const TokenRoles& roles,
+            LabelKind labels, DataFile source, const fs::path& path, v1::DataSummary& summary);
 
   // `line` is for messages.
   void add(int64_t line, Example example, bool truncated);
@@ -25,6 +26,8 @@ class RowWriter {
   const v1::LengthStats& lengths() const { return lengths_; }
   // For each of the summary's labels.
   const std::vector<int64_t>& label_counts() const { return label_counts_; }
+  // Of the tokens of its texts, those that the vocabulary lacks.
+  double unknown_share() const;
   RowLedger& ledger() { return ledger_; }
   // The token file does not appear before this.
   void finish() { tokens_.finish(); }
@@ -34,6 +37,7 @@ class RowWriter {
 
   const v1::JobSpec& job_;
   const TokenLimits& limits_;
+  const TokenRoles& roles_;
   LabelKind labels_;
   DataFile source_;
   v1::DataSummary& summary_;
@@ -41,6 +45,8 @@ class RowWriter {
   RowLedger ledger_;
   v1::LengthStats lengths_;
   std::vector<int64_t> label_counts_;
+  int64_t unknown_tokens_ = 0;
+  int64_t known_tokens_ = 0;
 };
 
 }  // namespace berth

@@ -2,11 +2,14 @@
 
 #include <cmath>
 #include <limits>
+#include <vector>
 
 #include "engine/data/text.h"
 
 namespace berth {
 namespace {
+
+constexpr size_t kExtremes = 5;
 
 // As in 1,234 and -12.345, but not 0,123 or 1234,567. `number` is one, and has a mark.
 bool may_part_thousands(std::string_view number) {
@@ -25,12 +28,24 @@ std::optional<double> parse_score(std::string_view text) {
   return parse_decimal(std::string(text).replace(comma, 1, "."));
 }
 
+std::optional<double> likely_marker(std::span<const double> numbers) {
+  if (numbers.size() < 3) return std::nullopt;
+  const double lowest = numbers.front();
+  const double highest = numbers.back();
+  if (lowest < 0 && lowest == std::floor(lowest) && numbers[1] >= 0) return lowest;
+  const bool is_nines = highest == 99 || highest == 999 || highest == 9999;
+  if (is_nines && highest >= 5 * numbers[numbers.size() - 2]) return highest;
+  return std::nullopt;
+}
+
 float ScoreReader::read(int64_t line, const std::string& label) {
   const double score = parse_score(label).value_or(INFINITY);
   if (std::abs(score) > std::numeric_limits<float>::max()) {
     file_.refuse(line, "the label {} is not a score; {}", excerpt(label), advice_.not_a_score);
   }
   observe(line, label, score);
+  extremes_.emplace(score, line);
+  if (extremes_.size() > kExtremes) extremes_.erase(std::next(extremes_.begin(), kExtremes / 2));
   if (job_.score_range().empty()) return static_cast<float>(score);
   const double lowest = job_.score_range(0);
   const double highest = job_.score_range(1);
@@ -69,6 +84,19 @@ void ScoreReader::finish() const {
   };
   if (point_.used || !comma_.surely_decimal) refuse_if_doubtful(comma_);
   if (comma_.used) refuse_if_doubtful(point_);
+
+  // A scale of a few steps, such as -1, 0 and 1, has no need of a marker.
+  if (extremes_.size() < kExtremes || job_.literal_labels() || !job_.score_range().empty()) return;
+  std::vector<double> scores;
+  for (const auto& [score, line] : extremes_) scores.push_back(score);
+  if (const std::optional<double> marker = likely_marker(scores)) {
+    file_.refuse(
+        extremes_.at(*marker),
+        "the score {0} stands apart from all others, and may mark a row that has none. Set "
+        "`ignore_labels: {0}` to leave such rows out, or `literal_labels: true` if it is a "
+        "score",
+        *marker);
+  }
 }
 
 }  // namespace berth

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -12,6 +14,10 @@ namespace berth {
 
 // The value of a text that is wholly a finite number, with a decimal point or a decimal comma.
 std::optional<double> parse_score(std::string_view text);
+
+// Of distinct numbers in order, one that seems to stand for "no label": the only one below 0, as -1
+// is among 0, 1 and 2, or a 99 or 999 far above the rest.
+std::optional<double> likely_marker(std::span<const double> numbers);
 
 // Reads one file's labels as scores. The arguments must outlive it.
 class ScoreReader {
@@ -27,8 +33,8 @@ class ScoreReader {
 
   // Rescaled by score_range. Throws kBadInput unless it is a number in that range.
   float read(int64_t line, const std::string& label);
-  // Throws kBadInput if a score such as 1,234 may have meant over a thousand, which only the whole
-  // file can tell.
+  // Throws kBadInput if a score such as 1,234 may have meant over a thousand, or if one seems to
+  // stand for "no label", which only the whole file can tell.
   void finish() const;
 
  private:
@@ -48,6 +54,7 @@ class ScoreReader {
   Advice advice_;
   Mark point_;
   Mark comma_;
+  std::map<double, int64_t> extremes_;  // The few lowest and highest scores, and their first lines.
 };
 
 }  // namespace berth

@@ -1,5 +1,9 @@
 #include "engine/data/source.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "engine/data/conll.h"
 #include "engine/data/examples.h"
 #include "engine/data/format.h"
@@ -10,9 +14,10 @@ namespace {
 // Plain text to predict on. Every line is a row, so that results line up with the file.
 class TextLines : public ExampleSource {
  public:
-  TextLines(const DataFile& file, bool as_words) : ExampleSource(file), as_words_(as_words) {}
+  TextLines(const v1::JobSpec& job, const DataFile& file, bool as_words)
+      : ExampleSource(job, file), as_words_(as_words) {}
 
-  Findings read(const Visitor& visit) const override {
+  Findings read_rows(const Visitor& visit) const override {
     LineReader lines(file_);
     LineTally blank;
     for (std::string_view line; lines.next(line);) {
@@ -47,6 +52,50 @@ void Findings::skip(const DataFile& file, const LineTally& rows, std::string_vie
   note(file, "left out", rows, what);
 }
 
+ExampleSource::ExampleSource(const v1::JobSpec& job, DataFile file) : file_(std::move(file)) {
+  for (const std::string& label : job.ignore_labels()) {
+    ignored_labels_.insert(canonical_label(trim_space(label)));
+  }
+}
+
+bool ExampleSource::is_ignored(std::string_view label) const {
+  return !ignored_labels_.empty() && ignored_labels_.contains(canonical_label(label));
+}
+
+Findings ExampleSource::read(const Visitor& visit) const {
+  LineTally ignored;
+  bool any = false;
+  Findings findings = read_rows([&](const TextExample& row) {
+    if (std::ranges::any_of(row.labels, [&](const auto& label) { return is_ignored(label); })) {
+      return ignored.add(row.line);
+    }
+    any = true;
+    visit(row);
+  });
+  if (!any) bad_input("{}: every row has one of ignore_labels", file_.name);
+  findings.skip(file_, ignored, "with one of ignore_labels");
+  return findings;
+}
+
+std::vector<v1::Sample> ExampleSource::sample(const TextExample& row, bool as_words) const {
+  std::vector<v1::Sample> sample;
+  const auto add = [&](std::string_view value) -> v1::Sample& {
+    const size_t place = sample.size();
+    sample.emplace_back().set_value(shortened(value));
+    if (place < sample_columns_.size()) sample.back().set_column(sample_columns_[place]);
+    return sample.back();
+  };
+  if (as_words) {
+    add(fmt::format("{}", fmt::join(row.texts, " ")));
+  } else {
+    for (const std::string& text : row.texts) add(text);
+  }
+  if (!row.labels.empty() || !label_name_.empty() || !labels_of_columns_.empty()) {
+    add(fmt::format("{}", fmt::join(row.labels, as_words ? " " : ", "))).set_is_label(true);
+  }
+  return sample;
+}
+
 std::unique_ptr<ExampleSource> open_examples(const v1::JobSpec& job, const ColumnNeeds& needs,
                                              const DataFile& file) {
   const bool predicting = needs.label == ColumnNeeds::Label::kIgnored;
@@ -59,7 +108,7 @@ std::unique_ptr<ExampleSource> open_examples(const v1::JobSpec& job, const Colum
     bad_input("format is {}, one text on each line, which is too little for {}", job.format(),
               job.task());
   }
-  return std::make_unique<TextLines>(file, needs.texts == ColumnNeeds::Texts::kWords);
+  return std::make_unique<TextLines>(job, file, needs.texts == ColumnNeeds::Texts::kWords);
 }
 
 }  // namespace berth

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,12 @@ struct TextExample {
   // Trimmed, and none empty: its label, its labels, or a tag for each word. None where the job
   // reads no labels.
   std::vector<std::string> labels;
+  // Where a row has a 0 or a 1 for each label, those that have 0.
+  std::vector<std::string> other_labels;
+  // Of each of `labels`, where they are not all on `line`.
+  std::vector<int64_t> label_lines;
+
+  int64_t line_of_label(size_t i) const { return label_lines.empty() ? line : label_lines[i]; }
 };
 
 // What reading a file through has found.
@@ -46,22 +53,36 @@ class ExampleSource {
 
   virtual ~ExampleSource() = default;
 
-  // Visits each row that has all that the job needs, of which there must be one.
-  virtual Findings read(const Visitor& visit) const = 0;
+  // Visits each row that has all that the job needs and none of its ignore_labels. There must be
+  // one.
+  Findings read(const Visitor& visit) const;
+  // What the summary shows of a row. `as_words` says that its texts are one sentence's.
+  std::vector<v1::Sample> sample(const TextExample& row, bool as_words) const;
   virtual bool is_headerless_table() const { return false; }
 
   const DataFile& file() const { return file_; }
   // Names, or positions where there is no header. Empty if the format has no named columns, and
-  // the second also if no label is read.
+  // the second also if no label is read, or if there are label_columns.
   const std::vector<std::string>& text_columns() const { return text_names_; }
   const std::string& label_column() const { return label_name_; }
+  // The labels that label_columns stand for, in their order.
+  const std::vector<std::string>& labels_of_columns() const { return labels_of_columns_; }
 
  protected:
-  explicit ExampleSource(DataFile file) : file_(std::move(file)) {}
+  ExampleSource(const v1::JobSpec& job, DataFile file);
+
+  bool is_ignored(std::string_view label) const;
 
   DataFile file_;
   std::vector<std::string> text_names_;
   std::string label_name_;
+  std::vector<std::string> labels_of_columns_;
+  std::vector<std::string> sample_columns_;  // Each text's, and then the label's.
+
+ private:
+  virtual Findings read_rows(const Visitor& visit) const = 0;
+
+  std::set<std::string> ignored_labels_;
 };
 
 // For a resolved job. Throws kBadInput if the file's format does not suit it.

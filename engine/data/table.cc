@@ -64,6 +64,7 @@ std::string_view TableReader::without_padding(std::string_view field) const {
 }
 
 std::string TableReader::take_quoted(std::string_view& rest, int64_t row_line) {
+  ++quoted_fields_;
   std::string text;
   for (rest.remove_prefix(1);; rest.remove_prefix(1)) {
     while (rest.find('"') == rest.npos) {

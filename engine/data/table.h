@@ -53,6 +53,7 @@ class TableReader : public RecordReader {
   // unquoted field, and of the first that spans lines. 0 if there is none.
   int64_t first_bare_quote() const { return first_bare_quote_; }
   int64_t first_joined_row() const { return first_joined_row_; }
+  int64_t quoted_fields() const { return quoted_fields_; }
   // Whether the last row read has a space on that side of every delimiter.
   Padding padding_seen() const { return padding_seen_; }
 
@@ -69,6 +70,7 @@ class TableReader : public RecordReader {
   bool past_first_row_ = false;
   int64_t first_bare_quote_ = 0;
   int64_t first_joined_row_ = 0;
+  int64_t quoted_fields_ = 0;
 };
 
 }  // namespace berth

@@ -25,7 +25,7 @@ bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
 
 bool starts_with_space(std::string_view text) {
   const char32_t character = take_character(text);
-  return classify_character(character) == CharacterClass::kSthroughput || character == 0x200B ||
+  return classify_character(character) == CharacterClass::kSpace || character == 0x200B ||
          character == 0xFEFF;
 }
 
@@ -52,13 +52,11 @@ std::vector<std::string> split_printed_list(std::string_view items) {
   return labels;
 }
 
-// Without a comma, "(none)" is a name and not a tuple.
-bool is_printed_list(std::string_view cell) {
-  const auto lies_within = [&](char open, char close) {
-    return cell.starts_with(open) && cell.find(close) == cell.size() - 1;
-  };
-  return lies_within('[', ']') || lies_within('{', '}') ||
-         (lies_within('(', ')') && (cell == "()" || cell.find(',') != std::string_view::npos));
+// At most kExcerptBytes, and whole characters.
+std::string_view start_of(std::string_view text) {
+  size_t end = std::min(text.size(), kExcerptBytes);
+  while (end > 0 && end < text.size() && continues_character(text[end])) --end;
+  return text.substr(0, end);
 }
 
 }  // namespace
@@ -113,6 +111,14 @@ std::vector<std::string> split_at_blanks(std::string_view text) {
   return runs;
 }
 
+bool is_printed_list(std::string_view cell) {
+  const auto lies_within = [&](char open, char close) {
+    return cell.starts_with(open) && cell.find(close) == cell.size() - 1;
+  };
+  return lies_within('[', ']') || lies_within('{', '}') ||
+         (lies_within('(', ')') && (cell == "()" || cell.find(',') != std::string_view::npos));
+}
+
 std::vector<std::string> split_labels(std::string_view cell, std::string_view separator) {
   cell = trim_space(cell);
   const bool printed = is_printed_list(cell);
@@ -120,6 +126,15 @@ std::vector<std::string> split_labels(std::string_view cell, std::string_view se
       printed ? split_printed_list(cell.substr(1, cell.size() - 2)) : split_at(cell, separator);
   std::erase(labels, "");
   return labels;
+}
+
+std::string canonical_label(std::string_view label) {
+  const size_t point = label.find('.');
+  if (point == std::string_view::npos) return compose(label);
+  const std::string_view whole = label.substr(0, point);
+  const bool is_integer = label.find_first_not_of('0', point + 1) == std::string_view::npos &&
+                          parse_decimal(whole) && parse_decimal(label);
+  return compose(is_integer ? whole : label);
 }
 
 std::string compose(std::string_view text) { return map_unicode(text, UTF8PROC_COMPOSE); }
@@ -136,11 +151,12 @@ std::optional<double> parse_decimal(std::string_view text) {
   return number;
 }
 
+std::string shortened(std::string_view text) {
+  return fmt::format("{}{}", start_of(text), text.size() > kExcerptBytes ? "..." : "");
+}
+
 std::string excerpt(std::string_view text) {
-  if (text.size() <= kExcerptBytes) return fmt::format("{:?}", text);
-  size_t end = kExcerptBytes;
-  while (end > 0 && continues_character(text[end])) --end;
-  return fmt::format("{:?}...", text.substr(0, end));
+  return fmt::format("{:?}{}", start_of(text), text.size() > kExcerptBytes ? "..." : "");
 }
 
 std::string excerpts(std::span<const std::string> texts) {

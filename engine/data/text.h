@@ -29,6 +29,13 @@ std::vector<std::string> split_at_blanks(std::string_view text);
 // it, which is what pandas leaves in a table: ["a", "b"], ['a', 'b'], [0 3], (0, 3), {0, 3}.
 std::vector<std::string> split_labels(std::string_view cell, std::string_view separator);
 
+// Whether a trimmed cell is such a list. Without a comma, "(none)" is a name and not a tuple.
+bool is_printed_list(std::string_view cell);
+
+// The one spelling of a label. One missing value makes pandas write a column of integers as 1.0, so
+// that is 1. Other spellings of a number stay apart: 01 and 1 may well be different codes.
+std::string canonical_label(std::string_view label);
+
 // In NFC, so that a letter and its accent are the same as the accented letter.
 std::string compose(std::string_view text);
 
@@ -37,6 +44,9 @@ std::string fold_case(std::string_view text);
 
 // The value of a text that is wholly a finite decimal number.
 std::optional<double> parse_decimal(std::string_view text);
+
+// Whole, or its start and "...".
+std::string shortened(std::string_view text);
 
 // Users' text for a message: quoted, escaped and cut short.
 std::string excerpt(std::string_view text);

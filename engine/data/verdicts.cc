@@ -1,95 +1,111 @@
 #include <algorithm>
-#include <cmath>
+#include <set>
 #include <string>
 #include <string_view>
 
 #include "engine/data/guesses.h"
+#include "engine/data/json_lines.h"
 #include "engine/data/scores.h"
 #include "engine/data/text.h"
 
 namespace berth {
 namespace {
 
-constexpr std::string_view kVerdicts[] = {"true",
-                                          "false",
-                                          "yes",
-                                          "no",
-                                          "y",
-                                          "n",
-                                          "positive",
-                                          "negative",
-                                          "pos",
-                                          "neg",
-                                          "entailment",
-                                          "neutral",
-                                          "-",
-                                          "same",
-                                          "contradiction",
-                                          "different",
-                                          "relevant",
-                                          "irrelevant",
-                                          "match",
-                                          "mismatch",
-                                          "not_entailment",
-                                          "duplicate",
-                                          "not_duplicate"};
+constexpr size_t kMostGrades = 5;
 
+// A column, for as long as its values could all be verdicts on their rows.
 struct Candidate {
   size_t column = 0;
-  std::string first_value;
-  bool varies = false;
-  bool has_other_numbers = false;
+  bool is_text = false;  // Whether the job would read it, as a negative.
+  bool may_be_label = false;
+  bool may_be_review = true;
 
-  // Returns false for a text.
-  bool take(std::string_view cell) {
-    if (cell.empty()) return true;
+  std::set<std::string> some_values;
+  int64_t count = 0;
+  bool all_numbers = true;
+  bool counts_up = true;
+  double last_number = 0;
+
+  bool is_open() const { return may_be_label || may_be_review; }
+
+  void take(std::string_view cell) {
+    if (cell.empty()) return;
+    const bool is_short = cell.size() <= 30 && split_at_blanks(cell).size() <= 2 &&
+                          cell != kListCell && cell != kNestedCell;
+    const std::string word = is_short ? fold_case(cell) : "";
+    may_be_review &=
+        word.starts_with("accept") || word.starts_with("reject") || word.starts_with("ignore");
+    if (some_values.size() <= kMostGrades) some_values.insert(word);
     const std::optional<double> number = parse_score(cell);
-    if (!number && std::ranges::count(kVerdicts, fold_case(cell)) == 0) return false;
-    has_other_numbers |= number && *number != 0 && std::abs(*number) != 1;
-    if (first_value.empty()) first_value = cell;
-    varies |= cell != first_value;
-    return true;
+    all_numbers &= number.has_value();
+    counts_up &= column_position(cell) && (count == 0 || number > last_number);
+    last_number = number.value_or(0);
+    ++count;
+    may_be_label &= is_short && (all_numbers || some_values.size() <= kMostGrades);
+  }
+
+  // Numbers other than the rows' own, or a few words. A text that is read must recur as well.
+  bool is_label() const {
+    const bool numbers_rows = counts_up && count > 3;
+    const bool recurs = count >= 2 * std::ssize(some_values);
+    return may_be_label && some_values.size() > 1 && !numbers_rows &&
+           (all_numbers || !is_text || recurs);
+  }
+
+  bool rejects_some() const {
+    return may_be_review && std::ranges::any_of(some_values, [](const std::string& word) {
+             return !word.starts_with("accept");
+           });
   }
 };
 
-// Those of the columns that hold no text, and at least two different values.
-std::vector<Candidate> label_like(RecordReader& rows, std::vector<Candidate> left) {
-  for (Record record; !left.empty() && rows.next(record);) {
-    for (auto at = left.begin(); at != left.end();) {
-      const bool stays =
-          at->column >= record.cells.size() || at->take(trim_space(record.cells[at->column]));
-      at = stays ? at + 1 : left.erase(at);
-    }
-  }
-  std::erase_if(left, [](const Candidate& each) { return !each.varies; });
-  return left;
-}
-
 }  // namespace
 
-void check_for_unnamed_labels(const v1::JobSpec& job, const ColumnNeeds& needs,
-                              const DataFile& file, RecordReader& rows,
-                              const std::vector<std::string>& names, size_t width,
-                              const std::vector<size_t>& texts, std::vector<std::string>& notes) {
+void check_for_verdicts(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file,
+                        RecordReader& rows, const std::vector<std::string>& names, size_t width,
+                        const Columns& read) {
+  if (needs.label == ColumnNeeds::Label::kIgnored) return;
+  const bool takes_rows_as_matches =
+      needs.texts == ColumnNeeds::Texts::kPairOrMore && read.labels.empty();
   std::vector<Candidate> candidates;
   for (size_t column = 0; column < std::min(width, kMostColumnsToInferFrom); ++column) {
-    const bool is_id = !names.empty() && is_id_name(names[column]);
-    if (column != texts[0] && column != texts[1] && !is_id)
-      candidates.push_back({.column = column});
-  }
-  // Among many columns that the job has passed over by choice, a flag may mean anything.
-  const bool verdicts_are_labels =
-      job.text_columns().empty() || candidates.size() + 2 <= texts.size() + 1;
-  for (const Candidate& each : label_like(rows, candidates)) {
-    const std::string finding = fmt::format(
-        "{}: the column {} may hold labels, such as {}, but the {} loss takes every row as a match",
-        file.name, names.empty() ? std::to_string(each.column) : excerpt(names[each.column]),
-        excerpt(each.first_value), needs.unlabelled_loss);
-    const bool is_negative = std::ranges::count(texts, each.column) > 0;
-    if (!each.has_other_numbers && (is_negative || verdicts_are_labels)) {
-      bad_input("{}. Keep only the matching rows, or set label_column and another loss", finding);
+    const auto text = std::ranges::find(read.texts, column);
+    const bool is_text = text != read.texts.end();
+    const bool is_negative = takes_rows_as_matches && is_text && text - read.texts.begin() > 1;
+    const auto is_it = [&](const std::string& key) { return names_column(key, names, column); };
+    if ((is_text && !is_negative) || std::ranges::count(read.labels, column) > 0 ||
+        (!names.empty() && is_id_name(names[column])) ||
+        std::ranges::any_of(job.ignore_columns(), is_it)) {
+      continue;
     }
-    notes.push_back(finding + ".");
+    candidates.push_back({column, is_negative, /*may_be_label=*/takes_rows_as_matches});
+  }
+  for (Record record; !candidates.empty() && rows.next(record);) {
+    for (Candidate& each : candidates) {
+      if (each.column < record.cells.size()) each.take(trim_space(record.cells[each.column]));
+    }
+    std::erase_if(candidates, [](const Candidate& each) { return !each.is_open(); });
+  }
+
+  for (const Candidate& each : candidates) {
+    const std::string name =
+        names.empty() ? std::to_string(each.column) : excerpt(names[each.column]);
+    const std::string values =
+        excerpts(std::vector(each.some_values.begin(), each.some_values.end()));
+    if (each.rejects_some()) {
+      bad_input(
+          "{0}: the column {1} has {2}, so some rows may not be examples of what they say. Keep "
+          "only those that were accepted, as with `jq -c 'select(.[{1}] == \"accept\")' FILE > "
+          "rows.jsonl` for JSON Lines; or set `ignore_columns: {1}` to read them all",
+          file.name, name, values);
+    }
+    if (each.is_label()) {
+      bad_input(
+          "{0}: the column {1} may hold labels, such as {2}, but the {3} loss takes every row as a "
+          "match. Keep only the matching rows, or set label_column and another loss; or, if it "
+          "holds no labels, set `ignore_columns: {1}`",
+          file.name, name, values, needs.unlabelled_loss);
+    }
   }
 }
 

@@ -1,28 +1,60 @@
 #include "engine/job/head_choice.h"
 
-#include <map>
-#include <numeric>
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "common/error.h"
+#include "engine/hf/folder.h"
 #include "engine/job/weight_sources.h"
 #include "engine/tasks/task.h"
 
 namespace berth {
 namespace {
 
-// Where each wanted label is among the stored ones, or nothing if one is not there.
+constexpr int32_t kUnmatched = -1;
+
+// Where each wanted label is among the stored ones, or kUnmatched. No place is given twice.
 std::vector<int32_t> match_by_name(const std::vector<std::string>& wanted,
                                    const std::vector<std::string>& stored) {
-  std::map<std::string, int32_t> places;
-  for (int32_t i = 0; i < std::ssize(stored); ++i) places[stored[i]] = i;
-  std::vector<int32_t> rows;
-  for (const std::string& label : wanted) {
-    if (!places.contains(label)) return {};
-    rows.push_back(places[label]);
+  const Classes classes(stored, "the model's");
+  std::vector<int32_t> rows(wanted.size(), kUnmatched);
+  std::vector<bool> is_taken(stored.size());
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const std::optional<int32_t> row = classes.find(wanted[i]);
+    if (!row || is_taken[*row]) continue;
+    rows[i] = *row;
+    is_taken[*row] = true;
   }
   return rows;
+}
+
+// Gives the labels that are left the outputs that are left, in order. Returns those pairs.
+std::vector<std::string> match_by_position(const std::vector<std::string>& wanted,
+                                           const std::vector<std::string>& stored,
+                                           std::vector<int32_t>& rows) {
+  const std::set<int32_t> taken(rows.begin(), rows.end());
+  std::vector<std::string> pairs;
+  int32_t next = 0;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i] != kUnmatched) continue;
+    while (taken.contains(next)) ++next;
+    rows[i] = next++;
+    pairs.push_back(fmt::format("{} to {}", excerpt(wanted[i]), excerpt(stored[rows[i]])));
+  }
+  return pairs;
+}
+
+// The names of a head's outputs, where its config.json may have another number of them.
+std::vector<std::string> stored_labels(const v1::PreparedJob& job, int64_t outputs) {
+  std::vector<std::string> labels = parse_model_config(job.model_config()).labels;
+  if (std::ssize(labels) == outputs) return labels;
+  labels.resize(outputs);
+  for (int64_t i = 0; i < outputs; ++i) labels[i] = placeholder_label(i);
+  return labels;
 }
 
 // `lack` completes "the model", and says why its head cannot be kept.
@@ -50,17 +82,16 @@ constexpr const char* kNoHead = "has no head of its own for this task";
 void choose_head(int64_t stored_outputs, v1::PreparedJob& job) {
   const std::string& choice = job.job().head();
   const std::vector<std::string> wanted = config_for_job(job).labels;
-  const std::vector<std::string> stored = parse_model_config(job.model_config()).labels;
+  const std::vector<std::string> stored = stored_labels(job, stored_outputs);
   const int64_t outputs = std::ssize(wanted);
 
-  std::vector<int32_t> rows;
-  if (choice != "new" && stored_outputs == outputs) {
-    if (stored.size() == wanted.size()) rows = match_by_name(wanted, stored);
-    if (rows.empty() && (choice == "keep" || outputs == 1 || are_placeholders(stored))) {
-      rows.resize(outputs);
-      std::iota(rows.begin(), rows.end(), 0);
-    }
+  std::vector<int32_t> rows = match_by_name(wanted, stored);
+  std::vector<std::string> by_position;
+  if (stored_outputs == outputs && (choice == "keep" || outputs == 1 || are_placeholders(stored))) {
+    by_position = match_by_position(wanted, stored, rows);
   }
+  const bool may_be_some = has_classes(job.job()) || stored_outputs == outputs;
+  if (choice == "new" || !may_be_some || std::ranges::count(rows, kUnmatched) > 0) rows.clear();
   job.mutable_head_rows()->Assign(rows.begin(), rows.end());
 
   const std::string reason = stored_outputs == 0 ? kNoHead
@@ -69,10 +100,30 @@ void choose_head(int64_t stored_outputs, v1::PreparedJob& job) {
                                  : fmt::format("has a head with {} outputs where the job needs {}",
                                                stored_outputs, outputs);
   announce_head(!rows.empty(), reason, job);
+  if (rows.empty() || by_position.empty() || !has_classes(job.job())) return;
+  constexpr size_t kPairsShown = 20;
+  const size_t hidden = by_position.size() - std::min(by_position.size(), kPairsShown);
+  by_position.resize(by_position.size() - hidden);
+  job.add_notes(fmt::format("Labels are matched to its outputs by position: {}{}.",
+                            fmt::join(by_position, ", "),
+                            hidden > 0 ? fmt::format(" and {} more", hidden) : ""));
 }
 
 void choose_masked_head(bool stored, v1::PreparedJob& job) {
   announce_head(stored && job.job().head() != "new", kNoHead, job);
+}
+
+void offer_own_head(const fs::path& model_dir, const v1::PreparedJob& job, DataUse& use) {
+  const Head kind = task_of(job.job()).head;
+  if (job.job().head() == "new" || (kind != Head::kSequence && kind != Head::kToken) ||
+      !has_weights(model_dir)) {
+    return;
+  }
+  use.model_labels = stored_labels(job, WeightSources(model_dir, job).stored_outputs());
+  const nlohmann::json problem =
+      nlohmann::json::parse(job.model_config()).value("problem_type", nlohmann::json());
+  use.is_reranker =
+      use.model_labels.size() == 1 && problem != "regression" && job.job().head() == "auto";
 }
 
 void inspect_pretrained(const fs::path& model_dir, v1::PreparedJob& job) {

@@ -2,8 +2,12 @@
 
 #include "berth/v1/job.pb.h"
 #include "common/files.h"
+#include "engine/tasks/tokenize.h"
 
 namespace berth {
+
+// Before the data is read: tells `use` of the model's own head, if the job may keep it.
+void offer_own_head(const fs::path& model_dir, const v1::PreparedJob& job, DataUse& use);
 
 // Checks that the folder's weights are sound and those that its configuration calls for, and
 // decides what becomes of its head: sets the job's head_rows, and adds notes. Throws kBadInput, as

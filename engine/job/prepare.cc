@@ -36,16 +36,6 @@ void settle_max_length(v1::JobSpec& job, const ModelConfig& config) {
   }
 }
 
-// A job's `labels` may name the classes of a model that has only numbered them.
-std::vector<std::string> labels_of_model(const v1::JobSpec& job, const ModelConfig& config) {
-  if (job.labels().empty() || std::ranges::equal(job.labels(), config.labels)) return config.labels;
-  if (job.labels_size() != std::ssize(config.labels) || !are_placeholders(config.labels)) {
-    bad_input("labels must be left out or be the model's own, which are {}",
-              excerpts(config.labels));
-  }
-  return {job.labels().begin(), job.labels().end()};
-}
-
 void settle_inference(const v1::JobSpec& job, const JobFiles& files, const ModelConfig& config,
                       DataUse& use) {
   if (files.validation_file.empty()) bad_input("there is no file to run the model on");
@@ -54,14 +44,14 @@ void settle_inference(const v1::JobSpec& job, const JobFiles& files, const Model
     bad_input("task is {}, which has no predictions; `berth evaluate` gives its {}", task.name,
               fmt::join(task.metrics(job), ", "));
   }
-  if (has_classes(job)) use.model_labels = labels_of_model(job, config);
+  if (has_classes(job)) use.model_labels = config.labels;
 }
 
 // What to plan for when there is no file: a batch of rows as long as the job allows.
 void assume_data(const v1::JobSpec& job, v1::DataSummary& data) {
   data.set_label_column(job.label_column());
   if (has_classes(job)) {
-    *data.mutable_labels() = job.labels();
+    *data.mutable_labels() = job.labels().empty() ? job.label_columns() : job.labels();
     while (data.labels_size() < 2) data.add_labels(placeholder_label(data.labels_size()));
   }
   const int32_t length = job.max_length() * std::max(1, data.texts_per_row());
@@ -88,6 +78,7 @@ v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const
   DataUse use{.purpose = purpose};
   const TaskDefinition& task = task_of(resolved);
   if (task.before_data != nullptr) task.before_data({files.model_dir, config, prepared, use});
+  use.has_models_length = !resolved.has_max_length();
   settle_max_length(resolved, config);
   if (purpose != v1::PURPOSE_TRAIN) settle_inference(resolved, files, config, use);
   config_for_job(prepared);  // Refuses a task that the model cannot do, before any data is read.
@@ -95,6 +86,7 @@ v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const
   const bool has_data = purpose != v1::PURPOSE_TRAIN || !files.train_file.empty();
   const TokenLimits limits{config.vocab_size, config.type_vocab_size};
   if (has_data) {
+    if (purpose == v1::PURPOSE_TRAIN) offer_own_head(files.model_dir, prepared, use);
     *prepared.mutable_data() = tokenize_data(resolved, files, limits, out_dir, use);
   } else {
     assume_data(resolved, *prepared.mutable_data());

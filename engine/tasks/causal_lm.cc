@@ -19,7 +19,7 @@ class CausalObjective final : public LanguageObjective {
 const TaskDefinition kCausalLmTask{
     .name = "causal-lm",
     .alias = "clm",
-    .keys = {"line_by_line", "format fasta"},
+    .keys = {"line_by_line", "append_eos_token", "format fasta"},
     .resolve = [](v1::JobSpec& job) { job.set_line_by_line(job.line_by_line()); },
     .metrics = [](auto&) { return NameList{"perplexity"}; },
     .columns = [](auto&) { return kCorpusNeeds; },

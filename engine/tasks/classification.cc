@@ -11,7 +11,16 @@ class ClassEncoder final : public RowEncoder {
   using RowEncoder::RowEncoder;
 
   void add(const TextExample& row) override {
-    write_sequence(row, {.class_id = row.labels.empty() ? 0 : class_id(row, row.labels[0])});
+    write_sequence(row, {.class_id = row.labels.empty() ? 0 : class_id(row)});
+  }
+
+  void finish(Findings& /*findings*/) override {
+    if (!is_training_file() || all_.summary.labels_size() != 2 || !all_.use.is_reranker) return;
+    bad_input(
+        "the model's head is one logit, as a reranker's is, which two classes would replace. To "
+        "train that logit on labels of 0 and 1, set `task: multi-label` and `label_columns: {}`; "
+        "for a classifier, `head: new`",
+        excerpt(all_.summary.label_column()));
   }
 };
 

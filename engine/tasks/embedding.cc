@@ -112,7 +112,7 @@ class EmbeddingEncoder final : public RowEncoder {
     }
     Example example{.ids = ids, .second_segment = ends.back(), .annotations = ends};
     if (!row.labels.empty() && all_.needs.has_classes()) {
-      example.class_id = class_id(row, row.labels[0]);
+      example.class_id = class_id(row);
     } else if (!row.labels.empty()) {
       example.score = read_score(row);
     }

@@ -2,47 +2,57 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "berth/v1/job.pb.h"
 #include "engine/data/source.h"
+#include "engine/tasks/label_census.h"
 #include "engine/tasks/tokenize.h"
 
 namespace berth {
 
-inline constexpr size_t kMaxClasses = 10000;
-inline constexpr size_t kMaxLabelBytes = 256;
-
 // The names that a job's labels or tags are drawn from.
 class Classes {
  public:
-  // The job's `labels`, or else the file's, sorted. Reads the file through.
-  static Classes of_training_file(const v1::JobSpec& job, LabelKind kind,
+  // `origin` says whose they are, for messages.
+  Classes(std::vector<std::string> names, std::string_view origin);
+
+  // The job's `labels`; or the model's, if the file has only some of those; or else the file's,
+  // sorted. Reads the file through.
+  static Classes of_training_file(const v1::JobSpec& job, LabelKind kind, const DataUse& use,
                                   const ExampleSource& train);
   // The model's. To evaluate, reads the file through.
-  static Classes of_model(const DataUse& use, const ExampleSource& source);
+  static Classes of_model(const v1::JobSpec& job, LabelKind kind, const DataUse& use,
+                          const ExampleSource& source);
 
+  // The class of that name or, failing that, the only one that is spelt much the same.
+  std::optional<int32_t> find(std::string_view label) const;
   // Throws kBadInput, naming the line, for a label that is not one of the classes.
   int32_t id_of(const DataFile& file, int64_t line, std::string_view label) const;
 
   const std::vector<std::string>& names() const { return names_; }
-  // What looks wrong with the labels, without being certain enough to refuse.
-  const std::vector<std::string>& notes() const { return notes_; }
+  // Puts the names in the summary, and says how the file's labels were matched to them.
+  void describe(v1::DataSummary& summary) const;
 
  private:
-  Classes(std::vector<std::string> names, std::string_view origin);
-
-  // Lets the data give each class by its position, if `found` has nothing else and no name could
-  // be mistaken for one.
-  bool accept_positions(const std::vector<std::string>& found);
-  void note_unused(const std::vector<std::string>& found);
-  void note_oddities(const v1::JobSpec& job, LabelKind kind);
+  // Whether every label of the file is a class, and no two are the same one.
+  bool covers(const LabelCensus& census) const;
+  // Whether the file's labels are numbers that may stand for these names.
+  bool may_be_numbered(const LabelCensus& census) const;
+  // From now on, the number i stands for the class named order[i].
+  void number_as(const std::vector<std::string>& order);
+  void require_all_of(const LabelCensus& census) const;
+  void note_unused(const LabelCensus& census);
 
   std::vector<std::string> names_;
-  std::string_view origin_;  // For messages.
-  std::map<std::string, int32_t> ids_;
+  std::string_view origin_;
+  std::map<std::string, int32_t, std::less<>> ids_;
+  std::map<std::string, std::optional<int32_t>> alike_;  // Unset where several are.
+  size_t numbers_ = 0;                                   // How many stand for names.
+  bool assumes_order_ = false;
   std::vector<std::string> notes_;
 };
 

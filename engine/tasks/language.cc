@@ -10,10 +10,10 @@ namespace berth {
 void encode_corpora(const Tokenization& all, bool causal) {
   all.require_room(/*pair=*/false);
   for (RowWriter& out : all.writers) {
-    const std::vector<std::string> columns = encode_corpus(all.job, causal, all.tokenizer, out);
-    if (all.summary.text_columns().empty()) {
-      all.summary.mutable_text_columns()->Add(columns.begin(), columns.end());
-    }
+    const v1::Sample sample = encode_corpus(all.job, causal, all.tokenizer, out);
+    if (!all.summary.sample().empty()) continue;
+    *all.summary.add_sample() = sample;
+    if (!sample.column().empty()) all.summary.add_text_columns(sample.column());
   }
 }
 

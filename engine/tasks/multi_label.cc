@@ -3,12 +3,20 @@
 #include <fmt/format.h>
 
 #include "engine/tasks/task.h"
+#include "engine/tasks/values.h"
 
 namespace berth {
 namespace {
 
 void resolve_multi_label(v1::JobSpec& job) {
   if (!job.has_label_separator()) job.set_label_separator(",");
+  if (job.has_empty_labels()) {
+    job.set_empty_labels(
+        choose("empty_labels", job.empty_labels(), {.supported = {"none", "skip"}}));
+  }
+  if (job.has_label_column() && !job.label_columns().empty()) {
+    bad_key("label_columns", "takes the place of label_column; give only one");
+  }
 }
 
 class MultiLabelEncoder final : public RowEncoder {
@@ -17,7 +25,7 @@ class MultiLabelEncoder final : public RowEncoder {
   void add(const TextExample& row) override {
     std::vector<int32_t> ids;
     ids.reserve(row.labels.size());
-    for (const std::string& label : row.labels) ids.push_back(class_id(row, label));
+    for (size_t i = 0; i < row.labels.size(); ++i) ids.push_back(class_id(row, i));
     std::ranges::sort(ids);
     ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
     write_sequence(row, {.annotations = ids});
@@ -92,7 +100,7 @@ std::string multi_label_fields(const Prediction& row) {
 
 const TaskDefinition kMultiLabelTask{
     .name = "multi-label",
-    .keys = {"label_separator"},
+    .keys = {"label_separator", "label_columns", "empty_labels"},
     .resolve = resolve_multi_label,
     .metrics =
         [](auto&) {

@@ -12,11 +12,22 @@ class ScoreEncoder final : public RowEncoder {
   using RowEncoder::RowEncoder;
 
   void add(const TextExample& row) override {
-    write_sequence(row, {.score = row.labels.empty() ? 0 : scores_.read(row.line, row.labels[0])});
+    const float score = row.labels.empty() ? 0 : scores_.read(row.line, row.labels[0]);
+    only_verdicts_ &= score == 0 || score == 1;
+    write_sequence(row, {.score = score});
   }
 
-  void finish(Findings& /*findings*/) override { scores_.finish(); }
+  void finish(Findings& /*findings*/) override {
+    scores_.finish();
+    if (!is_training_file() || !only_verdicts_ || !all_.use.is_reranker) return;
+    bad_input(
+        "{0} has only the labels 0 and 1, and the model's one output is a reranker's logit, which "
+        "regression would pull to those values by squared error. For binary cross-entropy on it, "
+        "set `task: multi-label` and `label_columns: {1}`; for squared error, `head: keep`",
+        file_.name, excerpt(all_.summary.label_column()));
+  }
 
+  bool only_verdicts_ = true;
   ScoreReader scores_{
       all_.job,
       file_,

@@ -34,7 +34,14 @@ void Tokenization::require_room(bool pair) const {
 }
 
 void RowEncoder::encode(const ExampleSource& source) {
-  out_.add_findings(source.read([&](const TextExample& row) { add(row); }));
+  out_.add_findings(source.read([&](const TextExample& row) {
+    if (all_.summary.sample().empty()) {
+      const std::vector<v1::Sample> sample =
+          source.sample(row, all_.needs.texts == ColumnNeeds::Texts::kWords);
+      all_.summary.mutable_sample()->Add(sample.begin(), sample.end());
+    }
+    add(row);
+  }));
   Findings findings;
   findings.skip(file_, no_tokens_, "with a text that yields no token");
   finish(findings);
@@ -68,11 +75,10 @@ RowSources::RowSources(const Tokenization& all) {
   all.require_room(/*pair=*/!all.needs.compares_texts() && columns.size() == 2);
 
   if (!all.needs.has_classes()) return;
-  classes = all.use.purpose == v1::PURPOSE_TRAIN
-                ? Classes::of_training_file(all.job, all.needs.kind, first)
-                : Classes::of_model(all.use, first);
-  all.summary.mutable_labels()->Add(classes->names().begin(), classes->names().end());
-  all.summary.mutable_notes()->Add(classes->notes().begin(), classes->notes().end());
+  const auto settle =
+      all.use.purpose == v1::PURPOSE_TRAIN ? Classes::of_training_file : Classes::of_model;
+  classes = settle(all.job, all.needs.kind, all.use, first);
+  classes->describe(all.summary);
 }
 
 }  // namespace berth

@@ -34,13 +34,19 @@ class RowEncoder {
   void encode(const ExampleSource& source);
 
  protected:
-  int32_t class_id(const TextExample& row, std::string_view label) const {
-    return classes_->id_of(file_, row.line, label);
+  // Of the row's label at that place.
+  int32_t class_id(const TextExample& row, size_t place = 0) const {
+    return classes_->id_of(file_, row.line_of_label(place), row.labels[place]);
   }
   // Leaves out an example with no tokens.
   void write(const TextExample& row, Example example, bool truncated);
   // Writes the row's text or pair of texts as one sequence, with the labels that `example` has.
   void write_sequence(const TextExample& row, Example example);
+
+  bool is_training_file() const {
+    return all_.use.purpose == v1::PURPOSE_TRAIN && &out_ == &all_.writers.front();
+  }
+  int64_t rows_written() const { return out_.lengths().rows(); }
 
   const Tokenization& all_;
   const DataFile& file_;

@@ -46,8 +46,13 @@ void check_columns(const v1::JobSpec& job) {
   if (needs.texts == Texts::kOneOrPair) at_most(2, "one text or a pair");
   if (needs.texts == Texts::kPair) at_most(2, "a pair when it has a label");
   at_most(kMaxTextsPerRow, fmt::format("at most {} texts", kMaxTextsPerRow));
-  if (job.has_label_column() && needs.label == ColumnNeeds::Label::kIgnored) {
-    bad_key("label_column", "is for tasks with labels, but task is {}", job.task());
+  for (const auto& [key, is_given] : {std::pair("label_column", job.has_label_column()),
+                                      {"ignore_labels", !job.ignore_labels().empty()},
+                                      {"literal_labels", job.has_literal_labels()}}) {
+    const bool has_none =
+        needs.label == ColumnNeeds::Label::kIgnored || needs.label == ColumnNeeds::Label::kRefused;
+    if (is_given && has_none)
+      bad_key(key, "is for tasks with labels, but task is {}", task_and_loss(job));
   }
   if (!job.labels().empty() && !needs.has_classes()) {
     bad_key("labels", "names classes, but task is {}", job.task());

@@ -24,7 +24,7 @@ class TaggingEncoder final : public RowEncoder {
     std::string word_texts;
     for (size_t i = 0; i < row.texts.size(); ++i) {
       const Word word{.token = encoded.first_tokens[i],
-                      .tag = row.labels.empty() ? 0 : class_id(row, row.labels[i]),
+                      .tag = row.labels.empty() ? 0 : class_id(row, i),
                       .text_start = static_cast<int32_t>(word_texts.size()),
                       .text_bytes = static_cast<int32_t>(row.texts[i].size())};
       if (word.token != kNoTarget) tags[word.token] = word.tag;
@@ -35,6 +35,9 @@ class TaggingEncoder final : public RowEncoder {
       unscored_words_ += unscored;
       with_unscored_words_.add(row.line);
     }
+    words_ += std::ssize(words);
+    const auto last_seen = std::ranges::max_element(encoded.first_tokens);
+    if (encoded.truncated) cut_words_ += encoded.first_tokens.end() - last_seen - 1;
     write(row,
           {.ids = encoded.ids,
            .second_segment = static_cast<int32_t>(encoded.ids.size()),
@@ -44,7 +47,19 @@ class TaggingEncoder final : public RowEncoder {
           encoded.truncated);
   }
 
+  // A file without breaks between its sentences would train on its first few words alone.
+  void require_sentences() const {
+    const bool is_one = rows_written() == 1 && cut_words_ > 0 && all_.job.format() == "auto";
+    if (!is_one && !(all_.use.has_models_length && 2 * cut_words_ > words_)) return;
+    bad_input(
+        "{}: {} of the {} words lie past max_length, and would not be trained on. Divide the text "
+        "into sentences, which in CoNLL end with a blank line. To train on just their starts, set "
+        "{}",
+        file_.name, cut_words_, words_, is_one ? "format and max_length" : "max_length");
+  }
+
   void finish(Findings& findings) override {
+    if (is_training_file()) require_sentences();
     findings.note(file_, "kept", with_unscored_words_,
                   fmt::format("with words that yield no token or are past max_length, {} in all, "
                               "which count as outside any entity",
@@ -54,6 +69,8 @@ class TaggingEncoder final : public RowEncoder {
 
   LineTally with_unscored_words_;
   int64_t unscored_words_ = 0;
+  int64_t words_ = 0;
+  int64_t cut_words_ = 0;
 };
 
 class TaggingObjective final : public LogitsObjective {

@@ -9,21 +9,50 @@
 namespace berth {
 namespace {
 
-// Deals out a token file's rows, in their order. Every choice of rows to hold out is as likely.
-void hold_out(const v1::JobSpec& job, const TokenFile& whole, RowLedger& ledger, RowWriter& train,
-              RowWriter& validation) {
-  const int64_t rows = whole.rows();
-  if (rows < 2) bad_input("{} has one row, which validation_split cannot divide", job.train_file());
-  auto wanted = std::clamp<int64_t>(std::llround(job.validation_split() * rows), 1, rows - 1);
-  std::mt19937_64 random(job.seed());  // The standard fixes its output, but no distribution's.
-  int64_t row = 0;
-  ledger.read(kEntriesPerRead, [&](std::span<const RowLedger::Entry> entries) {
-    for (const RowLedger::Entry& entry : entries) {
-      const bool held_out = static_cast<int64_t>(random() % (rows - row)) < wanted;
-      wanted -= held_out ? 1 : 0;
-      (held_out ? validation : train).add(entry.line, whole.row(row++), /*truncated=*/false);
+// Of a key that stays unset in a job that does not give it.
+double declared_default(const std::string& key) {
+  const auto* field = v1::JobSpec::descriptor()->FindFieldByName(key);
+  return std::stod(field->options().GetExtension(v1::key).default_());
+}
+
+// Deals out a token file's rows, in their order. Every choice of texts to hold out is as likely,
+// and a text's copies go with it, or the model would be scored on what it has trained on.
+void hold_out(const v1::JobSpec& job, const TokenFile& whole,
+              std::span<const RowLedger::Placed> rows, RowWriter& train, RowWriter& validation) {
+  const auto is_copy = [&](const RowLedger::Placed& each) {
+    return job.validation_split_by() != "row" && static_cast<int64_t>(each.first_copy) != each.row;
+  };
+  int64_t left = std::ssize(rows) - std::ranges::count_if(rows, is_copy);
+  if (left < 2) {
+    bad_input("{} has one row{}, which validation_split cannot divide", job.train_file(),
+              rows.size() > 1 ? " and copies of its text" : "");
+  }
+  auto wanted = std::clamp<int64_t>(std::llround(job.validation_split() * left), 1, left - 1);
+  // The standard fixes its output, but no distribution's.
+  std::mt19937_64 random(job.has_data_seed() ? job.data_seed()
+                                             : std::llround(declared_default("data_seed")));
+  std::vector<bool> held_out(rows.size());
+  for (const RowLedger::Placed& each : rows) {
+    if (is_copy(each)) {
+      held_out[each.row] = held_out[each.first_copy];
+    } else if (static_cast<int64_t>(random() % left--) < wanted) {
+      held_out[each.row] = true;
+      --wanted;
     }
-  });
+    (held_out[each.row] ? validation : train)
+        .add(each.line, whole.row(each.row), /*truncated=*/false);
+  }
+}
+
+void require_known_tokens(const v1::JobSpec& job, const RowWriter& train) {
+  const double most =
+      job.has_max_unknown_share() ? job.max_unknown_share() : declared_default("max_unknown_share");
+  if (train.unknown_share() <= most) return;
+  bad_input(
+      "{:.0f}% of the tokens of {} are unknown to the vocabulary of {}, and it can learn nothing "
+      "from those. Choose a model for this text's language and script, or check text_columns and "
+      "encoding. To train on the rest, set `max_unknown_share: 1`",
+      100 * train.unknown_share(), train.source().name, job.model());
 }
 
 void note_classes_held_out(const RowWriter& train, const RowWriter& validation,
@@ -74,9 +103,10 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
                               const DataUse& use) {
   v1::DataSummary summary;
   const ColumnNeeds needs = column_needs(job, use.purpose);
+  const Tokenizer tokenizer = Tokenizer::load(files.model_dir, job.model(), use.lower_case);
   std::deque<RowWriter> writers;
   const auto add_writer = [&](const DataFile& file, const fs::path& tokens) -> RowWriter& {
-    return writers.emplace_back(job, limits, needs.kind, file, tokens, summary);
+    return writers.emplace_back(job, limits, tokenizer.roles(), needs.kind, file, tokens, summary);
   };
   const DataFile train_file{files.train_file, job.train_file(), job.encoding()};
   const DataFile validation_file{files.validation_file, job.validation_file(), job.encoding()};
@@ -89,14 +119,17 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
   if (trains) add_writer(train_file, train_tokens);
   if (validates) add_writer(validation_file, out_dir / kValidationTokens);
 
-  const Tokenizer tokenizer = Tokenizer::load(files.model_dir, job.model(), use.lower_case);
   task_of(job).tokenize({job, use, needs, tokenizer, limits, writers, summary});
+  summary.set_unknown_share(writers.front().unknown_share());
+  if (trains) require_known_tokens(job, writers.front());
 
   if (undivided) {
     writers.front().finish();
     RowWriter& train = add_writer(train_file, out_dir / kTrainTokens);
     RowWriter& validation = add_writer(train_file, out_dir / kValidationTokens);
-    hold_out(job, TokenFile(train_tokens), writers.front().ledger(), train, validation);
+    writers.front().ledger().with_copies([&](std::span<const RowLedger::Placed> rows) {
+      hold_out(job, TokenFile(train_tokens), rows, train, validation);
+    });
     note_classes_held_out(train, validation, summary);
     writers.pop_front();
   }

@@ -22,8 +22,11 @@ inline constexpr const char* kValidationTokens = "validation.tokens";
 // What the rows are for, and what the model's folder says of them.
 struct DataUse {
   v1::Purpose purpose = v1::PURPOSE_TRAIN;
-  std::vector<std::string> model_labels;  // The classes, unless training.
-  bool lower_case = false;                // Before the tokenizer sees a text.
+  // The model's classes. In training, only if it has a head that the job may keep.
+  std::vector<std::string> model_labels;
+  bool is_reranker = false;  // That head is one logit, which is not said to be a regression's.
+  bool has_models_length = false;  // The job has left max_length to the model.
+  bool lower_case = false;         // Before the tokenizer sees a text.
 };
 
 // Reads the data files with the model's tokenizer. Writes into `out_dir` kTrainTokens, if training,

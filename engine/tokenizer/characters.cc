@@ -44,7 +44,7 @@ constexpr auto kAsciiClasses = [] {
   std::array<CharacterClass, 0x80> classes{};
   for (int c = 0; c < 0x80; ++c) {
     const bool letter = (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
-    classes[c] = c == ' ' || (c >= '\t' && c <= '\r') ? CharacterClass::kSthroughput
+    classes[c] = c == ' ' || (c >= '\t' && c <= '\r') ? CharacterClass::kSpace
                  : c < ' ' || c == 0x7F               ? CharacterClass::kControl
                  : letter || (c >= '0' && c <= '9')   ? CharacterClass::kOther
                                                       : CharacterClass::kPunctuation;
@@ -154,7 +154,7 @@ char32_t take_character(std::string_view& text) {
 
 CharacterClass classify_character(char32_t character) {
   if (character < 0x80) return kAsciiClasses[character];
-  if (character == 0x85) return CharacterClass::kSthroughput;
+  if (character == 0x85) return CharacterClass::kSpace;
   // These three have changed category since Unicode 8.
   if (character == 0x166D || character == 0x111C9) return CharacterClass::kPunctuation;
   if (character == 0x1734) return CharacterClass::kAccent;
@@ -166,7 +166,7 @@ CharacterClass classify_character(char32_t character) {
   };
   if (category == UTF8PROC_CATEGORY_MN) return CharacterClass::kAccent;
   if (within(UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO)) return CharacterClass::kPunctuation;
-  if (within(UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_ZP)) return CharacterClass::kSthroughput;
+  if (within(UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_ZP)) return CharacterClass::kSpace;
   if (within(UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CO)) return CharacterClass::kControl;
   return CharacterClass::kOther;
 }
@@ -185,7 +185,7 @@ std::string BertNormalizer::normalize(std::string_view text) const {
     if (clean_text) {
       const CharacterClass kind = classify_character(character);
       if (is_cleaned_away(character, kind)) continue;
-      if (kind == CharacterClass::kSthroughput) character = ' ';
+      if (kind == CharacterClass::kSpace) character = ' ';
     }
     const bool stands_alone = handle_chinese_chars && character >= kIdeographs[0].first &&
                               in_ranges(character, kIdeographs);

@@ -9,7 +9,7 @@
 
 namespace berth {
 
-enum class CharacterClass : uint8_t { kSthroughput, kPunctuation, kControl, kAccent, kOther };
+enum class CharacterClass : uint8_t { kSpace, kPunctuation, kControl, kAccent, kOther };
 
 // Removes the first character from non-empty UTF-8 text. A stray byte reads as U+FFFD.
 char32_t take_character(std::string_view& text);

@@ -9,7 +9,7 @@ namespace berth {
 namespace {
 
 bool is_space(char32_t character) {
-  return classify_character(character) == CharacterClass::kSthroughput;
+  return classify_character(character) == CharacterClass::kSpace;
 }
 
 std::string_view without_leading_space(std::string_view text) {

@@ -25,14 +25,14 @@ constexpr std::string_view kNumbers =
     R"(\p{N}\x{10D40}-\x{10D49}\x{116D0}-\x{116E3}\x{11BF0}-\x{11BF9}\x{11F50}-\x{11F59})"
     R"(\x{16130}-\x{16139}\x{16D70}-\x{16D79}\x{1CCF0}-\x{1CCF9}\x{1D2C0}-\x{1D2D3})"
     R"(\x{1E4F0}-\x{1E4F9}\x{1E5F1}-\x{1E5FA})";
-constexpr std::string_view kSthroughputs = R"(\t-\r\x{85}\p{Z})";
+constexpr std::string_view kSpaces = R"(\t-\r\x{85}\p{Z})";
 
 using Pattern = std::unique_ptr<pcre2_code, void (*)(pcre2_code*)>;
 
 Pattern compile_word_pattern() {
   const std::string source = fmt::format(
       "'s|'t|'re|'ve|'m|'ll|'d| ?[{0}]+| ?[{1}]+| ?[^{0}{1}{2}]+|[{2}]+(?![^{2}])|[{2}]+", kLetters,
-      kNumbers, kSthroughputs);
+      kNumbers, kSpaces);
   int error = 0;
   size_t offset = 0;
   Pattern pattern(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),

@@ -53,7 +53,7 @@ void WordPiece::append_pieces(std::string_view normalized, bool /*as_word*/,
   while (!normalized.empty()) {
     const char* at = normalized.data();
     const CharacterClass kind = classify_character(take_character(normalized));
-    if (kind != CharacterClass::kSthroughput && kind != CharacterClass::kPunctuation) {
+    if (kind != CharacterClass::kSpace && kind != CharacterClass::kPunctuation) {
       ++characters;
       continue;
     }

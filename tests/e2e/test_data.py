@@ -27,7 +27,8 @@ class Model:
 
     def prepare(self, path, task, purpose="train", **keys):
         """Returns the data's summary and its rows."""
-        command = [purpose, self.folder, path, "task", task]
+        # Most of ODD_WORDS are unknown to a tiny WordPiece vocabulary.
+        command = [purpose, self.folder, path, "task", task, "max_unknown_share", 1]
         for key, value in keys.items():
             for each in value if isinstance(value, list) else [value]:
                 command += [key, each]
@@ -73,9 +74,14 @@ def test_blocks_and_lines(models, tmp_path, family, task):
     plain = write_lines(tmp_path / "corpus.txt", lines)
     column = write_lines(tmp_path / "corpus.jsonl", [json.dumps({"text": each}) for each in texts])
     kept = [line + "\n" for line in lines] if task == "causal-lm" else lines
+    cases = [(plain, kept, {}), (column, texts, {})]
+    if task == "causal-lm":
+        end = model.tokenizer.eos_token
+        ended = [text.removesuffix(end) + end for text in texts]
+        cases[1:] = [(column, ended, {}), (column, texts, {"append_eos_token": False})]
     for length in (3, 16, 37):
-        for path, read in ((plain, kept), (column, texts)):
-            _, rows = model.prepare(path, task, max_length=length)
+        for path, read, keys in cases:
+            _, rows = model.prepare(path, task, max_length=length, **keys)
             assert ids_of(rows) == blocks_of(model.tokenizer, read, length, task)
 
     summary, rows = model.prepare(plain, task, max_length=40, line_by_line=True)

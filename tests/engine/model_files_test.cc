@@ -67,6 +67,17 @@ TEST(HeadChoice, KeepsAHeadWhoseLabelsMatch) {
   EXPECT_THAT(head_rows("keep", 2, R"({"0": "cat", "1": "dog"})"), ElementsAre(0, 1));
 }
 
+TEST(HeadChoice, MatchesNamesInAnyCaseAndShowsWhatItMatchesByPosition) {
+  EXPECT_THAT(head_rows("auto", 2, R"({"0": "YES", "1": "No"})"), ElementsAre(1, 0));
+  EXPECT_THAT(head_rows("auto", 3, R"({"0": "maybe", "1": "yes", "2": "no"})"), ElementsAre(2, 1));
+  v1::PreparedJob job =
+      job_for(R"({"model_type": "bert", "id2label": {"0": "Yes", "1": "never"}})", 1, {2});
+  job.mutable_job()->set_head("keep");
+  choose_head(2, job);
+  EXPECT_THAT(job.head_rows(), ElementsAre(1, 0));
+  EXPECT_THAT(job.notes(), testing::Contains(HasSubstr(R"(by position: "no" to "never".)")));
+}
+
 TEST(HeadChoice, OtherwiseMakesANewOneOrRefuses) {
   EXPECT_THAT(head_rows("auto", 2, R"({"0": "cat", "1": "dog"})"), IsEmpty());
   EXPECT_THAT(head_rows("auto", 0, "null"), IsEmpty());

@@ -40,7 +40,7 @@ TEST_F(DataTest, TakesAFirstLineForAHeaderOnlyAloud) {
     EXPECT_THAT(summary.text_columns(), ElementsAre()) << prose;
   }
   EXPECT_THAT(tokenize("text\na b\n", kMaskedLines).notes(),
-              ElementsAre(HasSubstr("format: text")));
+              ElementsAre(HasSubstr("read as the header")));
 }
 
 TEST_F(DataTest, CountsLinesWithNothingToPredict) {

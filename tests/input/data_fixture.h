@@ -14,6 +14,15 @@
 
 namespace berth {
 
+inline const JobFlags kTagging = {{"task", "token-classification"}};
+inline const JobFlags kMultiLabel = {{"task", "multi-label"}};
+inline const JobFlags kEmbedding = {{"task", "embedding"}};
+
+inline JobFlags with(JobFlags flags, const JobFlags& more) {
+  flags.insert(flags.end(), more.begin(), more.end());
+  return flags;
+}
+
 // Data files as the service holds them: under paths that are not their names.
 class DataTest : public testing::Test {
  protected:

@@ -32,7 +32,7 @@ TEST_F(DataTest, ReadsQuotedFields) {
               ElementsAre("2|a\tb|x", "3|\"hi\"|y", "4|one\ntwo|x"));
 }
 
-TEST_F(DataTest, KeepsSthroughputsThatAreATextsOwn) {
+TEST_F(DataTest, KeepsSpacesThatAreATextsOwn) {
   EXPECT_THAT(rows("text\tlabel\n one \t x \ntwo \ty\n"), ElementsAre("2| one |x", "3|two |y"));
   EXPECT_THAT(rows("label, text\nx, one \ny, \"a, b\"\n"), ElementsAre("2|one |x", "3|a, b|y"));
   EXPECT_THAT(rows(" Label , Text \nx,one\ny, two\nx,a\ny,b\n"), testing::Contains("3| two|y"));
@@ -61,9 +61,36 @@ TEST_F(DataTest, TellsTotalsFromTheWordTotal) {
     EXPECT_THAT(summary.notes(), ElementsAre("train.txt: left out 1 row of totals (line 4)."));
   }
   EXPECT_THAT(tokenize("label,text\nx,a\ny,b\nTotal,2\n").labels(), ElementsAre("x", "y"));
-  const v1::DataSummary summary = tokenize("text,label\na,1\ntotal,0\nb,1\ntotal,1\n");
-  EXPECT_EQ(summary.train_rows(), 4);
-  EXPECT_THAT(summary.notes(), ElementsAre(testing::HasSubstr("totals (line 5)")));
+  EXPECT_EQ(tokenize("text,label\na,1\ntotal,0\nb,1\ntotal,1\n").train_rows(), 4);
+  // In any language, and wherever the label is.
+  EXPECT_EQ(rows("score,text\n1,a\n2,a\n3,b\n2,b\n4,a\n12,Razem\n", scored).size(), 5);
+}
+
+TEST_F(DataTest, AsksAboutWhatMayBeTotals) {
+  const auto with_totals = [](const char* value) {
+    return JobFlags{{"task", "regression"}, {"totals", value}};
+  };
+  const char* average = "text,score\na,1\nb,2\nAverage,1.5\n";
+  EXPECT_TRUE(
+      refused(average, {"line 4", "`totals: true`", "`totals: false`"}, {{"task", "regression"}}));
+  EXPECT_EQ(rows(average, with_totals("true")).size(), 2);
+  EXPECT_EQ(rows(average, with_totals("false")).size(), 3);
+  const char* subtotal = "text,score\na,1\nb,2\nSubtotal,3\na,5\n";
+  EXPECT_TRUE(refused(subtotal, {"line 4", "remove the row"}, with_totals("true")));
+  EXPECT_EQ(rows(subtotal, with_totals("false")).size(), 4);
+}
+
+TEST_F(DataTest, AsksAboutStrayQuotesThatJoinRows) {
+  for (const char* text :
+       {"text,label\n\"a,x\nb,y\na 15\",x\nb,y\n", "label,text\n1,\"a\n0,b\n1,15\"\n0,b\n",
+        "text;label\n\"a;x\n15\";y\n\"a\nb\";y\nb;x\n"}) {
+    EXPECT_TRUE(refused(text, {"line 2", "`quoting: none`"})) << text;
+    EXPECT_EQ(rows(text, {{"quoting", "none"}, {"uneven_rows", "skip"}}).size(), 4) << text;
+    EXPECT_LT(rows(text, {{"quoting", "csv"}}).size(), 4) << text;
+  }
+  EXPECT_TRUE(
+      refused("anchor,positive\n\"a,b\nb\",a\n", {"line 2", "stray"}, {{"task", "embedding"}}));
+  EXPECT_THAT(rows("text,label\n\"a, b\nb\",x\n"), ElementsAre("2|a, b\nb|x"));
 }
 
 TEST_F(DataTest, ReadsBareQuotesBetweenTabsAsText) {
@@ -125,8 +152,15 @@ TEST_F(DataTest, TellsAHeaderFromData) {
   EXPECT_THAT(rows("one,4.5\ntwo,1\n", positions), ElementsAre("1|one|4.5", "2|two|1"));
   EXPECT_THAT(rows("one,x\ntwo,x\n", positions), ElementsAre("1|one|x", "2|two|x"));
   EXPECT_THAT(rows("0,1\none,1\n", positions), ElementsAre("2|one|1"));
-  EXPECT_THAT(tokenize("review,mood\na,x\nb,y\n", positions).notes(),
-              ElementsAre(testing::HasSubstr("line 1 is read as a header")));
+  EXPECT_TRUE(refused("review,mood\na,x\nb,y\n", {"line 1", "set header"}, positions));
+  std::string long_file = "review,mood\n";
+  for (int i = 0; i < 10; ++i) long_file += "a,x\nb,y\n";
+  for (const std::string& text :
+       {long_file, {"review,mood\na,1\nb,0\n"}, {"review,mood,n\na,x,1\nb,y,2\n"}}) {
+    EXPECT_THAT(tokenize(text, positions).notes(),
+                ElementsAre(testing::HasSubstr("line 1 is read as the header")));
+  }
+  EXPECT_TRUE(refused(long_file + "a,z\n", {"line 1", "set header"}, positions));
   EXPECT_THAT(rows("one,x\ntwo,y\n", {positions[0], positions[1], {"header", "false"}}),
               ElementsAre("1|one|x", "2|two|y"));
 }
@@ -134,7 +168,8 @@ TEST_F(DataTest, TellsAHeaderFromData) {
 TEST_F(DataTest, LosesNoRowToAHeaderWhenOneColumnIsInferred) {
   for (const JobFlags& flags : {JobFlags{{"text_columns", "0"}}, JobFlags{{"label_column", "1"}}}) {
     EXPECT_TRUE(refused("a b,x\nb,y\na,x\n", {"no header", "0 to 1"}, flags));
-    EXPECT_THAT(rows("review,mood\na,x\n", flags), ElementsAre("2|a|x"));
+    EXPECT_THAT(rows("review,mood\na,1\n", flags), ElementsAre("2|a|1"));
+    EXPECT_TRUE(refused("review,mood\na,x\n", {"set header"}, flags));
   }
   EXPECT_TRUE(refused("7,a,x\n8,b,x\n9,b,y\n", {"no header"}, {{"text_columns", "1"}}));
 }
@@ -153,7 +188,7 @@ TEST_F(DataTest, ReadsALoneColumnAsPandasWritesIt) {
   use_ = {.purpose = v1::PURPOSE_PREDICT, .model_labels = {"x", "y"}};
   const char* column = "text\n\"a,\nb\"\na\tb\n\"\"\"b\"\"\"\n";
   EXPECT_THAT(rows(column), ElementsAre("2|a,\nb|", "4|a\tb|", "5|\"b\"|"));
-  EXPECT_THAT(tokenize(column).notes(), testing::Contains(testing::HasSubstr("quoting: none")));
+  EXPECT_TRUE(refused("text\n\"a\nb\n15\"\n", {"line 2", "quoting: none"}));
   EXPECT_THAT(rows("text\n\"a\nb\"\n5\" b\n"), ElementsAre("2|\"a|", "3|b\"|", "4|5\" b|"));
   EXPECT_TRUE(refused("text\n1\ta\n2\tb\n", {"line 2", "2 fields"}));
 }
@@ -167,12 +202,21 @@ TEST_F(DataTest, SaysWhatToChangeInOtherToolsDefaults) {
 }
 
 TEST_F(DataTest, AllowsRemarksOnlyWhereTheyCannotMoveTheLabel) {
-  const v1::DataSummary summary =
-      tokenize("1\ta\n2\tb\tsource\n", {{"label_column", "0"}, {"text_columns", "1"}});
+  const JobFlags positions = {{"label_column", "0"}, {"text_columns", "1"}};
+  EXPECT_TRUE(refused("1\ta\n2\tb\tstray\n", {"line 2", "uneven_rows"}, positions));
+  const v1::DataSummary summary = tokenize("1\ta\n2\tb\tsource\tlicence\n", positions);
   EXPECT_EQ(summary.train_rows(), 2);
   EXPECT_THAT(summary.notes(), ElementsAre(testing::HasSubstr("(line 2)")));
   EXPECT_TRUE(refused("a\t1\nb\tb\t2\n", {"line 2", "3 fields"},
                       {{"label_column", "1"}, {"text_columns", "0"}}));
+}
+
+TEST_F(DataTest, ReadsPastColumnsWithNoNameOnlyWhereNothingHasMoved) {
+  EXPECT_THAT(rows("label,text,,\nx,a,,\ny,b, b,\n"), ElementsAre("2|a|x", "3|b|y"));
+  const char* moved = "text,label,,\na,x,,\nb, b,y,\nb,y,,\n";
+  EXPECT_TRUE(refused(moved, {"line 3", "3 fields", "uneven_rows"}));
+  EXPECT_THAT(rows(moved, {{"uneven_rows", "skip"}}), ElementsAre("2|a|x", "4|b|y"));
+  EXPECT_THAT(rows("text,label\na,x,why\nb\n", {{"uneven_rows", "keep"}}), ElementsAre("2|a|x"));
 }
 
 TEST_F(DataTest, RefusesRowsThatCannotBeTrusted) {

@@ -8,18 +8,8 @@
 namespace berth {
 namespace {
 
-using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-const JobFlags kTagging = {{"task", "token-classification"}};
-const JobFlags kMultiLabel = {{"task", "multi-label"}};
-const JobFlags kEmbedding = {{"task", "embedding"}};
-
-JobFlags with(JobFlags flags, const JobFlags& more) {
-  flags.insert(flags.end(), more.begin(), more.end());
-  return flags;
-}
 
 TEST_F(DataTest, ReadsOneTaggedCorpusInManyForms) {
   for (const char* text : {
@@ -59,8 +49,8 @@ TEST_F(DataTest, ReadsOnlyTheWordsOfConllU) {
     text += fmt::format("{}\t_\t_\t0\troot\t_\t_\n", line);
   }
   EXPECT_THAT(rows(text, kTagging), ElementsAre("2|de|el|mar|ADP|DET|NOUN"));
-  EXPECT_THAT(tokenize(text, kTagging).notes(),
-              ElementsAre(HasSubstr("column 1 and tags from 3"), HasSubstr("(lines 2, 5)")));
+  EXPECT_THAT(tokenize(text, with(kTagging, {{"max_unknown_share", "1"}})).notes(),
+              ElementsAre(HasSubstr("(lines 2, 5)")));
   EXPECT_THAT(rows(text, with(kTagging, {{"text_columns", "2"}, {"label_column", "7"}})),
               ElementsAre("2|de|el|mar|root|root|root"));
   EXPECT_THAT(rows("1 CD O\n2-3 CD O\ngoals NNS O\n", kTagging),
@@ -88,7 +78,7 @@ TEST_F(DataTest, RefusesNumberedTagsThatCouldBeMisread) {
 
 TEST_F(DataTest, NamesNumberedTags) {
   const char* numbered = R"({"tokens": ["a", "b"], "ner_tags": [0, 2]})";
-  EXPECT_THAT(tokenize(numbered, kTagging).notes(), ElementsAre(HasSubstr("tags are numbers")));
+  EXPECT_THAT(tokenize(numbered, kTagging).labels(), ElementsAre("0", "2"));
   const JobFlags named = with(kTagging, {{"labels", "O"}, {"labels", "I-x"}, {"labels", "B-x"}});
   EXPECT_THAT(tokenize(numbered, named, "a\tI-x\n").labels(), ElementsAre("O", "I-x", "B-x"));
   EXPECT_EQ(written(&Example::annotations), (IdRows{{-1, 0, 2, -1}}));
@@ -148,9 +138,8 @@ TEST_F(DataTest, ReadsListsOfLabelsInManyForms) {
            "\n"
            R"({"text": "a", "labels": 2})",
        }) {
-    const v1::DataSummary summary = tokenize(text, kMultiLabel);
+    const v1::DataSummary summary = tokenize(text, with(kMultiLabel, {{"empty_labels", "none"}}));
     EXPECT_THAT(summary.labels(), ElementsAre("2", "10")) << text;
-    EXPECT_THAT(summary.notes(), Contains(HasSubstr("kept 1 row to which none"))) << text;
     EXPECT_EQ(written(&Example::annotations), (IdRows{{0, 1}, {}, {0}})) << text;
   }
   EXPECT_THAT(
@@ -160,12 +149,15 @@ TEST_F(DataTest, ReadsListsOfLabelsInManyForms) {
 
 TEST_F(DataTest, QuestionsListsOfLabelsThatMayBeMisread) {
   const char* bars = "text,labels\na,x|y\nb,y\n";
-  EXPECT_THAT(tokenize(bars, kMultiLabel).notes(), ElementsAre(HasSubstr("label_separator")));
+  EXPECT_TRUE(refused(bars, {"line 2", R"(label_separator: "|")"}, kMultiLabel));
   EXPECT_THAT(tokenize(bars, with(kMultiLabel, {{"label_separator", "|"}})).labels(),
               ElementsAre("x", "y"));
+  EXPECT_TRUE(refused("text,labels\na,[0 1. 0]\nb,[2]\n", {"line 2", "0 or a 1"}, kMultiLabel));
+  const char* empty = "text,labels\na,x\nb,\nb,y\n";
   EXPECT_TRUE(
-      refused(R"({"text": "a", "labels": [0, 1.0, 0]})", {"line 1", "0 or a 1"}, kMultiLabel));
-  EXPECT_TRUE(refused("text,labels\na,[1 0]\nb,[0 1]\n", {"0 or a 1"}, kMultiLabel));
+      refused(empty, {"line 3", "`empty_labels: none`", "`empty_labels: skip`"}, kMultiLabel));
+  EXPECT_THAT(rows(empty, with(kMultiLabel, {{"empty_labels", "skip"}})),
+              ElementsAre("2|a|x", "4|b|y"));
   EXPECT_THAT(rows("text,labels\na,[0 1]\nb,[1]\n", kMultiLabel), ElementsAre("2|a|0|1", "3|b|1"));
   EXPECT_THAT(rows("text\tlabels\na\t('x', 'y')\nb\t(2,)\na\t{3}\nb\t(z)\n", kMultiLabel),
               ElementsAre("2|a|x|y", "3|b|2", "4|a|3", "5|b|(z)"));
@@ -209,12 +201,17 @@ TEST_F(DataTest, KnowsALabelByItsValuesWhereEveryRowIsTakenAsAMatch) {
   const JobFlags ranking = with(kEmbedding, {{"loss", "multiple-negatives"}});
   const JobFlags named = with(ranking, {{"text_columns", "q"}, {"text_columns", "p"}});
   EXPECT_TRUE(refused("anchor,positive,ok\na,b,1\nb,a,0\n", {"\"ok\"", "as a match"}, ranking));
-  EXPECT_TRUE(refused("anchor,positive,negative\na,b,No\nb,a,Yes\n", {"\"negative\""}, kEmbedding));
+  EXPECT_TRUE(refused("anchor,positive,negative\na,b,Nein\nb,a,Ja\na,a,Ja\nb,b,Ja\n",
+                      {"\"negative\""}, kEmbedding));
   EXPECT_TRUE(refused(R"([{"q": "a", "p": "b", "same": true, "id": [1]},
                           {"q": "b", "p": "a", "same": false}])",
                       {"\"same\""}, named));
-  EXPECT_THAT(tokenize("q,p,sim\na,b,0.9\nb,a,0.1\n", named).notes(),
-              ElementsAre(HasSubstr("\"sim\"")));
+  for (const char* text :
+       {"q,p,sim,n\na,b,0.9,1\nb,a,0.1,1\n", "q,p,sim\na,b,exact\nb,a,off topic\n"}) {
+    EXPECT_TRUE(refused(text, {R"(`ignore_columns: "sim"`)"}, named));
+    EXPECT_EQ(tokenize(text, with(named, {{"ignore_columns", "sim"}})).train_rows(), 2);
+  }
+  EXPECT_EQ(tokenize("q,p,n\na,b,3\nb,a,4\na,a,6\nb,b,9\n", named).train_rows(), 4);
   EXPECT_THAT(tokenize("id,q,p,ok\n0,a,b,1\n1,b,a,1\n", named).notes(), ElementsAre());
 }
 

@@ -15,13 +15,16 @@ TEST_F(DataTest, WritesPairsAndSummarisesThem) {
   const v1::DataSummary summary =
       tokenize("sentence1,sentence2,score\na,b b,0.5\na a a a a,b b b,-2e0\n",
                {{"task", "regression"}}, R"({"score": 1, "sentence2": "b", "sentence1": "a"})");
-  EXPECT_EQ(summary.ShortDebugString(),
-            R"(train_rows: 2 validation_rows: 1 truncated_rows: 1 text_columns: "sentence1" )"
-            R"(text_columns: "sentence2" label_column: "score" )"
-            R"(train_lengths { rows: 2 tokens: 14 shortest: 6 longest: 8 )"
-            R"(histogram: 0 histogram: 0 histogram: 0 histogram: 2 } )"
-            R"(validation_lengths { rows: 1 tokens: 5 shortest: 5 longest: 5 )"
-            R"(histogram: 0 histogram: 0 histogram: 0 histogram: 1 })");
+  EXPECT_EQ(
+      summary.ShortDebugString(),
+      R"(train_rows: 2 validation_rows: 1 truncated_rows: 1 text_columns: "sentence1" )"
+      R"(text_columns: "sentence2" label_column: "score" )"
+      R"(train_lengths { rows: 2 tokens: 14 shortest: 6 longest: 8 )"
+      R"(histogram: 0 histogram: 0 histogram: 0 histogram: 2 } )"
+      R"(validation_lengths { rows: 1 tokens: 5 shortest: 5 longest: 5 )"
+      R"(histogram: 0 histogram: 0 histogram: 0 histogram: 1 } )"
+      R"(sample { column: "sentence1" value: "a" } sample { column: "sentence2" value: "b b" } )"
+      R"(sample { column: "score" value: "0.5" is_label: true })");
   const TokenFile train(out() / kTrainTokens);
   EXPECT_TRUE(std::ranges::equal(train.row(0).ids, std::vector{2, 5, 3, 6, 6, 3}));
   EXPECT_EQ(train.row(0).second_segment, 3);
@@ -32,7 +35,8 @@ TEST_F(DataTest, WritesPairsAndSummarisesThem) {
 }
 
 TEST_F(DataTest, SortsLabelsWithNumbersAsNumbers) {
-  EXPECT_THAT(tokenize("text,label\na,1\na,-1\na,0\n").labels(), ElementsAre("-1", "0", "1"));
+  EXPECT_THAT(tokenize("text,label\na,1\na,-1\na,0\n", {{"literal_labels", "true"}}).labels(),
+              ElementsAre("-1", "0", "1"));
   EXPECT_THAT(class_ids(), ElementsAre(2, 0, 1));
   EXPECT_THAT(tokenize("text,label\na,5\na,1\na,3\na,2\na,4\n").labels(),
               ElementsAre("1", "2", "3", "4", "5"));
@@ -53,16 +57,6 @@ TEST_F(DataTest, TakesAnAccentInEitherForm) {
 TEST_F(DataTest, ExpectsNoHeaderInValidationIfTrainingHadNone) {
   const JobFlags positions = {{"text_columns", "0"}, {"label_column", "1"}};
   EXPECT_EQ(tokenize("a,x\nb,x\na,y\n", positions, "a,y\nb,x\n").validation_rows(), 2);
-}
-
-TEST_F(DataTest, KeepsSimilarLabelsApartAndSaysSo) {
-  EXPECT_THAT(tokenize("text,label\na,1.1\na,1.10\na,01\na,1\n").labels(),
-              ElementsAre("01", "1", "1.1", "1.10"));
-  EXPECT_THAT(tokenize("text,label\na,Pos\na,pos\na,neg\n").notes(),
-              ElementsAre(HasSubstr(R"(separate classes: "Pos", "pos")")));
-  EXPECT_THAT(tokenize("text,label\na,so so\na,so  so\n").notes(), ElementsAre(HasSubstr("alike")));
-  EXPECT_THAT(tokenize("text,label\na,0\na,1\na,NA\n").notes(), ElementsAre(HasSubstr("\"NA\"")));
-  EXPECT_THAT(tokenize("text,label\na,x\na,y\na,NA\n").notes(), ElementsAre(HasSubstr("\"NA\"")));
 }
 
 TEST_F(DataTest, TakesTheOrderAndNamesOfListedLabels) {
@@ -156,14 +150,46 @@ TEST(RowLedger, FindsTheSameRowsInLotsOfAnySize) {
   }
 }
 
+// A different text of five tokens for each number below 32.
+std::string text_numbered(unsigned number) {
+  std::string text;
+  for (int bit = 0; bit < 5; ++bit) text += (number >> bit) % 2 == 0 ? "a " : "b ";
+  return text;
+}
+
+TEST_F(DataTest, HoldsOutATextsCopiesWithIt) {
+  std::mt19937 random(3);
+  std::string text = "text,score\n";
+  for (int row = 0; row < 100; ++row)
+    text += text_numbered(row < 20 ? row : random() % 20) + ",1\n";
+  JobFlags flags = {{"task", "regression"}, {"validation_split", "0.25"}};
+  const v1::DataSummary summary = tokenize(text, flags);
+  const IdRows held = written(&Example::ids, kValidationTokens);
+  const std::set distinct(held.begin(), held.end());
+  EXPECT_EQ(distinct.size(), 5);
+  for (const auto& row : written(&Example::ids)) EXPECT_FALSE(distinct.contains(row));
+  EXPECT_EQ(summary.train_rows() + summary.validation_rows(), 100);
+  EXPECT_TRUE(refused("text,score\na,1\na,2\n", {"copies"}, flags));
+  flags.emplace_back("validation_split_by", "row");
+  EXPECT_GT(tokenize(text, flags).validation_rows_in_train(), 20);
+}
+
+TEST_F(DataTest, RefusesToTrainOnTextThatIsMostlyUnknown) {
+  const char* text = "text,label\na c c,x\nc c,y\n";
+  EXPECT_TRUE(refused(text, {"80%", "owner/name", "`max_unknown_share: 1`"}));
+  EXPECT_DOUBLE_EQ(tokenize(text, {{"max_unknown_share", "1"}}).unknown_share(), 0.8);
+  EXPECT_TRUE(refused("a c c c\n", {"75%"}, {{"task", "masked-lm"}}));
+}
+
 TEST_F(DataTest, HoldsOutASeededShare) {
   constexpr int kRows = 20;
   std::string text = "text,score\n";
-  for (int row = 0; row < kRows; ++row) text += fmt::format("a,{}\n", row);
+  for (int row = 0; row < kRows; ++row) text += fmt::format("{},{}\n", text_numbered(row), row);
   const auto held_out = [&](int seed) {
-    const v1::DataSummary summary = tokenize(
-        text,
-        {{"task", "regression"}, {"validation_split", "0.25"}, {"seed", std::to_string(seed)}});
+    const v1::DataSummary summary = tokenize(text, {{"task", "regression"},
+                                                    {"validation_split", "0.25"},
+                                                    {"data_seed", std::to_string(seed)},
+                                                    {"seed", "1"}});
     EXPECT_EQ(std::tuple(summary.train_rows(), summary.validation_rows()), std::tuple(15, 5));
     const TokenFile validation(out() / kValidationTokens);
     std::vector<float> held(validation.rows());
@@ -199,7 +225,7 @@ TEST_F(DataTest, CountsRowsWithNoTextOrNoLabel) {
   }
   lines += "{\"text\": \"a\"}\n{\"text\": 1.50, \"label\": false}\n";
   EXPECT_THAT(rows(lines), ElementsAre("4|NA|true", "5|null|true", "6|42|true", "8|1.50|false"));
-  const v1::DataSummary summary = tokenize(lines);
+  const v1::DataSummary summary = tokenize(lines, {{"max_unknown_share", "1"}});
   EXPECT_EQ(summary.train_rows(), 4);
   EXPECT_EQ(summary.skipped_rows(), 4);
   EXPECT_THAT(summary.notes(),

@@ -1,0 +1,148 @@
+// How ExampleFile takes tags and lists of labels from a row's cells.
+
+#include <algorithm>
+
+#include "engine/data/examples.h"
+#include "engine/data/text.h"
+
+namespace berth {
+namespace {
+
+std::optional<bool> parse_indicator(std::string_view text) {
+  const double number = parse_decimal(text).value_or(-1);
+  if (number == 0 || number == 1) return number == 1;
+  const std::string word = fold_case(text);
+  if (word == "true" || word == "false") return word == "true";
+  return std::nullopt;
+}
+
+bool are_indicators(const std::vector<std::string>& items) {
+  return std::ranges::all_of(items,
+                             [](const auto& item) { return parse_indicator(item).has_value(); });
+}
+
+// The keys and values of an object as JSON or Python prints it, such as {'a': 0, 'b': 1}. False for
+// any other cell.
+bool split_printed_object(std::string_view cell, std::vector<std::string>& keys,
+                          std::vector<std::string>& values) {
+  if (!cell.starts_with('{') || !is_printed_list(cell)) return false;
+  for (const std::string& member : split_at(cell.substr(1, cell.size() - 2), ",")) {
+    const size_t colon = member.rfind(':');
+    if (colon == std::string::npos) return false;
+    const std::string_view key = trim_space(std::string_view(member).substr(0, colon));
+    if (key.size() < 3 || key.front() != key.back() || key.find_first_of("\"'") != 0) return false;
+    keys.emplace_back(key.substr(1, key.size() - 2));
+    values.emplace_back(trim_space(std::string_view(member).substr(colon + 1)));
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<std::string> ExampleFile::list_items(const Record& record) const {
+  const auto list = record.lists.find(columns_.labels[0]);
+  if (list == record.lists.end()) {
+    return split_labels(record.cells[columns_.labels[0]], job_.label_separator());
+  }
+  std::vector<std::string> items = trimmed(list->second);
+  if (std::ranges::count(items, "") > 0) {
+    file_.refuse(record.line, "the list {} has an empty item", excerpt(label_name_));
+  }
+  return items;
+}
+
+bool ExampleFile::take_tags(const Record& record, TextExample& example) const {
+  const std::string_view cell = trim_space(record.cells[columns_.labels[0]]);
+  const bool is_list = record.lists.contains(columns_.labels[0]);
+  if (!is_list && cell.empty()) return false;
+  if (is_list) example.labels = list_items(record);
+  if (example.labels.size() != example.texts.size()) {
+    file_.refuse(record.line,
+                 "{} must be a list with a tag for each of the {} words, but it has {}",
+                 excerpt(label_name_), example.texts.size(),
+                 is_list ? std::to_string(example.labels.size()) : excerpt(cell));
+  }
+  return true;
+}
+
+// One [0, 1] may well be a list of labels, so only the whole file can tell.
+void ExampleFile::find_vectors() {
+  const std::unique_ptr<RecordReader> rows = open_records();
+  size_t length = 0;
+  for (Record record; rows->next(record);) {
+    if (record.cells.size() <= columns_.labels[0] || !record.keys.empty()) return;
+    const std::vector<std::string> items = list_items(record);
+    const auto is_marker = [&](const std::string& item) { return is_ignored(item); };
+    if (items.empty() || std::ranges::any_of(items, is_marker)) continue;
+    if (items.size() < 2 || !are_indicators(items) || (length != 0 && items.size() != length))
+      return;
+    length = items.size();
+  }
+  for (size_t place = 0; place < length; ++place) vector_places_.push_back(std::to_string(place));
+}
+
+bool ExampleFile::take_label_list(const Record& record, TextExample& example) const {
+  const size_t column = columns_.labels[0];
+  const std::string_view cell = trim_space(record.cells[column]);
+  if (record.keys.contains(column)) {
+    return take_indicators(record.line, trimmed(record.keys.at(column)),
+                           trimmed(record.lists.at(column)), example);
+  }
+  if (std::vector<std::string> keys, values; split_printed_object(cell, keys, values)) {
+    return take_indicators(record.line, keys, values, example);
+  }
+  // JSON has null for a row that is unlabelled, and [] for one to which no label applies.
+  if (cell.empty() && !record.lists.contains(column))
+    return dialect_ && is_empty_label_none(record.line);
+  const std::vector<std::string> items = list_items(record);
+  if (!vector_places_.empty() && items.size() == vector_places_.size()) {
+    return take_indicators(record.line, vector_places_, items, example);
+  }
+  if (items.size() > 2 && are_indicators(items)) {
+    file_.refuse(record.line,
+                 "{} has a 0 or a 1 for each of {} labels, but other rows do not. Give every row "
+                 "as many, or list only the labels that apply",
+                 excerpt(label_name_), items.size());
+  }
+  example.labels = items;
+  return true;
+}
+
+bool ExampleFile::take_label_columns(const Record& record, TextExample& example) const {
+  std::vector<std::string> values;
+  values.reserve(columns_.labels.size());
+  for (const size_t column : columns_.labels) values.emplace_back(trim_space(record.cells[column]));
+  return take_indicators(record.line, labels_of_columns_, values, example);
+}
+
+bool ExampleFile::take_indicators(int64_t line, const std::vector<std::string>& labels,
+                                  const std::vector<std::string>& values,
+                                  TextExample& example) const {
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (is_ignored(values[i])) {
+      example.labels = {values[i]};  // By which read() leaves the row out.
+      return true;
+    }
+    if (values[i].empty() && !is_empty_label_none(line)) return false;
+    const std::optional<bool> applies = values[i].empty() ? false : parse_indicator(values[i]);
+    if (!applies || labels[i].empty()) {
+      file_.refuse(line,
+                   "the label {} has {}, where 0 or 1 is needed. If that marks a row with no "
+                   "label, list it in ignore_labels",
+                   excerpt(labels[i]), excerpt(values[i]));
+    }
+    (*applies ? example.labels : example.other_labels).push_back(labels[i]);
+  }
+  return true;
+}
+
+bool ExampleFile::is_empty_label_none(int64_t line) const {
+  if (!job_.has_empty_labels()) {
+    file_.refuse(line,
+                 "a label's cell is empty. Set `empty_labels: none` if that means that it does not "
+                 "apply, or `empty_labels: skip` if the row was never labelled");
+  }
+  return job_.empty_labels() == "none";
+}
+
+}  // namespace berth

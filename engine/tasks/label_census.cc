@@ -1,0 +1,295 @@
+#include "engine/tasks/label_census.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "engine/data/conll_columns.h"
+#include "engine/data/scores.h"
+#include "engine/data/text.h"
+
+namespace berth {
+namespace {
+
+using Entry = LabelCensus::Entry;
+
+// Up to this many numbers are a scale's steps, which people do train on as classes.
+constexpr size_t kMostSteps = 11;
+
+std::tuple<bool, double, std::string_view> class_order(const Entry& label) {
+  const std::optional<double> number = parse_decimal(label.name);
+  return {!number.has_value(), number.value_or(0), label.name};
+}
+
+bool has_letter_or_digit(const Entry& label) {
+  return std::ranges::any_of(label.name,
+                             [](unsigned char c) { return c >= 0x80 || std::isalnum(c) != 0; });
+}
+
+// As R, Excel, pandas, Python and SQL write a value that is missing, and as people do.
+bool is_called_missing(const Entry& label) {
+  constexpr std::string_view kMarks[] = {"na", "nan", "null", "unlabeled", "unlabelled"};
+  std::string letters = fold_case(label.name);
+  std::erase_if(letters, [](char c) {
+    return std::string_view("#/<>._ ").find(c) != std::string_view::npos;
+  });
+  return std::ranges::count(kMarks, letters) > 0 || label.name == "None" || label.name == "\\N";
+}
+
+// Each check finds one way in which the labels may be other than classes, and refuses it.
+class Doubts {
+ public:
+  Doubts(const LabelCensus& census, const v1::JobSpec& job, LabelKind kind)
+      : census_(census), labels_(census.entries), job_(job), kind_(kind) {
+    for (const Entry& label : labels_) {
+      if (const std::optional<double> number = parse_decimal(label.name))
+        numbers_.push_back(*number);
+    }
+  }
+
+  void check() const {
+    check_lists();
+    check_fractions();
+    check_joined();
+    check_spellings();
+    if (kind_ == LabelKind::kTags) return check_tag_forms();
+    check_markers();
+    if (kind_ == LabelKind::kClass) check_spread();
+  }
+
+ private:
+  template <typename... Args>
+  [[noreturn]] void refuse(const Entry& label, fmt::format_string<Args...> doubt,
+                           Args&&... args) const {
+    census_.source.file().refuse(
+        label.line,
+        "the label {} {}. If each label is a class as it is written, set `literal_labels: true`",
+        excerpt(label.name), fmt::format(doubt, std::forward<Args>(args)...));
+  }
+
+  std::string_view for_scores() const {
+    if (job_.has_loss()) return "For scores, set `loss: cosent`";
+    return kind_ == LabelKind::kClass ? "For scores, set `task: regression`"
+                                      : "Scores cannot be used here";
+  }
+
+  std::string for_several(std::string_view separator) const {
+    if (kind_ == LabelKind::kTags) return "A word takes one tag";
+    const bool is_usual = separator == "," && kind_ == LabelKind::kClass;
+    return fmt::format("For several labels in a row, set {}{}{}",
+                       kind_ == LabelKind::kClass ? "`task: multi-label`" : "",
+                       kind_ == LabelKind::kClass && !is_usual ? " and " : "",
+                       is_usual ? "" : fmt::format("`label_separator: {:?}`", separator));
+  }
+
+  void check_lists() const {
+    if (kind_ != LabelKind::kClass) return;
+    for (const Entry& label : labels_) {
+      if (is_printed_list(label.name)) refuse(label, "looks like a list. {}", for_several(","));
+    }
+  }
+
+  void check_fractions() const {
+    const auto count = std::ranges::count_if(
+        labels_, [](auto& label) { return parse_score(label.name).has_value(); });
+    if (2 * count <= std::ssize(labels_)) return;
+    for (const Entry& label : labels_) {
+      const double number = parse_score(label.name).value_or(0);
+      if (number == std::floor(number)) continue;
+      if (label.name.find(',') == std::string::npos)
+        refuse(label, "looks like a score. {}", for_scores());
+      refuse(label, "looks like a score, or like two labels. {}. {}", for_scores(),
+             for_several(","));
+    }
+  }
+
+  // One label may hold a comma or a slash. Labels that were joined give themselves away by parts
+  // that come elsewhere too: any part, or all of them if the mark is one that names often have.
+  void check_joined() const {
+    constexpr std::string_view kSeparators = ",;|/+& ";
+    constexpr size_t kRareInNames = 3;
+    for (size_t i = 0; i < kSeparators.size(); ++i) {
+      const std::string_view separator = kSeparators.substr(i, 1);
+      std::map<std::string, int64_t> labels_with;
+      const auto parts_of = [&](const Entry& label) {
+        std::vector<std::string> parts = split_at(label.name, separator);
+        std::erase(parts, "");
+        return parts;
+      };
+      for (const Entry& label : labels_) {
+        for (const std::string& part : parts_of(label)) ++labels_with[part];
+      }
+      const auto recurs = [&](const std::string& part) {
+        return i < kRareInNames ? labels_with[part] > 1 : census_.has(part) || parse_decimal(part);
+      };
+      for (const Entry& label : labels_) {
+        const std::vector<std::string> parts = parts_of(label);
+        const bool is_joined = i < kRareInNames ? std::ranges::any_of(parts, recurs)
+                                                : std::ranges::all_of(parts, recurs);
+        if (parts.size() > 1 && is_joined)
+          refuse(label, "looks like several. {}", for_several(separator));
+      }
+    }
+  }
+
+  void check_spellings() const {
+    std::map<std::string, const Entry*> seen;
+    for (const Entry& label : labels_) {
+      const auto [other, is_new] = seen.emplace(likeness_of(label.name), &label);
+      if (is_new) continue;
+      refuse(label,
+             "may be another spelling of {}. To make them one, list the classes in `labels`, with "
+             "one spelling of each",
+             excerpt(other->second->name));
+    }
+  }
+
+  void check_markers() const {
+    const auto refuse_marker = [&](const Entry& label) {
+      refuse(label, "may mark a row that has none. Set `ignore_labels: {}` to leave such rows out",
+             excerpt(label.name));
+    };
+    // Numbers are sorted first.
+    if (const std::optional<double> marker = likely_marker(numbers_)) {
+      refuse_marker(labels_[std::ranges::find(numbers_, *marker) - numbers_.begin()]);
+    }
+    const bool are_numbers = numbers_.size() > 1 && 2 * numbers_.size() > labels_.size();
+    if (are_numbers && numbers_.size() < labels_.size()) refuse_marker(labels_[numbers_.size()]);
+    const bool are_words =
+        std::ranges::count_if(labels_, has_letter_or_digit) + 1 == std::ssize(labels_);
+    for (const Entry& label : labels_) {
+      if (is_called_missing(label) || (are_words && !has_letter_or_digit(label)))
+        refuse_marker(label);
+    }
+  }
+
+  // Classes are few beside their rows, and where they are numbers, the numbers have no gaps.
+  void check_spread() const {
+    if (labels_.size() <= kMostSteps) return;
+    const bool are_numbers = numbers_.size() == labels_.size();
+    const std::string& column = census_.source.label_column();
+    const bool are_ids =
+        are_numbers && numbers_.front() >= 0 && numbers_.front() <= 1 &&
+        numbers_.back() - numbers_.front() < 1.1 * static_cast<double>(numbers_.size());
+    if (are_numbers && (!are_ids || fold_case(column).find("score") != std::string::npos)) {
+      refuse(labels_.back(), "is one of {} numbers from {} up, which look like scores. {}",
+             labels_.size(), numbers_.front(), for_scores());
+    }
+    const auto alone = std::ranges::count(labels_, 1, &Entry::count);
+    if (2 * alone > census_.rows) {
+      refuse(*std::ranges::find(labels_, 1, &Entry::count),
+             "is in no other row, and so it is for {} of the {} rows: is {} the right "
+             "label_column? {}",
+             alone, census_.rows, excerpt(column), for_scores());
+    }
+  }
+
+  // Among tags with positions, one without is a slip, such as 0 for O, or a header.
+  void check_tag_forms() const {
+    const auto is_odd = [](const Entry& tag) { return !is_entity_tag(tag.name); };
+    const auto odd = std::ranges::count_if(labels_, is_odd);
+    // One may be the tag for words outside any entity.
+    const auto allowed = census_.has("O") ? 0 : 1;
+    const auto with_positions = std::ssize(labels_) - odd - (1 - allowed);
+    if (odd > allowed && with_positions >= odd) {
+      refuse(*std::ranges::min_element(
+                 labels_, {}, [&](const Entry& tag) { return std::pair(!is_odd(tag), tag.count); }),
+             "is unlike the other tags, which say where in an entity a word is. Mend it, or list "
+             "it in ignore_labels to leave its sentences out");
+    }
+  }
+
+  const LabelCensus& census_;
+  const std::vector<Entry>& labels_;
+  const v1::JobSpec& job_;
+  LabelKind kind_;
+  std::vector<double> numbers_;
+};
+
+}  // namespace
+
+std::string likeness_of(std::string_view label) {
+  if (const std::optional<double> number = parse_decimal(label)) return fmt::format("{}", *number);
+  // A lone mark may be a tag, and a mark at the end a grade's, as in A-.
+  const size_t first = label.find_first_not_of("'\"");
+  const size_t last = label.find_last_not_of(".,;'\"");
+  if (first == label.npos || last == label.npos) return std::string(label);
+  const std::string folded = fold_case(label.substr(first, last + 1 - first));
+  std::string likeness;
+  for (size_t i = 0; i < folded.size(); ++i) {
+    const bool is_inside = i > 0 && i + 1 < folded.size();
+    const bool is_gap = std::string_view(" \t\n_-").find(folded[i]) != std::string_view::npos;
+    const bool parts_digits = is_inside && std::isdigit(folded[i - 1] & 0x7F) != 0 &&
+                              std::isdigit(folded[i + 1] & 0x7F) != 0;
+    if (!is_inside || !is_gap || parts_digits) likeness += folded[i];
+  }
+  return likeness;
+}
+
+LabelCensus::LabelCensus(const ExampleSource& source) : source(source) {
+  std::map<std::string, Entry> found;
+  const auto entry_of = [&](const std::string& label, int64_t line) -> Entry& {
+    const std::string name = canonical_label(label);
+    if (const auto known = found.find(name); known != found.end()) return known->second;
+    if (name.size() > kMaxLabelBytes) {
+      source.file().refuse(line, "the label {} is over {} bytes long; is label_column right?",
+                           excerpt(name), kMaxLabelBytes);
+    }
+    if (found.size() == kMaxClasses) {
+      source.file().refuse(line,
+                           "there are over {} different labels; check label_column, or set "
+                           "`task: regression` for scores",
+                           kMaxClasses);
+    }
+    return found[name] = {.name = name, .line = line};
+  };
+  source.read([&](const TextExample& row) {
+    ++rows;
+    has_several_in_a_row |= row.labels.size() > 1;
+    names_every_label |= !row.other_labels.empty();
+    for (size_t i = 0; i < row.labels.size(); ++i)
+      ++entry_of(row.labels[i], row.line_of_label(i)).count;
+    for (const std::string& label : row.other_labels) entry_of(label, row.line);
+  });
+  for (auto& [name, entry] : found) entries.push_back(std::move(entry));
+  std::ranges::sort(entries, {}, class_order);
+}
+
+std::vector<std::string> LabelCensus::names() const {
+  std::vector<std::string> names(entries.size());
+  std::ranges::transform(entries, names.begin(), &Entry::name);
+  return names;
+}
+
+bool LabelCensus::has(std::string_view name) const {
+  const Entry wanted{.name = std::string(name)};
+  return std::ranges::binary_search(entries, class_order(wanted), {}, class_order);
+}
+
+void LabelCensus::refuse_doubtful(const v1::JobSpec& job, LabelKind kind) const {
+  if (job.literal_labels() || names_every_label) return;
+  refuse_lone_indicator(job, kind);
+  Doubts(*this, job, kind).check();
+}
+
+void LabelCensus::refuse_lone_indicator(const v1::JobSpec& job, LabelKind kind) const {
+  const auto is_indicator = [](const Entry& label) {
+    constexpr std::string_view kValues[] = {"0", "1", "false", "true"};
+    return std::ranges::count(kValues, fold_case(label.name)) > 0;
+  };
+  if (job.literal_labels() || kind != LabelKind::kClassList || names_every_label ||
+      has_several_in_a_row || entries.size() != 2 || !std::ranges::all_of(entries, is_indicator)) {
+    return;
+  }
+  bad_input(
+      "{0}: {1} has only {2}, as if it said whether one label applies. List it in `label_columns`, "
+      "with any other such columns, in place of label_column. If those are two labels' names, set "
+      "`literal_labels: true`",
+      source.file().name, excerpt(source.label_column()), excerpts(names()));
+}
+
+}  // namespace berth
