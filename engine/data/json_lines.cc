@@ -278,10 +278,10 @@ bool JsonLinesReader::next(Record& record) {
     const bool takes_list = std::ranges::count(list_keys_, key) > 0;
     const bool is_nested = member.kind == JsonMember::Kind::kNested;
     if (takes_list && is_nested) {
-      file_.refuse(
-          record.line,
-          "{} must be a plain list of texts or numbers, but holds lists or objects. {}. {}",
-          excerpt(key), kSpansAreNotRead, kHowToFlatten);
+      const bool reads_words = list_keys_.size() == keys_.size();
+      file_.refuse(record.line,
+                   "{} must be a plain list of texts or numbers, but holds lists or objects. {}",
+                   excerpt(key), reads_words ? kSpansAreNotRead : kHowToFlatten);
     } else if (takes_list && (member.has_items() || (member.kind == JsonMember::Kind::kScalar &&
                                                      is_blank(member.text)))) {
       record.lists[record.cells.size()] = std::move(member.items);

@@ -1,0 +1,5 @@
+model: ./model
+task: regression
+train_file: train.jsonl
+text_columns: [query, passage]
+max_steps: 1
