@@ -37,6 +37,7 @@ int64_t filled_cells(const Record& row) {
 bool names_columns(const Record& row, const v1::JobSpec& job) {
   std::vector<std::string> names(job.text_columns().begin(), job.text_columns().end());
   if (names.empty() && job.has_label_column()) names.push_back(job.label_column());
+  if (names.empty()) names.assign(job.label_columns().begin(), job.label_columns().end());
   std::erase_if(names, is_position);
   if (names.empty()) {
     return (looks_like_header(row.cells) || std::ranges::any_of(row.cells, is_likely_label_name)) &&

@@ -41,7 +41,9 @@ std::optional<double> likely_marker(std::span<const double> numbers) {
 float ScoreReader::read(int64_t line, const std::string& label) {
   const double score = parse_score(label).value_or(INFINITY);
   if (std::abs(score) > std::numeric_limits<float>::max()) {
-    file_.refuse(line, "the label {} is not a score; {}", excerpt(label), advice_.not_a_score);
+    file_.refuse(
+        line, "the label {0} is not a score; {1}. To leave such rows out, set `ignore_labels: {0}`",
+        excerpt(label), advice_.not_a_score);
   }
   observe(line, label, score);
   extremes_.emplace(score, line);

@@ -167,6 +167,7 @@ TEST_F(DataTest, RefusesIndicatorsThatAreNotWhatTheySeem) {
   EXPECT_TRUE(refused(table, {"label_columns"}, with(kMultiLabel, {{"label_column", "x"}})));
   const JobFlags both = with(kMultiLabel, listing("label_columns", {"x", "y"}));
   EXPECT_TRUE(refused(table, {"line 3", "\"-1\"", "ignore_labels"}, both));
+  EXPECT_THAT(rows("My rows\ntext,x,y\na,1,1\n", both), ElementsAre("3|a|x|y"));
   EXPECT_THAT(rows(table, with(both, {{"ignore_labels", "-1"}})), ElementsAre("2|a|x", "4|b|y"));
   EXPECT_TRUE(refused(R"({"text": "a", "labels": {"x": 0.7}})", {"line 1", "0.7"}, kMultiLabel));
   use_ = {.purpose = v1::PURPOSE_EVALUATE, .model_labels = {"x", "y", "z"}};
