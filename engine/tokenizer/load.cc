@@ -93,7 +93,7 @@ class TokenizerLoader {
       options.continuation_prefix = model.at("continuing_subword_prefix").get<std::string>();
       options.max_word_characters = json_count(model.at("max_input_chars_per_word"));
     }
-    options.unknown_id = id_of(parts.unknown_token);
+    parts.roles.unknown = options.unknown_id = id_of(parts.unknown_token);
   }
 
   void read_byte_level(TokenizerParts& parts) const {

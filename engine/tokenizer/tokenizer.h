@@ -50,6 +50,7 @@ struct TokenRoles {
   std::optional<int32_t> mask;
   std::optional<int32_t> end_of_text;  // transformers' eos_token, which BERT lacks.
   std::optional<int32_t> padding;
+  std::optional<int32_t> unknown;  // What WordPiece gives for a word that it cannot cover.
   std::vector<int32_t> special;  // Its all_special_ids, sorted.
   int32_t size = 0;              // Its len(tokenizer), which counts added tokens.
 };
