@@ -74,7 +74,7 @@ LocalJob locate_inference_job(const Arguments& arguments, v1::Purpose purpose) {
   flags.emplace_back("model", arguments.model);
   flags.emplace_back("validation_file", job.files.validation_file);
   job.spec = read_job({}, flags);
-  warn_of_guessed_pooling(job.spec, model);
+  refuse_guessed_pooling(job.spec, model);
   return job;
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/terminal.h"
 #include "common/error.h"
+#include "engine/hf/folder.h"
 #include "engine/hf/stored_weights.h"
 #include "engine/job/prepare.h"
 
@@ -21,37 +22,42 @@ fs::path checked_data_file(const char* key, const std::string& path) {
 }
 
 LocalModel locate_model_visibly(const std::string& model, const std::string& revision,
-                                ModelParts parts, SentenceFiles sentence) {
+                                ModelParts parts) {
   TransferView view("Downloading");
-  return locate_model(
-      model, revision, parts, sentence,
+  LocalModel found = locate_model(
+      model, revision, parts,
       [&](const std::string& file, int64_t done, int64_t total) { view.show(file, done, total); });
+  if (!found.outage.empty()) {
+    print_message(fmt::format("Using the cache's copy of {}, of commit {}, since {}.", model,
+                              found.commit, found.outage));
+  }
+  return found;
 }
 
-void warn_of_guessed_pooling(const v1::JobSpec& spec, const LocalModel& model) {
-  if (!reads_sentence_files(spec) || spec.has_pooling() || !model.sentence_files_unknown) return;
-  print_message(fmt::format(
-      "Warning: the hub is out of reach, and the cache does not say whether {0} has a "
-      "modules.json. It is taken for a plain transformer, with mean pooling, which is wrong for "
-      "some embedding models. To settle it, run `berth pull {0}` with a network, or set `pooling`.",
-      spec.model()));
+void refuse_guessed_pooling(const v1::JobSpec& spec, const LocalModel& model) {
+  const std::string& unknown = model.unknown_sentence_file;
+  const bool may_be_plain = unknown == kModulesFile;
+  if (!reads_sentence_files(spec) || unknown.empty() || (may_be_plain && spec.has_pooling()))
+    return;
+  bad_input(
+      "the hub is out of reach, and the cache does not say whether {0} has a {1}, which decides "
+      "how it embeds a text. Run `berth pull {0}` with a network{2}",
+      spec.model(), unknown,
+      may_be_plain ? ", or set `pooling` to mean or cls to take it for a plain transformer" : "");
 }
 
 LocalJob locate_inputs(v1::JobSpec spec, InputUse use) {
   LocalJob job;
   job.files.train_file = checked_data_file("train_file", spec.train_file());
   job.files.validation_file = checked_data_file("validation_file", spec.validation_file());
-  ModelParts parts = job.files.train_file.empty() ? ModelParts::kConfig : ModelParts::kTokenizer;
+  ModelParts parts = job.files.train_file.empty() ? ModelParts::kConfig : ModelParts::kShapes;
   if (use == InputUse::kTrain) {
     if (job.files.train_file.empty()) bad_input("train_file is missing: a job needs data");
     parts = ModelParts::kWeights;
   }
 
-  const SentenceFiles sentence =
-      reads_sentence_files(spec) ? SentenceFiles::kTake : SentenceFiles::kLeave;
-  const LocalModel model =
-      locate_model_visibly(spec.model(), spec.model_revision(), parts, sentence);
-  warn_of_guessed_pooling(spec, model);
+  const LocalModel model = locate_model_visibly(spec.model(), spec.model_revision(), parts);
+  refuse_guessed_pooling(spec, model);
   // A damaged file is refused by its header, before all of it is hashed or sent.
   if (parts == ModelParts::kWeights) const StoredWeights sound(model.dir);
   if (!model.commit.empty()) spec.set_model_revision(model.commit);

@@ -12,10 +12,10 @@ fs::path checked_data_file(const char* key, const std::string& path);
 
 // locate_model, with a download bar.
 LocalModel locate_model_visibly(const std::string& model, const std::string& revision,
-                                ModelParts parts, SentenceFiles sentence = SentenceFiles::kTake);
+                                ModelParts parts);
 
-// Warns if an embedding job may be about to pool in another way than its model does.
-void warn_of_guessed_pooling(const v1::JobSpec& spec, const LocalModel& model);
+// Throws kBadInput if an embedding job might embed in another way than its model does.
+void refuse_guessed_pooling(const v1::JobSpec& spec, const LocalModel& model);
 
 enum class InputUse { kPlan, kTrain };
 

@@ -20,12 +20,13 @@ constexpr const char* kStagingPrefix = ".berth-";
 constexpr const char* kPublishingMark = ".berth-publishing";
 constexpr int64_t kLargestReport = 16 * kMiB;
 
-// Every name that a result may have, the report first.
-std::vector<std::string> result_names() {
+// Every name that a result in `folder` may have, the report first.
+std::vector<std::string> result_names(const fs::path& folder) {
   std::vector<std::string> names = {kReportName,     kReportPage, kMetricsLog,
                                     kEvaluationsLog, kConfigFile, kWeightsFile};
   names.insert(names.end(), kTokenizerFiles.begin(), kTokenizerFiles.end());
   names.insert(names.end(), kSentenceFiles.begin(), kSentenceFiles.end());
+  std::ranges::copy(side_files(folder), std::back_inserter(names));
   return names;
 }
 
@@ -75,7 +76,7 @@ bool OutputDir::is_complete() const {
 void OutputDir::protect(const fs::path& input) const {
   if (!is_taken(input)) return;
   const fs::path direct = fs::canonical(fs::absolute(input).parent_path()) / input.filename();
-  for (const std::string& name : result_names()) {
+  for (const std::string& name : result_names(path_)) {
     if (path_ / name == direct || path_ / name == fs::weakly_canonical(input)) {
       bad_input("the result would replace {}, an input of this job; choose another output_dir",
                 input.string());
@@ -118,7 +119,7 @@ fs::path OutputDir::nearest_existing_folder() const {
 
 void OutputDir::refuse_foreign_files() const {
   const bool ours = report().has_value() || is_taken(path_ / kPublishingMark);
-  for (const std::string& name : result_names()) {
+  for (const std::string& name : result_names(path_)) {
     // Through a link in place of a subfolder, files elsewhere would be replaced.
     const fs::path parent = (path_ / name).parent_path();
     const bool blocked = is_taken(parent) && !fs::is_directory(fs::symlink_status(parent));
@@ -138,7 +139,7 @@ void OutputDir::publish(const fs::path& staged) const {
   }
   refuse_foreign_files();
   if (report() && !overwrite_) bad_input("{} now holds another job's result", path_.string());
-  const std::vector<std::string> known = result_names();
+  const std::vector<std::string> known = result_names(path_);
   std::vector<std::string> names = artifact_names_in(staged);
   for (const std::string& name : names) {
     if (is_taken(path_ / name) && std::find(known.begin(), known.end(), name) == known.end()) {
@@ -149,6 +150,7 @@ void OutputDir::publish(const fs::path& staged) const {
   for (const std::string& name : known) fs::remove(path_ / name);
   std::error_code not_empty;
   fs::remove((path_ / kPoolingFile).parent_path(), not_empty);
+  fs::remove(path_ / kChatTemplatesFolder, not_empty);
   std::erase(names, kReportName);
   for (const std::string& name : names) fs::rename(staged / name, make_place_for(path_, name));
   rename_durably(staged / kReportName, path_ / kReportName);

@@ -22,13 +22,11 @@ void RowWriter::add(int64_t line, Example example, bool truncated) {
     source_.refuse(line, "the tokenizer gives the id {}, but {} has a vocab_size of only {}", id,
                    job_.model(), limits_.vocab_size);
   }
-  if (limits_.type_vocab_size == 0) example.second_segment = length;
   if (limits_.type_vocab_size == 1 && example.second_segment < length) {
-    bad_input(
-        "{} cannot read pairs of texts: its tokenizer gives the second another token type, but its "
-        "type_vocab_size is 1",
-        job_.model());
+    constexpr const char* kNote = "The model has one token type, so both texts of a pair get it.";
+    if (std::ranges::count(summary_.notes(), kNote) == 0) summary_.add_notes(kNote);
   }
+  if (limits_.type_vocab_size < 2) example.second_segment = length;
   tokens_.add(example);
   ledger_.add(line, example.ids);
   if (!summary_.labels().empty()) count_labels(example);

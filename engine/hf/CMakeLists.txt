@@ -8,6 +8,6 @@ berth_library(berth_hf
   PRIVATE berth_node nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 berth_library(berth_hub
-  SOURCES hub/cache.cc hub/client.cc hub/http.cc hub/hub.cc hub/settings.cc
+  SOURCES hub/cache.cc hub/client.cc hub/http.cc hub/hub.cc hub/needed_files.cc hub/settings.cc
   PUBLIC berth_hf
-  PRIVATE CURL::libcurl)
+  PRIVATE CURL::libcurl nlohmann_json::nlohmann_json)

@@ -18,6 +18,49 @@ bool is_file(const fs::path& path) {
 
 }  // namespace
 
+bool is_side_file(const std::string& name) {
+  const fs::path path = name;
+  return name == kGenerationFile || name == kChatTemplateFile ||
+         (path.parent_path() == kChatTemplatesFolder && path.extension() == ".jinja" &&
+          is_plain_name(path.filename().string()));
+}
+
+std::vector<std::string> side_files(const fs::path& folder) {
+  std::vector<std::string> names = {kGenerationFile, kChatTemplateFile};
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(folder / kChatTemplatesFolder, absent)) {
+    names.push_back(kChatTemplatesFolder / entry.path().filename());
+  }
+  std::erase_if(names,
+                [&](const auto& name) { return !is_side_file(name) || !is_file(folder / name); });
+  std::ranges::sort(names);
+  return names;
+}
+
+std::string listed_transformer_path(const fs::path& folder) {
+  // A damaged modules.json is for the task that needs the rest of it to refuse.
+  try {
+    const nlohmann::json modules = read_settings(folder, kModulesFile);
+    if (modules.is_null()) return "";
+    const auto path = modules.at(0).at("path").get<std::string>();
+    const auto type = modules.at(0).at("type").get<std::string>();
+    return type.ends_with(".Transformer") && is_plain_name(path) ? path : "";
+  } catch (const nlohmann::json::exception&) {
+    return "";
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+std::string transformer_path(const fs::path& folder) {
+  const std::string path = listed_transformer_path(folder);
+  return is_file(folder / path / kConfigFile) ? path : "";
+}
+
+std::vector<std::string> sentence_files(const fs::path& transformer) {
+  return {kModulesFile, transformer / kEncoderSettingsFile, kPromptsFile, kPoolingFile};
+}
+
 std::vector<std::string> shards_of(const fs::path& index) {
   const std::string name = index.filename();
   const nlohmann::json contents = read_settings(index.parent_path(), name);
@@ -54,9 +97,10 @@ std::vector<std::string> weight_files(const fs::path& folder) {
 }
 
 bool has_weights(const fs::path& folder) {
-  const std::vector<std::string> files = weight_files(folder);
-  return !files.empty() &&
-         std::ranges::all_of(files, [&](const auto& file) { return is_file(folder / file); });
+  const fs::path inner = transformer_folder(folder);
+  const std::vector<std::string> files = weight_files(inner);
+  if (files.empty()) return is_file(inner / kWeightsHeaderFile);
+  return std::ranges::all_of(files, [&](const auto& file) { return is_file(inner / file); });
 }
 
 }  // namespace berth

@@ -19,6 +19,8 @@ inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr std::array kWeightsEntries = {kWeightsFile, "model.safetensors.index.json",
                                                "pytorch_model.bin", "pytorch_model.bin.index.json"};
 inline constexpr int kMostShards = 200;
+// berth's own: kWeightsFile up to where its values begin, which is all that planning needs.
+inline constexpr const char* kWeightsHeaderFile = "model.safetensors.header";
 
 // A folder has some of these, and the output has the same and always the first two.
 inline constexpr const char* kStoredTokenizerFile = "tokenizer.json";
@@ -27,7 +29,12 @@ inline constexpr std::array kTokenizerFiles = {
     kStoredTokenizerFile, kTokenizerConfigFile,      "vocab.txt",        "vocab.json",
     "merges.txt",         "special_tokens_map.json", "added_tokens.json"};
 
-// What sentence-transformers adds. The others count only beside the first.
+// Side files: berth never reads them, but passes them on to the result.
+inline constexpr const char* kGenerationFile = "generation_config.json";
+inline constexpr const char* kChatTemplateFile = "chat_template.jinja";
+inline constexpr const char* kChatTemplatesFolder = "additional_chat_templates";
+
+// What sentence-transformers adds.
 inline constexpr const char* kModulesFile = "modules.json";
 inline constexpr const char* kEncoderSettingsFile = "sentence_bert_config.json";
 inline constexpr const char* kPromptsFile = "config_sentence_transformers.json";
@@ -41,13 +48,29 @@ inline bool holds_tensors(std::string_view name) {
   return name.ends_with(".safetensors") || name.ends_with(".bin");
 }
 
+bool is_side_file(const std::string& name);
+// Those that the folder has.
+std::vector<std::string> side_files(const fs::path& folder);
+
+// The subfolder in which modules.json puts the transformer, as older models have 0_Transformer.
+// Empty if it names none.
+std::string listed_transformer_path(const fs::path& folder);
+// The same, if a configuration is there. The weights, the tokenizer and kEncoderSettingsFile are
+// beside that.
+std::string transformer_path(const fs::path& folder);
+inline fs::path transformer_folder(const fs::path& folder) {
+  return folder / transformer_path(folder);
+}
+// kSentenceFiles, each where a model with that transformer_path() has it.
+std::vector<std::string> sentence_files(const fs::path& transformer);
+
 // The shards that an index lists, sorted. Throws kBadInput unless all are plain names.
 std::vector<std::string> shards_of(const fs::path& index);
 
 // The folder's entry to its weights, then any shards that it lists. Empty if it has no entry.
 std::vector<std::string> weight_files(const fs::path& folder);
 
-// Whether there are weight files, and all are there.
+// Whether the model's tensors can be listed: its weight files are all there, or their header is.
 bool has_weights(const fs::path& folder);
 
 }  // namespace berth

@@ -5,15 +5,13 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "common/artifact_store.h"
 #include "common/error.h"
 #include "common/json_limits.h"
-#include "common/units.h"
+#include "engine/hf/folder.h"
 
 namespace berth {
 namespace {
-
-// A model with a thousand tensors has a header of about 100 KiB.
-constexpr uint64_t kMaxHeaderBytes = 4 * kMiB;
 
 int64_t element_count(const std::vector<int64_t>& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
@@ -47,6 +45,8 @@ SafetensorsReader::SafetensorsReader(const fs::path& path) : TensorFile(path) {
     bad_input("{} has a header that {}", name(), excess);
   }
 
+  const bool has_values = path.filename() != kWeightsHeaderFile;
+  const uint64_t room = has_values ? size - start : kMaxArtifactBytes;
   uint64_t used = start;
   try {
     const auto header = nlohmann::json::parse(text);
@@ -54,7 +54,7 @@ SafetensorsReader::SafetensorsReader(const fs::path& path) : TensorFile(path) {
       if (tensor == "__metadata__") continue;
       const uint64_t begin = json_count(fields.at("data_offsets").at(0));
       const uint64_t end = json_count(fields.at("data_offsets").at(1));
-      if (begin > end || end > size - start) {
+      if (begin > end || end > room) {
         bad_input("{} is cut short: it has {} bytes, and {:.200?} lies beyond them", name(), size,
                   tensor);
       }

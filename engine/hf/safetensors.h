@@ -5,9 +5,13 @@
 #include <vector>
 
 #include "common/files.h"
+#include "common/units.h"
 #include "engine/hf/tensor_file.h"
 
 namespace berth {
+
+// A model with a thousand tensors has a header of about 100 KiB.
+inline constexpr uint64_t kMaxHeaderBytes = 4 * kMiB;
 
 struct StateTensor {
   std::string name;

@@ -49,36 +49,84 @@ void read_part(const fs::path& folder, const char* file, const Read& read) {
   }
 }
 
-// Returns whether the modules end with Normalize.
-bool check_modules(const json& modules) {
+[[noreturn]] void refuse_open_pooling(std::string_view cause) {
+  bad_input(
+      "{}, so its pooling is unknown. Get the model again (`berth pull` does, for a hub id), or "
+      "set "
+      "`pooling` to mean or cls",
+      cause);
+}
+
+// Returns how many of kModules the model has.
+size_t count_modules(const fs::path& folder) {
+  std::vector<std::pair<std::string, std::string>> modules;
+  try {
+    read_part(folder, kModulesFile, [&](const json& all) {
+      for (size_t i = 0; i < all.size(); ++i) {
+        const auto type = all.at(i).at("type").get<std::string>();
+        modules.emplace_back(type, i < 2 ? all.at(i).at("path").get<std::string>() : "");
+      }
+    });
+  } catch (const Error& error) {
+    bad_input(
+        "{}. Get the model again (`berth pull` does, for a hub id), or remove that file and set "
+        "`pooling` to mean or cls",
+        error.what());
+  }
   for (size_t i = 0; i < modules.size(); ++i) {
-    const json& module = modules.at(i);
-    const auto type = module.at("type").get<std::string>();
+    const auto& [type, path] = modules[i];
     if (i >= std::size(kModules) || !type.starts_with("sentence_transformers.") ||
         !type.ends_with(fmt::format(".{}", kModules[i].first))) {
       refuse_setting(kModulesFile, "the module", type);
     }
     // Nothing is read from Normalize's folder.
-    if (i < 2 && module.at("path") != kModules[i].second) {
-      refuse_setting(kModulesFile, "a module in the folder", module.at("path"));
+    if ((i == 0 && path != listed_transformer_path(folder)) ||
+        (i == 1 && path != kModules[i].second)) {
+      refuse_setting(kModulesFile, "a module in the folder", path);
     }
   }
-  if (modules.size() < 2) bad_input("the model's {} lists no Pooling module", kModulesFile);
-  return modules.size() == std::size(kModules);
+  return modules.size();
 }
 
-std::string pooling_of(const json& config) {
-  if (config.is_null()) bad_input("the model has {}, but no {}", kModulesFile, kPoolingFile);
-  json modes = value_of(config, "pooling_mode");
-  if (modes.is_null()) {
+// The mode that the Pooling module names, or a list of several. Throws kBadInput if it names none.
+json pooling_mode(const fs::path& folder, Prompts& prompts) {
+  json modes;
+  read_part(folder, kPoolingFile, [&](const json& config) {
+    if (config.is_null()) bad_input("the model has {}, but no {}", kModulesFile, kPoolingFile);
+    prompts.are_pooled = value_of(config, "include_prompt") != false;
+    modes = value_of(config, "pooling_mode");
+    if (!modes.is_null()) return;
     for (const auto& [flag, mode] : kPoolingFlags) {
       if (config.value(flag, false)) modes.push_back(mode);
     }
+  });
+  if (modes.empty()) bad_input("the model's {} names no mode", kPoolingFile);
+  return modes.is_array() && modes.size() == 1 ? modes[0] : modes;
+}
+
+// Leaves a pooling that is already set.
+void read_pooling(const fs::path& folder, SentenceSettings& settings) {
+  json mode;
+  try {
+    mode = pooling_mode(folder, settings.prompts);
+  } catch (const Error& error) {
+    if (settings.pooling.empty()) refuse_open_pooling(error.what());
   }
-  const json mode = modes.is_array() && modes.size() == 1 ? modes[0] : modes;
-  if (mode.is_null()) return "mean";
+  if (!settings.pooling.empty()) return;
   if (mode != "mean" && mode != "cls") refuse_setting(kPoolingFile, "the pooling", mode);
-  return mode.get<std::string>();
+  settings.pooling = mode.get<std::string>();
+}
+
+// Mean pooling is the library's own choice for a plain transformer, and a guess for the remains of
+// anything else.
+void require_plain_transformer(const fs::path& folder) {
+  if (fs::exists(folder / kModulesFile)) {
+    refuse_open_pooling(fmt::format("the model's {} lists no Pooling module", kModulesFile));
+  }
+  for (const char* file : {kPoolingFile, kEncoderSettingsFile}) {
+    if (!fs::exists(folder / file)) continue;
+    refuse_open_pooling(fmt::format("the model has {}, but no {}", file, kModulesFile));
+  }
 }
 
 // transformers writes a huge number for a tokenizer that has no limit.
@@ -108,41 +156,75 @@ void read_encoder_settings(const json& config, SentenceSettings& settings) {
   }
 }
 
-void check_prompts(const json& config) {
-  const json name = value_of(config, "default_prompt_name");
-  if (!name.is_null()) {
-    const json prompt = value_of(value_of(config, "prompts"), name.get<std::string>().c_str());
-    if (prompt != json("")) refuse_setting(kPromptsFile, "the default prompt", name);
+void read_prompts(const json& config, Prompts& prompts) {
+  // The library always has these two, and so never falls back on "passage" or "corpus".
+  prompts.by_name = {{"query", ""}, {"document", ""}};
+  const json named = value_of(config, "prompts");
+  for (const auto& entry : named.items()) {
+    prompts.by_name[entry.key()] = entry.value().is_null() ? "" : entry.value().get<std::string>();
   }
-  const json dimensions = value_of(config, "truncate_dim");
-  if (!dimensions.is_null()) refuse_setting(kPromptsFile, "truncate_dim:", dimensions);
+  const json name = value_of(config, "default_prompt_name");
+  if (name.is_null()) return;
+  prompts.default_name = name.get<std::string>();
+  if (prompts.by_name.contains(prompts.default_name)) return;
+  bad_input("the model's {} has the default_prompt_name {:.80?}, which is none of its prompts",
+            kPromptsFile, prompts.default_name);
 }
 
 }  // namespace
 
-SentenceSettings read_sentence_settings(const fs::path& folder) {
+std::string Prompts::text(const std::string& name) const {
+  const auto found = by_name.find(name);
+  return name.empty() || found == by_name.end() ? "" : found->second;
+}
+
+std::optional<int32_t> tokenizer_length_limit(const fs::path& folder) {
+  const json config = read_settings(transformer_folder(folder), kTokenizerConfigFile);
+  const json limit = value_of(config, "model_max_length");
+  if (!limit.is_number() || limit < 1) return {};
+  return length_limit(limit, kTokenizerConfigFile, "model_max_length");
+}
+
+SentenceSettings read_sentence_settings(const fs::path& folder, const std::string& pooling) {
   SentenceSettings settings;
-  if (!fs::exists(folder / kModulesFile)) return settings;
-  read_part(folder, kModulesFile,
-            [&](const json& all) { settings.normalize = check_modules(all); });
-  read_part(folder, kPoolingFile, [&](const json& all) { settings.pooling = pooling_of(all); });
-  read_part(folder, kPromptsFile, check_prompts);
-  read_part(folder, kEncoderSettingsFile,
+  const size_t modules = count_modules(folder);
+  if (modules < 2) {
+    if (pooling.empty()) require_plain_transformer(folder);
+    if (!pooling.empty()) settings.pooling = pooling;
+    return settings;
+  }
+  settings.normalize = modules == std::size(kModules);
+  settings.pooling = pooling;
+  read_pooling(folder, settings);
+  read_part(folder, kPromptsFile, [&](const json& all) {
+    read_prompts(all, settings.prompts);
+    const json dimensions = value_of(all, "truncate_dim");
+    if (!dimensions.is_null()) refuse_setting(kPromptsFile, "truncate_dim:", dimensions);
+  });
+  read_part(transformer_folder(folder), kEncoderSettingsFile,
             [&](const json& all) { read_encoder_settings(all, settings); });
-  if (settings.max_seq_length) return settings;
-  read_part(folder, kTokenizerConfigFile, [&](const json& all) {
-    settings.max_seq_length =
-        length_limit(value_of(all, "model_max_length"), kTokenizerConfigFile, "model_max_length");
+  if (!settings.max_seq_length) settings.max_seq_length = tokenizer_length_limit(folder);
+  return settings;
+}
+
+std::optional<CrossEncoderSettings> read_cross_encoder_settings(const fs::path& folder) {
+  std::optional<CrossEncoderSettings> settings;
+  if (!fs::exists(folder / kModulesFile)) return settings;
+  read_part(folder, kPromptsFile, [&](const json& all) {
+    if (value_of(all, "model_type") != "CrossEncoder") return;
+    Prompts prompts;
+    read_prompts(all, prompts);
+    CrossEncoderSettings& found = settings.emplace();
+    found.default_prompt = prompts.text(prompts.default_name);
+    if (const json name = value_of(all, "activation_fn"); !name.is_null()) {
+      found.activation = name.get<std::string>();
+    }
   });
   return settings;
 }
 
 void write_sentence_files(const fs::path& folder, const SentenceSettings& settings, int32_t width,
                           const fs::path& source) {
-  const auto inherited = [&](const char* file, const char* key) {
-    return fs::exists(source / kModulesFile) ? value_of(read_settings(source, file), key) : json();
-  };
-
   json modules;
   for (int i = 0; i < (settings.normalize ? 3 : 2); ++i) {
     modules.push_back(
@@ -154,7 +236,7 @@ void write_sentence_files(const fs::path& folder, const SentenceSettings& settin
   write_settings(folder, kModulesFile, modules);
 
   json pooling = {{"word_embedding_dimension", width},
-                  {"include_prompt", inherited(kPoolingFile, "include_prompt") != false}};
+                  {"include_prompt", settings.prompts.are_pooled}};
   for (const auto& [flag, mode] : kPoolingFlags) pooling[flag] = settings.pooling == mode;
   write_settings(folder, kPoolingFile, pooling);
 
@@ -162,11 +244,13 @@ void write_sentence_files(const fs::path& folder, const SentenceSettings& settin
   if (settings.max_seq_length) encoder["max_seq_length"] = *settings.max_seq_length;
   write_settings(folder, kEncoderSettingsFile, encoder);
 
-  json prompts = {{"prompts", json::object()},
-                  {"default_prompt_name", nullptr},
+  const std::string& default_name = settings.prompts.default_name;
+  json prompts = {{"prompts", settings.prompts.by_name},
+                  {"default_prompt_name", default_name.empty() ? json() : json(default_name)},
                   {"similarity_fn_name", "cosine"}};
-  for (const char* key : {"prompts", "similarity_fn_name"}) {
-    if (const json value = inherited(kPromptsFile, key); !value.is_null()) prompts[key] = value;
+  if (fs::exists(source / kModulesFile)) {
+    const json name = value_of(read_settings(source, kPromptsFile), "similarity_fn_name");
+    if (!name.is_null()) prompts["similarity_fn_name"] = name;
   }
   write_settings(folder, kPromptsFile, prompts);
 }

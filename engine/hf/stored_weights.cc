@@ -21,12 +21,15 @@ std::shared_ptr<const TensorFile> open_tensor_file(const fs::path& path) {
 
 }  // namespace
 
-StoredWeights::StoredWeights(const fs::path& folder) {
+StoredWeights::StoredWeights(const fs::path& model_dir) {
   // Models have hundreds. Each file's header is bounded, and this bounds them all together.
   constexpr size_t kMostTensors = 100'000;
-  const std::vector<std::string> names = weight_files(folder);
-  if (names.empty()) bad_input("the model has no {}", kWeightsFile);
-  listing_ = names.front();
+  const fs::path folder = transformer_folder(model_dir);
+  std::vector<std::string> names = weight_files(folder);
+  has_values_ = !names.empty();
+  if (!has_values_ && !has_weights(folder)) bad_input("the model has no {}", kWeightsFile);
+  listing_ = has_values_ ? names.front() : kWeightsFile;
+  if (!has_values_) names = {kWeightsHeaderFile};
   for (const std::string& name : names) {
     if (is_weights_index(name)) continue;
     const TensorFile& file = *files_.emplace_back(open_tensor_file(folder / name));
@@ -43,11 +46,6 @@ StoredWeights::StoredWeights(const fs::path& folder) {
 
 void StoredWeights::verify() const {
   for (const auto& file : files_) file->verify();
-}
-
-const StoredTensor* StoredWeights::find(const std::string& name) const {
-  const auto found = tensors_.find(name);
-  return found == tensors_.end() ? nullptr : &found->second;
 }
 
 }  // namespace berth

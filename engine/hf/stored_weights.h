@@ -21,19 +21,21 @@ struct StoredTensor {
 class StoredWeights {
  public:
   // Reads the files' headers alone. Throws kBadInput, naming a file that is missing or unsound.
-  explicit StoredWeights(const fs::path& folder);
+  explicit StoredWeights(const fs::path& model_dir);
 
   // Reads through those files that have checksums, and throws kBadInput if one fails.
   void verify() const;
 
-  // Null if there is none.
-  const StoredTensor* find(const std::string& name) const;
+  const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
+  // False if the folder has only their header, so that none can be read.
+  bool has_values() const { return has_values_; }
 
   // The file that lists the tensors, for messages.
   const std::string& listing() const { return listing_; }
 
  private:
   std::string listing_;
+  bool has_values_ = false;
   std::vector<std::shared_ptr<const TensorFile>> files_;
   std::map<std::string, StoredTensor> tensors_;
 };

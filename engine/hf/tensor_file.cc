@@ -9,6 +9,7 @@
 
 #include "common/error.h"
 #include "common/units.h"
+#include "engine/hf/folder.h"
 #include "kernels/precision.h"
 
 namespace berth {
@@ -26,7 +27,9 @@ struct GatherAxis {
 }  // namespace
 
 TensorFile::TensorFile(const fs::path& path)
-    : file_(File::open(path)), name_("the model's " + path.filename().string()) {}
+    : file_(File::open(path)),
+      name_("the model's " +
+            (path.filename() == kWeightsHeaderFile ? path.stem() : path.filename()).string()) {}
 
 void TensorFile::add(Entry entry) {
   Entry& place = entries_[entry.name];

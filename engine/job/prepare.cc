@@ -19,7 +19,7 @@ namespace {
 std::string read_model_config(const fs::path& model_dir) {
   // Even thousands of label names take a small part of this.
   constexpr int64_t kMaxBytes = kMiB;
-  const fs::path path = model_dir / kConfigFile;
+  const fs::path path = transformer_folder(model_dir) / kConfigFile;
   if (!fs::exists(path)) bad_input("the model has no {}", kConfigFile);
   if (File::open(path).size() > kMaxBytes) {
     bad_input("the model's {} is larger than the limit of {}", kConfigFile,
@@ -88,6 +88,7 @@ v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const
   DataUse use{.purpose = purpose};
   const TaskDefinition& task = task_of(resolved);
   if (task.before_data != nullptr) task.before_data({files.model_dir, config, prepared, use});
+  follow_model_folder({files.model_dir, config, prepared, use});
   settle_max_length(resolved, config);
   if (purpose != v1::PURPOSE_TRAIN) settle_inference(resolved, files, config, use);
   config_for_job(prepared);  // Refuses a task that the model cannot do, before any data is read.
@@ -99,7 +100,7 @@ v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const
   } else {
     assume_data(resolved, *prepared.mutable_data());
   }
-  if (task.after_data != nullptr) task.after_data(prepared);
+  if (task.after_data != nullptr) task.after_data({files.model_dir, config, prepared, use});
   if (has_data && has_weights(files.model_dir)) {
     inspect_pretrained(files.model_dir, prepared);
   }

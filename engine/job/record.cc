@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
+#include "engine/hf/folder.h"
 #include "engine/job/json.h"
 
 namespace berth {
@@ -14,6 +16,13 @@ using nlohmann::ordered_json;
 bool shapes_the_result(const std::string& key) {
   const auto* field = v1::JobSpec::descriptor()->FindFieldByName(key);
   return field == nullptr ? key != "inputs" : !field->options().GetExtension(v1::key).may_resume();
+}
+
+// Whether a job may resume though its record lacks this file of the model's: the file is only
+// passed on to the result, or else what it says shows in the job's keys.
+bool may_be_new(const std::string& name, const ordered_json& record) {
+  if (name == kModulesFile) return !record.contains("pooling");
+  return is_side_file(name) || std::ranges::count(kSentenceFiles, name) > 0;
 }
 
 // An empty list is unset too, so that a new key does not keep a stored job from resuming.
@@ -53,10 +62,12 @@ std::vector<std::string> record_differences(const std::string& earlier, const st
   std::vector<std::string> differences;
   for_each_difference(before, after, [&](const auto& key, const auto& was, const auto& is) {
     if (key == except_key || !shapes_the_result(key)) return;
+    if (key == "use_prompts" && was.is_null() && is == false) return;  // Neither has any prompt.
     differences.push_back(fmt::format("{} was {} and is now {}", key, spell(was), spell(is)));
   });
   for_each_difference(member_or_null(before, "inputs"), member_or_null(after, "inputs"),
                       [&](const auto& name, const auto& was, const auto& is) {
+                        if (was.is_null() && may_be_new(name, after)) return;
                         const char* how = was.is_null()  ? "is new"
                                           : is.is_null() ? "is gone"
                                                          : "has other contents";

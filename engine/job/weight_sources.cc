@@ -1,12 +1,16 @@
 #include "engine/job/weight_sources.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>
 #include <numbers>
+#include <set>
 
 #include "common/error.h"
+#include "engine/models/config_reader.h"
 #include "engine/nn/keys.h"
 #include "engine/nn/model.h"
 #include "engine/tasks/task.h"
@@ -48,13 +52,70 @@ bool hold_same_values(const StoredTensor& a, const StoredTensor& b, int64_t coun
   return true;
 }
 
+// PyTorch's own wrappers, such as _orig_mod and _fsdp_wrapped_module, may stand at any depth.
+std::string without_private_parts(std::string name) {
+  for (size_t start = 0, dot = 0; (dot = name.find('.', start)) != std::string::npos;) {
+    if (name[start] == '_') {
+      name.erase(start, dot + 1 - start);
+    } else {
+      start = dot + 1;
+    }
+  }
+  return name;
+}
+
+// A model that was saved inside another module, such as DataParallel's `module`, has the path to
+// it before every name. That is whatever comes before the name of its first layer's output.
+std::map<std::string, const StoredTensor*> unwrap(const StoredWeights& weights,
+                                                  const ModelConfig& model) {
+  const std::string landmark = fmt::format(".{}.weight", model.blocks.front().mlp.down.name);
+  std::map<std::string, const StoredTensor*> tensors;
+  std::set<std::string> wrappers;
+  for (const auto& [stored_name, tensor] : weights.tensors()) {
+    if (stored_name.find(".lora_A") != std::string::npos) {
+      bad_input(
+          "the model's {} holds a LoRA adapter that is not merged, such as {:.200?}. Save what "
+          "PEFT's merge_and_unload() returns",
+          weights.listing(), stored_name);
+    }
+    std::string name = "." + without_private_parts(stored_name);
+    tensors.emplace(name.substr(1), &tensor);
+    if (!name.ends_with(landmark)) continue;
+    name.resize(name.size() - landmark.size() + 1);
+    if (name.ends_with("." + model.body_prefix))
+      name.resize(name.size() - model.body_prefix.size());
+    wrappers.insert(name.substr(1));
+  }
+  if (wrappers.empty() || wrappers.contains("")) return tensors;
+  const std::string& wrapper = *wrappers.begin();
+  if (wrappers.size() > 1) {
+    bad_input(
+        "the model's {} holds several models, as under {:.80?} and {:.80?}. Save the state_dict() "
+        "of the one that is meant",
+        weights.listing(), wrapper, *wrappers.rbegin());
+  }
+  // Several families have the same names within, and yet compute differently.
+  for (const Family* other : model_families()) {
+    if (!("." + wrapper).ends_with(fmt::format(".{}.", other->model_type))) continue;
+    if (other == model.family) break;
+    bad_input("the model's {} has its tensors under {:.80?}, but its model_type is {}",
+              weights.listing(), wrapper, model.family->model_type);
+  }
+  std::map<std::string, const StoredTensor*> inside;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(wrapper)) inside.emplace(name.substr(wrapper.size()), tensor);
+  }
+  return inside;
+}
+
 }  // namespace
 
 WeightSources::WeightSources(const fs::path& model_dir, const v1::PreparedJob& job)
     : job_(job),
       config_(config_for_job(job)),
       parameters_(list_parameters(config_).named()),
-      weights_(model_dir) {
+      weights_(model_dir),
+      unwrapped_(unwrap(weights_, config_)) {
   bool needed = false;
   bool found = false;
   for (const NamedParameter& named : parameters_) {
@@ -68,8 +129,9 @@ WeightSources::WeightSources(const fs::path& model_dir, const v1::PreparedJob& j
 // A bare model's names have no prefix.
 const StoredTensor* WeightSources::find(std::string_view name) const {
   if (name.starts_with(config_.body_prefix)) name.remove_prefix(config_.body_prefix.size());
-  const StoredTensor* prefixed = weights_.find(fmt::format("{}{}", config_.body_prefix, name));
-  return prefixed != nullptr ? prefixed : weights_.find(std::string(name));
+  auto found = unwrapped_.find(fmt::format("{}{}", config_.body_prefix, name));
+  if (found == unwrapped_.end()) found = unwrapped_.find(std::string(name));
+  return found == unwrapped_.end() ? nullptr : found->second;
 }
 
 const StoredTensor* WeightSources::find(std::string_view module, std::string_view term) const {
@@ -91,14 +153,9 @@ const StoredTensor* WeightSources::find_under_any_name(const std::string& name) 
 // Some families have one name for a tagger's outputs and a sequence's. A tagger that an old
 // transformers saved has a pooler too, so that is only the second sign.
 Head WeightSources::kind_of_classifier() const {
-  const auto config = nlohmann::json::parse(job_.model_config());
-  const auto classes = config.find("architectures");
-  if (classes != config.end() && classes->is_array() && !classes->empty() &&
-      classes->front().is_string()) {
-    const auto name = classes->front().get<std::string>();
-    if (name.ends_with("ForTokenClassification")) return Head::kToken;
-    if (name.ends_with("ForSequenceClassification")) return Head::kSequence;
-  }
+  const std::string name = architecture_in(nlohmann::json::parse(job_.model_config()));
+  if (name.ends_with("ForTokenClassification")) return Head::kToken;
+  if (name.ends_with("ForSequenceClassification")) return Head::kSequence;
   const std::optional<LinearSpec>& dense = config_.sequence_head.dense;
   return dense && find(dense->name, "weight") != nullptr ? Head::kSequence : Head::kToken;
 }
@@ -120,7 +177,7 @@ void WeightSources::require_tied_outputs() const {
   const std::vector<int64_t> shape = {config_.vocab_size, config_.embeddings.size};
   decoder->expect(shape);
   words->expect(shape);
-  if (!hold_same_values(*decoder, *words, shape[0] * shape[1])) {
+  if (weights_.has_values() && !hold_same_values(*decoder, *words, shape[0] * shape[1])) {
     bad_input(
         "the model's {} differs from its {}, and this version of berth implements only an output "
         "layer that is tied to the word embeddings",
@@ -142,7 +199,11 @@ const StoredTensor* WeightSources::stored(const NamedParameter& named) const {
   if (stored == nullptr) {
     bad_input("the model's {} lacks the tensor {}", weights_.listing(), named.name);
   }
-  stored->expect(named.shape);
+  std::vector<int64_t> shape = named.shape;
+  if (named.role == ParameterRole::kOutputs) {
+    shape[0] = std::max<int64_t>(stored_outputs(), std::ranges::max(job_.head_rows()) + 1);
+  }
+  stored->expect(shape);
   return stored;
 }
 

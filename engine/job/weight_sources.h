@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,7 +17,8 @@ namespace berth {
 // name that transformers has stored it by, or from the job's seed. Calls throw kBadInput.
 class WeightSources {
  public:
-  // `job` outlives this, and its head_rows are read only by stored() and values().
+  // `job` outlives this, and its head_rows are read only by stored() and values(). They may be any
+  // of the stored head's rows, in any order.
   WeightSources(const fs::path& model_dir, const v1::PreparedJob& job);
 
   const ModelConfig& config() const { return config_; }
@@ -49,6 +51,7 @@ class WeightSources {
   ModelConfig config_;
   std::vector<NamedParameter> parameters_;
   StoredWeights weights_;
+  std::map<std::string, const StoredTensor*> unwrapped_;  // Under the names that transformers uses.
   bool lacks_inner_head_ = false;
 };
 

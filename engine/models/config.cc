@@ -9,9 +9,14 @@ namespace berth {
 namespace {
 
 const Family& read_family(ConfigReader& reader) {
-  if (!reader.has("model_type")) bad_input("the model's config.json has no model_type");
   std::vector<std::string_view> types;
   for (const Family* family : model_families()) types.push_back(family->model_type);
+  if (!reader.has("model_type")) {
+    bad_input(
+        "the model's config.json has no model_type, and no architecture that tells it. Add one, as "
+        "in \"model_type\": \"bert\", to the folder or to a copy of it. berth has {}",
+        fmt::join(types, ", "));
+  }
   const size_t index = reader.one_of("model_type", "", types);
   reader.check();
   return *model_families()[index];

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <map>
+
 #include "common/error.h"
 #include "engine/hf/folder.h"
 #include "engine/hf/settings_file.h"
@@ -16,11 +18,51 @@ std::string show(const json& value) {
   return value.is_primitive() || value.empty() ? value.dump() : "a value that is not empty";
 }
 
+// The real names in a label2id, by id. Empty unless there is just one for each id from 0.
+std::vector<std::string> invert_labels(const json& by_name) {
+  if (!by_name.is_object()) return {};
+  std::multimap<std::string, std::string> named;
+  for (const auto& entry : by_name.items()) {
+    const json& value = entry.value();
+    const std::string id = value.is_string() ? value.get<std::string>() : show(value);
+    if (entry.key() != "LABEL_" + id) named.emplace(id, entry.key());
+  }
+  std::vector<std::string> names;
+  for (size_t id = 0; id < named.size(); ++id) {
+    const auto found = named.find(std::to_string(id));
+    if (found == named.end()) return {};
+    names.push_back(found->second);
+  }
+  return names;
+}
+
 }  // namespace
+
+std::string architecture_in(const json& config) {
+  const auto names = config.find("architectures");
+  if (names == config.end() || !names->is_array() || names->empty()) return "";
+  return names->front().is_string() ? names->front().get<std::string>() : names->front().dump();
+}
+
+std::string model_type_in(const json& config) {
+  if (const auto type = config.find("model_type"); type != config.end() && !type->is_null()) {
+    return type->is_string() ? type->get<std::string>() : show(*type);
+  }
+  const std::string name = architecture_in(config);
+  for (const Family* family : model_families()) {
+    for (const char* head : {"For", "Model", "LMHeadModel"}) {
+      if (name.starts_with(fmt::format("{}{}", family->class_prefix, head))) {
+        return std::string(family->model_type);
+      }
+    }
+  }
+  return "";
+}
 
 ConfigReader::ConfigReader(const std::string& text, std::optional<float> dropout)
     : config_(parse_settings(text, kConfigFile)), dropout_(dropout) {
   if (!config_.is_object()) bad_input("the model's config.json is not a JSON object");
+  if (const std::string type = model_type_in(config_); !type.empty()) config_["model_type"] = type;
 }
 
 void ConfigReader::refuse(const char* key, const std::string& why) {
@@ -71,6 +113,16 @@ void ConfigReader::require(const char* key, const json& only) {
 }
 
 std::vector<std::string> ConfigReader::labels() {
+  std::vector<std::string> names = labels_by_id();
+  if (!are_placeholders(names) || !has("label2id")) return names;
+  std::vector<std::string> inverted = invert_labels(config_["label2id"]);
+  // One of another size is left over from an earlier head.
+  const bool counted = has("id2label") || has("num_labels");
+  if (inverted.empty() || (counted && inverted.size() != names.size())) return names;
+  return inverted;
+}
+
+std::vector<std::string> ConfigReader::labels_by_id() {
   std::vector<std::string> names;
   if (!has("id2label")) {
     const int count = integer("num_labels", 2, 0, 1 << 20);

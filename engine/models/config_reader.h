@@ -14,6 +14,11 @@ namespace berth {
 inline constexpr int32_t kMostTokens = 1 << 24;
 inline constexpr int32_t kWidest = 1 << 15;
 
+// The first of a config's `architectures`, or empty.
+std::string architecture_in(const nlohmann::json& config);
+// Its model_type. Early configs have none, and then it is that of the architecture, or empty.
+std::string model_type_in(const nlohmann::json& config);
+
 // Reads config.json's keys, each with the value that transformers takes if it is left out.
 //
 // A value that is out of range, or that berth does not implement, reads as a harmless one and is
@@ -38,6 +43,7 @@ class ConfigReader {
   size_t one_of(const char* key, std::string_view otherwise,
                 const std::vector<std::string_view>& choices);
   void require(const char* key, const nlohmann::json& only);
+  // From id2label or, where that has no real names, from label2id.
   std::vector<std::string> labels();
 
   // Throws kBadInput, naming the key, for the first bad value that was read.
@@ -45,6 +51,7 @@ class ConfigReader {
 
  private:
   void refuse(const char* key, const std::string& why);
+  std::vector<std::string> labels_by_id();
 
   nlohmann::json config_;
   std::optional<float> dropout_;

@@ -4,6 +4,8 @@ berth_library(berth_tasks
     causal_lm.cc classification.cc embedding.cc masked_lm.cc multi_label.cc regression.cc
     token_classification.cc
     losses/cosent.cc losses/cosine.cc losses/multiple_negatives.cc losses/softmax.cc
+    # What a model's folder asks of them.
+    cross_encoder.cc prompts.cc
     # What they share.
     job_config.cc labels.cc language.cc objective.cc row_encoder.cc task.cc task_keys.cc tokenize.cc
     tiny_jobs.cc values.cc losses/loss.cc score/predictions.cc score/scorer.cc

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 
 #include "engine/data/scores.h"
-#include "engine/hf/sentence_folder.h"
 #include "engine/tasks/losses/loss.h"
+#include "engine/tasks/prompts.h"
 #include "engine/tasks/task.h"
 #include "engine/tasks/values.h"
 
@@ -36,6 +36,9 @@ void resolve_embedding(v1::JobSpec& job) {
         choose("pooling", job.pooling(),
                {.supported = {"mean", "cls"},
                 .planned = {"max", "lasttoken", "weightedmean", "mean_sqrt_len_tokens"}}));
+  }
+  if (job.has_prompt_name() && job.has_use_prompts() && !job.use_prompts()) {
+    bad_key("prompt_name", "has no effect with use_prompts: false");
   }
   if (job.has_loss()) {
     Choices choices{.planned = {"contrastive", "triplet"}};
@@ -73,15 +76,16 @@ NameList embedding_metrics(const v1::JobSpec& job) {
 
 // Takes what the job leaves open from the model's sentence-transformers files.
 void follow_sentence_files(const Preparation& given) {
-  const SentenceSettings settings = read_sentence_settings(given.model_dir);
   v1::JobSpec& job = *given.prepared.mutable_job();
-  if (!job.has_pooling()) job.set_pooling(settings.pooling);
+  const SentenceSettings settings = sentence_settings_for(job, given.model_dir);
+  job.set_pooling(settings.pooling);
   if (!job.has_max_length() && settings.max_seq_length) {
     job.set_max_length(std::min(*settings.max_seq_length, given.config.max_positions));
   }
   given.prepared.set_normalize_embeddings(settings.normalize);
   given.prepared.mutable_data()->set_texts_per_row(std::max(2, job.text_columns_size()));
-  given.use.lower_case = settings.do_lower_case;
+  given.use.tokenizer.lower_case_first = settings.do_lower_case;
+  given.use.prompts = choose_prompts(job, settings.prompts);
 
   if (given.use.purpose == v1::PURPOSE_PREDICT) {
     job.clear_loss();
@@ -103,7 +107,9 @@ class EmbeddingEncoder final : public RowEncoder {
     std::vector<int32_t> ids;
     std::vector<int32_t> ends;
     bool truncated = false;
-    for (const std::string& text : row.texts) {
+    const bool retrieval = row.labels.empty() && row.texts.size() > 1;
+    for (const std::string& own : row.texts) {
+      const std::string text = all_.use.prompts.of(retrieval, ends.size()) + own;
       const Encoding encoded = all_.tokenizer.encode(text, std::nullopt, all_.job.max_length());
       if (encoded.ids.empty()) return write(row, {}, /*truncated=*/false);
       ids.insert(ids.end(), encoded.ids.begin(), encoded.ids.end());
@@ -148,6 +154,13 @@ void choose_loss(v1::PreparedJob& prepared) {
   const bool labelled = !prepared.data().label_column().empty();
   job.set_loss(std::string((labelled ? kCosineLoss : kMultipleNegativesLoss).name));
   resolve_task_keys(job);  // The loss decides which keys and metrics there are.
+}
+
+void follow_data(const Preparation& given) {
+  choose_loss(given.prepared);
+  const EmbeddingLoss* loss = loss_of(given.prepared.job());
+  const bool retrieval = loss != nullptr && loss->labels == LabelKind::kNone;
+  announce_prompts(given.use.prompts, retrieval, given.prepared);
 }
 
 void configure_pooling(const v1::JobSpec& job, ModelConfig& config) {
@@ -331,13 +344,13 @@ std::string embedding_field(const Prediction& row) {
 
 const TaskDefinition kEmbeddingTask{
     .name = "embedding",
-    .keys = {"pooling", "loss", "score_range"},
+    .keys = {"pooling", "loss", "score_range", "use_prompts", "prompt_name"},
     .resolve = resolve_embedding,
     .metrics = embedding_metrics,
     .columns = embedding_columns,
     .tokenize = encode_rows<EmbeddingEncoder>,
     .before_data = follow_sentence_files,
-    .after_data = choose_loss,
+    .after_data = follow_data,
     .head = Head::kPooling,
     .configure = configure_pooling,
     .plan_notes = embedding_notes,
@@ -346,8 +359,9 @@ const TaskDefinition kEmbeddingTask{
     .prediction = {embedding_field, R"("embedding":null)"},
     .architectures = {"Model"},
     // A loss that spans a batch is comparable only over batches of the same size.
-    .inherited = {"loss", "score_range", "batch_size"},
+    .inherited = {"loss", "score_range", "batch_size", "prompt_name"},
     // A job trains on several texts a row, and predicts on one.
-    .only_to_evaluate = {"loss", "score_range", "batch_size", "text_columns", "label_column"}};
+    .only_to_evaluate = {"loss", "score_range", "batch_size", "text_columns", "label_column",
+                         "prompt_name"}};
 
 }  // namespace berth

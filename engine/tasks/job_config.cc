@@ -2,7 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "engine/hf/sentence_folder.h"
 #include "engine/models/config.h"
+#include "engine/tasks/cross_encoder.h"
 #include "engine/tasks/task.h"
 
 namespace berth {
@@ -21,6 +23,28 @@ ModelConfig config_for_job(const v1::PreparedJob& job) {
   return config;
 }
 
+void follow_model_folder(const Preparation& given) {
+  v1::JobSpec& job = *given.prepared.mutable_job();
+  const Head head = task_of(job).head;
+  // A language model's max_length cuts no text: it is the size of a block.
+  if (!job.has_max_length() && head != Head::kVocabulary) {
+    if (const std::optional<int32_t> limit = tokenizer_length_limit(given.model_dir)) {
+      job.set_max_length(std::min(*limit, given.config.max_positions));
+    }
+  }
+
+  TokenizerOptions& tokenizer = given.use.tokenizer;
+  tokenizer.check_case = true;
+  if (job.has_do_lower_case()) tokenizer.do_lower_case = job.do_lower_case();
+  if (head != Head::kSequence) return;
+  if (given.config.family->causal) {
+    const nlohmann::json id = nlohmann::json::parse(given.prepared.model_config())["pad_token_id"];
+    if (id.is_number_integer()) tokenizer.final_padding = id.get<int32_t>();
+    tokenizer.prefer_batch_padding = given.use.purpose == v1::PURPOSE_TRAIN;
+  }
+  follow_cross_encoder(given);
+}
+
 std::string finetuned_config_json(const v1::PreparedJob& job) {
   const ModelConfig config = config_for_job(job);
   nlohmann::json fields = nlohmann::json::parse(job.model_config());
@@ -31,6 +55,8 @@ std::string finetuned_config_json(const v1::PreparedJob& job) {
   for (const char* key : {"dtype", "torch_dtype"}) {
     if (fields.contains(key)) fields[key] = "float32";
   }
+  write_activation(job, fields);
+  fields["model_type"] = config.family->model_type;
   fields["architectures"] = {config.architecture()};
   if (config.head == Head::kSequence) fields["problem_type"] = task_of(job.job()).problem_type;
   for (int id = 0; config.head != Head::kPooling && id < std::ssize(config.labels); ++id) {

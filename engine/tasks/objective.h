@@ -54,7 +54,7 @@ class Objective {
 class LogitsObjective : public Objective {
  public:
   void add_gradients(const StepContext& step) const final;
-  std::vector<RowOutput> infer(const Model& model, const MicroBatch& batch) const final;
+  std::vector<RowOutput> infer(const Model& model, const MicroBatch& batch) const override;
 
  protected:
   struct Operands {

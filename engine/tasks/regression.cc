@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "engine/data/scores.h"
+#include "engine/tasks/cross_encoder.h"
 #include "engine/tasks/task.h"
 
 namespace berth {
@@ -24,10 +25,22 @@ class ScoreEncoder final : public RowEncoder {
 };
 
 class RegressionObjective final : public LogitsObjective {
+ public:
+  explicit RegressionObjective(const v1::PreparedJob& job) : activation_(score_activation(job)) {}
+
+  std::vector<RowOutput> infer(const Model& model, const MicroBatch& batch) const override {
+    std::vector<RowOutput> outputs = LogitsObjective::infer(model, batch);
+    for (RowOutput& output : outputs) output[0] = activation_(output[0]);
+    return outputs;
+  }
+
+ private:
   Op loss_op(Device& device, const MicroBatch& batch, const Operands& with) const override {
     const Tensor scores = upload_each(device, batch.shape.rows, batch.rows, &Example::score);
     return SquaredError{with.loss, with.d_logits, with.logits, scores, with.scale};
   }
+
+  ScoreActivation activation_;
 };
 
 class RegressionScorer final : public RowScorer {

@@ -1,9 +1,13 @@
 #include "engine/tasks/task.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "engine/hf/folder.h"
+#include "engine/hf/sentence_folder.h"
 #include "engine/hf/settings_file.h"
+#include "engine/hf/stored_weights.h"
+#include "engine/models/config_reader.h"
 
 namespace berth {
 namespace {
@@ -16,6 +20,24 @@ std::string_view problem_type_of(const nlohmann::json& config) {
   return stated == "regression" || labels == 1 ? "regression" : "single_label_classification";
 }
 
+// A class for pre-training has a language head in most families, but not in all.
+bool lacks_language_head(const fs::path& folder, const nlohmann::json& config) {
+  const ModelConfig model = parse_model_config(config.dump());
+  if (!model.language_head.transform || !has_weights(folder)) return false;
+  const std::string name = model.language_head.transform->dense.name + ".weight";
+  const StoredWeights weights(folder);
+  return std::ranges::none_of(weights.tensors(),
+                              [&](const auto& tensor) { return tensor.first.ends_with(name); });
+}
+
+[[noreturn]] void refuse_architecture(const std::string& name) {
+  if (name.empty()) bad_input("the model's {} names no architecture; pass --task", kConfigFile);
+  bad_input(
+      "the model's {} names {}, whose head is for none of berth's tasks. Train it for one first, "
+      "or pass --task embedding to use it without a head",
+      kConfigFile, excerpt(name));
+}
+
 }  // namespace
 
 const TaskDefinition& task_named(std::string_view name) {
@@ -26,14 +48,13 @@ const TaskDefinition& task_named(std::string_view name) {
 }
 
 const TaskDefinition& task_of_model(const fs::path& folder) {
-  const nlohmann::json config = read_settings(folder, kConfigFile);
+  const nlohmann::json config = read_settings(transformer_folder(folder), kConfigFile);
   const std::string_view problem_type = problem_type_of(config);
-  const nlohmann::json names = config.value("architectures", nlohmann::json());
-  std::string name;
-  if (names.is_array() && !names.empty())
-    name = names[0].is_string() ? names[0].get<std::string>() : names[0].dump();
-  // sentence-transformers loads the bare model, whatever head was saved with it.
-  if (fs::exists(folder / kModulesFile)) name = "AutoModel";
+  std::string name = architecture_in(config);
+  // A SentenceTransformer is the bare model, whatever head was saved with it.
+  if (fs::exists(folder / kModulesFile) && !read_cross_encoder_settings(folder)) name = "AutoModel";
+  if (name.ends_with("ForPreTraining") && lacks_language_head(folder, config))
+    refuse_architecture(name);
 
   // The longest ending that fits decides.
   for (std::string_view ending = name; !ending.empty(); ending.remove_prefix(1)) {
@@ -42,9 +63,7 @@ const TaskDefinition& task_of_model(const fs::path& folder) {
       if (same_problem && std::ranges::count(task->architectures, ending) > 0) return *task;
     }
   }
-  bad_input("the model's {} {}; pass --task", kConfigFile,
-            name.empty() ? "names no architecture"
-                         : fmt::format("names {}, which is none of berth's tasks", excerpt(name)));
+  refuse_architecture(name);
 }
 
 }  // namespace berth

@@ -53,7 +53,7 @@ struct TaskDefinition {
   void (*tokenize)(const Tokenization&) = nullptr;
   // These settle what the job leaves to the model's folder, and to the data. Optional.
   void (*before_data)(const Preparation&) = nullptr;
-  void (*after_data)(v1::PreparedJob&) = nullptr;
+  void (*after_data)(const Preparation&) = nullptr;
 
   Head head = Head::kSequence;
   // Adjusts the head, and throws kBadInput if the model cannot do the task. Optional.
@@ -109,6 +109,10 @@ inline bool has_classes(const v1::JobSpec& job) { return task_of(job).columns(jo
 // The model as the job runs it: with the job's head, labels and dropout. Throws kBadInput if the
 // model cannot do the job's task.
 ModelConfig config_for_job(const v1::PreparedJob& job);
+
+// Takes from the model's folder what every task does: the length limit, if the job has none, and
+// how texts are to be tokenised. It comes after the task's before_data.
+void follow_model_folder(const Preparation& given);
 
 // The config.json of the fine-tuned model.
 std::string finetuned_config_json(const v1::PreparedJob& job);

@@ -89,7 +89,7 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
   if (trains) add_writer(train_file, train_tokens);
   if (validates) add_writer(validation_file, out_dir / kValidationTokens);
 
-  const Tokenizer tokenizer = Tokenizer::load(files.model_dir, job.model(), use.lower_case);
+  const Tokenizer tokenizer = Tokenizer::load(files.model_dir, job.model(), use.tokenizer);
   task_of(job).tokenize({job, use, needs, tokenizer, limits, writers, summary});
 
   if (undivided) {

@@ -6,6 +6,8 @@
 #include "berth/v1/job.pb.h"
 #include "common/files.h"
 #include "engine/data/token_file.h"
+#include "engine/tasks/prompts.h"
+#include "engine/tokenizer/tokenizer.h"
 
 namespace berth {
 
@@ -23,7 +25,8 @@ inline constexpr const char* kValidationTokens = "validation.tokens";
 struct DataUse {
   v1::Purpose purpose = v1::PURPOSE_TRAIN;
   std::vector<std::string> model_labels;  // The classes, unless training.
-  bool lower_case = false;                // Before the tokenizer sees a text.
+  TokenizerOptions tokenizer;
+  PromptTexts prompts;
 };
 
 // Reads the data files with the model's tokenizer. Writes into `out_dir` kTrainTokens, if training,

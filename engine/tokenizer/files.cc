@@ -7,6 +7,7 @@
 #include "common/error.h"
 #include "engine/hf/folder.h"
 #include "engine/hf/settings_file.h"
+#include "engine/models/config_reader.h"
 
 namespace berth {
 namespace {
@@ -90,7 +91,8 @@ const TokenizerClass& TokenizerFiles::read_class() const {
   if (name.empty()) {
     const Json model = read_json(kConfigFile);
     name = member_or<std::string>(model, "tokenizer_class", "");
-    model_type = member_or(model, "model_type", std::string(model_families().front()->model_type));
+    model_type = model_type_in(model);
+    if (model_type.empty()) model_type = model_families().front()->model_type;
   }
   const auto is_named = [&](std::string_view known) {
     return without_fast(name) == without_fast(known);

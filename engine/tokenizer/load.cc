@@ -9,6 +9,8 @@
 
 #include "common/error.h"
 #include "common/json_limits.h"
+#include "engine/hf/folder.h"
+#include "engine/tokenizer/casing.h"
 #include "engine/tokenizer/frame.h"
 
 namespace berth {
@@ -50,7 +52,8 @@ BytePairMerge parse_merge(std::string_view line) {
 
 class TokenizerLoader {
  public:
-  explicit TokenizerLoader(const TokenizerFiles& files) : files_(files) {
+  TokenizerLoader(const TokenizerFiles& files, std::optional<bool> do_lower_case)
+      : files_(files), do_lower_case_(do_lower_case) {
     check_pipeline(files_);
     vocabulary_ = files_.read_vocabulary();
     read_added_tokens();
@@ -144,7 +147,7 @@ class TokenizerLoader {
 
   BertNormalizer stored_normalizer() const {
     const Json& stored = stored_step("normalizer");
-    const bool lowercase = member_or(stored, "lowercase", true);
+    const bool lowercase = do_lower_case_.value_or(member_or(stored, "lowercase", true));
     return {.clean_text = member_or(stored, "clean_text", true),
             .handle_chinese_chars = member_or(stored, "handle_chinese_chars", true),
             .strip_accents = member_or(stored, "strip_accents", lowercase),
@@ -155,7 +158,7 @@ class TokenizerLoader {
   // own defaults, whatever tokenizer.json says.
   BertNormalizer configured_normalizer() const {
     const Json& config = files_.config();
-    const bool lowercase = member_or(config, "do_lower_case", true);
+    const bool lowercase = do_lower_case_.value_or(member_or(config, "do_lower_case", true));
     return {.clean_text = stored_normalizer().clean_text,
             .handle_chinese_chars = member_or(config, "tokenize_chinese_chars", true),
             .strip_accents = member_or(config, "strip_accents", lowercase),
@@ -225,6 +228,7 @@ class TokenizerLoader {
   }
 
   const TokenizerFiles& files_;
+  const std::optional<bool> do_lower_case_;
   Vocabulary vocabulary_;
   std::map<std::string, AddedToken> added_;
 };
@@ -242,14 +246,26 @@ Tokenizer assemble(TokenizerParts parts, bool byte_level, bool lower_case) {
 
 }  // namespace
 
-TokenizerParts read_tokenizer_parts(const TokenizerFiles& files) {
-  return TokenizerLoader(files).load();
+TokenizerParts read_tokenizer_parts(const TokenizerFiles& files,
+                                    std::optional<bool> do_lower_case) {
+  return TokenizerLoader(files, do_lower_case).load();
 }
 
-Tokenizer Tokenizer::load(const fs::path& folder, std::string_view model, bool lower_case) {
+Tokenizer Tokenizer::load(const fs::path& folder, std::string_view model,
+                          const TokenizerOptions& options) {
   try {
-    const TokenizerFiles files(folder);
-    return assemble(read_tokenizer_parts(files), files.is_byte_level(), lower_case);
+    const TokenizerFiles files(transformer_folder(folder));
+    if (files.is_byte_level() && options.do_lower_case.has_value()) {
+      bad_input("do_lower_case is for WordPiece, and would have no effect on its byte-level BPE");
+    }
+    TokenizerParts parts = read_tokenizer_parts(files, options.do_lower_case);
+    // sentence-transformers' own lower-casing is never a default, so the model was trained with it.
+    const bool is_settled = options.do_lower_case.has_value() || options.lower_case_first ||
+                            member_or(files.config(), kCaseConfirmedKey, false);
+    if (options.check_case && !is_settled && !files.is_byte_level()) check_case(parts);
+    const std::optional<int32_t> own = parts.roles.batch_padding();
+    parts.frame.final_padding = options.prefer_batch_padding && own ? own : options.final_padding;
+    return assemble(std::move(parts), files.is_byte_level(), options.lower_case_first);
   } catch (const Json::exception& error) {
     bad_input("the tokenizer of {} is damaged: {:.300}", model, error.what());
   } catch (const Error& error) {

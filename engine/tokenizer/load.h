@@ -26,7 +26,7 @@ struct TokenizerParts {
   bool follows_class = false;
 };
 
-// Throws as TokenizerFiles does.
-TokenizerParts read_tokenizer_parts(const TokenizerFiles& files);
+// `do_lower_case` replaces what the files say. Throws as TokenizerFiles does.
+TokenizerParts read_tokenizer_parts(const TokenizerFiles& files, std::optional<bool> do_lower_case);
 
 }  // namespace berth

@@ -6,6 +6,7 @@
 
 #include "engine/hf/folder.h"
 #include "engine/hf/settings_file.h"
+#include "engine/tokenizer/casing.h"
 #include "engine/tokenizer/files.h"
 #include "engine/tokenizer/load.h"
 
@@ -137,8 +138,9 @@ void change_stored(const fs::path& folder, const StoredKeys& changes) {
 
 }  // namespace
 
-std::optional<int32_t> save_tokenizer(const fs::path& from, const fs::path& to,
+std::optional<int32_t> save_tokenizer(const fs::path& model_dir, const fs::path& to,
                                       const TokenizerUse& use) {
+  const fs::path from = transformer_folder(model_dir);
   bool has_files = false;
   for (const char* name : kTokenizerFiles) {
     if (!fs::exists(from / name)) continue;
@@ -151,12 +153,15 @@ std::optional<int32_t> save_tokenizer(const fs::path& from, const fs::path& to,
   StoredKeys changes;
   {  // So that only one parsed tokenizer.json is in memory at a time.
     const TokenizerFiles files(from);
-    TokenizerParts parts = read_tokenizer_parts(files);
+    TokenizerParts parts = read_tokenizer_parts(files, use.do_lower_case);
     if (use.split_words) parts.byte_level.add_prefix_space = true;
     Json config = explicit_config(files, parts, use.token_types && parts.frame.has_types);
-    if (use.padded_batches) {
-      padding = parts.roles.padding ? parts.roles.padding : parts.roles.end_of_text;
+    if (use.max_length) config["model_max_length"] = *use.max_length;
+    if (use.do_lower_case.has_value()) {
+      config["do_lower_case"] = *use.do_lower_case;
+      config[kCaseConfirmedKey] = true;
     }
+    if (use.padded_batches) padding = parts.roles.batch_padding();
     if (padding) {
       if (!parts.roles.padding) config["pad_token"] = files.special_text("eos_token");
       config["padding_side"] = "right";

@@ -131,8 +131,9 @@ Encoding Tokenizer::encode(std::string_view first, std::optional<std::string_vie
   const size_t second_start = row.ids.size();
   extend(row.ids, kept(second_ids, second_kept));
   extend(row.ids, frame_.after);
-  row.second_segment =
-      static_cast<int32_t>(second && frame_.has_types ? second_start : row.ids.size());
+  while (row.ids.size() > 1 && row.ids.back() == frame_.final_padding) row.ids.pop_back();
+  row.second_segment = static_cast<int32_t>(
+      second && frame_.has_types ? std::min(second_start, row.ids.size()) : row.ids.size());
   return row;
 }
 

@@ -44,6 +44,7 @@ struct RowFrame {
   std::vector<int32_t> after;
   bool has_types = false;  // Whether `B after` is of token type 1.
   bool truncate_left = false;
+  std::optional<int32_t> final_padding;  // Dropped from the end of a row, but for its first token.
 };
 
 struct TokenRoles {
@@ -51,8 +52,23 @@ struct TokenRoles {
   std::optional<int32_t> end_of_text;  // transformers' eos_token, which BERT lacks.
   std::optional<int32_t> padding;
   std::optional<int32_t> unknown;  // What WordPiece gives for a word that it cannot cover.
-  std::vector<int32_t> special;  // Its all_special_ids, sorted.
-  int32_t size = 0;              // Its len(tokenizer), which counts added tokens.
+  std::vector<int32_t> special;    // Its all_special_ids, sorted.
+  int32_t size = 0;                // Its len(tokenizer), which counts added tokens.
+
+  // What a saved decoder pads its batches with.
+  std::optional<int32_t> batch_padding() const { return padding ? padding : end_of_text; }
+};
+
+// What a job and its model add to a tokenizer's own files.
+struct TokenizerOptions {
+  // sentence-transformers' do_lower_case: a step ahead of the tokenizer's own normalizer.
+  bool lower_case_first = false;
+  std::optional<bool> do_lower_case;  // The job's, which replaces the files'.
+  bool check_case = false;            // Unless that is set, the files' must suit the vocabulary.
+  // transformers classifies by the last token that is not config.json's pad_token_id, and in a
+  // decoder those after it count for nothing. So they are dropped.
+  std::optional<int32_t> final_padding;
+  bool prefer_batch_padding = false;  // As final_padding, since the result's config will name it.
 };
 
 struct Encoding {
@@ -75,9 +91,9 @@ struct WordEncoding {
 class Tokenizer {
  public:
   // Reads a model folder's tokenizer; `model` names it in messages. Throws kBadInput for one that
-  // is damaged or that uses anything not implemented here. `lower_case` is sentence-transformers'
-  // do_lower_case: a step ahead of the tokenizer's own normalizer.
-  static Tokenizer load(const fs::path& folder, std::string_view model, bool lower_case = false);
+  // is damaged or that uses anything not implemented here.
+  static Tokenizer load(const fs::path& folder, std::string_view model,
+                        const TokenizerOptions& options = {});
 
   Tokenizer(std::unique_ptr<const SubwordModel> model, std::vector<AddedToken> added,
             RowFrame frame, TokenRoles roles, bool lower_case);

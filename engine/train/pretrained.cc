@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "common/artifact_store.h"
 #include "common/error.h"
 #include "engine/hf/folder.h"
 #include "engine/hf/safetensors.h"
@@ -13,10 +14,29 @@
 #include "engine/hf/settings_file.h"
 #include "engine/job/weight_sources.h"
 #include "engine/nn/whole_tensors.h"
+#include "engine/tasks/prompts.h"
 #include "engine/tasks/task.h"
 #include "engine/tokenizer/save.h"
 
 namespace berth {
+namespace {
+
+TokenizerUse tokenizer_use(const fs::path& model_dir, const v1::JobSpec& job,
+                           const ModelConfig& config) {
+  const bool is_language_model = config.head == Head::kVocabulary;
+  TokenizerUse use{.split_words = config.head == Head::kToken,
+                   .padded_batches = config.family->causal && !is_language_model,
+                   .token_types = config.type_vocab_size > 1};
+  // Training on short blocks does not shorten what a language model can take.
+  if (!is_language_model ||
+      tokenizer_length_limit(model_dir).value_or(job.max_length()) < job.max_length()) {
+    use.max_length = job.max_length();
+  }
+  if (job.has_do_lower_case()) use.do_lower_case = job.do_lower_case();
+  return use;
+}
+
+}  // namespace
 
 void load_pretrained(const fs::path& model_dir, const v1::PreparedJob& job, Trainer& trainer) {
   const WeightSources sources(model_dir, job);
@@ -62,11 +82,13 @@ void ModelSaver::save(const fs::path& output_dir) const {
 
 void ModelSaver::write_description(const fs::path& output_dir) const {
   const ModelConfig config = config_for_job(job_);
-  const bool pads = config.family->causal && config.head != Head::kVocabulary;
-  const std::optional<int32_t> pad_id = save_tokenizer(model_dir_, output_dir,
-                                                       {.split_words = config.head == Head::kToken,
-                                                        .padded_batches = pads,
-                                                        .token_types = config.type_vocab_size > 0});
+  const std::optional<int32_t> pad_id =
+      save_tokenizer(model_dir_, output_dir, tokenizer_use(model_dir_, job_.job(), config));
+  const bool generates = config.family->causal && config.head == Head::kVocabulary;
+  for (const std::string& name : side_files(model_dir_)) {
+    if (name == kGenerationFile && !generates) continue;
+    write_file(make_place_for(output_dir, name), read_file(model_dir_ / name));
+  }
 
   auto fields = nlohmann::json::parse(finetuned_config_json(job_));
   // By this, transformers finds the last token of each text in a batch.
@@ -74,12 +96,10 @@ void ModelSaver::write_description(const fs::path& output_dir) const {
   write_settings(output_dir, kConfigFile, fields);
 
   if (config.head != Head::kPooling) return;
-  write_sentence_files(output_dir,
-                       {.pooling = config.pooling == Pooling::kFirstToken ? "cls" : "mean",
-                        .normalize = job_.normalize_embeddings(),
-                        .max_seq_length = job_.job().max_length(),
-                        .do_lower_case = read_sentence_settings(model_dir_).do_lower_case},
-                       config.hidden_size, model_dir_);
+  SentenceSettings settings = sentence_settings_for(job_.job(), model_dir_);
+  settings.normalize = job_.normalize_embeddings();
+  settings.max_seq_length = job_.job().max_length();
+  write_sentence_files(output_dir, settings, config.hidden_size, model_dir_);
 }
 
 }  // namespace berth

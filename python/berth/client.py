@@ -60,7 +60,7 @@ class Client:
         if spec.validation_file:
             inputs.validation_file.CopyFrom(upload("validation_file", Path(spec.validation_file)))
         embedding = spec.task.lower() == "embedding"  # The server ignores case too.
-        model = locate_model(spec.model, spec.model_revision, embedding=embedding)
+        model = locate_model(spec.model, spec.model_revision, embedding, spec.pooling)
         inputs.model_files.extend([upload(name, model.folder / name) for name in model.files])
         if model.commit:
             request.spec.model_revision = model.commit

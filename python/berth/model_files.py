@@ -1,12 +1,14 @@
 """Which files of a model a job needs. The lists are those of engine/hf/folder.h."""
 
 import json
+import logging
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from berth.errors import BerthError
-from berth.transfers import require_artifact_name
+from berth.transfers import PLAIN_NAME, require_artifact_name
 
 WEIGHTS_ENTRIES = [
     "model.safetensors",
@@ -23,7 +25,9 @@ TOKENIZER_FILES = [
     "special_tokens_map.json",
     "added_tokens.json",
 ]
-# The others count only beside the first.
+SIDE_FILES = ["generation_config.json", "chat_template.jinja"]
+CHAT_TEMPLATE = rf"additional_chat_templates/{PLAIN_NAME}\.jinja"
+# The second is beside the transformer, wherever the first puts that.
 SENTENCE_FILES = [
     "modules.json",
     "sentence_bert_config.json",
@@ -39,60 +43,136 @@ class LocalModel:
     commit: str | None = None
 
 
-def locate_model(model: str, revision: str, embedding: bool) -> LocalModel:
+def locate_model(model: str, revision: str, embedding: bool, pooling: str = "") -> LocalModel:
     """Finds a folder, or else brings what is needed of a hub model into the hub's cache."""
     if Path(model).is_dir():
         if revision:
             raise BerthError(f"model_revision is for hub models, but {model} is a folder")
-        return LocalModel(Path(model), needed_files(Path(model), embedding, lambda names: None))
+        return LocalModel(
+            Path(model), needed_files(model, files_in(Path(model)), Path(model).joinpath)
+        )
 
-    from huggingface_hub import constants, snapshot_download
+    # The errors of the library's HTTP client differ by version, and share no narrower base.
+    try:
+        if found := download_model(model, revision or "main"):
+            return found
+        found = cached_model(model, revision or "main")
+    except BerthError:
+        raise
+    except Exception as error:
+        raise BerthError(f"{model!r} is no folder, nor to be had from the hub: {error}") from error
+    if embedding:
+        refuse_guessed_pooling(model, found, pooling)
+    return found
 
-    def download(names: list[str], at: str) -> Path:
-        try:
-            offline = constants.HF_HUB_OFFLINE
-            return Path(
-                snapshot_download(
-                    model, revision=at, allow_patterns=names, local_files_only=offline
-                )
-            )
-        # The errors of the library's HTTP client differ by version, and share no narrower base.
-        except Exception as error:
+
+def files_in(folder: Path) -> set[str]:
+    """With any link that leads nowhere, which must not pass for a file that the model lacks."""
+    paths = [*folder.glob("*"), *folder.glob("*/*")]
+    return {path.relative_to(folder).as_posix() for path in paths if not path.is_dir()}
+
+
+def download_model(model: str, revision: str) -> LocalModel | None:
+    """None if the hub is out of reach. Its listing alone says which files the model has."""
+    from huggingface_hub import HfApi, constants, hf_hub_download
+
+    if constants.HF_HUB_OFFLINE:
+        return None
+    try:
+        listing = HfApi().model_info(
+            model, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT
+        )
+    except Exception as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in (401, 403, 404):
             raise BerthError(
-                f"{model!r} is no folder, nor to be had from the hub: {error}"
+                f"{model!r} is no folder, nor a model that the hub will serve at {revision} (HTTP "
+                f"{status}). Check the name and HF_TOKEN, or set HF_HUB_OFFLINE=1 to use the cache"
             ) from error
+        logging.getLogger("berth").warning("Using the cache for %s, since: %s", model, error)
+        return None
 
-    folder = download(["config.json"], revision or "main")
-    commit = folder.name
+    def download(name: str) -> Path:
+        return Path(hf_hub_download(model, name, revision=listing.sha))
 
-    def download_more(names: list[str]) -> None:
-        try:
-            download(names, commit)
-        except BerthError:
-            # If the hub is out of reach, the library uses its cache only for a branch or a tag.
-            if download(names, revision or "main") != folder:
-                raise
-
-    return LocalModel(folder, needed_files(folder, embedding, download_more), commit)
+    files = needed_files(model, {each.rfilename for each in listing.siblings or []}, download)
+    paths = [download(name) for name in files]
+    # The library notes which commit a branch is at only when it is asked for a file by that.
+    hf_hub_download(model, files[0], revision=revision)
+    return LocalModel(paths[0].parents[files[0].count("/")], files, listing.sha)
 
 
-def needed_files(
-    folder: Path, embedding: bool, download: Callable[[list[str]], object]
-) -> list[str]:
-    def present(names: list[str]) -> list[str]:
-        download(names)
-        return [name for name in names if (folder / name).is_file()]
+def cached_model(model: str, revision: str) -> LocalModel:
+    from huggingface_hub import snapshot_download
 
-    if not (folder / "config.json").is_file():
-        raise BerthError(f"{folder} is not a model folder: it has no config.json")
-    entry = next((name for name in WEIGHTS_ENTRIES if present([name])), None)
-    if entry is None:
-        raise BerthError(f"{folder} has no weights: it needs one of {', '.join(WEIGHTS_ENTRIES)}")
-    shards = shards_of(folder / entry) if entry.endswith(".index.json") else []
-    if shards and (missing := set(shards) - set(present(shards))):
-        raise BerthError(f"{folder} lacks {min(missing)}, which its {entry} lists")
-    sentence = present(SENTENCE_FILES) if embedding and present(SENTENCE_FILES[:1]) else []
-    return ["config.json", entry, *shards, *present(TOKENIZER_FILES), *sentence]
+    folder = Path(
+        snapshot_download(
+            model, revision=revision, allow_patterns=["config.json"], local_files_only=True
+        )
+    )
+    return LocalModel(folder, needed_files(model, files_in(folder), folder.joinpath), folder.name)
+
+
+def refuse_guessed_pooling(model: str, cached: LocalModel, pooling: str) -> None:
+    """The cache must have each file that decides how a text is embedded, or mark it absent."""
+    marks = cached.folder.parents[1] / ".no_exist" / cached.folder.name
+    is_plain = "modules.json" not in cached.files
+    if is_plain and pooling:
+        return
+    for name in SENTENCE_FILES[:1] if is_plain else sentence_files(Path(cached.files[0]).parent):
+        if name in cached.files or (marks / name).exists():
+            continue
+        raise BerthError(
+            f"the hub is out of reach, and the cache does not say whether {model} has a {name}, "
+            f"which decides how it embeds a text. Run `berth pull {model}` with a network"
+            + (", or set `pooling` to take it for a plain transformer" if is_plain else "")
+        )
+
+
+def sentence_files(transformer: Path) -> list[str]:
+    modules, encoder, *others = SENTENCE_FILES
+    return [modules, (transformer / encoder).as_posix(), *others]
+
+
+def needed_files(model: str, available: set[str], fetch: Callable[[str], Path]) -> list[str]:
+    """Of the names that a model has, those to upload, with the transformer's config.json first."""
+    transformer = Path(
+        transformer_path(fetch("modules.json")) if "modules.json" in available else ""
+    )
+    if (transformer / "config.json").as_posix() not in available:
+        transformer = Path()
+
+    def present(names: list[str], within: Path = transformer) -> list[str]:
+        return [path for name in names if (path := (within / name).as_posix()) in available]
+
+    config, entries = present(["config.json"]), present(WEIGHTS_ENTRIES)
+    if not (config and entries) and "adapter_config.json" in available:
+        raise BerthError(
+            f"{model} is a PEFT adapter, which must first be merged into its base model: save "
+            "what merge_and_unload() returns, with the tokenizer"
+        )
+    if not config:
+        raise BerthError(f"{model} is not a model folder: it has no config.json")
+    if not entries:
+        raise BerthError(f"{model} has no weights: it needs one of {', '.join(WEIGHTS_ENTRIES)}")
+    shards = shards_of(fetch(entries[0])) if entries[0].endswith(".index.json") else []
+    if missing := [shard for shard in shards if not present([shard])]:
+        raise BerthError(f"{model} lacks {missing[0]}, which its {entries[0]} lists")
+    templates = sorted(name for name in available if re.fullmatch(CHAT_TEMPLATE, name))
+    others = present([*sentence_files(transformer), *SIDE_FILES, *templates], within=Path())
+    return [*config, entries[0], *present([*shards, *TOKENIZER_FILES]), *others]
+
+
+def transformer_path(modules: Path) -> str:
+    """The subfolder that a modules.json names, if any. A damaged one is the server's to refuse."""
+    try:
+        first = json.loads(modules.read_bytes())[0]
+        is_sound = first["type"].endswith(".Transformer") and re.fullmatch(
+            PLAIN_NAME, first["path"]
+        )
+        return str(first["path"]) if is_sound else ""
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return ""
 
 
 def shards_of(index: Path) -> list[str]:

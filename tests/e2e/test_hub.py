@@ -1,142 +1,38 @@
 """The hub client against a mock hub on loopback, and its cache against huggingface_hub's."""
 
-import hashlib
 import json
 import os
 import shutil
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote
 
 import huggingface_hub
 import pytest
-from harness import BUILD, berth
-
-MODEL = "owner/name"
-FIRST, SECOND = "1" * 40, "2" * 40
-CONFIG, TOKENIZER, WEIGHTS = "0", "1", "2"
-TOKEN = "hf_made_up_for_this_test"
-FILES = {
-    "config.json": b'{"model_type": "bert"}',
-    "tokenizer_config.json": b'{"do_lower_case": false}',
-    "vocab.txt": b"[UNK]\n",
-    "model.safetensors": bytes(range(256)) * 1000,
-}
-
-
-class Server(ThreadingHTTPServer):
-    """Answers with `respond(method, path, authorization)`: a status, headers and a body."""
-
-    def __init__(self, respond):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.respond = respond
-        self.requests = []
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-
-    def stop(self):
-        self.shutdown()
-        self.server_close()
-
-
-class Handler(BaseHTTPRequestHandler):
-    def answer(self):
-        request = (self.command, self.path, self.headers["Authorization"])
-        self.server.requests.append(request)
-        status, headers, body = self.server.respond(*request)
-        self.send_response(status)
-        for name, value in ({"Content-Length": len(body)} | headers).items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    do_GET = do_HEAD = answer
-
-    def log_message(self, *_):
-        pass
-
-
-class MockHub:
-    """Like the real one, it serves small files itself and redirects to storage for weights."""
-
-    def __init__(self, home):
-        self.home = home
-        self.commits = {FIRST: dict(FILES)}
-        self.refs = {"main": FIRST}
-        self.private = False
-        self.status = None  # Replaces every answer.
-        self.headers = {}  # Laid over those of every file.
-        self.stored = (200, {}, FILES["model.safetensors"])
-        self.storage = Server(lambda *_: self.stored)
-        self.server = Server(self.respond)
-
-    def respond(self, method, path, authorization):
-        if self.status:
-            return self.status, {}, b"an error page"
-        if path.startswith("/old-name/"):
-            return 307, {"Location": path.replace("old-name", MODEL)}, b""
-        if not path.startswith(f"/{MODEL}/") or (
-            self.private and authorization != f"Bearer {TOKEN}"
-        ):
-            return 401, {"X-Error-Code": "RepoNotFound"}, b""
-        revision, name = map(unquote, path.split("/resolve/")[1].split("/", 1))
-        commit = self.refs.get(revision, revision)
-        if commit not in self.commits:
-            return 404, {"X-Error-Code": "RevisionNotFound"}, b""
-        headers = {"X-Repo-Commit": commit}
-        body = self.commits[commit].get(name)
-        if body is None:
-            return 404, headers | {"X-Error-Code": "EntryNotFound"}, b""
-        if name == "model.safetensors":
-            headers["X-Linked-Etag"] = f'"{hashlib.sha256(body).hexdigest()}"'
-            headers["X-Linked-Size"] = len(body)
-            return 302, headers | {"Location": self.storage.url + "/blob"} | self.headers, b""
-        headers["ETag"] = f'W/"{hashlib.sha1(body).hexdigest()}"'
-        return 200, headers | self.headers, body
-
-    def locate(self, model=MODEL, revision="", parts=WEIGHTS, exit_code=0, also=(), **variables):
-        """The tool's result, or its message if it is expected to fail."""
-        environment = {"HF_HOME": self.home, "HF_ENDPOINT": self.server.url} | variables
-        command = [BUILD / "input_tool", "locate", model, revision, parts, *also]
-        result = subprocess.run(
-            command, env=environment, capture_output=True, text=True, timeout=60
-        )
-        assert result.returncode == exit_code, result.stderr
-        assert TOKEN not in result.stdout + result.stderr
-        return result.stderr if exit_code else json.loads(result.stdout)
-
-    def python_download(self, name, **options):
-        return huggingface_hub.hf_hub_download(
-            MODEL,
-            name,
-            cache_dir=self.home / "hub",
-            endpoint=self.server.url,
-            token=False,
-            **options,
-        )
+from harness import BUILD
+from mock_hub import (
+    CONFIG,
+    FILES,
+    FIRST,
+    MODEL,
+    SECOND,
+    TOKEN,
+    TOKENIZER,
+    WEIGHTS,
+    MockHub,
+    contents,
+)
 
 
 @pytest.fixture
 def hub(tmp_path):
-    mock = MockHub(tmp_path / "home")
-    yield mock
-    mock.server.stop()
-    mock.storage.stop()
-
-
-def contents(located):
-    folder = Path(located["dir"])
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+    with MockHub(tmp_path / "home") as mock:
+        yield mock
 
 
 def test_downloads_only_the_parts_asked_for(hub):
-    assert set(contents(hub.locate(parts=CONFIG))) == {"config.json"}
+    assert set(contents(hub.locate(parts=CONFIG))) == {"config.json", "tokenizer_config.json"}
     assert set(contents(hub.locate(parts=TOKENIZER))) == set(FILES) - {"model.safetensors"}
     located = hub.locate()
     assert (located["commit"], contents(located)) == (FIRST, FILES)
@@ -185,8 +81,9 @@ def test_follows_a_branch_and_shares_unchanged_files(hub):
 def test_a_lost_commit_does_not_mark_its_files_absent(hub):
     hub.locate(parts=CONFIG)
     hub.commits.clear()
+    marks = set(hub.home.glob("hub/*/.no_exist/*/*"))
     assert "no commit" in hub.locate(revision=FIRST, exit_code=2)
-    assert list(hub.home.glob("hub/*/.no_exist")) == []
+    assert set(hub.home.glob("hub/*/.no_exist/*/*")) == marks
 
 
 def test_follows_a_renamed_model(hub):
@@ -303,29 +200,13 @@ def test_weights_that_cannot_be_had_are_named(hub, index, cause):
     assert cause in hub.locate(exit_code=2)
 
 
-def test_sentence_transformers_files_come_on_request(hub):
+def test_sentence_transformers_files_come_too(hub):
     extra = {"modules.json": b"[]", "1_Pooling/config.json": b"{}"}
     hub.commits[FIRST] |= extra
-    assert contents(hub.locate()) == FILES
-    located = hub.locate(also=["sentence"])
+    located = hub.locate()
     assert (contents(located), set(located["files"])) == (FILES | extra, {*FILES, *extra})
-    assert set(hub.locate()["files"]) == set(FILES)
     pooling = hub.python_download("1_Pooling/config.json", local_files_only=True)
     assert Path(pooling).read_bytes() == b"{}"
-
-
-def test_pooling_that_the_cache_leaves_open_is_not_guessed_in_silence(hub):
-    def warns(*flags, **variables):
-        environment = os.environ | {"HF_HUB_CACHE": str(hub.home / "hub")}
-        environment |= {"HF_HOME": str(hub.home), "HF_ENDPOINT": hub.server.url} | variables
-        flags += ("--model", MODEL, "--task", "embedding", "--devices", "H100")
-        return "mean pooling" in berth("plan", *flags, env=environment).stderr
-
-    hub.python_download("config.json")
-    assert warns(HF_HUB_OFFLINE="1")
-    assert not warns("--pooling", "cls", HF_HUB_OFFLINE="1")
-    assert not warns()  # The hub says that there is no modules.json, and the cache marks that.
-    assert not warns(HF_HUB_OFFLINE="1")
 
 
 def test_cache_folder_variables(hub, tmp_path):

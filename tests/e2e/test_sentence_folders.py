@@ -115,7 +115,7 @@ REFUSALS = [
         '["cls","max"]',
     ),
     (POOLING, lambda config: config.update(pooling_mode="lasttoken"), "lasttoken"),
-    ("config_sentence_transformers.json", lambda c: c.update(default_prompt_name="ask"), "ask"),
+    ("config_sentence_transformers.json", lambda c: c.update(default_prompt_name="no"), '"no"'),
     (ENCODER, lambda c: c.update(query_length=8), "query_length"),
     (ENCODER, lambda c: c.update(max_seq_length="long"), "damaged"),
 ]
@@ -140,8 +140,7 @@ def test_the_subfolder_is_replaced_like_any_result(tmp_path, original):
     assert "1_Pooling is not part" in berth("train", job, "--overwrite", exit_code=2).stderr
     (out / "1_Pooling").unlink()
     (tmp_path / "mine").rename(out / "1_Pooling")
-    inputs = train(job, "cpu@256MiB", "--overwrite").report["job"]["inputs"]
-    assert "modules.json" not in inputs
+    train(job, "cpu@256MiB", "--overwrite")
     assert not (out / "1_Pooling").exists() and not (out / "modules.json").exists()
 
 

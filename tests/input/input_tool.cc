@@ -109,12 +109,12 @@ void print_roles(const Arguments& arguments) {
 
 void print_location(const Arguments& arguments) {
   Json downloads = Json::object();
-  const LocalModel model = locate_model(
-      arguments.at(1), arguments.at(2), static_cast<ModelParts>(std::stoi(arguments.at(3))),
-      arguments.size() > 4 ? SentenceFiles::kTake : SentenceFiles::kLeave,
-      [&](const std::string& file, int64_t done, int64_t total) {
-        downloads[file] = {done, total};
-      });
+  constexpr std::array kParts = {ModelParts::kConfig, ModelParts::kTokenizer, ModelParts::kWeights};
+  const LocalModel model =
+      locate_model(arguments.at(1), arguments.at(2), kParts.at(std::stoi(arguments.at(3))),
+                   [&](const std::string& file, int64_t done, int64_t total) {
+                     downloads[file] = {done, total};
+                   });
   std::cout << Json{{"dir", model.dir.string()},
                     {"files", model.files},
                     {"commit", model.commit},

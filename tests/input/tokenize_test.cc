@@ -218,8 +218,6 @@ TEST_F(DataTest, RefusesWhatTheModelCannotLookUp) {
   EXPECT_TRUE(refused(pairs, {"max_length 4"}, {{"max_length", "4"}}));
   limits_.vocab_size = 6;
   EXPECT_TRUE(refused(pairs, {"line 3", "vocab_size"}));
-  limits_.type_vocab_size = 1;
-  EXPECT_TRUE(refused(pairs, {"type_vocab_size"}));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "engine/hf/hub/http.h"
@@ -28,13 +29,20 @@ class HubClient {
  public:
   HubClient(const HubSettings& settings, std::string id);
 
-  // Nothing if there is no such file at this revision.
+  // Nothing if there is no such file at this revision. Of a commit that is certain, or else this
+  // throws kSystem.
   std::optional<RemoteFile> describe(const std::string& revision, const std::string& file);
 
   // Throws kSystem unless the bytes have the promised size and digest.
   void download(const RemoteFile& file, File& into, const DownloadProgress& progress);
+  // Only the header of a safetensors file.
+  void download_header(const RemoteFile& file, File& into);
+
+  // The names of a commit's files, if the hub will list them. Always ask of the same commit.
+  const std::optional<std::set<std::string>>& listing(const std::string& commit);
 
  private:
+  void confirm_absent(const std::string& commit, const std::string& file);
   std::string url_of(const std::string& revision, const std::string& file) const;
   [[noreturn]] void fail_with_status(long status) const;
 
@@ -42,6 +50,7 @@ class HubClient {
   std::string endpoint_;
   std::string id_;
   bool has_token_;
+  std::optional<std::set<std::string>> listing_;
 };
 
 }  // namespace berth

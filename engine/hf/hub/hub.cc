@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <exception>
-#include <iterator>
 #include <optional>
 #include <span>
 #include <utility>
@@ -13,46 +12,14 @@
 #include "engine/hf/folder.h"
 #include "engine/hf/hub/cache.h"
 #include "engine/hf/hub/client.h"
+#include "engine/hf/hub/needed_files.h"
 #include "engine/hf/hub/settings.h"
 
 namespace berth {
 namespace {
 
-// A tokenizer needs one of these. Its other files only adjust it.
-constexpr std::array kVocabularyFiles = {"tokenizer.json", "vocab.txt", "vocab.json"};
-
-// The files that were asked for, of which `folder` must have those that no model can do without.
-std::vector<std::string> needed_files(const std::string& model, const fs::path& folder,
-                                      ModelParts parts, SentenceFiles sentence) {
-  const auto has = [&](const std::string& file) {
-    std::error_code ignored;
-    return fs::is_regular_file(folder / file, ignored);
-  };
-  if (!has(kConfigFile)) bad_input("{} is not a model folder: it has no {}", model, kConfigFile);
-  if (parts >= ModelParts::kTokenizer && std::ranges::none_of(kVocabularyFiles, has)) {
-    bad_input(
-        "{} has no tokenizer: it needs tokenizer.json or vocab.txt, or vocab.json and merges.txt",
-        model);
-  }
-  std::vector<std::string> files = {kConfigFile};
-  if (parts >= ModelParts::kWeights) {
-    const std::vector<std::string> weights = weight_files(folder);
-    if (weights.empty()) {
-      bad_input("{} has no weights: it needs one of {}", model, fmt::join(kWeightsEntries, ", "));
-    }
-    for (const std::string& file : weights) {
-      if (!has(file)) bad_input("{} lacks {}, which its {} lists", model, file, weights.front());
-      files.push_back(file);
-    }
-  }
-  if (parts >= ModelParts::kTokenizer) {
-    std::ranges::copy_if(kTokenizerFiles, std::back_inserter(files), has);
-  }
-  if (sentence == SentenceFiles::kTake && has(kModulesFile)) {
-    std::ranges::copy_if(kSentenceFiles, std::back_inserter(files), has);
-  }
-  return files;
-}
+// A finished job's settings, which `berth predict` and `berth evaluate` follow.
+constexpr const char* kJobReport = "report.json";
 
 // Brings one revision of a hub model into the cache.
 class ModelFetch {
@@ -61,65 +28,81 @@ class ModelFetch {
              const DownloadProgress& progress)
       : id_(id),
         revision_(std::move(revision)),
+        offline_(settings.offline),
         progress_(progress),
         cache_(settings.cache, id),
         client_(settings, id) {}
 
-  LocalModel run(ModelParts parts, SentenceFiles sentence) {
+  LocalModel run(ModelParts parts) {
     pin();
-    if (!fetch(kConfigFile)) refuse_missing_config();
-    const fs::path folder = cache_.snapshot(commit_);
-    if (sentence == SentenceFiles::kTake) fetch_sentence_files();
+    fetch_optional(kConfigFile, cache_.has(commit_, kModulesFile));
+    fetch_sentence_files();
+    fetch_optional(transformer_ / kTokenizerConfigFile, /*can_do_without=*/true);
+    list(ModelParts::kConfig);
     if (parts >= ModelParts::kTokenizer) {
       fetch_tokenizer();
-      needed_files(id_, folder, ModelParts::kTokenizer, sentence);  // Before a long download.
+      list(ModelParts::kTokenizer);  // Before a long download.
     }
-    if (parts >= ModelParts::kWeights) fetch_weights();
-    std::vector<std::string> files = needed_files(id_, folder, parts, sentence);
+    if (parts == ModelParts::kShapes) fetch_shapes();
+    if (parts == ModelParts::kWeights) {
+      fetch_side_files();
+      fetch_weights();
+    }
+    std::vector<std::string> files = list(parts);
     // Last, so that a failed update leaves the older snapshot in use.
     cache_.remember_commit(revision_, commit_);
-    const bool unknown = sentence == SentenceFiles::kTake && failure_ &&
-                         !cache_.has(commit_, kModulesFile) &&
-                         !cache_.is_known_absent(commit_, kModulesFile);
-    return {.dir = folder,
+    return {.dir = folder(),
             .files = std::move(files),
             .commit = commit_,
-            .sentence_files_unknown = unknown};
+            .outage = outage_,
+            .unknown_sentence_file = unknown_sentence_file()};
   }
 
  private:
-  [[noreturn]] void refuse_missing_config() const {
-    bad_input("{} is not a folder here, nor a model on the hub with a {} at revision {}", id_,
-              kConfigFile, revision_);
+  fs::path folder() const { return cache_.snapshot(commit_); }
+
+  std::vector<std::string> list(ModelParts parts) {
+    return needed_files(id_, folder(), parts, [&](const std::string& file) {
+      return cache_.has(commit_, file) || (!failure_ && ask(commit_, file).has_value());
+    });
   }
 
   // Once the hub has failed, it is not waited for again.
   std::optional<RemoteFile> ask(const std::string& revision, const std::string& file) {
     if (failure_) std::rethrow_exception(failure_);
     try {
-      return client_.describe(revision, file);
-    } catch (const Error&) {
+      std::optional<RemoteFile> remote = client_.describe(revision, file);
+      has_answered_ = true;
+      return remote;
+    } catch (const HubUnreachable&) {
       failure_ = std::current_exception();
       throw;
+    } catch (const HubDenial& denial) {
+      if (!cache_.has(commit_, kConfigFile)) throw;
+      bad_input("{}. To use the cache's copy, of commit {}, set HF_HUB_OFFLINE=1", denial.what(),
+                commit_);
     }
   }
 
   void pin() {
-    if (is_commit(revision_)) {
-      commit_ = revision_;
+    commit_ = is_commit(revision_) ? revision_ : cache_.commit_of(revision_);
+    if (commit_ == revision_) return;
+    for (const char* file : {kConfigFile, kModulesFile, kAdapterFile}) {
+      std::optional<RemoteFile> remote;
+      try {
+        remote = ask(revision_, file);
+      } catch (const HubUnreachable& error) {
+        if (commit_.empty()) throw;
+        if (!offline_) outage_ = error.what();
+        return;
+      }
+      if (!remote) continue;
+      commit_ = remote->commit;
+      if (!cache_.has(commit_, file)) download(*remote);
       return;
     }
-    std::optional<RemoteFile> config;
-    try {
-      config = ask(revision_, kConfigFile);
-    } catch (const Error&) {
-      commit_ = cache_.commit_of(revision_);
-      if (commit_.empty()) throw;
-      return;
-    }
-    if (!config) refuse_missing_config();
-    commit_ = config->commit;
-    if (!cache_.has(commit_, kConfigFile)) download(*config);
+    bad_input("{} is not a folder here, nor a model on the hub with a {} at revision {}", id_,
+              kConfigFile, revision_);
   }
 
   void download(const RemoteFile& file) {
@@ -135,21 +118,46 @@ class ModelFetch {
     return remote.has_value();
   }
 
+  bool is_settled(const std::string& file) const {
+    return cache_.has(commit_, file) || cache_.is_known_absent(commit_, file);
+  }
+
   // The same, for a file that many models lack. Other programs leave no mark of which are absent,
-  // so without the hub a snapshot that `can_do_without` the file is taken as it is.
+  // so with no hub at all a snapshot that `can_do_without` the file is taken as it is.
   bool fetch_optional(const std::string& file, bool can_do_without) {
-    if (cache_.is_known_absent(commit_, file)) return false;
+    if (is_settled(file)) return cache_.has(commit_, file);
     try {
       if (fetch(file)) return true;
       cache_.remember_absent(commit_, file);
-    } catch (const Error&) {
-      if (!failure_ || !can_do_without) throw;
+    } catch (const HubUnreachable&) {
+      if (has_answered_ || !can_do_without) throw;
     }
     return false;
   }
 
   bool has_any(std::span<const char* const> files) const {
-    return std::ranges::any_of(files, [&](const char* file) { return cache_.has(commit_, file); });
+    return std::ranges::any_of(
+        files, [&](const char* file) { return cache_.has(commit_, transformer_ / file); });
+  }
+
+  void fetch_sentence_files() {
+    if (!fetch_optional(kModulesFile, /*can_do_without=*/true)) return;
+    if (const fs::path listed = listed_transformer_path(folder()); !listed.empty()) {
+      fetch_optional(listed / kConfigFile, has_any(kVocabularyFiles));
+    }
+    transformer_ = transformer_path(folder());
+    for (const std::string& file : sentence_files(transformer_)) {
+      fetch_optional(file, /*can_do_without=*/true);
+    }
+  }
+
+  std::string unknown_sentence_file() const {
+    if (has_answered_) return "";
+    for (const std::string& file : sentence_files(transformer_)) {
+      if (!is_settled(file)) return file;
+      if (!cache_.has(commit_, kModulesFile)) break;
+    }
+    return "";
   }
 
   // The vocabulary comes last, so that a snapshot that has one also has the files that adjust it.
@@ -158,43 +166,85 @@ class ModelFetch {
     std::stable_partition(files.begin(), files.end(), [](std::string_view file) {
       return std::ranges::count(kVocabularyFiles, file) == 0;
     });
-    for (const char* file : files) fetch_optional(file, has_any(kVocabularyFiles));
+    for (const char* file : files) fetch_optional(transformer_ / file, has_any(kVocabularyFiles));
+  }
+
+  void fetch_side_files() {
+    fetch_optional(kGenerationFile, /*can_do_without=*/true);
+    fetch_optional(kJobReport, /*can_do_without=*/true);
+    // A snapshot that has the main chat template has been given any others with it.
+    if (is_settled(kChatTemplateFile) ||
+        !fetch_optional(kChatTemplateFile, /*can_do_without=*/true))
+      return;
+    for (const std::string& file : client_.listing(commit_).value_or(std::set<std::string>())) {
+      if (is_side_file(file)) fetch(file);
+    }
   }
 
   void fetch_weights() {
     for (const char* entry : kWeightsEntries) {
-      if (!fetch_optional(entry, has_any(kWeightsEntries))) continue;
+      if (!fetch_optional(transformer_ / entry, has_any(kWeightsEntries))) continue;
       if (!is_weights_index(entry)) return;
-      for (const std::string& shard : shards_of(cache_.snapshot(commit_) / entry)) {
-        if (!fetch(shard)) return;
+      for (const std::string& shard : shards_of(folder() / transformer_ / entry)) {
+        if (!fetch(transformer_ / shard)) return;
       }
       return;
     }
   }
 
-  void fetch_sentence_files() {
-    if (!fetch_optional(kModulesFile, /*can_do_without=*/true)) return;
-    for (const char* file : kSentenceFiles) fetch_optional(file, /*can_do_without=*/false);
+  // Only a single safetensors file says at its start all that it holds.
+  void fetch_shapes() {
+    if (has_weights(folder())) return;
+    try {
+      const std::optional<RemoteFile> whole = ask(commit_, transformer_ / kWeightsFile);
+      if (!whole) return fetch_weights();
+      cache_.add(commit_, transformer_ / kWeightsHeaderFile, whole->etag + "-header",
+                 [&](File& into) { client_.download_header(*whole, into); });
+    } catch (const HubUnreachable&) {
+      return;  // The plan then rests on config.json.
+    }
   }
 
   const std::string id_;
   const std::string revision_;
+  const bool offline_;
   const DownloadProgress& progress_;
   ModelCache cache_;
   HubClient client_;
   std::string commit_;
+  fs::path transformer_;  // Within the snapshot.
+  bool has_answered_ = false;
   std::exception_ptr failure_;
+  std::string outage_;
 };
+
+// A copy of a cache's snapshot has links that lead nowhere, and must not pass for a model that
+// lacks those files.
+void refuse_broken_links(const std::string& model, const fs::path& folder) {
+  std::vector<std::string> names = {kConfigFile, kGenerationFile, kChatTemplateFile};
+  names.insert(names.end(), kTokenizerFiles.begin(), kTokenizerFiles.end());
+  names.insert(names.end(), kWeightsEntries.begin(), kWeightsEntries.end());
+  names.insert(names.end(), kSentenceFiles.begin(), kSentenceFiles.end());
+  for (const std::string& name : names) {
+    std::error_code absent;
+    if (!fs::is_symlink(folder / name, absent) || fs::exists(folder / name, absent)) continue;
+    bad_input("{} has for {} a link that leads nowhere. Copy the model again with `cp -rL`", model,
+              name);
+  }
+}
 
 }  // namespace
 
 LocalModel locate_model(const std::string& model, const std::string& revision, ModelParts parts,
-                        SentenceFiles sentence, const DownloadProgress& progress) {
+                        const DownloadProgress& progress) {
   std::error_code ignored;
   if (fs::is_directory(model, ignored)) {
     if (!revision.empty()) bad_input("model_revision is for hub models, but {} is a folder", model);
     const fs::path folder = fs::absolute(model);
-    return {.dir = folder, .files = needed_files(model, folder, parts, sentence)};
+    refuse_broken_links(model, folder);
+    const auto has = [&](const std::string& file) { return fs::exists(folder / file, ignored); };
+    std::vector<std::string> files = needed_files(model, folder, parts, has);
+    return {.dir = folder, .files = std::move(files)};
   }
   if (!is_model_id(model)) {
     bad_input("the model {:?} is neither a folder nor a hub id such as google-bert/bert-base-cased",
@@ -206,8 +256,7 @@ LocalModel locate_model(const std::string& model, const std::string& revision, M
 
   const HubSettings settings = hub_settings_from_environment();
   try {
-    return ModelFetch(settings, model, revision.empty() ? "main" : revision, progress)
-        .run(parts, sentence);
+    return ModelFetch(settings, model, revision.empty() ? "main" : revision, progress).run(parts);
   } catch (const HubUnreachable& error) {
     fail(ErrorKind::kSystem, "cannot get {}: the cache at {} lacks what is needed, and {}", model,
          settings.cache.string(), error.what());

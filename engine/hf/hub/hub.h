@@ -10,18 +10,22 @@
 namespace berth {
 
 // How much of a model is needed. Each includes those before it.
-enum class ModelParts { kConfig, kTokenizer, kWeights };
-
-// Whether sentence-transformers' files are needed too, if the model has them.
-enum class SentenceFiles { kLeave, kTake };
+enum class ModelParts {
+  kConfig,
+  kTokenizer,
+  kShapes,  // The weights or just their header, if either can be had.
+  kWeights,
+};
 
 struct LocalModel {
   fs::path dir;
   std::vector<std::string> files;  // Those in it that make up what was asked for.
   std::string commit;              // What a hub id was pinned to. Empty for a folder.
-  // Only the cache could be asked, and it has neither sentence-transformers' files nor a mark that
-  // the model lacks them.
-  bool sentence_files_unknown = false;
+  // Why the cache's commit was taken without the hub's word for it, unless that was asked for.
+  std::string outage;
+  // One of sentence-transformers' files, if only the cache could be asked and it has neither the
+  // file nor a mark that the model lacks it.
+  std::string unknown_sentence_file;
 };
 
 // `total` is 0 while it is unknown.
@@ -29,9 +33,9 @@ using DownloadProgress = std::function<void(const std::string& file, int64_t don
 
 // Finds `model`, a folder or else a hub id, on this machine, downloading what is missing into the
 // standard Hugging Face cache. `revision` is a branch, tag or commit; empty means main.
-// Throws kBadInput if there is no such model or it lacks a needed file, and kSystem if the hub
-// cannot be reached and the cache lacks it.
+// Throws kBadInput if there is no such model, it lacks a needed file or the hub refuses access, and
+// kSystem if the hub gives no sound answer and the cache lacks it.
 LocalModel locate_model(const std::string& model, const std::string& revision, ModelParts parts,
-                        SentenceFiles sentence, const DownloadProgress& progress);
+                        const DownloadProgress& progress);
 
 }  // namespace berth

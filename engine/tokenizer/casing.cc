@@ -1,0 +1,63 @@
+#include "engine/tokenizer/casing.h"
+
+#include <utf8proc.h>
+
+#include <unordered_set>
+
+#include "common/error.h"
+#include "engine/tokenizer/characters.h"
+
+namespace berth {
+namespace {
+
+// As are [unused1] and <S>, which stand for no text.
+bool is_bracketed(std::string_view token) {
+  return (token.starts_with('[') && token.ends_with(']')) ||
+         (token.starts_with('<') && token.ends_with('>'));
+}
+
+// Whether `convert` changes any of the token's characters.
+bool changes(std::string_view token, utf8proc_int32_t (*convert)(utf8proc_int32_t)) {
+  while (!token.empty()) {
+    const auto character = static_cast<utf8proc_int32_t>(take_character(token));
+    if (convert(character) != character) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void check_case(const TokenizerParts& parts) {
+  // Cased vocabularies have capitals in some 30% of their tokens, and uncased ones in none.
+  constexpr double kCasedShare = 0.02;
+  constexpr int64_t kAlphabet = 26;
+  std::unordered_set<std::string_view> added;
+  for (const AddedToken& token : parts.added) added.insert(token.content);
+  int64_t with_capitals = 0;
+  int64_t with_letters = 0;
+  for (const auto& [token, id] : parts.vocabulary) {
+    if (is_bracketed(token) || added.contains(token)) continue;
+    const bool has_capital = changes(token, utf8proc_tolower);
+    with_capitals += has_capital ? 1 : 0;
+    with_letters += has_capital || changes(token, utf8proc_toupper) ? 1 : 0;
+  }
+
+  const bool lower_cases = parts.wordpiece.normalizer.lowercase;
+  const bool cased =
+      static_cast<double>(with_capitals) > kCasedShare * static_cast<double>(with_letters);
+  if (lower_cases && cased) {
+    bad_input(
+        "its vocabulary is cased, but its settings lower-case every text, so the {} tokens that "
+        "have capitals would never be used. Set `do_lower_case: false`, or `do_lower_case: true` "
+        "if the model was trained on lower-cased text",
+        with_capitals);
+  }
+  if (!lower_cases && !cased && with_letters > 0 && with_capitals < kAlphabet) {
+    bad_input(
+        "its vocabulary is uncased, but its settings do not lower-case texts, so capitalised words "
+        "would be unknown. Set `do_lower_case: true`, or `do_lower_case: false` if the model was "
+        "trained that way");
+  }
+}
+
+}  // namespace berth
