@@ -48,9 +48,14 @@ def locate_model(model: str, revision: str, embedding: bool, pooling: str = "") 
     if Path(model).is_dir():
         if revision:
             raise BerthError(f"model_revision is for hub models, but {model} is a folder")
-        return LocalModel(
-            Path(model), needed_files(model, files_in(Path(model)), Path(model).joinpath)
-        )
+        folder = Path(model)
+        files = needed_files(model, files_in(folder), folder.joinpath)
+        if (folder / "adapter_config.json").exists():
+            raise BerthError(
+                f"{model} has a PEFT adapter beside its weights: merge it into them, or remove "
+                "adapter_config.json if that has been done"
+            )
+        return LocalModel(folder, files)
 
     # The errors of the library's HTTP client differ by version, and share no narrower base.
     try:

@@ -141,6 +141,16 @@ def test_prompts_that_cannot_be_given_are_refused(tmp_path, prompted, tiny_model
     berth("plan", write_task_job(tmp_path, model, "embedding", use_prompts=False))
 
 
+def test_a_run_that_began_without_prompts_does_not_gain_them(tmp_path, prompted):
+    model = shutil.copytree(prompted, tmp_path / "model")
+    job = write_task_job(tmp_path, model, "embedding", max_steps=3)
+    aside = (model / "config_sentence_transformers.json").rename(tmp_path / "aside.json")
+    berth("train", job, "--time-limit", "1ms", exit_code=75)
+    aside.rename(model / "config_sentence_transformers.json")
+    assert "use_prompts" in berth("train", job, exit_code=2).stderr
+    assert "Resum" in berth("train", job, "--use_prompts", "false").stderr
+
+
 def save_cross_encoder(source, folder, activation):
     CrossEncoder(str(source), activation_fn=getattr(torch.nn, activation)()).save(str(folder))
 

@@ -166,6 +166,7 @@ def test_classes_that_only_label2id_names(tmp_path, model, id2label):
     [
         ("config.json", "adapter_config.json", "PEFT adapter"),
         ("model.safetensors", "adapter_config.json", "PEFT adapter"),
+        ("tokenizer_config.json", "adapter_config.json", "adapter beside its weights"),
         ("model.safetensors", "tf_model.h5", "TensorFlow"),
         ("model.safetensors", "flax_model.msgpack", "Flax"),
         ("model.safetensors", "model.onnx", "ONNX"),

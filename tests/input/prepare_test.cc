@@ -80,7 +80,9 @@ TEST_F(PrepareTest, FollowsASentenceTransformersFolder) {
                       TokenFile(dir_.path() / "train.tokens").row(0).ids[1]);
   };
   write_file(dir_.path() / "tokenizer_config.json", R"({"do_lower_case": false})");
+  job_.set_do_lower_case(false);  // Though the vocabulary is uncased.
   EXPECT_EQ(summary(), std::tuple("mean", 512, false, 1));
+  job_.clear_do_lower_case();
   write_sentence_files(
       dir_.path(),
       {.pooling = "cls", .normalize = true, .max_seq_length = 64, .do_lower_case = true},

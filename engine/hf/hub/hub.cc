@@ -244,6 +244,13 @@ LocalModel locate_model(const std::string& model, const std::string& revision, M
     refuse_broken_links(model, folder);
     const auto has = [&](const std::string& file) { return fs::exists(folder / file, ignored); };
     std::vector<std::string> files = needed_files(model, folder, parts, has);
+    // transformers would add the adapter to the weights, if PEFT is installed.
+    if (has(kAdapterFile)) {
+      bad_input(
+          "{} has a PEFT adapter beside its weights. Save what PEFT's merge_and_unload() returns "
+          "to another folder, or remove {} if the weights have the adapter merged in",
+          model, kAdapterFile);
+    }
     return {.dir = folder, .files = std::move(files)};
   }
   if (!is_model_id(model)) {
