@@ -103,7 +103,7 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
                               const DataUse& use) {
   v1::DataSummary summary;
   const ColumnNeeds needs = column_needs(job, use.purpose);
-  const Tokenizer tokenizer = Tokenizer::load(files.model_dir, job.model(), use.lower_case);
+  const Tokenizer tokenizer = Tokenizer::load(files.model_dir, job.model(), use.tokenizer);
   std::deque<RowWriter> writers;
   const auto add_writer = [&](const DataFile& file, const fs::path& tokens) -> RowWriter& {
     return writers.emplace_back(job, limits, tokenizer.roles(), needs.kind, file, tokens, summary);

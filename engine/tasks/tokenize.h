@@ -6,6 +6,8 @@
 #include "berth/v1/job.pb.h"
 #include "common/files.h"
 #include "engine/data/token_file.h"
+#include "engine/tasks/prompts.h"
+#include "engine/tokenizer/tokenizer.h"
 
 namespace berth {
 
@@ -26,7 +28,8 @@ struct DataUse {
   std::vector<std::string> model_labels;
   bool is_reranker = false;  // That head is one logit, which is not said to be a regression's.
   bool has_models_length = false;  // The job has left max_length to the model.
-  bool lower_case = false;         // Before the tokenizer sees a text.
+  TokenizerOptions tokenizer;
+  PromptTexts prompts;
 };
 
 // Reads the data files with the model's tokenizer. Writes into `out_dir` kTrainTokens, if training,

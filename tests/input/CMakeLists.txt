@@ -5,6 +5,7 @@ berth_test(input_test
           json_limits_test.cc labels_test.cc
           prepare_test.cc readers_test.cc task_keys_test.cc task_rows_test.cc
           tasks_test.cc text_test.cc token_file_test.cc tokenize_test.cc tokenizer_test.cc
+          weight_sources_test.cc
   LIBRARIES berth_duration berth_train berth_cpu berth_job_file berth_tokenizer ZLIB::ZLIB
   LABELS unit)
 
