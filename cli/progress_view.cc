@@ -1,5 +1,6 @@
 #include "cli/progress_view.h"
 
+#include <cmath>
 #include <map>
 
 #include "cli/plan_view.h"
@@ -90,10 +91,19 @@ void ProgressView::say(const std::string& text) {
 }
 
 std::string describe_evaluation(const v1::Evaluation& evaluation) {
-  std::string text = fmt::format("loss {:.4f}", evaluation.loss());
+  const auto figure = [](double value) {
+    return std::isnan(value) ? "null" : fmt::format("{:.4f}", value);
+  };
+  std::string text = "loss " + figure(evaluation.loss());
   const std::map<std::string, double> sorted(evaluation.metrics().begin(),
                                              evaluation.metrics().end());
-  for (const auto& [name, value] : sorted) text += fmt::format("  {} {:.4f}", name, value);
+  for (const auto& [name, value] : sorted) {
+    text += fmt::format("  {} {}", name, figure(value));
+    if (name != "f1" || evaluation.f1_average().empty()) continue;
+    text += evaluation.f1_average() == "binary"
+                ? fmt::format(" (of {})", printable(evaluation.positive_label()))
+                : fmt::format(" ({})", evaluation.f1_average());
+  }
   return text + fmt::format("  ({})", format_count(evaluation.rows(), "row"));
 }
 

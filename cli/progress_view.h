@@ -34,7 +34,7 @@ class ProgressView final : public LaunchView {
   } recent_;
 };
 
-// "loss 0.4312  accuracy 0.8603  f1 0.9016  (408 rows)".
+// "loss 0.4312  accuracy 0.8603  f1 0.9016 (macro)  (408 rows)".
 std::string describe_evaluation(const v1::Evaluation& evaluation);
 
 // Returns if the job succeeded. Otherwise throws the error that gives its exit code.

@@ -12,10 +12,10 @@ namespace berth {
 enum class ErrorKind {
   kBadInput,    // The user's job, flags or files.
   kDoesNotFit,  // The job needs more memory or disk than it was given.
-  kDiverged,    // The loss or its gradient is no longer finite, and a retry would do the same.
-  kPeerLost,    // Another process of the job, or the coordinator, stopped answering.
-  kSystem,      // The machine: disk, network, driver.
-  kInternal,    // A bug in berth.
+  kDiverged,  // The loss, its gradient or the weights have blown up, and a retry would do the same.
+  kPeerLost,  // Another process of the job, or the coordinator, stopped answering.
+  kSystem,    // The machine: disk, network, driver.
+  kInternal,  // A bug in berth.
   // The server turns a request away. No job fails with these.
   kUnauthenticated,  // The caller has no token that the server knows.
   kDenied,           // The caller may not do this.

@@ -1,5 +1,6 @@
 #include "monitoring/server_metrics.h"
 
+#include <cmath>
 #include <map>
 
 #include "common/text.h"
@@ -121,7 +122,7 @@ void add_job(const Census::Running& running, Scrape& scrape) {
                  "When the server stored the job's newest checkpoint.", job,
                  in_seconds(Millis(record.checkpoint_ms())));
   }
-  if (shown.has_last_evaluation()) {
+  if (shown.has_last_evaluation() && !std::isnan(shown.last_evaluation().loss())) {
     scrape.gauge("berth_job_validation_loss", "The last evaluation's loss.", job,
                  shown.last_evaluation().loss());
   }

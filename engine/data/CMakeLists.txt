@@ -4,6 +4,6 @@ find_package(ZLIB REQUIRED)
 berth_library(berth_data
   SOURCES columns.cc conll.cc corpus.cc dialect.cc examples.cc fasta.cc file_text.cc format.cc
           header.cc json_lines.cc line_reader.cc row_ledger.cc row_writer.cc scores.cc source.cc
-          table.cc text.cc token_file.cc totals.cc verdicts.cc
+          table.cc tag_scheme.cc text.cc token_file.cc totals.cc verdicts.cc
   PUBLIC berth_job_proto berth_tokenizer
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::utf8proc ZLIB::ZLIB)

@@ -3,9 +3,29 @@
 #include "engine/data/conll.h"
 #include "engine/data/examples.h"
 #include "engine/data/format.h"
+#include "engine/tokenizer/characters.h"
 
 namespace berth {
 namespace {
+
+// As BERT's pre-tokenizer does: at spaces, and around each punctuation mark and each ideograph.
+std::vector<std::string> split_into_words(std::string_view text) {
+  const std::string spaced =
+      BertNormalizer{.clean_text = false, .strip_accents = false, .lowercase = false}.normalize(
+          text);
+  std::vector<std::string> words;
+  bool in_word = false;
+  for (std::string_view rest = spaced; !rest.empty();) {
+    const char* start = rest.data();
+    const CharacterClass kind = classify_character(take_character(rest));
+    const bool is_space = kind == CharacterClass::kSthroughput;
+    const bool is_mark = kind == CharacterClass::kPunctuation;
+    if (is_mark || (!is_space && !in_word)) words.emplace_back();
+    if (!is_space) words.back().append(start, rest.data());
+    in_word = !is_space && !is_mark;
+  }
+  return words;
+}
 
 // Plain text to predict on. Every line is a row, so that results line up with the file.
 class TextLines : public ExampleSource {
@@ -16,13 +36,14 @@ class TextLines : public ExampleSource {
     LineReader lines(file_);
     LineTally blank;
     for (std::string_view line; lines.next(line);) {
-      if (is_blank(line)) {
+      std::vector<std::string> texts =
+          as_words_ ? split_into_words(line) : std::vector{std::string(line)};
+      if (is_blank(line) || texts.empty()) {
         blank.add(lines.line_number());
         continue;
       }
-      visit({.line = lines.line_number(),
-             .row = lines.line_number() - 1,
-             .texts = as_words_ ? split_at_blanks(line) : std::vector{std::string(line)}});
+      visit(
+          {.line = lines.line_number(), .row = lines.line_number() - 1, .texts = std::move(texts)});
     }
     if (blank.count() == lines.line_number()) bad_input("{} has no text", file_.name);
     Findings findings;

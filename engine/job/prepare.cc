@@ -100,6 +100,10 @@ v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const
     assume_data(resolved, *prepared.mutable_data());
   }
   if (task.after_data != nullptr) task.after_data(prepared);
+  if (has_data && task.check_scores != nullptr) task.check_scores(prepared);
+  if (has_data && purpose == v1::PURPOSE_TRAIN && task.check_training != nullptr) {
+    task.check_training(prepared, TokenFile(out_dir / kTrainTokens));
+  }
   if (has_data && has_weights(files.model_dir)) {
     inspect_pretrained(files.model_dir, prepared);
   }

@@ -96,6 +96,15 @@ void resolve_training(v1::JobSpec& job) {
     require_number("learning_rate", job.learning_rate(), job.learning_rate() > kPolynomialFinalRate,
                    "above 1e-07, where the polynomial schedule ends");
   }
+  const bool restarts = job.lr_scheduler_type() == "cosine_with_restarts";
+  if (restarts && !job.has_num_cycles()) {
+    bad_key("lr_scheduler_type",
+            "is cosine_with_restarts, which needs num_cycles: 2 restarts once, and 1 never does");
+  }
+  if (!restarts && job.has_num_cycles()) {
+    bad_key("num_cycles", "is for cosine_with_restarts, but lr_scheduler_type is {}",
+            job.lr_scheduler_type());
+  }
   // Devices take the rate in fp32, where a number just below 1 is 1.
   const auto dropout = static_cast<float>(job.dropout());
   require_number("dropout", dropout, dropout < 1, "at least 0 and below 1");

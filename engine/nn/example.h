@@ -11,7 +11,7 @@ inline constexpr int32_t kNoTarget = -1;
 // A word of a row that has a tag for each.
 struct Word {
   // Where its first token is in the row's ids. kNoTarget if it yields no token or was cut off: the
-  // model then says nothing of it, and a scorer must take it as predicted to be outside any entity.
+  // model then says nothing of it, so a scorer must not count it as right.
   int32_t token = kNoTarget;
   int32_t tag = 0;  // The true one, whether or not it has a token. 0 when predicting.
   int32_t text_start = 0;

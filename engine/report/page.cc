@@ -44,6 +44,14 @@ Html term(std::string_view name, std::string_view value) {
   return html("<div><dt>{}</dt><dd>{}</dd></div>\n", name, value);
 }
 
+std::string score_title(const std::string& key, const ordered_json& evaluation) {
+  if (key == "loss") return "validation loss";
+  if (key != "f1" || !evaluation.contains("f1_average")) return key;
+  return evaluation.contains("positive_label")
+             ? fmt::format("f1 (of {})", unquoted(evaluation["positive_label"]))
+             : fmt::format("f1 ({})", unquoted(evaluation["f1_average"]));
+}
+
 Html totals_section(const ordered_json& report, const v1::Plan& plan) {
   const int64_t steps = report.at("steps");
   const double seconds = report.at("seconds");
@@ -56,8 +64,8 @@ Html totals_section(const ordered_json& report, const v1::Plan& plan) {
   if (report.contains("best_step")) totals += term("best step", with_commas(report["best_step"]));
   const ordered_json validation = report.value("validation", ordered_json::object());
   for (const auto& entry : validation.items()) {
-    if (entry.key() == "step" || entry.key() == "rows") continue;
-    totals += term(entry.key() == "loss" ? "validation loss" : entry.key(),
+    if (entry.key() == "step" || entry.key() == "rows" || entry.value().is_string()) continue;
+    totals += term(score_title(entry.key(), validation),
                    entry.value().is_number() ? format_figure(entry.value()) : "undefined");
   }
   return html("<dl class=\"totals\">\n{}</dl>\n", totals);

@@ -58,7 +58,7 @@ std::vector<Chart> read_run_charts(const fs::path& folder, int64_t steps) {
     validation_loss.add(step, number_or_nan(line, "loss"));
     for (const auto& entry : line.items()) {
       const std::string& name = entry.key();
-      if (name == "step" || name == "rows" || name == "loss") continue;
+      if (name == "step" || name == "rows" || name == "loss" || entry.value().is_string()) continue;
       auto score = std::ranges::find(scores, name, &ChartLine::name);
       if (score == scores.end()) score = scores.insert(score, {name, Curve(steps)});
       score->curve.add(step, number_or_nan(line, name));

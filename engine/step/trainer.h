@@ -45,6 +45,7 @@ class Trainer {
   bool trains() const { return job_.purpose() == v1::PURPOSE_TRAIN; }
 
   const Model& model() const { return model_; }
+  const Objective& objective() const { return *objective_; }
   const Optimizer& optimizer() const { return *optimizer_; }
   Device& device() const { return device_; }
   const Groups& groups() const { return groups_; }
@@ -60,7 +61,7 @@ class Trainer {
   // gets the same result. If its norm is not finite, no weight or moment has changed.
   StepResult train_step(const Batch& batch, int64_t step, double learning_rate);
 
-  // What the model makes of each row, by place. Every rank gets them all.
+  // What the model makes of each row, by place, on the first replica. The others get none.
   std::vector<RowOutput> infer(const Batch& batch);
 
   // Trains and evaluates on made-up micro-batches of the worst shapes that the budget allows on

@@ -6,6 +6,8 @@ berth_library(berth_tasks
     losses/cosent.cc losses/cosine.cc losses/multiple_negatives.cc losses/softmax.cc
     # What they share.
     job_config.cc labels.cc language.cc objective.cc row_encoder.cc task.cc task_keys.cc tokenize.cc
-    tiny_jobs.cc values.cc losses/loss.cc score/predictions.cc score/scorer.cc
+    tiny_jobs.cc values.cc
+    losses/loss.cc losses/right_answers.cc
+    score/answer_pool.cc score/classes.cc score/numbering.cc score/predictions.cc score/scorer.cc
   PUBLIC berth_data
   PRIVATE nlohmann_json::nlohmann_json)

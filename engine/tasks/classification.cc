@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "engine/tasks/score/classes.h"
 #include "engine/tasks/task.h"
 
 namespace berth {
@@ -32,17 +33,21 @@ std::string class_fields(const Prediction& row) {
 
 const TaskDefinition kClassificationTask{
     .name = "classification",
+    .keys = {"positive_label"},
     .metrics =
         [](auto&) {
           return NameList{"accuracy", "f1", "matthews"};
         },
     .columns = [](auto&) { return ColumnNeeds{.kind = LabelKind::kClass}; },
     .tokenize = encode_rows<ClassEncoder>,
+    .check_scores = check_positive_label,
     .head = Head::kSequence,
     .objective = construct<Objective, ClassObjective>,
     .scorer = make_class_scorer,
     .prediction = {class_fields, R"("label":null,"scores":null)"},
     .architectures = {"ForSequenceClassification"},
-    .problem_type = "single_label_classification"};
+    .problem_type = "single_label_classification",
+    .inherited = {"positive_label"},
+    .only_to_evaluate = {"positive_label"}};
 
 }  // namespace berth

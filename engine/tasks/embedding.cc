@@ -6,6 +6,7 @@
 #include "engine/data/scores.h"
 #include "engine/hf/sentence_folder.h"
 #include "engine/tasks/losses/loss.h"
+#include "engine/tasks/score/classes.h"
 #include "engine/tasks/task.h"
 #include "engine/tasks/values.h"
 
@@ -54,6 +55,10 @@ void resolve_embedding(v1::JobSpec& job) {
   }
   if (labels != LabelKind::kClass && !job.labels().empty()) {
     bad_key("labels", "names classes, but task is {}, and only `loss: softmax` has any",
+            task_and_loss(job));
+  }
+  if (labels != LabelKind::kClass && job.has_positive_label()) {
+    bad_key("positive_label", "names a class, but task is {}, and only `loss: softmax` has any",
             task_and_loss(job));
   }
   const auto& range = job.score_range();
@@ -266,6 +271,16 @@ class EmbeddingObjective final : public Objective {
     return outputs;
   }
 
+  int64_t output_size(const Model& model, const Example& row) const override {
+    if (loss_ && loss_->spans_batch) return 0;
+    return std::ssize(row.annotations) * model.config().hidden_size + job_.data().labels_size();
+  }
+
+  // A loss on cosines is bounded.
+  double loss_limit(const TokenFile& rows) const override {
+    return loss_->logits ? Objective::loss_limit(rows) : std::numeric_limits<double>::max();
+  }
+
  private:
   Pooled pool(const Forward& forward) const { return {forward, job_.normalize_embeddings()}; }
 
@@ -323,6 +338,10 @@ class EmbeddingObjective final : public Objective {
   const EmbeddingLoss* loss_;  // Null when predicting.
 };
 
+void check_contrast(const v1::PreparedJob& job, const TokenFile& rows) {
+  if (const auto check = loss_of(job.job())->require_contrast) check(job.job(), rows);
+}
+
 std::string embedding_field(const Prediction& row) {
   return fmt::format(R"("embedding":[{}])", fmt::join(row.values, ","));
 }
@@ -331,13 +350,15 @@ std::string embedding_field(const Prediction& row) {
 
 const TaskDefinition kEmbeddingTask{
     .name = "embedding",
-    .keys = {"pooling", "loss", "score_range"},
+    .keys = {"pooling", "loss", "score_range", "positive_label"},
     .resolve = resolve_embedding,
     .metrics = embedding_metrics,
     .columns = embedding_columns,
     .tokenize = encode_rows<EmbeddingEncoder>,
     .before_data = follow_sentence_files,
     .after_data = choose_loss,
+    .check_scores = check_positive_label,
+    .check_training = check_contrast,
     .head = Head::kPooling,
     .configure = configure_pooling,
     .plan_notes = embedding_notes,

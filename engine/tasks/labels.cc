@@ -128,6 +128,7 @@ bool Classes::accept_positions(const std::vector<std::string>& found) {
   for (int32_t id = 0; id < std::ssize(names_); ++id) ids_.emplace(std::to_string(id), id);
   notes_.push_back(fmt::format("The data's labels 0 to {} are named {}, in that order.",
                                names_.size() - 1, excerpts(names_)));
+  by_position_ = true;
   return true;
 }
 

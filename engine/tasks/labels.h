@@ -28,6 +28,8 @@ class Classes {
   int32_t id_of(const DataFile& file, int64_t line, std::string_view label) const;
 
   const std::vector<std::string>& names() const { return names_; }
+  // Whether the data gives the classes as their numbers.
+  bool by_position() const { return by_position_; }
   // What looks wrong with the labels, without being certain enough to refuse.
   const std::vector<std::string>& notes() const { return notes_; }
 
@@ -44,6 +46,7 @@ class Classes {
   std::string_view origin_;  // For messages.
   std::map<std::string, int32_t> ids_;
   std::vector<std::string> notes_;
+  bool by_position_ = false;
 };
 
 }  // namespace berth

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "common/units.h"
 #include "engine/tasks/language.h"
 #include "engine/tasks/values.h"
 #include "kernels/random.h"
@@ -34,6 +35,23 @@ void tokenize_for_masking(const Tokenization& all) {
 
 void assume_masking(const Preparation& job) {
   job.prepared.mutable_data()->mutable_masking()->set_vocabulary_size(job.config.vocab_size);
+}
+
+void require_tokens_to_mask(const v1::PreparedJob& prepared, const TokenFile& rows) {
+  constexpr double kHardlyAny = 0.01;  // Of tokens, to be expected in the whole run.
+  const v1::JobSpec& job = prepared.job();
+  const auto& special = prepared.data().masking().special_ids();
+  const double epochs = job.has_max_steps() ? static_cast<double>(job.max_steps()) /
+                                                  ceil_div(rows.rows(), job.batch_size())
+                                            : job.num_train_epochs();
+  int64_t maskable = 0;
+  for (int64_t row = 0; row < rows.rows(); ++row) {
+    maskable += std::ranges::count_if(
+        rows.row(row).ids, [&](int32_t id) { return !std::ranges::binary_search(special, id); });
+    if (static_cast<double>(maskable) * epochs * job.mlm_probability() >= kHardlyAny) return;
+  }
+  bad_key("mlm_probability", "is {}, which leaves nothing to mask in {} tokens; raise it",
+          job.mlm_probability(), maskable);
 }
 
 std::vector<std::string> masking_notes(const PlanFacts& plan) {
@@ -95,6 +113,7 @@ const TaskDefinition kMaskedLmTask{
     .columns = [](auto&) { return kCorpusNeeds; },
     .tokenize = tokenize_for_masking,
     .before_data = assume_masking,
+    .check_training = require_tokens_to_mask,
     .head = Head::kVocabulary,
     .configure = [](auto& job, auto& model) { require_language_model(job, model, false); },
     .plan_notes = masking_notes,

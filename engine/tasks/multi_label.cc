@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "engine/tasks/score/numbering.h"
 #include "engine/tasks/task.h"
 
 namespace berth {
@@ -30,16 +31,11 @@ class MultiLabelObjective final : public LogitsObjective {
   }
 
   Op loss_op(Device& device, const MicroBatch& batch, const Operands& with) const override {
-    const int64_t labels = with.logits.cols;
-    std::vector<float> wanted(batch.rows.size() * labels);
-    for (int64_t row = 0; row < std::ssize(batch.rows); ++row) {
-      for (const int32_t label : batch.rows[row].example.annotations)
-        wanted[row * labels + label] = 1;
-    }
-    const Tensor targets =
-        upload_vector(device, DType::kF32, with.logits.size(), std::move(wanted));
-    return BinaryCrossEntropy{with.loss, with.d_logits, with.logits,
-                              targets.view(0, with.logits.rows, labels), with.scale};
+    const Tensor targets = device.arena().like(with.logits);
+    upload_rows(device, targets, [&](int64_t row, std::span<float> wanted) {
+      for (const int32_t label : batch.rows[row].example.annotations) wanted[label] = 1;
+    });
+    return BinaryCrossEntropy{with.loss, with.d_logits, with.logits, targets, with.scale};
   }
 };
 
@@ -48,7 +44,8 @@ bool is_on(float logit) { return logit > 0; }
 
 class MultiLabelScorer final : public RowScorer {
  public:
-  explicit MultiLabelScorer(const Scoring& scoring) : labels_(scoring.job.data().labels_size()) {}
+  explicit MultiLabelScorer(const Scoring& scoring)
+      : labels_(scoring.job.data().labels_size()), numbering_(scoring.job) {}
 
  private:
   void add_row(const Example& example, std::span<const float> logits) override {
@@ -63,18 +60,31 @@ class MultiLabelScorer final : public RowScorer {
       exact = exact && wanted[label] == is_on(logits[label]);
     }
     if (exact) exact_rows_ += 1;
+    if (numbering_.is_on()) check_numbering(example.annotations, logits);
+  }
+
+  // A label that is missed may have been taken for any that is predicted wrongly.
+  void check_numbering(std::span<const int32_t> given, std::span<const float> logits) {
+    for (int32_t predicted = 0; predicted < std::ssize(logits); ++predicted) {
+      if (!is_on(logits[predicted])) continue;
+      const bool is_right = std::ranges::count(given, predicted) > 0;
+      for (const int32_t label : given) {
+        if (is_right ? label == predicted : !is_on(logits[label])) numbering_.add(label, predicted);
+      }
+    }
   }
 
   void set_metrics(v1::Evaluation& result) override {
-    double f1_sum = 0;
-    for (const Counts& label : labels_) f1_sum += label.f1();
+    numbering_.finish();
     auto& metrics = *result.mutable_metrics();
     metrics["accuracy"] = exact_rows_ / rows();
     metrics["f1"] = all_.f1();
-    metrics["macro_f1"] = f1_sum / static_cast<double>(labels_.size());
+    metrics["macro_f1"] = macro_f1(labels_);
+    result.set_f1_average("micro");
   }
 
   std::vector<Counts> labels_;
+  NumberingCheck numbering_;
   Counts all_;
   double exact_rows_ = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/units.h"
 #include "engine/nn/logits_head.h"
 
 namespace berth {
@@ -29,11 +30,16 @@ std::vector<RowOutput> LogitsObjective::infer(const Model& model, const MicroBat
   std::vector<RowOutput> outputs;
   auto next = values.begin();
   for (const BatchRow& row : batch.rows) {
-    const int64_t read = model.config().head == Head::kToken ? std::ssize(row.example.ids) : 1;
-    outputs.emplace_back(next, next + read * logits.cols);
-    next += read * logits.cols;
+    const int64_t size = output_size(model, row.example);
+    outputs.emplace_back(next, next + size);
+    next += size;
   }
   return outputs;
+}
+
+int64_t LogitsObjective::output_size(const Model& model, const Example& row) const {
+  const int64_t tokens_read = model.config().head == Head::kToken ? std::ssize(row.ids) : 1;
+  return tokens_read * model.weights().head.outputs.outputs();
 }
 
 void train_each_micro_batch(const StepContext& step, const HeadGradient& head) {
@@ -64,6 +70,21 @@ std::vector<float> download_floats(Device& device, Tensor tensor) {
   std::vector<float> values(device.is_dry() ? 0 : tensor.size());
   device.download(values.data(), tensor);
   return values;
+}
+
+void upload_rows(Device& device, Tensor tensor,
+                 const std::function<void(int64_t, std::span<float>)>& fill) {
+  if (device.is_dry()) return;
+  const int64_t at_once = ceil_div(kMiB, tensor.cols * size_of(DType::kF32));
+  std::vector<float> values;
+  for (int64_t first = 0; first < tensor.rows; first += at_once) {
+    const int64_t count = std::min(at_once, tensor.rows - first);
+    values.assign(count * tensor.cols, 0);
+    for (int64_t row = 0; row < count; ++row) {
+      fill(first + row, std::span(values).subspan(row * tensor.cols, tensor.cols));
+    }
+    device.upload(tensor.slice_rows(first, count), values.data());
+  }
 }
 
 }  // namespace berth

@@ -3,6 +3,7 @@
 #include <deque>
 #include <vector>
 
+#include "engine/data/token_file.h"
 #include "engine/nn/forward.h"
 #include "engine/nn/micro_batch.h"
 
@@ -48,6 +49,13 @@ class Objective {
   virtual void add_gradients(const StepContext& step) const = 0;
   // One for each row, and none from a dry device.
   virtual std::vector<RowOutput> infer(const Model& model, const MicroBatch& batch) const = 0;
+  // How many values the row's output has, so that the host need hold only some of a batch's at a
+  // time. 0 if they are next to none, or if the batch must be scored whole.
+  virtual int64_t output_size(const Model& /*model*/, const Example& /*row*/) const { return 0; }
+
+  // A mean loss on these rows that no sound training leads to. This one is for cross-entropies: it
+  // is what a blind guess among 160,000 classes has.
+  virtual double loss_limit(const TokenFile& /*rows*/) const { return 12; }
 };
 
 // For a head that gives logits. A row's output is those, or each of its tokens' in turn.
@@ -55,6 +63,7 @@ class LogitsObjective : public Objective {
  public:
   void add_gradients(const StepContext& step) const final;
   std::vector<RowOutput> infer(const Model& model, const MicroBatch& batch) const final;
+  int64_t output_size(const Model& model, const Example& row) const final;
 
  protected:
   struct Operands {
@@ -80,6 +89,11 @@ int64_t count_targets(const Batch& batch);
 
 // A contiguous fp32 tensor's values, or none from a dry device.
 std::vector<float> download_floats(Device& device, Tensor tensor);
+
+// Sets a contiguous fp32 tensor, with little of it on the host at a time. `fill` is given each row
+// as zeros, unless the device is dry.
+void upload_rows(Device& device, Tensor tensor,
+                 const std::function<void(int64_t row, std::span<float> values)>& fill);
 
 // One value of each row, as a row on the device. `size` is the number of rows.
 template <typename T>

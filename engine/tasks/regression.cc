@@ -24,6 +24,13 @@ class ScoreEncoder final : public RowEncoder {
 };
 
 class RegressionObjective final : public LogitsObjective {
+  // Errors of ten times the scores' own size, or of ten where a new head's noise outweighs those.
+  double loss_limit(const TokenFile& rows) const override {
+    double squares = 0;
+    for (int64_t row = 0; row < rows.rows(); ++row) squares += std::pow(rows.row(row).score, 2);
+    return 100 * std::max(1.0, squares / static_cast<double>(rows.rows()));
+  }
+
   Op loss_op(Device& device, const MicroBatch& batch, const Operands& with) const override {
     const Tensor scores = upload_each(device, batch.shape.rows, batch.rows, &Example::score);
     return SquaredError{with.loss, with.d_logits, with.logits, scores, with.scale};

@@ -72,6 +72,7 @@ RowSources::RowSources(const Tokenization& all) {
                 ? Classes::of_training_file(all.job, all.needs.kind, first)
                 : Classes::of_model(all.use, first);
   all.summary.mutable_labels()->Add(classes->names().begin(), classes->names().end());
+  all.summary.set_labels_by_position(classes->by_position());
   all.summary.mutable_notes()->Add(classes->notes().begin(), classes->notes().end());
 }
 

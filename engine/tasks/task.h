@@ -54,6 +54,10 @@ struct TaskDefinition {
   // These settle what the job leaves to the model's folder, and to the data. Optional.
   void (*before_data)(const Preparation&) = nullptr;
   void (*after_data)(v1::PreparedJob&) = nullptr;
+  // Once the files are read, these throw kBadInput if a key asks for a score that their labels do
+  // not have, and if the training rows would leave the loss with nothing to learn from. Optional.
+  void (*check_scores)(const v1::PreparedJob&) = nullptr;
+  void (*check_training)(const v1::PreparedJob&, const TokenFile&) = nullptr;
 
   Head head = Head::kSequence;
   // Adjusts the head, and throws kBadInput if the model cannot do the task. Optional.

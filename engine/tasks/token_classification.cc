@@ -3,7 +3,10 @@
 
 #include <fmt/format.h>
 
+#include "engine/data/tag_scheme.h"
+#include "engine/tasks/score/numbering.h"
 #include "engine/tasks/task.h"
+#include "engine/tasks/values.h"
 
 namespace berth {
 namespace {
@@ -76,96 +79,79 @@ class TaggingObjective final : public LogitsObjective {
   }
 };
 
-// "B-PER" is the prefix B and the type "PER".
-struct Tag {
-  std::string_view name = "O";
-  std::string_view type;
+std::vector<std::string> tag_names(const v1::PreparedJob& job) {
+  return {job.data().labels().begin(), job.data().labels().end()};
+}
 
-  bool is(std::string_view prefixes) const {
-    return prefixes.find(name.front()) != std::string_view::npos;
+void check_entity_scores(const v1::PreparedJob& job) {
+  const std::string& metric = job.job().metric_for_best_model();
+  if (metric != "f1" && metric != "precision" && metric != "recall") return;
+  const std::vector<std::string> names = tag_names(job);
+  const std::optional<TagScheme> scheme = TagScheme::of(names);
+  if (!scheme) {
+    bad_key("metric_for_best_model",
+            "is {}, a score of entities, but the tags do not show where any starts and ends: {}. "
+            "Choose accuracy or, if the tags are numbers, give their names in `labels`",
+            metric, excerpts(names));
   }
-};
-
-Tag parse_tag(std::string_view name) {
-  if (name.empty()) return {};
-  const size_t dash = name.find('-', 1);
-  return {name, name.substr(dash == std::string_view::npos ? 1 : dash + 1)};
-}
-
-// The rules of CoNLL's evaluation script, which serve IOB1, IOB2 and IOBES alike.
-bool ends_entity(const Tag& before, const Tag& after) {
-  return before.is("ES") || (before.is("BI") && after.is("BSO")) ||
-         (!before.is("O.") && before.type != after.type);
-}
-
-bool starts_entity(const Tag& before, const Tag& after) {
-  return after.is("BS") || (before.is("ESO") && after.is("EI")) ||
-         (!after.is("O.") && before.type != after.type);
-}
-
-struct Entity {
-  size_t begin = 0;
-  size_t end = 0;
-  std::string_view type;
-
-  bool operator==(const Entity&) const = default;
-};
-
-// In the order of their ends, no two of which are the same.
-std::vector<Entity> find_entities(std::span<const Tag> words) {
-  std::vector<Entity> entities;
-  Tag before;
-  size_t begin = 0;
-  for (size_t word = 0; word <= words.size(); ++word) {
-    const Tag after = word < words.size() ? words[word] : Tag{};
-    if (ends_entity(before, after)) entities.push_back({begin, word, before.type});
-    if (starts_entity(before, after)) begin = word;
-    before = after;
+  const auto& counts = job.data().validation_label_counts();
+  for (int32_t tag = 0; tag < counts.size(); ++tag) {
+    if (counts[tag] > 0 && !scheme->is_outside(tag)) return;
   }
-  return entities;
+  bad_key("metric_for_best_model",
+          "is {}, a score of entities, but no validation row has one. Choose loss, or validate on "
+          "other rows",
+          metric);
 }
 
-// Accuracy is over words. The rest are over entities, found as seqeval finds them by default. A
-// word that has no token is taken to be predicted "O", and has no part in the loss.
+// Accuracy is over words, and the rest over entities, if the tags mark any. A word with no token
+// gets no tag: it is wrong, is in no predicted entity, and has no part in the loss.
 class TaggingScorer final : public RowScorer {
  public:
-  explicit TaggingScorer(const Scoring& scoring) {
-    for (const std::string& name : scoring.job.data().labels()) tags_.push_back(parse_tag(name));
-  }
+  explicit TaggingScorer(const Scoring& scoring)
+      : tags_(scoring.job.data().labels_size()),
+        scheme_(TagScheme::of(tag_names(scoring.job))),
+        numbering_(scoring.job) {}
 
  private:
   void add_row(const Example& example, std::span<const float> output) override {
-    std::vector<Tag> actual;
-    std::vector<Tag> predicted;
+    std::vector<int32_t> actual;
+    std::vector<int32_t> predicted;
     for (const Word& word : example.words) {
-      actual.push_back(tags_[word.tag]);
-      if (word.token == kNoTarget) {
-        predicted.emplace_back();
-      } else {
-        const auto logits = output.subspan(word.token * tags_.size(), tags_.size());
+      actual.push_back(word.tag);
+      int32_t& tag = predicted.emplace_back(kNoTarget);
+      if (word.token != kNoTarget) {
+        const auto logits = output.subspan(word.token * tags_, tags_);
         add_loss(cross_entropy(logits, word.tag));
-        predicted.push_back(tags_[best_of(logits)]);
+        tag = best_of(logits);
+        numbering_.add(word.tag, tag);
       }
-      words_.add(true, predicted.back().name == actual.back().name);
+      words_.add(true, tag == word.tag);
     }
+    if (!scheme_) return;
 
-    const std::vector<Entity> wanted = find_entities(actual);
+    const std::vector<Entity> wanted = scheme_->entities(actual);
     entities_.actual += static_cast<double>(wanted.size());
-    for (const Entity& entity : find_entities(predicted)) {
+    for (const Entity& entity : scheme_->entities(predicted)) {
       entities_.predicted += 1;
-      if (std::find(wanted.begin(), wanted.end(), entity) != wanted.end()) entities_.correct += 1;
+      if (std::ranges::binary_search(wanted, entity)) entities_.correct += 1;
     }
   }
 
   void set_metrics(v1::Evaluation& result) override {
+    numbering_.finish();
     auto& metrics = *result.mutable_metrics();
     metrics["accuracy"] = words_.recall();
+    if (!scheme_) return;
     metrics["precision"] = entities_.precision();
     metrics["recall"] = entities_.recall();
     metrics["f1"] = entities_.f1();
+    result.set_f1_average("micro");
   }
 
-  std::vector<Tag> tags_;
+  size_t tags_;
+  std::optional<TagScheme> scheme_;
+  NumberingCheck numbering_;
   Counts words_;
   Counts entities_;
 };
@@ -197,6 +183,7 @@ const TaskDefinition kTokenClassificationTask{
         },
     .columns = tagging_columns,
     .tokenize = encode_rows<TaggingEncoder>,
+    .check_scores = check_entity_scores,
     .head = Head::kToken,
     .objective = construct<Objective, TaggingObjective>,
     .scorer = construct<Scorer, TaggingScorer>,

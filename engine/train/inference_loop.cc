@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "common/error.h"
 #include "engine/tasks/score/predictions.h"
@@ -12,12 +11,10 @@ namespace berth {
 namespace {
 
 void require_no_overflow(std::span<const RowOutput> outputs) {
-  for (const RowOutput& output : outputs) {
-    if (std::ranges::all_of(output, [](float value) { return std::isfinite(value); })) continue;
-    fail(ErrorKind::kDiverged,
-         "the model's output is not finite; its activations may be too large for fp16, so try "
-         "--precision fp32");
-  }
+  if (std::ranges::all_of(outputs, all_finite)) return;
+  fail(ErrorKind::kDiverged,
+       "the model's output is not finite; its activations may be too large for fp16, so try "
+       "--precision fp32");
 }
 
 class InferenceLoop {
@@ -41,12 +38,11 @@ class InferenceLoop {
     const std::unique_ptr<Scorer> scorer = task_.rank == 0 ? planned_.make_scorer() : nullptr;
     read_all([&](auto rows, auto outputs) { scorer->add(rows, outputs); });
     if (!scorer) return;
+    if (!scorer->is_finite()) {
+      fail(ErrorKind::kDiverged, "the model's output is not finite; its weights may be damaged");
+    }
     v1::Progress progress;
     *progress.mutable_evaluation() = scorer->finish();
-    if (!std::isfinite(progress.evaluation().loss())) {
-      fail(ErrorKind::kDiverged, "the model's loss is {}; its weights may be damaged",
-           progress.evaluation().loss());
-    }
     progress_(progress);
   }
 

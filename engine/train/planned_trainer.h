@@ -32,13 +32,19 @@ class PlannedTrainer {
 
   // A file is read out in full batches, in order.
   int64_t batches_in(const TokenFile& file) const;
-  // Every rank calls this, and `sink` is called on the first alone. `index` counts from 0.
+  // Every rank calls these, and `sink` is called on the first alone, with the rows in order and a
+  // few mebibytes of outputs at a time. `index` counts from 0.
   using OutputSink = std::function<void(std::span<const BatchRow>, std::span<const RowOutput>)>;
   void infer(const TokenFile& file, int64_t index, const OutputSink& sink);
+  // A forward pass takes less of the arena than the training step that was planned for.
+  void infer_on_training_rows(const TokenFile& file, std::span<const int64_t> rows,
+                              const OutputSink& sink);
   std::unique_ptr<Scorer> make_scorer() const;
 
  private:
   Batch make_batch(std::vector<BatchRow> rows, const v1::LengthStats& lengths) const;
+  void infer_batch(const TokenFile& file, std::span<const int64_t> rows,
+                   const v1::LengthStats& lengths, const OutputSink& sink);
 
   const RankTask& task_;
   RankGrid grid_;  // Before the arena, as its groups take memory.

@@ -17,13 +17,30 @@ using nlohmann::ordered_json;
 // Of report.json and the two logs beside it. Adding a key does not change it.
 constexpr int kReportFormatVersion = 1;
 
-// A metric that is not a number, such as the correlation with a constant, is worse than any other.
+// Null if there is no evaluation. A stored job may ask for the precision, recall or F1 of tags that
+// mark no entities. Taken over words, all three are the accuracy.
+ordered_json chosen_metric(const ordered_json& evaluation, const v1::JobSpec& job) {
+  if (evaluation.is_null()) return nullptr;
+  const std::string& metric = job.metric_for_best_model();
+  return evaluation.at(evaluation.contains(metric) ? metric : "accuracy");
+}
+
+// A metric that is null, such as the correlation with a constant, is worse than any number.
 bool beats(const ordered_json& evaluation, const ordered_json& best, const v1::JobSpec& job) {
-  const ordered_json& value = evaluation.at(job.metric_for_best_model());
-  if (best.is_null()) return true;
-  const ordered_json& best_value = best.at(job.metric_for_best_model());
-  if (value.is_null() || best_value.is_null()) return !value.is_null();
+  const ordered_json value = chosen_metric(evaluation, job);
+  const ordered_json best_value = chosen_metric(best, job);
+  if (value.is_null() || best_value.is_null()) return best_value.is_null();
   return job.greater_is_better() ? value > best_value : value < best_value;
+}
+
+// Whether 0.4.0 might have had another figure for the job's metric_for_best_model.
+bool may_be_scored_otherwise(const v1::PreparedJob& prepared) {
+  const v1::JobSpec& job = prepared.job();
+  const std::string& metric = job.metric_for_best_model();
+  if (job.task() == "token-classification") return metric != "loss";
+  if (job.task() == "multi-label") return metric == "macro_f1";
+  if (metric == "f1") return prepared.data().labels_size() == 2;
+  return job.loss() == "multiple-negatives";
 }
 
 int64_t step_of_evaluation(const ordered_json& evaluation) {
@@ -65,8 +82,10 @@ bool same_work(const v1::Plan& a, const v1::Plan& b) {
 ordered_json evaluation_to_json(const v1::Evaluation& evaluation) {
   ordered_json fields = to_json(evaluation);
   const ordered_json metrics = fields["metrics"];
-  fields.erase("metrics");
+  for (const char* key : {"metrics", "f1_average", "positive_label"}) fields.erase(key);
   fields.update(metrics);
+  if (!evaluation.f1_average().empty()) fields["f1_average"] = evaluation.f1_average();
+  if (evaluation.f1_average() == "binary") fields["positive_label"] = evaluation.positive_label();
   for (ordered_json& value : fields) {
     if (value.is_number_float() && !std::isfinite(value.get<double>())) value = nullptr;
   }
@@ -86,6 +105,7 @@ RunLog::RunLog(const RankTask& task)
       peak_bytes_(task.plan.devices_size()) {}
 
 void RunLog::add(const v1::StepProgress& step) {
+  if (whole_run_.steps == 0) first_loss_ = step.loss();
   whole_run_.add(step);
   since_last_line_.add(step);
   peak_bytes_.front() = std::max(peak_bytes_.front(), step.peak_bytes());
@@ -127,7 +147,22 @@ void RunLog::add_peaks(const std::vector<int64_t>& peak_bytes) {
 }
 
 BestMetricState RunLog::best_metric() const {
-  return {step_of_evaluation(last_evaluation_), step_of_evaluation(best_evaluation_), since_best_};
+  return {.evaluated_step = step_of_evaluation(last_evaluation_),
+          .best_step = step_of_evaluation(best_evaluation_),
+          .since_best = since_best_,
+          .best_is_null = chosen_metric(best_evaluation_, task_.job.job()).is_null()};
+}
+
+void RunLog::replace_best(const v1::Evaluation& evaluation) {
+  best_evaluation_ = evaluation_to_json(evaluation);
+  best_is_outdated_ = false;
+}
+
+void RunLog::doubt_best() {
+  best_is_outdated_ = false;
+  if (!may_be_scored_otherwise(task_.job)) return;
+  best_evaluation_ = nullptr;
+  since_best_ = 0;
 }
 
 void RunLog::copy_logs(CheckpointWriter& writer) const {
@@ -142,7 +177,8 @@ std::string RunLog::totals() const {
                                {"peak_bytes", peak_bytes_},
                                {"validation", last_evaluation_},
                                {"best", best_evaluation_},
-                               {"since_best", since_best_}};
+                               {"since_best", since_best_},
+                               {"first_loss", first_loss_}};
   return totals.dump();
 }
 
@@ -154,6 +190,9 @@ void RunLog::restore(const Checkpoint& checkpoint) {
   last_evaluation_ = totals.at("validation");
   best_evaluation_ = totals.value("best", ordered_json());
   since_best_ = totals.value("since_best", 0);
+  // 0.4.0's totals are those without a first_loss.
+  best_is_outdated_ = !best_evaluation_.is_null() && !totals.contains("first_loss");
+  first_loss_ = totals.value("first_loss", whole_run_.loss / whole_run_.steps);
   if (same_work(checkpoint.plan, task_.plan)) {
     add_peaks(totals.at("peak_bytes").get<std::vector<int64_t>>());
   }

@@ -14,16 +14,17 @@
 namespace berth {
 
 // With the task's metrics beside the loss, not under a key of their own. One that is not finite is
-// null.
+// null, and what F1 means is left out where there is none.
 nlohmann::ordered_json evaluation_to_json(const v1::Evaluation& evaluation);
 
 // Where a run's evaluations have got to. A step is 0 while there is none.
 struct BestMetricState {
   int64_t evaluated_step = 0;
   // Only for a job with a metric_for_best_model: the first evaluation that no other has beaten, and
-  // how many have come after it.
+  // how many have come after it. For as long as the metric has been null, the last is the best.
   int64_t best_step = 0;
   int64_t since_best = 0;
+  bool best_is_null = false;
 };
 
 // The record of a run in its output folder: metrics.jsonl and evaluations.jsonl as it goes, and
@@ -51,6 +52,16 @@ class RunLog {
   void add_peaks(const std::vector<int64_t>& peak_bytes);
 
   BestMetricState best_metric() const;
+  // The first step's. Call it once there is one.
+  double first_loss() const { return first_loss_; }
+
+  // Whether the best evaluation is from a checkpoint of 0.4.0, some of whose scores meant something
+  // else. If so, one of the other two must be called before the next evaluation is added.
+  bool best_is_outdated() const { return best_is_outdated_; }
+  // With the same weights' evaluation.
+  void replace_best(const v1::Evaluation& evaluation);
+  // For want of those weights. Patience then starts again, unless the metric is as it was.
+  void doubt_best();
 
   // A checkpoint takes the logs as files, and all else that is known so far as its `totals`.
   void copy_logs(CheckpointWriter& writer) const;
@@ -71,6 +82,8 @@ class RunLog {
   nlohmann::ordered_json last_evaluation_;
   nlohmann::ordered_json best_evaluation_;
   int64_t since_best_ = 0;
+  bool best_is_outdated_ = false;
+  double first_loss_ = 0;
   Sums since_last_line_;
   Sums whole_run_;
   std::vector<int64_t> peak_bytes_;

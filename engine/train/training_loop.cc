@@ -12,6 +12,7 @@
 #include "engine/train/batch_feed.h"
 #include "engine/train/checkpoint/checkpointer.h"
 #include "engine/train/checkpoint/state_file.h"
+#include "engine/train/divergence.h"
 #include "engine/train/loops.h"
 #include "engine/train/planned_trainer.h"
 #include "engine/train/pretrained.h"
@@ -49,7 +50,8 @@ class TrainingLoop {
         order_(job_, train_rows_.rows()),
         planned_(task, backend, ranks),
         trainer_(planned_.trainer()),
-        feed_(job_, train_rows_, order_, planned_) {
+        feed_(job_, train_rows_, order_, planned_),
+        divergence_(task, train_rows_, order_.total_steps(), planned_) {
     if (task.job.data().validation_rows() > 0) {
       validation_rows_.emplace(task.tokens_dir / kValidationTokens);
     }
@@ -62,14 +64,19 @@ class TrainingLoop {
   RunEnd run() {
     Checkpointer checkpoints(task_, order_.total_steps(), trainer_, log_ ? &*log_ : nullptr,
                              progress_);
-    const Checkpointer::Position start = checkpoints.resume();
+    const Checkpointer::Position start =
+        checkpoints.resume([this](int64_t step) { reevaluate_best(step); });
     if (start.step == 0) load_pretrained(task_.model_dir, task_.job, trainer_);
     const ModelSaver saver(task_.model_dir, task_.job, trainer_);
     if (!train_from(start, checkpoints)) return RunEnd::kStopped;
 
+    // A step's loss is from before its update, so nothing has yet vouched for the last one.
+    const DivergenceCheck::Vitals vitals = divergence_.measure();
+    if (!std::isfinite(vitals.loss)) diverged(step_, "the model's output is no longer finite");
     settle_result(checkpoints);
     const std::vector<int64_t> peak_bytes = ranks_.gather(planned_.peak_bytes());
     saver.save(task_.output_dir);
+    if (const auto symptom = divergence_.after_run(vitals)) diverged(step_, *symptom);
     if (log_) {
       log_->log_last_step();
       log_->add_peaks(peak_bytes);
@@ -85,6 +92,7 @@ class TrainingLoop {
     const int64_t log_every = cadence_in_steps(job_.logging_steps(), steps);
     step_ = start.step;
     best_metric_ = start.best_metric;
+    first_loss_ = start.first_loss;
     if (start.step < steps && any_rank(task_.stop.stop_requested())) return false;
     if (best_metric_.evaluated_step < start.step && !evaluate_if_due(start.step, checkpoints))
       return false;
@@ -129,6 +137,8 @@ class TrainingLoop {
       diverged(step, fmt::format("the loss is {} and the gradient's norm is {}{}", loss, grad_norm,
                                  despite));
     }
+    if (step == 1) first_loss_ = loss;
+    if (const auto symptom = divergence_.after_step(loss, first_loss_)) diverged(step, *symptom);
     if (overflows > 0) {
       note(fmt::format("Step {} overflowed fp16, and was done again at a loss scale of {}.", step,
                        trainer_.loss_scale()->value));
@@ -180,14 +190,24 @@ class TrainingLoop {
   }
 
   void record_evaluation(int64_t step, Scorer& scorer) {
+    if (!scorer.is_finite()) diverged(step, "the validation loss is not finite");
     v1::Progress progress;
     v1::Evaluation& evaluation = *progress.mutable_evaluation() = scorer.finish();
     evaluation.set_step(step);
-    if (!std::isfinite(evaluation.loss())) {
-      diverged(step, fmt::format("the validation loss is {}", evaluation.loss()));
-    }
     log_->add(evaluation);
     progress_(progress);
+  }
+
+  void reevaluate_best(int64_t step) {
+    const std::unique_ptr<Scorer> scorer = log_ ? planned_.make_scorer() : nullptr;
+    for (int64_t index = 0; index < planned_.batches_in(*validation_rows_); ++index) {
+      planned_.infer(*validation_rows_, index,
+                     [&](auto rows, auto outputs) { scorer->add(rows, outputs); });
+    }
+    if (!log_) return;
+    v1::Evaluation evaluation = scorer->finish();
+    evaluation.set_step(step);
+    log_->replace_best(evaluation);
   }
 
   [[noreturn]] void diverged(int64_t step, const std::string& symptom) const {
@@ -213,8 +233,10 @@ class TrainingLoop {
     if (!job_.load_best_model_at_end()) return;
     if (best_metric_.best_step != step_) checkpoints.load_best();
     if (log_) fs::remove(best_file());  // The result takes its room on the disk.
-    note(fmt::format("The model is that of step {}, which had the best {}.", best_metric_.best_step,
-                     metric));
+    note(best_metric_.best_is_null
+             ? fmt::format("The model is the last, since {} was null in every evaluation.", metric)
+             : fmt::format("The model is that of step {}, which had the best {}.",
+                           best_metric_.best_step, metric));
   }
 
   fs::path best_file() const { return task_.output_dir / kBestWeightsFile; }
@@ -235,6 +257,8 @@ class TrainingLoop {
   PlannedTrainer planned_;
   Trainer& trainer_;
   BatchFeed feed_;
+  DivergenceCheck divergence_;
+  double first_loss_ = 0;
   int64_t step_ = 0;             // The last that has been trained.
   BestMetricState best_metric_;  // The same on every rank.
   // These two are on the first rank alone.

@@ -59,7 +59,8 @@ def make_optimizer(model, job):
     steps = job["max_steps"]
     warmup = job.get("warmup_steps") or math.ceil(steps * job.get("warmup_ratio", 0))
     schedule = job.get("lr_scheduler_type", "linear")
-    return optimizer, transformers.get_scheduler(schedule, optimizer, warmup, steps)
+    cycles = {"num_cycles": job["num_cycles"]} if "num_cycles" in job else {}
+    return optimizer, transformers.get_scheduler(schedule, optimizer, warmup, steps, cycles)
 
 
 def key_biases_that_cancel(gradients, noise):

@@ -108,32 +108,35 @@ def labelling_metrics(folder, task, rows):
             "loss": metrics.log_loss(wanted.ravel(), expit(logits).ravel()),
             "accuracy": metrics.accuracy_score(wanted, logits > 0),
             "f1": metrics.f1_score(wanted, logits > 0, average="micro", zero_division=0),
-            "macro_f1": metrics.f1_score(wanted, logits > 0, average="macro", zero_division=0),
+            "macro_f1": metrics.f1_score(wanted, logits > 0, average="macro", zero_division=np.nan),
+            "f1_average": "micro",
         }
     wanted, chosen = [labels.index(each) for each in targets], logits.argmax(1)
     return {
         "loss": metrics.log_loss(wanted, softmax(logits, 1), labels=range(len(labels))),
         "accuracy": metrics.accuracy_score(wanted, chosen),
         "f1": metrics.f1_score(wanted, chosen, average="macro"),
+        "f1_average": "macro",
         "matthews": metrics.matthews_corrcoef(wanted, chosen),
     }
 
 
 def tagging_metrics(folder, rows, max_length=None):
-    """A word with no token is predicted to be "O", and has no loss."""
+    """A word with no token is wrong, is outside any entity, and has no loss."""
     from scipy.special import log_softmax
     from seqeval import metrics
 
     labels, found = word_logits(folder, [row["tokens"] for row in rows], max_length)
     wanted = [row["tags"] for row in rows]
     chosen = [["O" if w is None else labels[w.argmax()] for w in words] for words in found]
-    pairs = zip(sum(found, []), sum(wanted, []), strict=True)
+    pairs = list(zip(sum(found, []), sum(wanted, []), strict=True))
     losses = [-log_softmax(w)[labels.index(tag)] for w, tag in pairs if w is not None]
     scores = {
         name: getattr(metrics, f"{name}_score")(wanted, chosen, zero_division=0)
         for name in ("precision", "recall", "f1")
     }
-    return scores | {"loss": np.mean(losses), "accuracy": metrics.accuracy_score(wanted, chosen)}
+    right = [w is not None and labels[w.argmax()] == tag for w, tag in pairs]
+    return scores | {"loss": np.mean(losses), "accuracy": np.mean(right), "f1_average": "micro"}
 
 
 def embedding_metrics(folder, loss, rows, batch_size):

@@ -210,5 +210,5 @@ def test_a_run_that_diverges_fails_and_names_the_step(tmp_path, tiny_model):
     job = write_job(tmp_path, tiny_model, ROWS, learning_rate=1e30)
     assert "diverged at step 2" in berth("train", job, exit_code=1).stderr
     last_step = berth("train", job, "--max_steps", 1, "--learning_rate", 1e39, exit_code=1)
-    assert "diverged in the last step" in last_step.stderr
+    assert "diverged at step 1" in last_step.stderr
     assert not (tmp_path / "out").exists()

@@ -8,7 +8,7 @@ import scipy.stats
 import sklearn.metrics
 import torch
 import transformers
-from harness import Output, make_rows, make_tiny_model, shared, train, write_job
+from harness import Output, berth, make_rows, make_tiny_model, shared, train, write_job
 from oracle import (
     SHIM,
     beyond_twice_pytorchs_gap,
@@ -109,9 +109,16 @@ def test_a_trainer_that_skipped_dropout_would_be_caught(tmp_path, device, tiny_m
 )
 def test_schedules_are_those_of_transformers(tmp_path, tiny_model, schedule):
     keys = {"lr_scheduler_type": schedule, "warmup_steps": 0, "warmup_ratio": 0.21}
+    keys |= {"num_cycles": 3} if schedule == "cosine_with_restarts" else {}
     job = parity_job(tmp_path, tiny_model, max_steps=10, dropout=0, **keys)
     expected = run_pytorch(job).learning_rates
     assert train(job).column("learning_rate") == pytest.approx(expected, rel=1e-12)
+
+
+def test_cycles_go_with_restarts_and_with_nothing_else(tmp_path, tiny_model):
+    job = parity_job(tmp_path, tiny_model)
+    for flag in ("--lr_scheduler_type=cosine_with_restarts", "--num_cycles=2"):
+        assert "num_cycles" in berth("plan", job, flag, exit_code=2).stderr
 
 
 def validate_in_pytorch(job_file, output):
@@ -128,13 +135,13 @@ def test_classification_metrics_are_scikit_learns(tmp_path, device, tiny_model, 
     output = train(job, f"{device}@256MiB")
     logits, loss, wanted = validate_in_pytorch(job, output)
     predicted = logits.argmax(-1)
-    average = "binary" if len(classes) == 2 else "macro"
     expected = {
         "step": 20,
         "rows": len(rows) - 40,
         "loss": loss,
         "accuracy": sklearn.metrics.accuracy_score(wanted, predicted),
-        "f1": sklearn.metrics.f1_score(wanted, predicted, average=average),
+        "f1": sklearn.metrics.f1_score(wanted, predicted, average="macro"),
+        "f1_average": "macro",
         "matthews": sklearn.metrics.matthews_corrcoef(wanted, predicted),
     }
     assert 0 < expected["matthews"] < 1

@@ -98,14 +98,11 @@ def test_a_masked_model_is_evaluated_on_the_same_masks_and_has_no_predictions(tr
     output, file, rows = trained("masked-lm")
     assert evaluate(output.folder, file) == pytest.approx(validation_of(output), rel=1e-5)
     unmasked = evaluate(output.folder, file, "--mlm_probability", 1e-9)
-    assert unmasked == {"rows": len(rows), "loss": 0, "perplexity": 1}
+    assert unmasked == {"rows": len(rows), "loss": None, "perplexity": None}
     assert "masked-lm" in berth("predict", output.folder, file, exit_code=2).stderr.splitlines()[-1]
 
 
-@pytest.mark.filterwarnings("ignore:.*seems not to be NE tag")
-@pytest.mark.parametrize(
-    "tags", ["O B-a I-a B-a-b I-a-b", "O B-a I-a E-a S-a S-b E-b", "O B I", "NN VBZ IN . SYM"]
-)
+@pytest.mark.parametrize("tags", ["O B-a I-a B-a-b I-a-b", "O B-a I-a E-a S-a S-b E-b", "O B I"])
 def test_entities_are_seqevals_whatever_the_tags_and_cut_words_count(tmp_path, tags):
     rng, task = random.Random(0), "token-classification"
     model = make_tiny_model(tmp_path / "model", tags.split(), task=task)

@@ -1,7 +1,6 @@
 """Language models and taggers on the inputs at which other trainers have gone wrong."""
 
 import json
-import math
 
 import torch
 import transformers
@@ -46,15 +45,15 @@ def test_a_batch_with_nothing_masked_adds_zero(tmp_path, device):
     assert not mismatches(actual, run_pytorch(job))
 
 
-def test_a_validation_file_with_nothing_masked_gives_no_nan(tmp_path, device):
+def test_a_validation_file_with_nothing_masked_has_no_scores(tmp_path, device):
     model = make_task_model(tmp_path / "model", "bert", "masked-lm")
     rows = [{"text": "w1"}]
-    keys = {"mlm_probability": 1e-9, "max_steps": 2}
+    keys = {"mlm_probability": 0.01, "max_steps": 2}
     output = train(
         write_task_job(tmp_path, model, "masked-lm", rows, rows, **keys), f"{device}@256MiB"
     )
     assert output.column("loss") == [0, 0]
-    assert all(math.isfinite(value) for value in output.report["validation"].values())
+    assert output.report["validation"] == {"step": 2, "rows": 1, "loss": None, "perplexity": None}
     assert all(p.isfinite().all() for p in load_model(output.folder, "masked-lm").parameters())
 
 

@@ -93,6 +93,37 @@ TEST(BestModel, MovesBetweenLayoutsAndTakesNoMemory) {
   expect_matching(rest, unbroken);
 }
 
+// Makes the newest checkpoint one of 0.4.0's, whose best F1 was of another kind, and is unbeatable.
+void outdate_best_f1(const TinyJob& job) {
+  Checkpoint checkpoint = list_checkpoints(job.checkpoints()).at(0);
+  auto totals = nlohmann::ordered_json::parse(checkpoint.totals);
+  totals.erase("first_loss");
+  totals["best"].erase("f1_average");
+  totals["best"]["f1"] = 1;
+  checkpoint.totals = totals.dump();
+  fs::remove(checkpoint.folder / kManifestFile);
+  fs::remove(checkpoint.folder / kManifestHashFile);
+  write_manifest(checkpoint);
+}
+
+TEST(BestModel, IsNeverChosenByAFigureOfAnotherMeaning) {
+  TinyJob job;
+  job.keep_best(/*greater_is_better=*/true);
+  job.spec().set_metric_for_best_model("f1");
+  const Outcome unbroken = job.run_unbroken();
+  ASSERT_LT(unbroken.report.at("validation").at("f1"), 1);
+  job.run({.stop_at = 2});
+  outdate_best_f1(job);
+  expect_identical(job.run(), unbroken);
+
+  fs::remove_all(job.checkpoints());
+  job.spec().clear_load_best_model_at_end();
+  job.spec().set_early_stopping_patience(3);
+  job.run({.stop_at = 2});
+  outdate_best_f1(job);
+  EXPECT_GT(job.run({.layout = {2, 1}}).report.at("best_step"), 2);
+}
+
 TEST(CheckpointDisk, CountsTheBestModelAndEachOptimizer) {
   v1::JobSpec job;
   job.set_logging_steps(10);

@@ -167,6 +167,10 @@ Outcome run_task(RankTask task, const RunOptions& options) {
 
 void expect_near(const json& got, const json& wanted) {
   for (const auto& field : wanted.items()) {
+    if (!field.value().is_number()) {
+      EXPECT_EQ(got.at(field.key()), field.value());
+      continue;
+    }
     const double value = field.value();
     const double tolerance = field.key() == "grad_norm" ? 1e-4 * value : 1e-5;
     EXPECT_NEAR(got.at(field.key()).get<double>(), value, tolerance)

@@ -157,7 +157,10 @@ TEST(CheckpointFormat, VersionOneStillResumes) {
   fs::copy(BERTH_CHECKPOINT_V1, job.checkpoints(), fs::copy_options::recursive);
   const Outcome outcome = job.run();
   EXPECT_EQ(outcome.resumed, 4);
-  expect_matching(outcome, job.run_unbroken());
+  Outcome unbroken = job.run_unbroken();
+  // Its one evaluation has the second class's F1, and does not say so.
+  for (const char* key : {"f1", "f1_average"}) unbroken.evaluations.front().erase(key);
+  expect_matching(outcome, unbroken);
   // Its log has no figures for memory.
   EXPECT_THAT(outcome.page, testing::HasSubstr("training at step 2:"));
   EXPECT_THAT(outcome.page, testing::Not(testing::HasSubstr("peak so far at step 2:")));

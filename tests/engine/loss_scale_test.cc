@@ -91,7 +91,7 @@ TEST(Overflowing, ThatPersistsFailsEveryRankAndKeepsTheCheckpoint) {
   EXPECT_EQ(find_damage(newest_of(job)), "");
 
   job.task().plan.set_precision("fp32");
-  EXPECT_EQ(job.run_unbroken().end, RunEnd::kFinished);
+  EXPECT_TRUE(failed(job.run_unbroken(), ErrorKind::kDiverged, {"has grown from"}));
 
   job.task().plan.set_precision("fp16");
   job.task().job.set_purpose(v1::PURPOSE_EVALUATE);

@@ -2,6 +2,7 @@
 
 // A random tiny job with its devices and pins, which can be planned and then really run.
 
+#include <cmath>
 #include <future>
 #include <nlohmann/json.hpp>
 #include <random>
@@ -19,7 +20,7 @@ namespace berth {
 
 struct Observed {
   std::vector<v1::StepProgress> steps;
-  double validation_loss = 0;
+  double validation_loss = 0;  // Unless there was something to score.
   std::vector<int64_t> peak_bytes;
 };
 
@@ -88,7 +89,9 @@ class RandomCase {
       ranks.push_back(std::async(std::launch::async, [&, task] {
         return body(task, rendezvous, [&](const v1::Progress& progress) {
           if (progress.has_step()) observed.steps.push_back(progress.step());
-          if (progress.has_evaluation()) observed.validation_loss = progress.evaluation().loss();
+          if (progress.has_evaluation() && !std::isnan(progress.evaluation().loss())) {
+            observed.validation_loss = progress.evaluation().loss();
+          }
         });
       }));
     }

@@ -62,7 +62,7 @@ TEST_F(PrepareTest, KnowsThatRobertaHasTwoPositionsFewer) {
 }
 
 TEST_F(PrepareTest, ChoosesTheEmbeddingLossByTheData) {
-  EXPECT_EQ(prepare("embedding", "text1,text2,label\na,b,1\n").job().loss(), "cosine");
+  EXPECT_EQ(prepare("embedding", "text1,text2,label\na,b,1\nb,a,0\n").job().loss(), "cosine");
   job_.set_early_stopping_patience(1);
   job_.set_metric_for_best_model("accuracy");
   const v1::PreparedJob triples = prepare("embedding", "anchor,positive,negative\na,b,a\n");
@@ -74,7 +74,7 @@ TEST_F(PrepareTest, ChoosesTheEmbeddingLossByTheData) {
 
 TEST_F(PrepareTest, FollowsASentenceTransformersFolder) {
   const auto summary = [&] {
-    const v1::PreparedJob prepared = prepare("embedding", "text1,text2\nA,b\n");
+    const v1::PreparedJob prepared = prepare("embedding", "text1,text2\nA,b\nb,a\n");
     return std::tuple(prepared.job().pooling(), prepared.job().max_length(),
                       prepared.normalize_embeddings(),
                       TokenFile(dir_.path() / "train.tokens").row(0).ids[1]);

@@ -47,7 +47,8 @@ class LossValidationTest : public testing::Test {
     std::mt19937 random(1);
     std::uniform_real_distribution<float> uniform(-1, 1);
     for (int row = 0; row < kRows; ++row) {
-      rows_[row].example.score = uniform(random);
+      ids_[row] = {row, row};
+      rows_[row].example = {.ids = ids_[row], .score = uniform(random), .annotations = kEnds};
       for (int i = 0; i < kSize; ++i) {
         pairs_[row][i] = uniform(random);
         pairs_[row][kSize + i] = pairs_[row][i] + 0.5F * uniform(random);
@@ -80,6 +81,8 @@ class LossValidationTest : public testing::Test {
   double score(int row) const { return rows_[row].example.score; }
 
   static constexpr std::pair<int, int> kBatches[] = {{0, kBatch}, {kBatch, kRows}};
+  static constexpr int32_t kEnds[] = {1, 2};
+  std::array<std::array<int32_t, 2>, kRows> ids_{};
   std::vector<BatchRow> rows_;
   std::vector<RowOutput> pairs_;
 };

@@ -31,9 +31,9 @@ double learning_rate_at(const v1::JobSpec& job, int64_t step, int64_t total_step
   const double progress = (done - warmup) / std::max(1.0, total - warmup);
   if (type == "constant_with_warmup") return peak;
   if (type == "linear") return peak * ((total - done) / std::max(1.0, total - warmup));
-  // With its default of one cycle, the schedule with restarts never restarts.
   if (type == "cosine" || type == "cosine_with_restarts") {
-    return peak * 0.5 * (1 + std::cos(std::numbers::pi * progress));
+    const double of_cycle = std::fmod(std::max(1, job.num_cycles()) * progress, 1.0);
+    return peak * 0.5 * (1 + std::cos(std::numbers::pi * of_cycle));
   }
   if (type == "polynomial") {
     const double last = std::min(peak, 1e-7);

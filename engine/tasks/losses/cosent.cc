@@ -20,6 +20,8 @@ const EmbeddingLoss kCosentLoss{
     .labels = LabelKind::kScore,
     .takes_any_scale = true,
     .spans_batch = true,
+    .require_contrast = [](auto& job,
+                           auto& rows) { require_contrast_in_batch(job, rows, kScoreContrast); },
     .run = cosent_loss,
     .metrics = {"pearson", "spearman"},
     .scorer = [](auto& scoring) { return make_similarity_scorer(kCosentLoss, scoring); }};

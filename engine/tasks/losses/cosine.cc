@@ -17,6 +17,8 @@ const EmbeddingLoss kCosineLoss{
     .name = "cosine",
     .aliases = {"CosineSimilarityLoss"},
     .labels = LabelKind::kScore,
+    .require_contrast = [](auto& job,
+                           auto& rows) { require_contrast_in_file(job, rows, kScoreContrast); },
     .run = cosine_loss,
     .metrics = {"pearson", "spearman"},
     .scorer = [](auto& scoring) { return make_similarity_scorer(kCosineLoss, scoring); }};

@@ -1,6 +1,9 @@
 #include "engine/tasks/losses/loss.h"
 
+#include <bit>
 #include <cmath>
+
+#include "engine/tasks/values.h"
 
 namespace berth {
 namespace {
@@ -13,16 +16,63 @@ class SimilarityScorer final : public LossScorer {
  private:
   void add_batch(std::span<const BatchRow> rows, std::span<const RowOutput> outputs) override {
     const std::vector<float> cosines = take(loss_.run, rows, outputs, std::ssize(rows));
-    for (size_t i = 0; i < rows.size(); ++i) correlation_.add(cosines[i], rows[i].example.score);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      correlation_.add(cosines[i], rows[i].example.score);
+      has_compared_ = has_compared_ || rows[i].example.score != rows[0].example.score;
+    }
+  }
+
+  double loss() const override {
+    return has_compared_ || !loss_.spans_batch ? Scorer::loss() : kNoScore;
   }
 
   void set_metrics(v1::Evaluation& result) override { correlation_.finish(result); }
 
   const EmbeddingLoss& loss_;
   Correlation correlation_;
+  bool has_compared_ = false;
 };
 
+// Whether two rows differ within any run of `length` that the file is cut into.
+bool differ_within(const TokenFile& rows, int64_t length, const Contrast& contrast) {
+  for (int64_t row = 1; row < rows.rows(); ++row) {
+    if (row % length != 0 && contrast.of(rows.row(row)) != contrast.of(rows.row(row - 1)))
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+const Contrast kScoreContrast{
+    .name = "score",
+    .of = [](const Example& row) -> uint64_t { return std::bit_cast<uint32_t>(row.score); },
+    .advice =
+        "Add pairs with other scores or, if every pair is a match, remove the scores' column and "
+        "set `loss: multiple-negatives`"};
+
+void require_contrast_in_file(const v1::JobSpec& job, const TokenFile& rows,
+                              const Contrast& contrast) {
+  if (differ_within(rows, rows.rows(), contrast)) return;
+  bad_input("{}: every row has the same {}, so the {} loss has nothing to compare. {}",
+            job.train_file(), contrast.name, job.loss(), contrast.advice);
+}
+
+void require_contrast_in_batch(const v1::JobSpec& job, const TokenFile& rows,
+                               const Contrast& contrast) {
+  require_contrast_in_file(job, rows, contrast);
+  if (job.batch_size() == 1) {
+    bad_key("batch_size",
+            "is 1, but the {} loss compares the rows of a batch with each other; raise it",
+            job.loss());
+  }
+  if (!job.shuffle() && !differ_within(rows, job.batch_size(), contrast)) {
+    bad_key("shuffle",
+            "is false, and the rows of each batch then have the same {}, so the {} loss has "
+            "nothing to compare; set it to true",
+            contrast.name, job.loss());
+  }
+}
 
 Tensor over_cosines(const Comparison& given, float scale,
                     const std::function<Tensor(Tensor)>& loss) {

@@ -35,6 +35,8 @@ struct EmbeddingLoss {
   bool takes_any_scale = false;  // Of scores. Otherwise they must be those that a cosine can reach.
   // Whether it compares rows with each other, and so must be given the whole global batch.
   bool spans_batch = false;
+  // Throws kBadInput if these training rows give it nothing to compare. Optional.
+  void (*require_contrast)(const v1::JobSpec&, const TokenFile&) = nullptr;
   // Takes the loss, and returns the predictions that it judged. Both are in the caller's scope.
   Tensor (*run)(const Comparison&) = nullptr;
   // For a loss with a classifier of its own, what that makes of the embeddings.
@@ -46,6 +48,20 @@ struct EmbeddingLoss {
 extern const EmbeddingLoss kCosineLoss, kSoftmaxLoss, kCosentLoss, kMultipleNegativesLoss;
 inline constexpr std::array kEmbeddingLosses{&kCosineLoss, &kSoftmaxLoss, &kCosentLoss,
                                              &kMultipleNegativesLoss};
+
+// Something in which rows must differ, for a loss to learn from them.
+struct Contrast {
+  std::string_view name;  // Such as "score".
+  uint64_t (*of)(const Example&) = nullptr;
+  std::string_view advice;  // For a file whose rows are all alike in it.
+};
+extern const Contrast kScoreContrast;
+
+// These throw kBadInput unless two rows of the file differ in it, or two that may share a batch.
+void require_contrast_in_file(const v1::JobSpec& job, const TokenFile& rows,
+                              const Contrast& contrast);
+void require_contrast_in_batch(const v1::JobSpec& job, const TokenFile& rows,
+                               const Contrast& contrast);
 
 // Scales each embedding so that dot products are cosines times `scale`. Has `loss` take those and,
 // in training, set their gradient in d_embeddings, and carries that back.

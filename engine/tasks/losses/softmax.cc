@@ -2,6 +2,7 @@
 
 #include "engine/nn/linear.h"
 #include "engine/tasks/losses/loss.h"
+#include "engine/tasks/score/classes.h"
 
 namespace berth {
 namespace {
@@ -42,7 +43,7 @@ const EmbeddingLoss kSoftmaxLoss{
     .labels = LabelKind::kClass,
     .run = softmax_loss,
     .logits = [](auto& model, Tensor pairs) { return classify_pairs(model, pairs).logits; },
-    .metrics = {"accuracy"},
+    .metrics = {"accuracy", "f1", "matthews"},
     .scorer = make_class_scorer};
 
 }  // namespace berth

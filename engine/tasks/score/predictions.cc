@@ -34,7 +34,7 @@ PredictionWriter::PredictionWriter(const v1::PreparedJob& job, Sink sink)
 void PredictionWriter::add(std::span<const BatchRow> rows, std::span<const RowOutput> outputs) {
   for (size_t i = 0; i < rows.size(); ++i) {
     const Example& example = rows[i].example;
-    if (!std::ranges::all_of(outputs[i], [](float value) { return std::isfinite(value); })) {
+    if (!all_finite(outputs[i])) {
       fail(ErrorKind::kDiverged,
            "the model's output for row {} is not finite; its weights may be damaged",
            example.input_row);

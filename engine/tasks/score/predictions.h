@@ -39,7 +39,7 @@ class PredictionWriter {
   // The job must outlive the writer.
   PredictionWriter(const v1::PreparedJob& job, Sink sink);
 
-  // The next rows that have text. Throws kDiverged if a output is not finite.
+  // The next rows that have text. Throws kDiverged if an output is not finite.
   void add(std::span<const BatchRow> rows, std::span<const RowOutput> outputs);
   void finish();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <span>
 
@@ -18,6 +19,10 @@ inline int32_t best_of(std::span<const float> logits) {
   return static_cast<int32_t>(std::max_element(logits.begin(), logits.end()) - logits.begin());
 }
 
+inline bool all_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
 inline double log_sum_exp(std::span<const float> logits) {
   const double best = logits[best_of(logits)];
   double sum = 0;
@@ -29,8 +34,12 @@ inline double cross_entropy(std::span<const float> logits, int64_t target) {
   return log_sum_exp(logits) - logits[target];
 }
 
-// How often something was there, how often it was predicted, and how often both. A ratio with
-// nothing to divide by is zero, as in scikit-learn and seqeval.
+// A score over nothing. JSON shows it as null.
+inline constexpr double kNoScore = std::numeric_limits<double>::quiet_NaN();
+
+inline double ratio(double part, double whole) { return whole > 0 ? part / whole : kNoScore; }
+
+// How often something was there, how often it was predicted, and how often both.
 struct Counts {
   double actual = 0;
   double predicted = 0;
@@ -43,10 +52,13 @@ struct Counts {
   }
 
   bool seen() const { return actual + predicted > 0; }
-  double precision() const { return predicted > 0 ? correct / predicted : 0; }
-  double recall() const { return actual > 0 ? correct / actual : 0; }
-  double f1() const { return seen() ? 2 * correct / (actual + predicted) : 0; }
+  double precision() const { return ratio(correct, predicted); }
+  double recall() const { return ratio(correct, actual); }
+  double f1() const { return ratio(2 * correct, actual + predicted); }
 };
+
+// The mean F1 of the classes that were there or were predicted.
+double macro_f1(std::span<const Counts> classes);
 
 // Pearson's and Spearman's correlation. Ranking needs every point at once, so they go to a file and
 // are sorted in its mapping.
@@ -69,14 +81,18 @@ class Scorer {
  public:
   virtual ~Scorer() = default;
 
-  // A global batch, and the output of each of its rows.
+  // The next rows, and the output of each. They are a whole global batch if the loss spans one.
   void add(std::span<const BatchRow> rows, std::span<const RowOutput> outputs);
   // Call once, after at least one row. Sets all but the step.
   v1::Evaluation finish();
 
+  // Whether every output and every term of the loss has been. If not, no score means anything.
+  bool is_finite() const { return outputs_are_finite_ && std::isfinite(loss_sum_); }
+  virtual double loss() const { return ratio(loss_sum_, loss_terms_); }
+
  protected:
   double rows() const { return static_cast<double>(rows_); }
-  // The loss is the sum of all sums over the number of all terms, or 0 if there are none.
+  // The loss is the sum of all sums over the number of all terms.
   void add_loss(double sum, double terms = 1) {
     loss_sum_ += sum;
     loss_terms_ += terms;
@@ -90,6 +106,7 @@ class Scorer {
   int64_t rows_ = 0;
   double loss_sum_ = 0;
   double loss_terms_ = 0;
+  bool outputs_are_finite_ = true;
 };
 
 // For a task whose rows have no bearing on each other.
@@ -104,8 +121,5 @@ struct Scoring {
   const fs::path& scratch_dir;    // A scorer may keep a file of its own under it.
   std::shared_ptr<Backend> host;  // A CPU's, for a loss that is taken with ops.
 };
-
-// For rows of one class each, whose logits end their outputs.
-std::unique_ptr<Scorer> make_class_scorer(const Scoring& scoring);
 
 }  // namespace berth

@@ -64,7 +64,7 @@ Checkpointer::Checkpointer(const RankTask& task, int64_t total_steps, Trainer& t
       policy_(save_policy(task.job.job(), total_steps)),
       enabled_(from_first_rank(ranks_, !task.checkpoint_dir.empty())) {}
 
-Checkpointer::Position Checkpointer::resume() {
+Checkpointer::Position Checkpointer::resume(const std::function<void(int64_t)>& reevaluate) {
   if (!enabled_) return {};
   const Clock::time_point start = Clock::now();
   std::vector<Checkpoint> checkpoints;
@@ -81,7 +81,8 @@ Checkpointer::Position Checkpointer::resume() {
       }
       log_->restore(*chosen);
       restore_best_weights(*chosen);
-      position = {chosen->step, log_->best_metric()};
+      if (log_->best_is_outdated() && !task_.job.job().load_best_model_at_end()) log_->doubt_best();
+      position = {chosen->step, log_->best_metric(), log_->first_loss()};
     }
     for (const Checkpoint& checkpoint : checkpoints) {
       if (checkpoint.step > position.step) discard_checkpoint(checkpoint);
@@ -92,6 +93,10 @@ Checkpointer::Position Checkpointer::resume() {
   position = from_first_rank(ranks_, position);
   if (position.step == 0) return position;
 
+  if (from_first_rank(ranks_, log_ != nullptr && log_->best_is_outdated())) {
+    load_best();
+    reevaluate(position.best_metric.best_step);
+  }
   for (const StateFile& file : kStateFiles) {
     read_state_file(chosen ? chosen->folder / file.name : fs::path(), trainer_, file.part);
   }

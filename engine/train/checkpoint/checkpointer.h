@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "common/error.h"
@@ -20,6 +21,7 @@ class Checkpointer {
   struct Position {
     int64_t step = 0;  // The last that has been trained.
     BestMetricState best_metric;
+    double first_loss = 0;
   };
 
   // The arguments must outlive it. `log` is null on all ranks but the first.
@@ -28,8 +30,9 @@ class Checkpointer {
 
   // Loads the newest sound checkpoint into the trainer, the log and kBestWeightsFile, and removes
   // the damaged ones after it. With no checkpoints it returns step 0. Throws kBadInput, having
-  // changed nothing, if they are another job's or all damaged.
-  Position resume();
+  // changed nothing, if they are another job's or all damaged. If the log's best evaluation is
+  // outdated, `reevaluate` is called while the trainer has the weights of that step.
+  Position resume(const std::function<void(int64_t step)>& reevaluate);
 
   // By this rank's own clock, and only ever true on the first: the caller shares the answer.
   bool is_due(int64_t step) const;
