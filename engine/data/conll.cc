@@ -4,6 +4,7 @@
 
 #include "engine/data/columns.h"
 #include "engine/data/format.h"
+#include "engine/data/tag_scheme.h"
 
 namespace berth {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "engine/data/columns.h"
 #include "engine/data/layouts.h"
+#include "engine/data/tag_scheme.h"
 #include "engine/data/text.h"
 
 namespace berth {
@@ -14,11 +15,6 @@ constexpr size_t kConlluPartOfSpeech = 3;
 constexpr size_t kValuesKept = 200;
 
 }  // namespace
-
-bool is_entity_tag(std::string_view tag) {
-  return tag == "O" || (tag.size() > 2 && (tag[1] == '-' || tag[1] == '_') &&
-                        std::string_view("BIESLU").find(tag[0]) != std::string_view::npos);
-}
 
 bool is_range_or_empty_node(std::string_view id) {
   const size_t mark = id.find_first_of("-.");

@@ -12,9 +12,6 @@
 
 namespace berth {
 
-// Whether a tag by itself shows that its column marks entities.
-bool is_entity_tag(std::string_view tag);
-
 // CoNLL-U numbers a contraction 3-4, above its words, and a word that is only implied 8.1.
 bool is_range_or_empty_node(std::string_view id);
 

@@ -8,8 +8,8 @@
 #include <set>
 #include <tuple>
 
-#include "engine/data/conll_columns.h"
 #include "engine/data/scores.h"
+#include "engine/data/tag_scheme.h"
 #include "engine/data/text.h"
 
 namespace berth {

@@ -119,10 +119,7 @@ Classes Classes::of_model(const v1::JobSpec& job, LabelKind kind, const DataUse&
 
   const LabelCensus census(source);
   if (listed.empty()) census.refuse_lone_indicator(job, kind);
-  if (classes.may_be_numbered(census)) {
-    classes.number_as(listed.empty() ? classes.names_ : listed);
-    classes.assumes_order_ = listed.empty() && !is_unnamed;
-  }
+  if (classes.may_be_numbered(census)) classes.number_as(listed.empty() ? classes.names_ : listed);
   classes.require_all_of(census);
   return classes;
 }
@@ -203,7 +200,7 @@ int32_t Classes::id_of(const DataFile& file, int64_t line, std::string_view labe
 void Classes::describe(v1::DataSummary& summary) const {
   summary.mutable_labels()->Add(names_.begin(), names_.end());
   summary.mutable_notes()->Add(notes_.begin(), notes_.end());
-  summary.set_labels_by_position(assumes_order_);
+  summary.set_labels_by_position(numbers_ > 0);
 }
 
 }  // namespace berth

@@ -52,7 +52,6 @@ class Classes {
   std::map<std::string, int32_t, std::less<>> ids_;
   std::map<std::string, std::optional<int32_t>> alike_;  // Unset where several are.
   size_t numbers_ = 0;                                   // How many stand for names.
-  bool assumes_order_ = false;
   std::vector<std::string> notes_;
 };
 
