@@ -102,7 +102,7 @@ def improves(name: str, data: Path, devices: str, max_steps: int | None) -> bool
         job = run.make_job(data, scratch)
         steps = max_steps or job["max_steps"]
         job |= {"max_steps": steps, "eval_steps": steps, "warmup_ratio": 0.1}
-        untrained = job | {"max_steps": 1, "learning_rate": 0}
+        untrained = job | {"max_steps": 1}  # The warm-up's first step has a rate of 0.
         before = train(untrained, scratch / "before", devices)["validation"]
         start = time.monotonic()
         after = train(job, scratch / "after", devices)["validation"]

@@ -87,6 +87,10 @@ v1::Plan plan_on_server(const Arguments& arguments) {
 }
 
 void submit_command(const Arguments& arguments) {
+  if (std::ranges::count(arguments.job_flags, "output_dir", &JobFlags::value_type::first) > 0) {
+    bad_input(
+        "--output_dir has no effect on `berth submit`; `berth fetch ID DIR` writes the model");
+  }
   const Client client = connect_to_server(arguments);
   const LocalJob job =
       locate_inputs(read_job(arguments.job_file, arguments.job_flags), InputUse::kTrain);
@@ -97,6 +101,7 @@ void submit_command(const Arguments& arguments) {
       arguments.idempotency_key.empty() ? random_hex(32) : printable(arguments.idempotency_key));
   const v1::SubmitJobResponse answer = client.submit(request);
   if (answer.has_refusal()) show_and_throw_refusal(answer.refusal(), arguments.json);
+  if (!answer.summary().empty()) print_message(answer.summary());
   if (arguments.json) return print_json(job_json(answer.job()));
   print_result(answer.job().id());
   if (!answer.job().wait_reason().empty()) print_message("Waiting: " + answer.job().wait_reason());
@@ -190,6 +195,10 @@ void workers_command(const Arguments& arguments) {
   const v1::ListWorkersResponse response = connect_to_server(arguments).list_workers();
   if (arguments.json) return print_json(to_json(response)["workers"]);
   print_result(describe_workers(response.workers()));
+  if (response.workers().empty()) return;
+  print_message(
+      "A job's tensors take what is planned, within the limit. The reserve is for the rest of its "
+      "process,\nso what is used may reach the two together.");
 }
 
 void drain_command(const Arguments& arguments) {

@@ -9,6 +9,7 @@
 #include "cli/completion.h"
 #include "cli/grammar.h"
 #include "common/error.h"
+#include "launch/mpi_launch.h"
 
 namespace berth {
 namespace {
@@ -75,12 +76,10 @@ std::vector<std::string> sort_flags(const std::vector<std::string>& words, const
   return kept;
 }
 
-}  // namespace
-
-void run_command_line(std::vector<std::string> words) {
+// Null if the words asked for help or completions, which have then been printed.
+Grammar::Command parse_command_line(std::vector<std::string> words, Arguments& arguments) {
   CLI::App app(kOverview, "berth");
-  Arguments arguments;
-  const Grammar grammar(app, arguments);
+  Grammar grammar(app, arguments);
   app.set_version_flag("--version", "berth " BERTH_VERSION, "Print the version and exit");
   app.footer(kExitCodes);
   app.require_subcommand(1, 1);
@@ -89,7 +88,8 @@ void run_command_line(std::vector<std::string> words) {
 
   if (words.empty()) bad_input("no command was given\n\n{}", app.help());
   if (words.front() == kCompleteSubcommand) {
-    return print_completions(app, grammar, std::span(words).subspan(1));
+    print_completions(app, grammar, std::span(words).subspan(1));
+    return nullptr;
   }
   if (words.front() == "help") {
     words.erase(words.begin());
@@ -113,6 +113,23 @@ void run_command_line(std::vector<std::string> words) {
   } catch (const CLI::ParseError& error) {
     bad_input("{}; see `{}`", error.what(), help_flag);
   }
+  return grammar.command();
+}
+
+}  // namespace
+
+void run_command_line(const std::vector<std::string>& words) {
+  Arguments arguments;
+  Grammar::Command command = nullptr;
+  try {
+    command = parse_command_line(words, arguments);
+  } catch (const Error&) {
+    if (words.empty() || words.front() != "train" || !find_mpi_launch()) throw;
+    // The other processes may have the same fault, or may be waiting for this one. Joining them
+    // gets it told once, and ends them all.
+    return train_command({.misuse = std::current_exception()});
+  }
+  if (command != nullptr) command(arguments);
 }
 
 }  // namespace berth

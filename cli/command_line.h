@@ -7,6 +7,6 @@ namespace berth {
 
 // Runs the command that `words` spell, or prints help. `words` leaves out the program's name.
 // Throws kBadInput for a command line that makes no sense, and whatever the command throws.
-void run_command_line(std::vector<std::string> words);
+void run_command_line(const std::vector<std::string>& words);
 
 }  // namespace berth

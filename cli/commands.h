@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <exception>
 #include <optional>
 #include <string>
 
@@ -49,6 +50,8 @@ struct Arguments {
   bool follow = false;
   bool undo = false;
   bool wait = false;
+  // Why the command line makes no sense, for `berth train` under MPI. The rest is then unset.
+  std::exception_ptr misuse;
 };
 
 // Each returns on success, and otherwise throws the Error that decides the exit code.

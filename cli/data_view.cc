@@ -14,6 +14,7 @@ namespace {
 
 constexpr int kLabelsShown = 16;
 constexpr int64_t kHistogramCells = 40;
+constexpr double kNotableUnknownShare = 0.005;
 
 // The training rows, unless the job only evaluates or predicts.
 const v1::LengthStats& main_lengths(const v1::DataSummary& data) {
@@ -38,6 +39,10 @@ std::string describe_rows(const v1::DataSummary& data) {
   remark(data.truncated_rows(), "row", "cut to max_length");
   remark(data.skipped_rows(), "row", "left out");
   remark(data.validation_rows_in_train(), "validation row", "also in training");
+  if (data.unknown_share() >= kNotableUnknownShare) {
+    remarks.push_back(
+        fmt::format("{:.1f}% of tokens unknown to the vocabulary", 100 * data.unknown_share()));
+  }
   if (!remarks.empty()) text += fmt::format("\n        {}", fmt::join(remarks, ", "));
   return text + "\n";
 }
@@ -49,12 +54,24 @@ std::string describe_columns(const v1::DataSummary& data) {
       data.label_column().empty() ? "" : ", labelled by " + excerpt(data.label_column()));
 }
 
+std::string describe_sample(const v1::DataSummary& data) {
+  std::string text;
+  for (const v1::Sample& cell : data.sample()) {
+    text += fmt::format("{:8}{}{}: {}\n", text.empty() ? "Sample:" : "",
+                        cell.is_label() ? "label" : "text",
+                        cell.column().empty() ? "" : " in " + excerpt(cell.column()),
+                        printable(fmt::format("{:?}", cell.value())));
+  }
+  return text;
+}
+
 std::string describe_labels(const v1::DataSummary& data) {
   const auto& counts =
       data.train_rows() > 0 ? data.train_label_counts() : data.validation_label_counts();
   std::vector<std::string> shown;
   for (int id = 0; id < std::min(data.labels_size(), kLabelsShown); ++id) {
-    shown.push_back(printable(data.labels(id)));
+    const std::string number = data.labels_by_position() ? fmt::format("{} = ", id) : "";
+    shown.push_back(number + printable(data.labels(id)));
     if (id < counts.size()) shown.back() += fmt::format(" ({})", format_count(counts[id]));
   }
   const int hidden = data.labels_size() - kLabelsShown;
@@ -86,8 +103,19 @@ std::string describe_data(const v1::DataSummary& data) {
   std::string text;
   if (data.train_rows() + data.validation_rows() > 0) text += describe_rows(data);
   if (!data.text_columns().empty()) text += describe_columns(data);
+  text += describe_sample(data);
   if (!data.labels().empty()) text += describe_labels(data);
   return text + describe_lengths(main_lengths(data));
 }
+
+std::string describe_inputs(const v1::PreparedJob& job) {
+  std::string text = describe_data(job.data());
+  for (const std::string& note : job.data().notes()) text += describe_note(note) + "\n";
+  for (const std::string& note : job.notes()) text += describe_note(note) + "\n";
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+std::string describe_note(const std::string& note) { return "Note: " + printable(note); }
 
 }  // namespace berth

@@ -1,5 +1,8 @@
 #include "cli/grammar.h"
 
+#include <algorithm>
+#include <functional>
+
 #include "cli/duration.h"
 #include "cli/inference_job.h"
 
@@ -40,6 +43,18 @@ std::string inference_keys_help() {
       inference_keys());
 }
 
+// A script may well give a flag twice, but no value is ever dropped.
+void refuse_conflicting_values(const CLI::App& command) {
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_multi_option_policy() == CLI::MultiOptionPolicy::Join) continue;
+    const std::vector<std::string>& values = option->results();
+    const auto one = std::ranges::adjacent_find(values, std::not_equal_to());
+    if (one == values.end()) continue;
+    bad_input("{} takes one value, but is given both {:.200?} and {:.200?}", option->get_name(),
+              one[0], one[1]);
+  }
+}
+
 }  // namespace
 
 Grammar::Grammar(CLI::App& app, Arguments& arguments) : app_(app), arguments_(arguments) {
@@ -75,10 +90,13 @@ void Grammar::declare_local_commands() {
   add_job(plan);
   CLI::Option* devices = add_devices(plan);
   devices->description(devices->get_description() + ".\nCards may be named: T4, 4xA10G, H100");
-  plan->add_option("--server", arguments_.server, "Plan for this server's workers instead")
-      ->type_name("HOST:PORT")
-      ->excludes(devices);
+  CLI::Option* server =
+      plan->add_option("--server", arguments_.server, "Plan for this server's workers instead");
+  server->type_name("HOST:PORT")->excludes(devices);
   add_credentials(plan);
+  for (const char* flag : {"--tls-ca", "--token-file", "--insecure"}) {
+    plan->get_option(flag)->needs(server);
+  }
   add_json(plan, "Print the plan as JSON");
 
   add_inference("predict", "Print a line of JSON for each row of a file", predict_command);
@@ -93,8 +111,10 @@ void Grammar::declare_local_commands() {
 }
 
 CLI::App* Grammar::add(const char* name, const char* summary, Command run) {
-  return app_.add_subcommand(name, summary)->group(group_)->footer("")->callback([this, run] {
-    run(arguments_);
+  CLI::App* command = app_.add_subcommand(name, summary)->group(group_)->footer("");
+  return command->callback([this, command, run] {
+    refuse_conflicting_values(*command);
+    command_ = run;
   });
 }
 

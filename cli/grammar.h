@@ -12,15 +12,18 @@ namespace berth {
 // Declares the commands, and stores what is parsed in `arguments`.
 class Grammar {
  public:
+  using Command = void (*)(const Arguments&);
+
   Grammar(CLI::App& app, Arguments& arguments);
 
   bool takes_a_job(const CLI::App* command) const { return job_keys_.contains(command); }
   // The keys of a job that are flags of this command.
   std::vector<std::string> job_keys_of(const CLI::App* command) const;
 
- private:
-  using Command = void (*)(const Arguments&);
+  // The command that was named, once parsing has succeeded.
+  Command command() const { return command_; }
 
+ private:
   void declare_local_commands();
   CLI::App* add(const char* name, const char* summary, Command run);
   void add_inference(const char* name, const char* summary, Command run);
@@ -40,6 +43,7 @@ class Grammar {
 
   CLI::App& app_;
   Arguments& arguments_;
+  Command command_ = nullptr;
   const char* group_ = "On this machine";
   std::map<const CLI::App*, std::vector<std::string>> job_keys_;
 };

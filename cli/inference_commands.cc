@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/data_view.h"
 #include "cli/inference_job.h"
 #include "cli/plan_view.h"
 #include "cli/terminal.h"
@@ -24,9 +25,10 @@ v1::Plan plan_or_refuse(const v1::PreparedJob& job, const Arguments& arguments) 
   const DeviceList devices = parse_devices(arguments.devices, DeviceUse::kRun);
   for (const DeviceNote& note : devices.notes) print_message(note.text);
   v1::Plan plan = plan_job(job, devices.devices);
-  if (!plan.fits()) show_and_throw_refusal(plan, arguments.json);
-  for (const std::string& note : plan.notes()) print_message("Note: " + printable(note));
-  print_message(fmt::format("Running {} in {} on {}.",
+  if (!plan.fits()) show_and_throw_refusal(with_sample(plan, job), arguments.json);
+  std::string text = describe_data(job.data());
+  for (const std::string& note : plan.notes()) text += describe_note(note) + "\n";
+  print_message(fmt::format("{}Running {} in {} on {}.", text,
                             format_count(job.data().validation_rows(), "row"), plan.precision(),
                             describe_layout(layout_of(plan))));
   return plan;

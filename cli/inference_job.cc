@@ -3,10 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "cli/terminal.h"
 #include "engine/hf/settings_file.h"
+#include "engine/job/foreign_keys.h"
+#include "engine/job/idle_keys.h"
 #include "engine/job/inheritance.h"
 #include "engine/report/files.h"
 
@@ -24,11 +27,30 @@ nlohmann::json berths_report(const fs::path& folder) {
   return {};
 }
 
+// A long list, as of labels, is cut short.
 std::string describe_settings(const JobFlags& settings) {
+  constexpr int kMostOfOneKey = 8;
   std::vector<std::string> flags;
-  flags.reserve(settings.size());
-  for (const auto& [key, value] : settings) flags.push_back(fmt::format("--{} {:?}", key, value));
+  std::map<std::string, int> counts;
+  for (const auto& [key, value] : settings) {
+    const int earlier = counts[key]++;
+    if (earlier < kMostOfOneKey) flags.push_back(fmt::format("--{} {:?}", key, value));
+    if (earlier == kMostOfOneKey) flags.emplace_back("...");
+  }
   return fmt::format("{}", fmt::join(flags, " "));
+}
+
+JobFlags checked_flags(JobFlags flags) {
+  for (auto& [key, value] : flags) {
+    const auto synonym = key_synonyms().find(key);
+    const std::string name = synonym == key_synonyms().end() ? key : std::string(synonym->second);
+    if (std::ranges::count(inference_keys(), name) == 0) {
+      bad_input("--{} is not a flag of this command, whose job keys are {}", key,
+                fmt::join(inference_keys(), ", "));
+    }
+    key = name;
+  }
+  return flags;
 }
 
 }  // namespace
@@ -46,13 +68,9 @@ const std::vector<std::string>& inference_keys() {
 
 LocalJob locate_inference_job(const Arguments& arguments, v1::Purpose purpose) {
   if (arguments.data_file.empty()) bad_input("FILE is empty: give the path of the rows to read");
-  JobFlags flags = arguments.job_flags;
+  const JobFlags given = checked_flags(arguments.job_flags);
   JobFlags of_the_model = {{"model", arguments.model}};
-  for (const auto& [key, value] : flags) {
-    if (std::ranges::count(inference_keys(), key) == 0) {
-      bad_input("--{} is not a flag of this command, whose job keys are {}", key,
-                fmt::join(inference_keys(), ", "));
-    }
+  for (const auto& [key, value] : given) {
     if (key == "model_revision" || key == "task") of_the_model.emplace_back(key, value);
   }
   const v1::JobSpec named = read_job({}, of_the_model);
@@ -63,17 +81,18 @@ LocalJob locate_inference_job(const Arguments& arguments, v1::Purpose purpose) {
   job.files.model_dir = fs::absolute(model.dir);
 
   const nlohmann::json report = berths_report(job.files.model_dir);
-  const JobFlags found = inherited_settings(job.files.model_dir, report, flags, named.task(),
-                                            arguments.data_file, purpose);
+  JobFlags flags = given;
+  flags.emplace_back("model", arguments.model);
+  flags.emplace_back("validation_file", job.files.validation_file);
+  const JobFlags found = inherited_settings(job.files.model_dir, report, flags, purpose);
   if (!found.empty()) {
     print_message(fmt::format("From the model's {}: {}", report.is_null() ? "files" : kReportName,
                               describe_settings(found)));
   }
 
   flags.insert(flags.end(), found.begin(), found.end());
-  flags.emplace_back("model", arguments.model);
-  flags.emplace_back("validation_file", job.files.validation_file);
   job.spec = read_job({}, flags);
+  for (const auto& flag : given) refuse_if_unused(flag.first, job.spec.task(), purpose);
   warn_of_guessed_pooling(job.spec, model);
   return job;
 }

@@ -25,7 +25,8 @@ void shorten_enums(nlohmann::ordered_json& holder) {
 }
 
 std::string steps_done(const v1::Job& job) {
-  if (!job.has_last_step()) return std::to_string(job.step());
+  // Until an attempt has loaded the checkpoint, it has no step of its own.
+  if (!job.has_last_step()) return std::to_string(std::max(job.step(), job.checkpoint_step()));
   return fmt::format("{}/{}", job.step(), job.last_step().total_steps());
 }
 

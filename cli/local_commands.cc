@@ -18,7 +18,8 @@ namespace {
 v1::Plan plan_here(const Arguments& arguments) {
   const v1::JobSpec spec = read_job(arguments.job_file, arguments.job_flags);
   const DeviceList devices = parse_devices(arguments.devices, DeviceUse::kPlan);
-  v1::Plan plan = plan_job(prepare_locally(locate_inputs(spec, InputUse::kPlan)), devices.devices);
+  const v1::PreparedJob job = prepare_locally(locate_inputs(spec, InputUse::kPlan));
+  v1::Plan plan = with_sample(plan_job(job, devices.devices), job);
   for (const DeviceNote& note : devices.notes) plan.add_notes(note.text);
   return plan;
 }
@@ -31,6 +32,7 @@ std::optional<fs::path> train_here(const Arguments& arguments) {
       .devices = arguments.devices,
       .time_limit = arguments.time_limit,
       .overwrite = arguments.overwrite,
+      .misuse = arguments.misuse,
       .locate = [](const v1::JobSpec& spec) { return locate_inputs(spec, InputUse::kTrain); }};
   try {
     ProgressView view;

@@ -1,12 +1,10 @@
 #include <malloc.h>
 #include <sysexits.h>
 
-#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "cli/command_line.h"
@@ -14,25 +12,12 @@
 #include "common/failure.h"
 #include "engine/devices/measure.h"
 #include "engine/devices/self_check/trial.h"
-#include "launch/mpi_launch.h"
 #include "launch/preparation.h"
 #include "launch/rank_process.h"
 #include "launch/train_run.h"
 
 namespace berth {
 namespace {
-
-// A fault in a command line is usually in every process's, and the first of them reports it. The
-// others leave the launcher time to end them. One that is still here then was alone in failing, and
-// must say so: the rest would wait for it for ever.
-void let_first_process_report(const std::exception& error, const std::vector<std::string>& words) {
-  constexpr std::chrono::seconds kTimeToBeEnded{4};
-  const std::optional<MpiLaunch> launch = find_mpi_launch();
-  if (launch && launch->rank > 0 && !words.empty() && words.front() == "train" &&
-      kind_of(error) == ErrorKind::kBadInput) {
-    std::this_thread::sleep_for(kTimeToBeEnded);
-  }
-}
 
 void run(const std::vector<std::string>& words) {
   if (words == std::vector<std::string>{kRankSubcommand}) return serve_rank();
@@ -60,7 +45,6 @@ int run_and_report(const std::vector<std::string>& words) {
     print_message("berth: interrupted");
     return 1;
   } catch (const std::exception& error) {
-    let_first_process_report(error, words);
     print_failure(error.what());
     return exit_code(kind_of(error));
   }

@@ -178,7 +178,7 @@ std::string describe_plan(const v1::Plan& plan) {
   if (!plan.smallest_device().empty()) {
     text += "\nThe smallest device that would do: " + plan.smallest_device();
   }
-  for (const std::string& note : plan.notes()) text += "\nNote: " + printable(note);
+  for (const std::string& note : plan.notes()) text += "\n" + describe_note(note);
   return text;
 }
 

@@ -8,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "cli/connection.h"
+#include "cli/data_view.h"
 #include "cli/terminal.h"
 #include "common/error.h"
 #include "common/state_dir.h"
@@ -89,6 +90,7 @@ void server_command(const Arguments& arguments) {
   CoordinatorOptions options = arguments.coordinator;
   options.planner = plan_new_or_resumed;
   options.preparer = prepare_in_child;
+  options.summarizer = describe_inputs;
   options.log = log;
   const std::unique_ptr<MetricsEndpoint> endpoint = open_endpoint(arguments, log);
   const auto metrics = std::make_shared<ServerMetrics>();

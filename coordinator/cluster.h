@@ -78,6 +78,8 @@ struct QueuedJob {
   const v1::PreparedJob* job = nullptr;
   // The same for jobs that need the same of their devices, or empty.
   std::string_view shape;
+  // The one that it must run in, or empty if that has not been settled.
+  std::string precision;
   // If the job has a checkpoint: the plan that it last ran, and the worker that has a copy.
   const v1::Plan* previous_plan = nullptr;
   std::string_view checkpoint_worker;

@@ -42,13 +42,17 @@ v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
   }
   const std::string digest = Sha256().update(request.SerializeAsString()).finish();
   v1::SubmitJobResponse response;
+  const auto summarize = [&](const v1::PreparedJob& job) {
+    if (options_.summarizer) response.set_summary(options_.summarizer(job));
+  };
   std::optional<v1::JobRecord> record;
   Lock lock(mutex_);
   // While the lock is let go, a twin of this request may overtake it, the queue may fill, and a
   // file may be cleaned up. So the checks are made again before the job is added.
   while (true) {
-    if (std::optional<v1::Job> job = submitted_before(request, digest, caller)) {
-      *response.mutable_job() = std::move(*job);
+    if (const std::optional<v1::JobRecord> twin = submitted_before(request, digest, caller)) {
+      if (!record) summarize(twin->prepared());
+      *response.mutable_job() = twin->job();
       return response;
     }
     if (jobs_.queued().size() >= options_.max_queued_jobs) {
@@ -58,10 +62,15 @@ v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
     if (record && has_files_of(artifacts_, *record)) break;
     lock.unlock();
     record = admission_.admit(request.spec(), request.inputs(), abandoned);
+    summarize(record->prepared());
+    // The sample is for the submitter alone, and all may read what is stored.
+    const v1::DataSummary with_sample = record->prepared().data();
+    record->mutable_prepared()->mutable_data()->clear_sample();
     lock.lock();
     if (std::optional<v1::Plan> refusal = refusal_of(lock, *record)) {
       options_.observer->refused(Observer::Refusal::kDoesNotFit);
       *response.mutable_refusal() = std::move(*refusal);
+      *response.mutable_refusal()->mutable_data() = with_sample;
       return response;
     }
   }
@@ -76,20 +85,21 @@ v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
   return response;
 }
 
-std::optional<v1::Job> Coordinator::submitted_before(const v1::SubmitJobRequest& request,
-                                                     const std::string& digest,
-                                                     const Caller& caller) const {
+std::optional<v1::JobRecord> Coordinator::submitted_before(const v1::SubmitJobRequest& request,
+                                                           const std::string& digest,
+                                                           const Caller& caller) const {
   const std::string& key = request.idempotency_key();
-  const std::optional<v1::JobRecord> record = store_.find_by_key(caller.name, key);
+  std::optional<v1::JobRecord> record = store_.find_by_key(caller.name, key);
   if (!record) return std::nullopt;
   if (record->request_sha256() != digest) {
     bad_input("the idempotency key \"{}\" was used for a different job, {}", key,
               record->job().id());
   }
-  return record->job();
+  return record;
 }
 
-// Notes in the record if the job fits. Nothing is refused while its workers may be on their way.
+// Notes in the record if the job fits, and in what precision. Nothing is refused while its workers
+// may be on their way.
 std::optional<v1::Plan> Coordinator::refusal_of(Lock& lock, v1::JobRecord& record) {
   const int64_t generation = roster_.generation();
   if (generation != fitting_generation_ || fitting_shapes_.size() > kMaxFittingShapes) {
@@ -97,7 +107,9 @@ std::optional<v1::Plan> Coordinator::refusal_of(Lock& lock, v1::JobRecord& recor
     fitting_generation_ = generation;
   }
   const std::string shape = shape_of(record.prepared());
-  if (!fitting_shapes_.contains(shape)) {
+  if (const auto known = fitting_shapes_.find(shape); known != fitting_shapes_.end()) {
+    record.set_precision(known->second);
+  } else {
     const Cluster registered = roster_.cluster();
     if (roster_.awaits_workers() || !has_devices_for(registered, record.prepared().job().pool())) {
       return std::nullopt;
@@ -107,7 +119,8 @@ std::optional<v1::Plan> Coordinator::refusal_of(Lock& lock, v1::JobRecord& recor
     v1::Plan plan = plan_on_whole_cluster(registered, record.prepared(), plans_.planner());
     lock.lock();
     if (!plan.fits()) return plan;
-    if (generation == fitting_generation_) fitting_shapes_.insert(shape);
+    record.set_precision(plan.precision());
+    if (generation == fitting_generation_) fitting_shapes_.emplace(shape, plan.precision());
   }
   record.set_has_fitted(true);
   return std::nullopt;
@@ -123,7 +136,9 @@ v1::Plan Coordinator::plan(const v1::PlanJobRequest& request, const Abandoned& a
          "no worker{} is registered, so the server has no devices to plan for",
          pool.empty() ? "" : fmt::format(" of the pool \"{}\"", pool));
   }
-  return plan_on_whole_cluster(registered, job, options_.planner);
+  v1::Plan plan = plan_on_whole_cluster(registered, job, options_.planner);
+  *plan.mutable_data() = job.data();  // With its sample.
+  return plan;
 }
 
 v1::Job Coordinator::get(const std::string& job_id) const {

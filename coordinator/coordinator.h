@@ -3,6 +3,8 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -23,6 +25,8 @@ namespace berth {
 struct CoordinatorOptions {
   Planner planner;
   Preparer preparer;
+  // Words SubmitJobResponse.summary. Optional.
+  std::function<std::string(const v1::PreparedJob&)> summarizer;
   Log log;
   std::shared_ptr<Observer> observer = std::make_shared<Observer>();
   // A worker that is silent for this long is lost. It is also how long the set of workers must
@@ -112,8 +116,9 @@ class Coordinator {
                      int64_t (v1::JobRecord::*count)() const);
 
   // These are called with the lock held. Those that take it may let it go for a while.
-  std::optional<v1::Job> submitted_before(const v1::SubmitJobRequest& request,
-                                          const std::string& digest, const Caller& caller) const;
+  std::optional<v1::JobRecord> submitted_before(const v1::SubmitJobRequest& request,
+                                                const std::string& digest,
+                                                const Caller& caller) const;
   std::optional<v1::Plan> refusal_of(Lock& lock, v1::JobRecord& record);
   void follow(const v1::JobRecord& before, const JobChange& change);
   void take_news(const v1::JobRecord& record, const v1::ReportAttemptRequest& request);
@@ -142,7 +147,7 @@ class Coordinator {
   Roster roster_;
   Janitor janitor_;
   // Shapes that fit the devices of that generation of the roster.
-  std::set<std::string> fitting_shapes_;
+  std::map<std::string, std::string> fitting_shapes_;  // Each with its precision.
   int64_t fitting_generation_ = 0;
   bool schedule_is_stale_ = true;
   bool in_round_ = false;

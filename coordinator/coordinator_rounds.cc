@@ -20,6 +20,7 @@ QueuedJob as_queued(const LiveJob& job, Millis now, const CoordinatorOptions& op
   const Millis waited = now - job.entered;
   QueuedJob queued{.job = &record.prepared(),
                    .shape = job.shape,
+                   .precision = record.precision(),
                    .previous_plan = resumes ? &record.job().plan() : nullptr,
                    .checkpoint_worker = record.checkpoint_worker(),
                    .failed_lately = waited < options.lease,

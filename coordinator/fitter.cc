@@ -134,9 +134,14 @@ Fit Fitter::ask_planner(const QueuedJob& job, const std::vector<size_t>& devices
   std::optional<v1::Plan> previous;
   if (job.previous_plan != nullptr) previous = in_rank_order(*job.previous_plan);
 
+  std::optional<v1::PreparedJob> settled;
+  if (!job.precision.empty()) {
+    settled.emplace(*job.job).mutable_job()->set_precision(job.precision);
+  }
+
   Fit found;
   try {
-    found.plan = planner_(*job.job, offered, previous ? &*previous : nullptr);
+    found.plan = planner_(settled ? *settled : *job.job, offered, previous ? &*previous : nullptr);
   } catch (const Error& error) {
     found.plan.set_refusal(error.what());
     found.planner_threw = true;

@@ -52,7 +52,7 @@ JobChange entering(v1::JobRecord record, v1::StateChange news) {
   if (news.has_plan()) *job.mutable_plan() = news.plan();
   if (news.state() == v1::JOB_STATE_FAILED) *job.mutable_failure() = news.failure();
   if (news.state() == v1::JOB_STATE_QUEUED) {
-    job.clear_step();
+    job.set_step(job.checkpoint_step());
     job.clear_last_step();
     job.clear_last_evaluation();
   }

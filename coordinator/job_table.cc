@@ -111,7 +111,9 @@ void JobTable::start(v1::JobRecord record, const Start& placement,
   job.set_attempt(job.attempt() + 1);
   job.mutable_workers()->Assign(workers.begin(), workers.end());
   record.mutable_slots()->Assign(placement.slots.begin(), placement.slots.end());
+  job.clear_step();
   record.set_has_fitted(true);
+  record.set_precision(placement.plan.precision());
   v1::StateChange change;
   *change.mutable_plan() = placement.plan;
   enter(std::move(record), v1::JOB_STATE_RUNNING, std::move(change));
@@ -162,7 +164,8 @@ void JobTable::remember(v1::JobRecord record) {
   }
   const bool same_state = before && before->record.job().state() == record.job().state();
   auto job = std::make_shared<LiveJob>();
-  job->shape = before ? before->shape : shape_of(record.prepared());
+  const bool same_shape = before && before->record.precision() == record.precision();
+  job->shape = same_shape ? before->shape : shape_of(record.prepared()) + record.precision();
   job->entered = same_state ? before->entered : now_;
   job->progressed =
       same_state && !shows_progress(before->record, record) ? before->progressed : now_;

@@ -32,7 +32,7 @@ class Round {
     }
   }
 
-  Decision decide(const QueuedJob& job) {
+  Decision decide(QueuedJob job) {
     if (job.lingers) return Wait{"the processes of its last attempt are still ending"};
     Line& line = line_for(job.job->job().pool());
     if (!line.closed_because.empty()) return Wait{line.closed_because};
@@ -43,6 +43,7 @@ class Round {
         !job.shape.empty() && job.previous_plan == nullptr && job.faulty_workers.empty();
     if (plain && blocked_shapes_.contains(job.shape)) return Wait{kBehind, /*fits=*/true};
     if (plain && misfits_.contains(job.shape)) return turn_down(job, misfits_.at(job.shape));
+    settle_precision(job);
 
     Fitter::Filter usable = [&](size_t i) { return cluster_.devices[i].in_service(); };
     if (!job.faulty_workers.empty() && !job.overdue) {
@@ -108,6 +109,16 @@ class Round {
       line.closed_because = fmt::format("every worker{} is draining or not ready", of_pool);
     }
     return line;
+  }
+
+  // For a job that was admitted before its workers were there. Precision shapes the result, so it
+  // follows the registered devices, and never those that happen to be free.
+  void settle_precision(QueuedJob& job) const {
+    const bool is_open = job.job->job().precision() == "auto" && job.precision.empty() &&
+                         job.previous_plan == nullptr;
+    if (!is_open) return;
+    const Fit whole = fitter_.fit(job, any_device, Fitter::Limits::kFull);
+    if (whole.fits()) job.precision = whole.plan.precision();
   }
 
   Start start(Fit fit) {

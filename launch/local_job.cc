@@ -50,6 +50,7 @@ v1::PreparedJob prepare_locally(const LocalJob& job, const fs::path& tokens_dir,
   order.set_validation_file(job.files.validation_file);
   order.set_out_dir(tokens_dir);
   order.set_purpose(purpose);
+  order.set_is_migrated(!job.began_in.empty());
   return prepare_in_child(order, [&] { return stop.stop_requested(); });
 }
 

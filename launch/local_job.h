@@ -15,6 +15,7 @@ struct LocalJob {
   v1::JobSpec spec;  // A hub model's revision is pinned to a commit.
   JobFiles files;
   std::vector<std::string> model_files;  // In files.model_dir.
+  std::string began_in;                  // See RankTask.
 };
 
 // The same files as a coordinator knows them.

@@ -8,6 +8,7 @@
 #include "common/retries.h"
 #include "common/text.h"
 #include "engine/hf/folder.h"
+#include "engine/plan/planner.h"
 #include "launch/interruption.h"
 #include "launch/launch_memory.h"
 
@@ -79,6 +80,7 @@ class LocalTraining {
  private:
   void lay_out_inputs() {
     const LocalJob& job = run_.job();
+    order_.set_began_in(job.began_in);
     order_.set_model_dir(folder_.path() / "model");
     order_.set_tokens_dir(folder_.path() / "tokens");
     order_.set_output_dir(folder_.path() / "output");
@@ -129,7 +131,7 @@ class LocalTraining {
   bool run_once() {
     fs::remove_all(order_.output_dir());
     fs::create_directory(order_.output_dir());
-    view_.show_start(plan_);
+    view_.show_start(with_sample(plan_, order_.assignment().job()));
     return run_all_ranks(
         order_, plan_,
         {.on_progress = [&](const v1::Progress& progress) { view_.show_progress(progress); },

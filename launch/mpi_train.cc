@@ -11,6 +11,7 @@
 
 #include "common/failure.h"
 #include "engine/job/record.h"
+#include "engine/plan/planner.h"
 #include "engine/train/stop_after_a_step.h"
 #include "launch/interruption.h"
 #include "launch/mpi_devices.h"
@@ -66,6 +67,9 @@ class MpiTraining {
   // Returns the leader's output folder. Throws TeamFailure, or a failure that is this process's
   // alone.
   std::optional<fs::path> run() {
+    team_.together([&] {
+      if (request_.misuse) std::rethrow_exception(request_.misuse);
+    });
     on_leader([&] { run_.emplace(request_, view_); });
     if (team_.from_leader(run_ && run_->is_finished() ? "finished" : "").empty()) {
       read_inputs();
@@ -101,12 +105,17 @@ class MpiTraining {
 
   // The first process on each host reads and tokenises the inputs for all that are there.
   void read_inputs() {
+    Migration migration = run_ ? run_->migration().value_or(Migration()) : Migration();
+    migration.keys = as_on_leader(team_, migration.keys);
+    task_.began_in = team_.from_leader(migration.began_in);
     std::string record;
     team_.together([&] {
-      const v1::JobSpec spec = read_job(request_.job_file, request_.job_flags);
+      const JobDraft draft(request_.job_file, request_.job_flags);
+      const v1::JobSpec spec = task_.began_in.empty() ? draft.resolve() : draft.resolve(migration);
       record = job_record(spec, {});
       if (!team_.is_first_on_host()) return;
-      const LocalJob job = run_ ? run_->job() : request_.locate(spec);
+      LocalJob job = run_ ? run_->job() : request_.locate(spec);
+      job.began_in = task_.began_in;
       task_.input_hashes = hashes_by_name(run_ ? run_->inputs() : hash_inputs(job));
       task_.model_dir = job.files.model_dir;
       task_.tokens_dir = fs::absolute(tokens_.emplace(scratch_folder()).path());
@@ -142,7 +151,7 @@ class MpiTraining {
     on_leader([&] {
       task_.plan = run_->plan(task_.job, pool);
       run_->accept(task_.plan);
-      view_.show_start(task_.plan);
+      view_.show_start(with_sample(task_.plan, task_.job));
     });
     task_.plan = as_on_leader(team_, task_.plan);
     for (const v1::DevicePlan& device : task_.plan.devices()) members_.push_back(device.position());

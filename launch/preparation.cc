@@ -7,6 +7,7 @@
 
 #include "common/child_process.h"
 #include "common/failure.h"
+#include "engine/job/idle_keys.h"
 #include "engine/job/prepare.h"
 
 namespace berth {
@@ -32,7 +33,9 @@ v1::PreparedJob prepare_within_limit(const v1::PreparationOrder& order) {
                        .train_file = order.train_file(),
                        .validation_file = order.validation_file()};
   try {
-    return prepare_job(order.spec(), files, order.out_dir(), order.purpose());
+    v1::PreparedJob job = prepare_job(order.spec(), files, order.out_dir(), order.purpose());
+    if (order.purpose() == v1::PURPOSE_TRAIN && !order.is_migrated()) refuse_idle_keys(job);
+    return job;
   } catch (const std::bad_alloc&) {
     bad_input("reading the job's files takes more than the {} of memory allowed for it",
               format_bytes(static_cast<int64_t>(limit.rlim_cur)));

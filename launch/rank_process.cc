@@ -59,6 +59,7 @@ RankTask make_task(const v1::RankOrder& order, std::stop_token stop) {
                 .model_dir = order.model_dir(),
                 .tokens_dir = order.tokens_dir(),
                 .output_dir = order.output_dir(),
+                .began_in = order.began_in(),
                 .host = order.host(),
                 .checkpoint_dir = order.checkpoint_dir(),
                 .stop = std::move(stop)};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <exception>
 #include <functional>
 #include <optional>
 #include <span>
@@ -25,6 +26,8 @@ struct TrainRequest {
   std::string devices;
   std::optional<std::chrono::milliseconds> time_limit;
   bool overwrite = false;
+  // Under MPI: why this process's command line makes no sense, if it does not.
+  std::exception_ptr misuse;
   // Finds the job's files on this machine, or downloads them.
   std::function<LocalJob(const v1::JobSpec&)> locate;
 
@@ -73,6 +76,8 @@ class TrainRun {
   const fs::path& folder() const { return output_.path(); }
   const LocalJob& job() const { return job_; }
   const HashedInputs& inputs() const { return inputs_; }
+  // Set if the job is a run that an earlier release began. job() then has these keys.
+  const std::optional<Migration>& migration() const { return migration_; }
   // This machine, less the memory that the run's files would take on a tmpfs.
   Machine machine() const;
 
@@ -99,6 +104,15 @@ class TrainRun {
   [[noreturn]] void throw_stop() const;
 
  private:
+  // What the folder holds that the job must be, or else may not replace.
+  struct Holdings {
+    std::optional<StoredRun> result;
+    std::optional<Checkpoint> checkpoint;
+  };
+
+  bool take_up_migrated_run();
+  void open(const v1::JobSpec& spec);
+  Holdings holdings() const;
   void examine_folder();
   bool has_room_for_checkpoints(const v1::Plan& plan) const;
   std::optional<Checkpoint> own_checkpoint() const;
@@ -106,10 +120,11 @@ class TrainRun {
 
   const TrainRequest& request_;
   LaunchView& view_;
-  const v1::JobSpec spec_;
+  const JobDraft draft_;
   OutputDir output_;
-  const LocalJob job_;
-  const HashedInputs inputs_;
+  std::optional<Migration> migration_;
+  LocalJob job_;
+  HashedInputs inputs_;
   std::optional<FolderLock> lock_;
   std::optional<TempDir> result_dir_;
   bool finished_ = false;

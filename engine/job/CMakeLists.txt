@@ -8,12 +8,12 @@ berth_library(berth_proto_json
 target_compile_options(berth_proto_json PRIVATE -O0)
 
 berth_library(berth_job
-  SOURCES cadence.cc head_choice.cc inheritance.cc keys.cc prepare.cc record.cc resolve.cc
-          weight_sources.cc
+  SOURCES cadence.cc head_choice.cc idle_keys.cc keys.cc migration.cc prepare.cc record.cc
+          resolve.cc weight_sources.cc
   PUBLIC berth_proto_json berth_tasks
   PRIVATE nlohmann_json::nlohmann_json)
 
 berth_library(berth_job_file
-  SOURCES foreign_keys.cc job_file.cc job_settings.cc
+  SOURCES foreign_keys.cc inheritance.cc job_file.cc job_settings.cc table_opening.cc
   PUBLIC berth_job
   PRIVATE PkgConfig::yaml_cpp PkgConfig::utf8proc)

@@ -3,9 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/units.h"
 #include "engine/job/keys.h"
 
 namespace berth {
+
+int64_t steps_of_job(const v1::JobSpec& job, int64_t train_rows) {
+  if (job.has_max_steps()) return job.max_steps();
+  return std::llround(std::ceil(job.num_train_epochs() * ceil_div(train_rows, job.batch_size())));
+}
 
 int64_t cadence_in_steps(double cadence, int64_t total_steps) {
   const auto total = static_cast<double>(total_steps);

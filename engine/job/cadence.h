@@ -1,12 +1,14 @@
 #pragma once
 
-// How often a resolved job logs, evaluates and saves.
+// How long a resolved job trains, and how often it logs, evaluates and saves.
 
 #include <cstdint>
 
 #include "berth/v1/job.pb.h"
 
 namespace berth {
+
+int64_t steps_of_job(const v1::JobSpec& job, int64_t train_rows);
 
 // A cadence is a number of steps or, below 1, a share of them all. The result is at most all.
 int64_t cadence_in_steps(double cadence, int64_t total_steps);

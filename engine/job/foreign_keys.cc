@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cctype>
 #include <numeric>
-#include <utility>
 #include <vector>
 
 #include "engine/job/keys.h"
@@ -27,7 +26,8 @@ constexpr Advice kAdvice[] = {
     {"cache_dir", "set the environment variable HF_HUB_CACHE"},
     {"token use_auth_token hub_token", "set the environment variable HF_TOKEN"},
     {"trust_remote_code", "remove it: berth runs no code that comes with a model"},
-    {"ignore_mismatched_sizes", "remove it: a head that does not suit the labels is made anew"},
+    {"ignore_mismatched_sizes",
+     "write `head: new`, or remove it to keep a head that suits the labels"},
     {"num_labels", "remove it: the classes come from the data, or from `labels`"},
     {"task_name dataset_name dataset_config_name train_split_name validation_split_name",
      "save the data set as files, and write `train_file`, `validation_file` and `task`"},
@@ -35,12 +35,14 @@ constexpr Advice kAdvice[] = {
     {"mlm", "write `task: masked-lm`"},
     {"text_column_names", "write `text_columns: [first, second]`"},
     {"text_column_delimiter", "join the columns in the file, or name a pair in `text_columns`"},
-    {"label_names remove_columns remove_unused_columns",
-     "remove it: only `text_columns` and `label_column` are read"},
+    {"label_names remove_unused_columns",
+     "remove it: only `text_columns` and `label_column`, or `label_columns`, are read"},
+    {"remove_columns", "use `ignore_columns`"},
     {"validation_split_percentage", "write a share, as in `validation_split: 0.05`"},
     {"max_train_samples max_eval_samples", "shorten the file, or end sooner with `max_steps`"},
     {"shuffle_train_dataset", "use `shuffle`"},
-    {"shuffle_seed", "use `seed`, which decides the order of rows too"},
+    {"shuffle_seed",
+     "use `seed`, which decides the order of rows; `data_seed` picks those held out"},
     {"keep_linebreaks", "remove it: `causal-lm` keeps line breaks, unless `line_by_line`"},
     {"label_all_tokens", "remove it: only the first token of each word is tagged"},
     {"pad_to_max_length group_by_length length_column_name", "remove it: rows are never padded"},
@@ -53,7 +55,7 @@ constexpr Advice kAdvice[] = {
     {"dataloader_drop_last", "remove it: an epoch's last batch is trained on even if it is short"},
 
     // Training.
-    {"do_train do_eval", "remove it: `berth train` trains, and evaluates on any `validation_file`"},
+    {"do_train do_eval", "remove it: `berth train` trains, and evaluates on any validation rows"},
     {"do_predict test_file test_split_name max_predict_samples",
      "run `berth predict MODEL FILE` on the result"},
     {"epochs num_epochs", "use `num_train_epochs`"},
@@ -70,16 +72,19 @@ constexpr Advice kAdvice[] = {
     {"bf16_full_eval dtype fp16_backend fp16_full_eval fp16_opt_level half_precision_backend tf32 "
      "torch_dtype",
      "remove it: `precision` alone decides the arithmetic"},
-    {"batch_sampler label_smoothing_factor learning_rate_mapping lr_scheduler_kwargs "
-     "multi_dataset_batch_sampler neftune_noise_alpha optim_args optim_target_modules past_index "
-     "prompts router_mapping",
+    {"lr_scheduler_kwargs",
+     "write `num_cycles` as a key of its own; a schedule has no other option"},
+    {"prompts",
+     "put them in the model's config_sentence_transformers.json, and pick one with `prompt_name`"},
+    {"batch_sampler label_smoothing_factor learning_rate_mapping multi_dataset_batch_sampler "
+     "neftune_noise_alpha optim_args optim_target_modules past_index router_mapping",
      "berth does not implement it; without it, the job trains as Trainer does by default"},
     {"full_determinism", "remove it: the same plan on the same hardware always repeats exactly"},
     {"average_tokens_across_devices", "remove it: the loss is always a mean over the whole batch"},
 
     // Evaluating, logging and saving.
     {"eval_strategy evaluation_strategy eval_delay eval_on_start",
-     "remove it: a `validation_file` is evaluated after each epoch, or every `eval_steps`"},
+     "remove it: any validation rows are evaluated after each epoch, or every `eval_steps`"},
     {"batch_eval_metrics eval_do_concat_batches eval_use_gather_object include_for_metrics "
      "include_inputs_for_metrics metric_name prediction_loss_only return_entity_level_metrics "
      "use_legacy_prediction_loop",
@@ -120,35 +125,42 @@ constexpr Advice kAdvice[] = {
      "torch_compile_mode torch_empty_cache_steps torchdynamo use_cache use_liger_kernel",
      "remove it: it tunes PyTorch, which berth does not use"}};
 
+// The fewest slips that make `typed` of `known`: a letter added, dropped, changed, or swapped with
+// the next.
 size_t edit_distance(std::string_view typed, std::string_view known) {
-  std::vector<size_t> row(known.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const unsigned char letter : typed) {
-    size_t diagonal = row[0]++;
+  const auto same = [&](size_t i, size_t j) {
+    return std::tolower(static_cast<unsigned char>(typed[i - 1])) == known[j - 1];
+  };
+  std::vector table(typed.size() + 1, std::vector<size_t>(known.size() + 1));
+  std::iota(table[0].begin(), table[0].end(), 0);
+  for (size_t i = 1; i <= typed.size(); ++i) {
+    table[i][0] = i;
     for (size_t j = 1; j <= known.size(); ++j) {
-      const size_t replaced = diagonal + (std::tolower(letter) == known[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-// One of berth's keys, unless a foreign name is nearer and within a slip of the fingers.
-std::string nearest_name(std::string_view typed) {
-  constexpr size_t kSlip = 2;
-  const auto distance_to = [&](const JobKey& key) { return edit_distance(typed, key.name); };
-  std::string nearest = std::ranges::min(job_keys(), {}, distance_to).name;
-  size_t least = std::min(edit_distance(typed, nearest), kSlip + 1);
-  for (const auto* names : {&key_synonyms(), &foreign_key_advice()}) {
-    for (const auto& entry : *names) {
-      if (entry.first.size() > typed.size() + kSlip || typed.size() > entry.first.size() + kSlip)
-        continue;
-      if (const size_t distance = edit_distance(typed, entry.first); distance < least) {
-        least = distance;
-        nearest = entry.first;
+      table[i][j] = std::min(
+          {table[i - 1][j - 1] + (same(i, j) ? 0 : 1), table[i - 1][j] + 1, table[i][j - 1] + 1});
+      if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j)) {
+        table[i][j] = std::min(table[i][j], table[i - 2][j - 2] + 1);
       }
     }
   }
+  return table.back().back();
+}
+
+// The name that `typed` is a slip or two from, with berth's own keys first. Empty if there is none.
+std::string nearest_name(std::string_view typed) {
+  constexpr size_t kLettersForTwoSlips = 8;
+  std::string nearest;
+  size_t too_far = typed.size() < kLettersForTwoSlips ? 2 : 3;
+  const auto consider = [&](std::string_view name) {
+    if (name.size() >= typed.size() + too_far || typed.size() >= name.size() + too_far) return;
+    if (const size_t distance = edit_distance(typed, name); distance < too_far) {
+      too_far = distance;
+      nearest = name;
+    }
+  };
+  for (const JobKey& key : job_keys()) consider(key.name);
+  for (const auto& entry : key_synonyms()) consider(entry.first);
+  for (const auto& entry : foreign_key_advice()) consider(entry.first);
   return nearest;
 }
 
@@ -185,6 +197,7 @@ std::string describe_unknown_key(std::string_view name) {
     return fmt::format("a key is followed by a colon and an ordinary space: {:?}", name);
   }
   const std::string nearest = nearest_name(name);
+  if (nearest.empty()) return fmt::format("unknown key {:?}; `berth train --help` lists all", name);
   if (!advice.contains(nearest)) {
     return fmt::format("unknown key {:?}; the nearest is {}", name, nearest);
   }

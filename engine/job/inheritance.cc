@@ -1,81 +1,330 @@
 #include "engine/job/inheritance.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <optional>
 
+#include "common/sha256.h"
 #include "engine/data/format.h"
+#include "engine/data/json_lines.h"
+#include "engine/job/table_opening.h"
 #include "engine/tasks/task.h"
 
 namespace berth {
 namespace {
 
-bool has_flag(const JobFlags& flags, std::string_view key) {
-  return std::ranges::any_of(flags, [&](const auto& flag) { return flag.first == key; });
-}
+using nlohmann::json;
+using Names = std::vector<std::string>;
 
 // Null unless `object` is one, and has the key.
-nlohmann::json member_of(const nlohmann::json& object, const std::string& key) {
-  return object.contains(key) ? object[key] : nlohmann::json();
+json member_of(const json& object, std::string_view key) {
+  const auto found = object.find(key);
+  return found == object.end() ? json() : *found;
 }
 
-std::string as_flag_value(const nlohmann::json& value) {
-  return value.is_string() ? value.get<std::string>() : value.dump();
+// As flags give them. A single value iterates as a list of one, and null as an empty one.
+Names values_of(const json& object, std::string_view key) {
+  Names values;
+  for (const json& value : member_of(object, key)) {
+    if (value != "") values.push_back(value.is_string() ? value.get<std::string>() : value.dump());
+  }
+  return values;
 }
 
-bool is_like_the_jobs_files(const nlohmann::json& job, const fs::path& file) {
-  return std::ranges::any_of(std::array{"train_file", "validation_file"}, [&](const char* key) {
-    return job.contains(key) && data_extension(as_flag_value(job[key])) == data_extension(file);
+std::optional<std::vector<size_t>> as_positions(const Names& columns) {
+  std::vector<size_t> positions;
+  for (const std::string& column : columns) {
+    const std::optional<size_t> position = column_position(column);
+    if (!position) return std::nullopt;
+    positions.push_back(*position);
+  }
+  return positions;
+}
+
+bool is_same_name(std::string_view a, std::string_view b) {
+  return fold_case(trim_space(a)) == fold_case(trim_space(b));
+}
+
+bool has_names(const Names& header, const Names& wanted) {
+  return !wanted.empty() && std::ranges::all_of(wanted, [&](const std::string& name) {
+    return std::ranges::any_of(header, [&](auto& cell) { return is_same_name(cell, name); });
   });
 }
 
-bool has_columns(const fs::path& file, const JobFlags& given) {
-  constexpr std::array<std::string_view, 6> kFormats = {"table", "csv",   "tsv",
-                                                        "json",  "jsonl", "ndjson"};
-  std::string format = data_extension(file).erase(0, 1);
-  for (const auto& [key, value] : given) {
-    if (key == "format") format = fold_case(value);
+// Nothing if the input is bad. That is said once the job is run.
+template <typename Attempt>
+auto unless_bad(const Attempt& attempt) -> std::optional<decltype(attempt())> {
+  try {
+    return attempt();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kBadInput) throw;
+    return std::nullopt;
   }
-  return std::ranges::count(kFormats, format) > 0;
 }
+
+class Heir {
+ public:
+  Heir(const json& report, const JobFlags& given, v1::Purpose purpose)
+      : trained_(member_of(report, "job")),
+        data_(member_of(member_of(report, "plan"), "data")),
+        given_(given),
+        purpose_(purpose),
+        texts_(values_of(data_, "text_columns")) {}
+
+  JobFlags inherit(const fs::path& model_dir) {
+    const json trained_task = member_of(trained_, "task");
+    if (!is_given("task")) {
+      taken_.emplace_back("task", trained_task.is_string()
+                                      ? trained_task.get<std::string>()
+                                      : std::string(task_of_model(model_dir).name));
+    }
+    take("max_length", values_of(trained_, "max_length"));
+    const TaskDefinition& task = task_named(name_of_task());
+    if (trained_task != task.name) return taken_;
+
+    // Another loss may want other labels, or none.
+    if (is_given("loss")) withheld_ = {"score_range", "label_column"};
+    if (purpose_ == v1::PURPOSE_PREDICT) {
+      withheld_.insert(withheld_.end(), task.only_to_evaluate.begin(), task.only_to_evaluate.end());
+      withheld_.insert(withheld_.end(), {"label_column", "label_columns", "ignore_columns",
+                                         "labels", "ignore_labels", "literal_labels",
+                                         "positive_label", "empty_labels", "label_separator"});
+    }
+    trained_["batch_size"] =
+        std::min(member_of(data_, "train_rows"), member_of(trained_, "batch_size"));
+    take_from_job(task.inherited);
+    if (const std::optional<v1::JobSpec> job = job_with({})) take_layout(*job);
+    take_from_job({"labels", "ignore_labels", "positive_label", "empty_labels"});
+    // At their defaults these two would be refused for a file that has no use for them.
+    if (member_of(trained_, "literal_labels") == true) take_from_job({"literal_labels"});
+    if (member_of(trained_, "append_eos_token") == false) take_from_job({"append_eos_token"});
+    if (const std::optional<v1::JobSpec> job = job_with({})) require_as_many_texts(*job);
+    return taken_;
+  }
+
+ private:
+  Names given(std::string_view key) const {
+    Names values;
+    for (const auto& [name, value] : given_) {
+      if (name == key) values.push_back(value);
+    }
+    return values;
+  }
+  bool is_given(std::string_view key) const { return !given(key).empty(); }
+
+  std::string name_of_task() const {
+    JobFlags flags = {{"model", given("model").at(0)}};
+    for (const std::string& name : given("task")) flags.emplace_back("task", name);
+    if (!is_given("task")) flags.push_back(taken_.front());
+    return read_job({}, flags).task();
+  }
+
+  std::optional<v1::JobSpec> job_with(JobFlags flags) const {
+    flags.insert(flags.end(), given_.begin(), given_.end());
+    flags.insert(flags.end(), taken_.begin(), taken_.end());
+    return unless_bad([&] { return read_job({}, flags); });
+  }
+
+  // Empty if the key is settled already, or is not to be passed on.
+  JobFlags offer(std::string_view key, const Names& values) const {
+    JobFlags flags;
+    const bool is_settled = is_given(key) || std::ranges::count(withheld_, key) > 0 ||
+                            std::ranges::count(taken_, key, &JobFlags::value_type::first) > 0;
+    if (is_settled) return flags;
+    for (const std::string& value : values) flags.emplace_back(key, value);
+    return flags;
+  }
+
+  JobFlags offer_from_job(const NameList& keys) const {
+    JobFlags flags;
+    for (const std::string_view key : keys) {
+      const Names values = values_of(trained_, key);
+      if (values == Names{"auto"} && key == "format") continue;
+      std::ranges::move(offer(key, values), std::back_inserter(flags));
+    }
+    return flags;
+  }
+
+  // A setting that would spoil a sound job gives way to the flags.
+  void take(const JobFlags& flags) {
+    if (flags.empty() || (!job_with(flags) && job_with({}))) return;
+    taken_.insert(taken_.end(), flags.begin(), flags.end());
+  }
+  void take(std::string_view key, const Names& values) { take(offer(key, values)); }
+  void take_from_job(const NameList& keys) {
+    for (const std::string_view key : keys) take(offer_from_job({key}));
+  }
+
+  static DataFile file_of(const v1::JobSpec& job) {
+    return {job.validation_file(), job.validation_file(), job.encoding()};
+  }
+
+  void take_layout(v1::JobSpec job) {
+    const std::string hash = sha256_of_file(job.validation_file());
+    for (const char* key : {"train_file", "validation_file"}) {
+      is_own_ = is_own_ || member_of(member_of(trained_, "inputs"), key) == hash;
+      for (const std::string& name : values_of(trained_, key)) {
+        is_alike_ = is_alike_ || data_extension(name) == data_extension(job.validation_file());
+      }
+    }
+    is_alike_ = (is_alike_ || is_own_) && !is_given("format");
+    if (is_own_ && is_alike_) {
+      take_from_job({"format", "delimiter", "quoting", "header", "totals", "uneven_rows"});
+      job = job_with({}).value_or(job);
+    }
+    const DataFile file = file_of(job);
+    const std::optional<Format> format =
+        unless_bad([&] { return find_format(job, column_needs(job, purpose_), file); });
+    const bool was_conll = member_of(trained_, "format") == "conll";
+    if (format == Format::kJsonLines) {
+      take_named_columns(unless_bad([&] { return json_lines_keys(file); }).value_or(Names()));
+    } else if (format == Format::kConll || (was_conll && is_alike_)) {
+      take_conll_layout();
+    } else if (format == Format::kTable || (format == Format::kText && is_alike_)) {
+      take_table_layout(/*may_be_text=*/format == Format::kText);
+    }
+  }
+
+  // Tags that are not the model's are refused, so a column of tags vouches for the layout.
+  void take_conll_layout() {
+    if (!is_alike_) return;
+    if (member_of(trained_, "format") == "conll") take_from_job({"format"});
+    const bool is_checked = purpose_ == v1::PURPOSE_EVALUATE && trained_.contains("label_column");
+    if ((is_own_ || is_checked) && !is_given("text_columns") && !is_given("label_column")) {
+      take_from_job({"text_columns", "label_column", "ignore_columns"});
+    }
+  }
+
+  // The training file's dialect is taken only along with columns that it reveals.
+  void take_table_layout(bool may_be_text) {
+    if (texts_.empty()) return;
+    const std::optional<std::vector<size_t>> positions = as_positions(texts_);
+    std::vector<JobFlags> dialects = {{}};
+    if (is_alike_) {
+      NameList keys = {"delimiter", "quoting", "uneven_rows"};
+      if (!positions) keys.emplace_back("header");
+      dialects.insert(dialects.begin(), offer_from_job(keys));
+    }
+    std::optional<TableOpening> table;
+    for (const JobFlags& dialect : dialects) {
+      std::optional<v1::JobSpec> job = job_with(dialect);
+      if (!job) continue;
+      // Names tell a header from a title above it.
+      if (!positions) job->mutable_text_columns()->Assign(texts_.begin(), texts_.end());
+      table = TableOpening::read(*job, file_of(*job), values_of(data_, "labels"));
+      if (table && may_be_text && !is_own_ && !table->is_evenly_divided()) table.reset();
+      if (!table) continue;
+      const bool may_have_header = !job->has_header() || job->header();
+      if (!positions && may_have_header && has_names(table->first_row(), texts_)) {
+        take(dialect);
+        return take_named_columns(table->first_row());
+      }
+      // Under a delimiter that it does not use, any file is one column of words.
+      const bool is_undivided = job->has_delimiter() && table->first_row().size() == 1;
+      if (positions && !has_own_names(*job, *table) &&
+          (is_own_ || (!is_undivided && table->has_most_words_in(*positions)))) {
+        take(dialect);
+        return take_positions(*table);
+      }
+    }
+    if (table && table->is_evenly_divided() && table->opens_with_data()) {
+      require_positions(*table, may_be_text);
+    }
+  }
+
+  // For a table with no header, and not in the training file's order.
+  void require_positions(const TableOpening& table, bool may_be_text) {
+    if (is_given("header") || std::ranges::count(withheld_, "text_columns") > 0) return;
+    if (!is_given("text_columns")) {
+      bad_input(
+          "{} has no header, and does not look laid out as the model's training file, whose text "
+          "was in column {}. Its first row is {}; give --text_columns{}, counting from 0{}",
+          given("validation_file").at(0), excerpts(texts_), excerpts(table.first_row()),
+          purpose_ == v1::PURPOSE_EVALUATE ? " and any --label_column" : "",
+          may_be_text ? ", or --format text" : "");
+    }
+    if (as_positions(given("text_columns"))) take("header", {"false"});
+  }
+
+  bool has_own_names(const v1::JobSpec& job, const TableOpening& table) const {
+    if (!as_positions(given("text_columns"))) return true;
+    return !is_own_ && (job.has_header() ? job.header() : table.opens_with_names());
+  }
+
+  void take_positions(const TableOpening& table) {
+    if (table.opens_with_data()) take("header", {"false"});
+    const Names label = values_of(data_, "label_column");
+    // A flag that moves one column shows that the others cannot be trusted.
+    const bool has_moved = (is_given("text_columns") && given("text_columns") != texts_) ||
+                           (is_given("label_column") && given("label_column") != label);
+    if (has_moved) return;
+    take_columns([](const Names& /*columns*/) { return true; }, /*header=*/{});
+  }
+
+  void take_named_columns(const Names& header) {
+    take_columns([&](const Names& columns) { return has_names(header, columns); }, header);
+  }
+
+  // Takes each key whose columns are there, and are not put to another use by a flag.
+  template <typename Test>
+  void take_columns(const Test& are_there, const Names& header) {
+    Names claimed;
+    for (const char* key : {"text_columns", "label_column", "label_columns", "ignore_columns"}) {
+      for (const std::string& column : given(key)) {
+        const size_t position = column_position(column).value_or(header.size());
+        claimed.push_back(position < header.size() ? header[position] : column);
+      }
+    }
+    const auto are_free = [&](const Names& columns) {
+      return are_there(columns) &&
+             std::ranges::none_of(columns, [&](auto& name) { return has_names(claimed, {name}); });
+    };
+    if (are_free(texts_)) take("text_columns", texts_);
+    if (!is_given("label_column") && !is_given("label_columns")) {
+      const Names one = values_of(data_, "label_column");
+      const Names several = values_of(trained_, "label_columns");
+      if (are_free(one)) take("label_column", one);
+      if (are_free(several) || (is_own_ && claimed.empty())) take("label_columns", several);
+    }
+    Names ignored = values_of(trained_, "ignore_columns");
+    std::erase_if(ignored, [&](const std::string& name) { return !is_own_ && !are_free({name}); });
+    if (claimed.empty() || are_free(ignored)) take("ignore_columns", ignored);
+  }
+
+  // A model of pairs gives answers for single texts too, and they mean nothing.
+  void require_as_many_texts(const v1::JobSpec& job) const {
+    const ColumnNeeds needs = column_needs(job, purpose_);
+    if (needs.texts != ColumnNeeds::Texts::kOneOrPair || needs.corpus || texts_.empty() ||
+        !job.text_columns().empty() || job.format() == "text") {
+      return;
+    }
+    const std::optional<Names> found =
+        unless_bad([&] { return open_examples(job, needs, file_of(job))->text_columns(); });
+    if (!found || std::max<size_t>(found->size(), 1) == texts_.size()) return;
+    bad_input("the model was trained on {}, {}, but {} seems to have {}; give {}",
+              texts_.size() == 1 ? "one text" : "a pair of texts", excerpts(texts_),
+              job.validation_file(), found->size() > 1 ? "a pair" : "one",
+              found->empty() ? "--format text if that is meant" : "--text_columns for each");
+  }
+
+  json trained_;  // The job that made the model.
+  json data_;     // What that job found in its files.
+  const JobFlags& given_;
+  v1::Purpose purpose_;
+  Names texts_;  // The columns that it trained on.
+  NameList withheld_;
+  bool is_own_ = false;    // The file is one of that job's.
+  bool is_alike_ = false;  // It has the extension of one, and no flag gives its format.
+  JobFlags taken_;
+};
 
 }  // namespace
 
 JobFlags inherited_settings(const fs::path& model_dir, const nlohmann::json& report,
-                            const JobFlags& given, std::string_view named, const fs::path& file,
-                            v1::Purpose purpose) {
-  nlohmann::json job = member_of(report, "job");
-  const nlohmann::json data = member_of(member_of(report, "plan"), "data");
-  const nlohmann::json trained = member_of(job, "task");
-  JobFlags taken;
-  if (!has_flag(given, "task")) {
-    named =
-        trained.is_string() ? trained.get_ref<const std::string&>() : task_of_model(model_dir).name;
-    taken.emplace_back("task", named);
-  }
-  const TaskDefinition& task = task_named(named);
-
-  // Another loss may want other labels, or none.
-  NameList left = has_flag(given, "loss") ? NameList{"score_range", "label_column"} : NameList{};
-  if (purpose == v1::PURPOSE_PREDICT)
-    left.insert(left.end(), task.only_to_evaluate.begin(), task.only_to_evaluate.end());
-  const auto take = [&](const nlohmann::json& from, const NameList& keys) {
-    for (const std::string_view key : keys) {
-      const nlohmann::json value = member_of(from, std::string(key));
-      const bool is_unset = value == nlohmann::json("") || (key == "format" && value == "auto");
-      if (is_unset || has_flag(given, key) || std::ranges::count(left, key) > 0) continue;
-      // A single value iterates as a list of one, and null as an empty one.
-      for (const nlohmann::json& each : value) taken.emplace_back(key, as_flag_value(each));
-    }
-  };
-  take(job, {"max_length"});
-  if (trained != task.name) return taken;
-  job["batch_size"] = std::min(member_of(data, "train_rows"), member_of(job, "batch_size"));
-  take(job, task.inherited);
-  const bool is_alike = !has_flag(given, "format") && is_like_the_jobs_files(job, file);
-  // Not the encoding: a wrong one could misread the file, whereas a missing one is refused.
-  if (is_alike) take(job, {"format", "delimiter", "quoting", "header"});
-  if (is_alike || has_columns(file, given)) take(data, {"text_columns", "label_column"});
-  return taken;
+                            const JobFlags& given, v1::Purpose purpose) {
+  return Heir(report, given, purpose).inherit(model_dir);
 }
 
 }  // namespace berth

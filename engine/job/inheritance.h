@@ -6,11 +6,13 @@
 
 namespace berth {
 
-// What the `given` flags leave open, in a job that runs a model on `file`: its task, and the
-// settings of the job that made it, as far as they bear on another file. `report` is that job's
-// report.json, or null, and `named` is the task if a flag gives one.
+// What the `given` flags leave open, in a job that runs a model on its validation_file: its task,
+// and the settings of the job that made the model, as far as they fit that file and those flags.
+// `report` is that job's report.json, or null. The flags have their keys' own names.
+//
+// Throws kBadInput where the file would otherwise be read unlike the model's training file, and
+// nothing would show it.
 JobFlags inherited_settings(const fs::path& model_dir, const nlohmann::json& report,
-                            const JobFlags& given, std::string_view named, const fs::path& file,
-                            v1::Purpose purpose);
+                            const JobFlags& given, v1::Purpose purpose);
 
 }  // namespace berth

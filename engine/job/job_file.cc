@@ -14,7 +14,7 @@
 
 #include "common/error.h"
 #include "engine/job/foreign_keys.h"
-#include "engine/job/job_settings.h"
+#include "engine/job/idle_keys.h"
 #include "engine/job/resolve.h"
 #include "engine/tasks/values.h"
 
@@ -107,6 +107,14 @@ std::string string_value(const JobSetting& setting, const fs::path& base) {
   return absolute;
 }
 
+// For someone who gave a key several values, where there is a way to have them all.
+std::string_view way_to_have_several(std::string_view key) {
+  if (key == "label_column") {
+    return ". For a column of 0 and 1 for each label, use label_columns with `task: multi-label`";
+  }
+  return key.ends_with("_file") ? ". Join the files into one" : "";
+}
+
 void apply_setting(const JobSetting& setting, const fs::path& base, v1::JobSpec& job) {
   const Field* field = field_of(setting.key);
   for (const std::string& value : setting.values) require_text(setting, value);
@@ -114,6 +122,7 @@ void apply_setting(const JobSetting& setting, const fs::path& base, v1::JobSpec&
   const google::protobuf::Reflection& fields = *v1::JobSpec::GetReflection();
   fields.ClearField(&job, field);
   if (field->is_repeated()) {
+    if (!setting.is_list && setting.values == std::vector<std::string>{""}) return;
     for (const std::string& value : setting.values) {
       if (field->cpp_type() == Field::CPPTYPE_DOUBLE) {
         fields.AddDouble(
@@ -126,7 +135,10 @@ void apply_setting(const JobSetting& setting, const fs::path& base, v1::JobSpec&
     }
     return;
   }
-  if (setting.is_list) bad_input("{}{} takes one value, not a list", setting.origin, setting.key);
+  if (setting.is_list) {
+    bad_input("{}{} takes one value, not a list{}", setting.origin, setting.key,
+              way_to_have_several(setting.key));
+  }
   if (setting.values.empty()) return;
   switch (field->cpp_type()) {
     case Field::CPPTYPE_STRING:
@@ -166,17 +178,30 @@ std::vector<JobSetting> file_settings(const fs::path& file) {
   return settings;
 }
 
-// A list's flags gather into one setting. Of any other flag, the last wins.
+// However they spell it: 1e-3 is 0.001, and ./a.csv is a.csv.
+bool have_same_value(const JobSetting& one, const JobSetting& other) {
+  const auto value_of = [](const JobSetting& setting) {
+    v1::JobSpec job;
+    apply_setting(setting, fs::current_path(), job);
+    return job.SerializeAsString();
+  };
+  return value_of(one) == value_of(other);
+}
+
+// A list's flags gather into one setting. Any other may be repeated only with the same value.
 std::vector<JobSetting> flag_settings(const JobFlags& flags) {
   std::vector<JobSetting> settings;
   for (const auto& [name, value] : flags) {
     JobSetting setting = respelled({.key = name, .values = {value}});
     const Field* field = field_of(setting.key);
     const auto earlier = std::ranges::find(settings, setting.key, &JobSetting::key);
-    if (earlier != settings.end() && field != nullptr && field->is_repeated()) {
-      earlier->values.push_back(value);
-    } else {
+    if (earlier == settings.end() || field == nullptr) {
       settings.push_back(std::move(setting));
+    } else if (field->is_repeated()) {
+      earlier->values.push_back(value);
+    } else if (!have_same_value(*earlier, setting)) {
+      bad_input("{}--{} takes one value, but is given both {:.200?} and {:.200?}{}", setting.origin,
+                setting.key, earlier->values[0], value, way_to_have_several(setting.key));
     }
   }
   return settings;
@@ -221,27 +246,56 @@ void refuse_unknown_keys(const std::vector<JobSetting>& settings) {
 
 }  // namespace
 
-v1::JobSpec read_job(const fs::path& file, const JobFlags& flags) {
-  std::vector<JobSetting> settings;
-  if (!file.empty()) settings = file_settings(file);
-  const size_t from_file = settings.size();
-  std::ranges::move(flag_settings(flags), std::back_inserter(settings));
-  refuse_unknown_keys(settings);
-
-  v1::JobSpec job;
-  for (size_t i = 0; i < settings.size(); ++i) {
-    apply_setting(settings[i],
-                  i < from_file ? fs::absolute(file).parent_path() : fs::current_path(), job);
+JobDraft::JobDraft(const fs::path& file, const JobFlags& flags) {
+  if (!file.empty()) from_file_ = file_settings(file);
+  from_flags_ = flag_settings(flags);
+  std::vector<JobSetting> all = from_file_;
+  all.insert(all.end(), from_flags_.begin(), from_flags_.end());
+  refuse_unknown_keys(all);
+  for (const JobSetting& setting : from_file_) {
+    apply_setting(setting, fs::absolute(file).parent_path(), written_);
   }
+  for (const JobSetting& setting : from_flags_) {
+    apply_setting(setting, fs::current_path(), written_);
+  }
+}
+
+v1::JobSpec JobDraft::resolve() const {
+  v1::JobSpec job = written_;
+  for (const IdleKey& idle : idle_keys(resolve_naming_lines(written_))) {
+    const bool is_overridden =
+        !is_flag(idle.key) &&
+        std::ranges::any_of(idle.causes, [&](std::string_view cause) { return is_flag(cause); });
+    if (!is_overridden) bad_input("{}{}", origin_of(idle.key), idle.message);
+    v1::JobSpec::GetReflection()->ClearField(&job, field_of(idle.key));
+  }
+  return resolve_naming_lines(job);
+}
+
+v1::JobSpec JobDraft::resolve(const Migration& migration) const {
+  v1::JobSpec job = written_;
+  job.MergeFrom(migration.keys);
+  return resolve_naming_lines(job);
+}
+
+v1::JobSpec JobDraft::resolve_naming_lines(const v1::JobSpec& job) const {
   try {
     return resolve_job(job);
   } catch (const BadKey& error) {
-    // The last setting of a key is the one in force.
-    const auto setting =
-        std::ranges::find(settings.rbegin(), settings.rend(), error.key(), &JobSetting::key);
-    if (setting == settings.rend()) throw;
-    bad_input("{}{}", setting->origin, error.what());
+    const std::string origin = origin_of(error.key());
+    if (origin.empty()) throw;
+    bad_input("{}{}", origin, error.what());
   }
+}
+
+std::string JobDraft::origin_of(std::string_view key) const {
+  const std::vector<JobSetting>& settings = is_flag(key) ? from_flags_ : from_file_;
+  const auto setting = std::ranges::find(settings, key, &JobSetting::key);
+  return setting == settings.end() ? "" : setting->origin;
+}
+
+bool JobDraft::is_flag(std::string_view key) const {
+  return std::ranges::count(from_flags_, key, &JobSetting::key) > 0;
 }
 
 }  // namespace berth

@@ -19,26 +19,9 @@ namespace {
 
 constexpr size_t kMaxJobFileBytes = kMiB;
 
-// Whether the line starts as `key:value` or `key = value`.
-bool lacks_colon_and_space(std::string_view line) {
-  const size_t end = line.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-");
-  if (end == 0 || end == std::string_view::npos) return false;
-  const std::string_view rest = line.substr(end);
-  return rest.starts_with('=') || rest.starts_with(" =") ||
-         (rest.starts_with(':') && rest.find_first_not_of(" \t\r", 1) == 1);
-}
-
-// What to do about a line that has one of the common slips, or else nothing.
-std::string_view mend_of_slip(std::string_view line) {
-  line.remove_prefix(std::min(line.size(), line.find_first_not_of(" \t")));
-  if (line.starts_with("```")) return "remove the lines of a Markdown fence";
-  if (line.starts_with("//") || line.starts_with("/*") || line.find(" // ") != std::string::npos) {
-    return "a comment starts with #";
-  }
-  if (lacks_colon_and_space(line)) return "a key is followed by a colon and an ordinary space";
-  if (line.ends_with(": ,")) return "put quotes round a comma";
-  return "";
-}
+constexpr const char* kSyntax =
+    "a line is `key: value`, with a colon and an ordinary space, a value that starts with "
+    "punctuation is in quotes, and a comment starts with #";
 
 // Builds settings from the parser's events. Unlike a tree of nodes, these show duplicate keys and
 // further documents, and let nesting be refused where it starts.
@@ -54,13 +37,14 @@ class SettingCollector : public YAML::EventHandler {
 
   std::vector<JobSetting> take() { return std::move(settings_); }
 
-  // The parser often stumbles only on the line after a slip, and cannot name it.
+  // The parser often stumbles only on the line after a slip, so the one before is shown too.
   [[noreturn]] void refuse_syntax(const YAML::Mark& mark, std::string_view problem) const {
-    for (int line = 0; line <= mark.line && line < std::ssize(lines_); ++line) {
-      const std::string_view mend = mend_of_slip(lines_[line]);
-      if (!mend.empty()) bad_input("{}{}: {:.80?}", origin(line), mend, lines_[line]);
+    std::string message = fmt::format("{}{}; {}", origin(mark.line), problem, kSyntax);
+    for (int line = std::max(0, mark.line - 1); line <= mark.line && line < std::ssize(lines_);
+         ++line) {
+      message += fmt::format("\nline {}: {:.80?}", line + 1, lines_[line]);
     }
-    bad_input("{}{}", origin(mark.line), problem);
+    bad_input("{}", message);
   }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
@@ -118,8 +102,9 @@ class SettingCollector : public YAML::EventHandler {
     }
     if (place_ != Place::kValue) return;
     const JobSetting& setting = settings_.back();
-    const std::string_view rest =
-        setting.key.find("column") == std::string::npos ? "" : after_key();
+    const bool takes_names = setting.key.find("column") != std::string::npos ||
+                             setting.key.find("label") != std::string::npos;
+    const std::string_view rest = takes_names ? after_key() : "";
     if (rest.size() > 1 && rest[0] == '#' && rest[1] != ' ') {
       bad_input("{}{:.80?} is a comment; put quotes round a name that starts with #",
                 setting.origin, rest);
@@ -146,7 +131,7 @@ class SettingCollector : public YAML::EventHandler {
       bad_input("{}{}", settings_.back().origin, describe_unknown_key(settings_.back().key));
     }
     if (place_ == Place::kList) {
-      bad_input("{}{:?} must be a list of names, as in [a, b]; is a bracket or a quote missing?",
+      bad_input("{}{:?} opens a list that is not closed, or is nested; is a bracket missing?",
                 settings_.back().origin, settings_.back().key);
     }
     if (place_ == Place::kValue) {
@@ -157,7 +142,7 @@ class SettingCollector : public YAML::EventHandler {
       bad_input("{}more follows the end of the job; a file holds one, with its keys aligned",
                 origin(mark.line));
     }
-    refuse_syntax(mark, "expected a line such as `model: NAME`");
+    refuse_syntax(mark, "this is no key with its value");
   }
 
   std::string file_name_;

@@ -1,10 +1,13 @@
 #include "engine/job/record.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 
+#include "engine/data/text.h"
 #include "engine/job/json.h"
+#include "engine/job/keys.h"
 
 namespace berth {
 namespace {
@@ -13,7 +16,8 @@ using nlohmann::ordered_json;
 
 bool shapes_the_result(const std::string& key) {
   const auto* field = v1::JobSpec::descriptor()->FindFieldByName(key);
-  return field == nullptr ? key != "inputs" : !field->options().GetExtension(v1::key).may_resume();
+  if (field == nullptr) return key != "inputs" && key != "began_in";
+  return !field->options().GetExtension(v1::key).may_resume();
 }
 
 // An empty list is unset too, so that a new key does not keep a stored job from resuming.
@@ -34,11 +38,61 @@ void for_each_difference(const ordered_json& a, const ordered_json& b, const Vis
   }
 }
 
+std::string without_settling_keys(const std::string& text, bool is_migrated) {
+  ordered_json record = ordered_json::parse(text);
+  if (!record.is_object()) return text;
+  for (const JobKey& key : job_keys()) {
+    // The data cannot vouch for the head, so only an upgrade excuses another choice of it.
+    if (key.options->settles() && (is_migrated || key.name != "head")) record.erase(key.name);
+  }
+  return record.dump();
+}
+
+std::vector<std::string> data_differences(const v1::DataSummary& before,
+                                          const v1::DataSummary& after) {
+  std::vector<std::string> differences;
+  const auto compare = [&](std::string_view what, const auto& was, const auto& is) {
+    if (was != is) differences.push_back(fmt::format("{} were {} and are now {}", what, was, is));
+  };
+  const auto compare_names = [&](std::string_view what, const auto& was, const auto& is) {
+    if (std::ranges::equal(was, is)) return;
+    const std::vector<std::string> then(was.begin(), was.end());
+    const std::vector<std::string> now(is.begin(), is.end());
+    differences.push_back(
+        fmt::format("{} were {} and are now {}", what, excerpts(then), excerpts(now)));
+  };
+  // A format whose columns have no names may list none.
+  if (!before.text_columns().empty() && !after.text_columns().empty()) {
+    compare_names("the text's columns", before.text_columns(), after.text_columns());
+  }
+  if (!before.label_column().empty() && !after.label_column().empty()) {
+    compare("the labels", "in " + excerpt(before.label_column()),
+            "in " + excerpt(after.label_column()));
+  }
+  compare_names("the labels", before.labels(), after.labels());
+  compare("the training rows", before.train_rows(), after.train_rows());
+  compare("the validation rows", before.validation_rows(), after.validation_rows());
+  compare("the training tokens", before.train_lengths().tokens(), after.train_lengths().tokens());
+  compare("the validation tokens", before.validation_lengths().tokens(),
+          after.validation_lengths().tokens());
+  if (!differences.empty()) return differences;
+
+  if (!std::ranges::equal(before.train_label_counts(), after.train_label_counts()) ||
+      !std::ranges::equal(before.validation_label_counts(), after.validation_label_counts())) {
+    differences.emplace_back("the labels have other counts");
+  }
+  if (!std::ranges::equal(before.train_lengths().histogram(), after.train_lengths().histogram())) {
+    differences.emplace_back("the rows have other lengths");
+  }
+  return differences;
+}
+
 }  // namespace
 
-std::string job_record(const v1::JobSpec& job,
-                       const std::map<std::string, std::string>& input_hashes) {
+std::string job_record(const v1::JobSpec& job, const InputHashes& input_hashes,
+                       const std::string& began_in) {
   ordered_json record = to_json(job);
+  if (!began_in.empty()) record["began_in"] = began_in;
   record["inputs"] = input_hashes;
   return record.dump();
 }
@@ -62,6 +116,22 @@ std::vector<std::string> record_differences(const std::string& earlier, const st
                                                          : "has other contents";
                         differences.push_back(fmt::format("{} {}", name, how));
                       });
+  return differences;
+}
+
+std::vector<std::string> run_differences(const StoredRun& stored, const std::string& record,
+                                         const v1::DataSummary& data,
+                                         const std::string& except_key) {
+  std::vector<std::string> differences = record_differences(stored.record, record, except_key);
+  const bool is_migrated = ordered_json::parse(stored.record).contains("began_in");
+  if (!record_differences(without_settling_keys(stored.record, is_migrated),
+                          without_settling_keys(record, is_migrated), except_key)
+           .empty()) {
+    return differences;
+  }
+  const std::vector<std::string> in_data = data_differences(stored.plan.data(), data);
+  if (in_data.empty()) return {};
+  differences.insert(differences.end(), in_data.begin(), in_data.end());
   return differences;
 }
 

@@ -7,15 +7,33 @@
 #include <vector>
 
 #include "berth/v1/job.pb.h"
+#include "berth/v1/plan.pb.h"
 
 namespace berth {
 
-// A JSON object of a prepared job's keys, with each input file's SHA-256 under "inputs".
-std::string job_record(const v1::JobSpec& job,
-                       const std::map<std::string, std::string>& input_hashes);
+// The SHA-256 of each input file, by name.
+using InputHashes = std::map<std::string, std::string>;
+
+// A JSON object of a prepared job's keys, with the hashes under "inputs". A migrated run also has
+// "began_in", the release that began it.
+std::string job_record(const v1::JobSpec& job, const InputHashes& input_hashes,
+                       const std::string& began_in = "");
 
 // How two records differ in all that shapes the result, a phrase for each key or file.
 std::vector<std::string> record_differences(const std::string& earlier, const std::string& now,
                                             const std::string& except_key = "");
+
+// What a checkpoint or a report says of its run.
+struct StoredRun {
+  std::string berth_version;
+  std::string record;
+  v1::Plan plan;
+};
+
+// Why the job with this record and this data cannot carry that run on, a phrase for each reason.
+// The keys that `settle` how inputs are read may differ, since it is the data that must not.
+std::vector<std::string> run_differences(const StoredRun& stored, const std::string& record,
+                                         const v1::DataSummary& data,
+                                         const std::string& except_key = "");
 
 }  // namespace berth

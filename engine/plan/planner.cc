@@ -40,6 +40,7 @@ std::vector<std::string> task_notes(const DryRuns& runs, const v1::Plan& plan) {
 void describe_job(DryRuns& runs, const v1::Device& like, v1::Plan& plan) {
   const v1::PreparedJob& job = runs.job();
   *plan.mutable_data() = job.data();
+  plan.mutable_data()->clear_sample();
   plan.set_steps(count_steps(runs));
   plan.set_parameters(list_parameters(runs.config()).count());
   plan.set_smallest_device(smallest_device(runs, like));
@@ -171,6 +172,11 @@ v1::Plan plan_resumed_job(const v1::PreparedJob& job, std::span<const v1::Device
   kept->set_parameters(fresh.parameters());
   kept->set_smallest_device(fresh.smallest_device());
   return std::move(*kept);
+}
+
+v1::Plan with_sample(v1::Plan plan, const v1::PreparedJob& job) {
+  *plan.mutable_data()->mutable_sample() = job.data().sample();
+  return plan;
 }
 
 }  // namespace berth

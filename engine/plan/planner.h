@@ -23,4 +23,8 @@ v1::Plan plan_job(const v1::PreparedJob& job, std::span<const v1::Device> device
 v1::Plan plan_resumed_job(const v1::PreparedJob& job, std::span<const v1::Device> devices,
                           const v1::Plan& previous);
 
+// Plans are stored and shared, so they lack the data's sample. This one is only for showing to the
+// job's author.
+v1::Plan with_sample(v1::Plan plan, const v1::PreparedJob& job);
+
 }  // namespace berth

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <utility>
 
 #include "common/units.h"
+#include "engine/job/cadence.h"
 #include "engine/nn/keys.h"
 
 namespace berth {
@@ -36,9 +36,7 @@ RowOrder::RowOrder(const v1::JobSpec& job, int64_t rows)
       shuffle_(job.shuffle()),
       key_(root_key(job.seed(), RandomUse::kRowOrder)),
       steps_per_epoch_(ceil_div(rows, batch_size_)),
-      total_steps_(job.has_max_steps()
-                       ? job.max_steps()
-                       : std::llround(std::ceil(job.num_train_epochs() * steps_per_epoch_))) {}
+      total_steps_(steps_of_job(job, rows)) {}
 
 std::vector<int64_t> RowOrder::rows_of_step(int64_t step) const {
   const uint64_t epoch_key = derive_key(key_, (step - 1) / steps_per_epoch_);

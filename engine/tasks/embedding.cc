@@ -39,6 +39,10 @@ void resolve_embedding(v1::JobSpec& job) {
   }
   if (job.has_loss()) {
     Choices choices{.planned = {"contrastive", "triplet"}};
+    // The name of each of sentence-transformers' many losses has this in it.
+    if (fold_case(job.loss()).find("loss") != std::string::npos) {
+      choices.planned.push_back(job.loss());
+    }
     for (const EmbeddingLoss* loss : kEmbeddingLosses) {
       choices.supported.push_back(loss->name);
       for (const auto alias : loss->aliases) choices.aliases.emplace_back(alias, loss->name);

@@ -26,6 +26,8 @@ struct RankTask {
   fs::path output_dir;
   // The SHA-256 of each input file, by name, for report.json.
   std::map<std::string, std::string> input_hashes;
+  // For a run that was migrated from an earlier release, that release. The job has the keys for it.
+  std::string began_in;
   // The address on which a CPU rank listens for the others.
   std::string host = "127.0.0.1";
   // Where rank 0 keeps checkpoints; no other rank looks there. Training carries on from the newest

@@ -165,15 +165,16 @@ void RunLog::restore(const Checkpoint& checkpoint) {
 
 void RunLog::write_report(bool stopped_early) const {
   const v1::JobSpec& job = task_.job.job();
-  ordered_json report = {{"format_version", kReportFormatVersion},
-                         {"berth_version", BERTH_VERSION},
-                         {"job", ordered_json::parse(job_record(job, task_.input_hashes))},
-                         {"plan", to_json(task_.plan)},
-                         {"steps", whole_run_.steps},
-                         {"train_loss", whole_run_.loss / whole_run_.steps},
-                         {"tokens", whole_run_.tokens},
-                         {"seconds", whole_run_.seconds},
-                         {"peak_bytes", peak_bytes_}};
+  ordered_json report = {
+      {"format_version", kReportFormatVersion},
+      {"berth_version", BERTH_VERSION},
+      {"job", ordered_json::parse(job_record(job, task_.input_hashes, task_.began_in))},
+      {"plan", to_json(task_.plan)},
+      {"steps", whole_run_.steps},
+      {"train_loss", whole_run_.loss / whole_run_.steps},
+      {"tokens", whole_run_.tokens},
+      {"seconds", whole_run_.seconds},
+      {"peak_bytes", peak_bytes_}};
   if (job.has_metric_for_best_model()) {
     report["best_step"] = best_metric().best_step;
     report["stopped_early"] = stopped_early;

@@ -1,6 +1,7 @@
 """The client itself."""
 
 import secrets
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
@@ -44,10 +45,13 @@ class Client:
     def close(self) -> None:
         self._connection.channel.close()
 
-    def submit(self, spec: JobSpec, *, idempotency_key: str | None = None) -> api.Job:
+    def submit(
+        self, spec: JobSpec, *, idempotency_key: str | None = None, quiet: bool = False
+    ) -> api.Job:
         """Uploads what the server lacks of the model and the data, and queues the job.
 
         `spec.model` is a folder or a hub id. Submitting again with the same key gives the same job.
+        Unless `quiet`, what the server found in the files is printed on standard error.
         Raises Refused if it fits none of the server's devices.
         """
         if not spec.model or not spec.train_file:
@@ -67,6 +71,8 @@ class Client:
 
         # The server reads all of the data before it answers.
         reply: api.SubmitJobResponse = self._connection.call(self._jobs.SubmitJob, request, None)
+        if reply.summary and not quiet:
+            print(reply.summary, file=sys.stderr)
         if reply.HasField("refusal"):
             raise Refused(reply.refusal)
         return reply.job

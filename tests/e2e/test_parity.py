@@ -108,7 +108,8 @@ def test_a_trainer_that_skipped_dropout_would_be_caught(tmp_path, device, tiny_m
     ],
 )
 def test_schedules_are_those_of_transformers(tmp_path, tiny_model, schedule):
-    keys = {"lr_scheduler_type": schedule, "warmup_steps": 0, "warmup_ratio": 0.21}
+    warmup = 0 if schedule == "constant" else 0.21
+    keys = {"lr_scheduler_type": schedule, "warmup_steps": 0, "warmup_ratio": warmup}
     job = parity_job(tmp_path, tiny_model, max_steps=10, dropout=0, **keys)
     expected = run_pytorch(job).learning_rates
     assert train(job).column("learning_rate") == pytest.approx(expected, rel=1e-12)

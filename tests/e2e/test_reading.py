@@ -170,10 +170,12 @@ def test_the_plan_summarises_the_data(tiny_model, tmp_path):
     rows = [{"text": text, "label": "xy\x1b"[i % 3]} for i, text in enumerate(texts)]
     job = write_job(tmp_path, tiny_model, rows, rows[:1], max_length=16)
     assert plan(job, "T4")["data"]["validation_label_counts"] == [0, 1, 0]
-    assert berth("plan", job, "--devices", "T4").stdout.splitlines()[1:8] == [
+    assert berth("plan", job, "--devices", "T4").stdout.splitlines()[1:10] == [
         "Data:   4 training rows of 3 to 16 tokens, 1 validation row",
         "        1 row cut to max_length, 1 row left out, 1 validation row also in training",
         'Text:   column "text", labelled by "label"',
+        'Sample: text in "text": "w1"',
+        '        label in "label": "x"',
         r"Labels: \x1b (1), x (1), y (2)",
         "Tokens:       3-4  2 " + "▪" * 40,
         "              5-8  1 " + "▪" * 20,

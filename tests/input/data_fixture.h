@@ -88,7 +88,10 @@ class DataTest : public testing::Test {
 
  private:
   v1::JobSpec job(JobFlags flags) const {
-    flags.insert(flags.begin(), {{"model", "owner/name"}, {"max_length", "8"}});
+    flags.emplace_back("model", "owner/name");
+    if (std::ranges::count(flags, "max_length", &JobFlags::value_type::first) == 0) {
+      flags.emplace_back("max_length", "8");
+    }
     v1::JobSpec job = read_job({}, flags);
     job.set_train_file(train_name_);
     job.set_validation_file("dev.txt");

@@ -194,14 +194,15 @@ TEST_F(JobFileTest, RefusesWhatIsNotOneFlatMapping) {
   EXPECT_TRUE(refused(std::string(2 << 20, '#'), {"too large"}));
 }
 
-TEST_F(JobFileTest, NamesTheCommonSlips) {
+TEST_F(JobFileTest, ShowsTheLineOfASlip) {
   for (const auto* text : {"seed: 1\nmodel:m\nmax_steps: 2", "seed: 1\nmodel:\u00a0m\nmax_steps: 2",
                            "seed: 1\nmodel:m", "# A job.\nmodel = \"m\"\nseed = 1"}) {
     EXPECT_TRUE(refused(text, {"line 2", "a colon and an ordinary space"})) << text;
   }
-  EXPECT_TRUE(refused("```yaml\nmodel: m\n```", {"line 1", "Markdown"}));
+  EXPECT_TRUE(refused("```yaml\nmodel: m\n```", {"line 1", "```yaml"}));
   EXPECT_TRUE(refused("{\n  // Why.\n  \"model\": \"m\"\n}", {"line 2", "comment starts with #"}));
-  EXPECT_TRUE(refused("model: m\r\ndelimiter: ,\r\nseed: 1", {"line 2", "quotes round a comma"}));
+  EXPECT_TRUE(
+      refused("model: m\r\ndelimiter: ,\r\nseed: 1", {"line 2", "punctuation is in quotes"}));
   EXPECT_TRUE(refused("model: m\ntext_columns: #1 String\nseed: 1", {"line 2", "#1 String"}));
   EXPECT_FALSE(read("model: m\nlabel_column:  # Inferred.").has_label_column());
 }

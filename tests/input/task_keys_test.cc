@@ -6,8 +6,10 @@ namespace berth {
 namespace {
 
 v1::JobSpec job_of(const char* task, JobFlags flags = {}) {
-  flags.insert(flags.begin(),
-               {{"model", "m"}, {"task", task}, {"train_file", "t"}, {"validation_file", "v"}});
+  flags.insert(flags.begin(), {{"model", "m"}, {"task", task}, {"train_file", "t"}});
+  if (std::ranges::count(flags, "validation_file", &JobFlags::value_type::first) == 0) {
+    flags.emplace_back("validation_file", "v");
+  }
   return read_job({}, flags);
 }
 

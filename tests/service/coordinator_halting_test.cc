@@ -22,6 +22,7 @@ TEST_F(CoordinatorTest, APreemptedJobCheckpointsFirstAndResumesAtNoCost) {
     EXPECT_THAT(coordinator->get(urgent).wait_reason(), HasSubstr("leaving the devices"));
     report_checkpoint("a", victim, attempt, 5);
     report_halted("a", victim, attempt);
+    EXPECT_EQ(coordinator->get(victim).step(), 5);
     report_success("a", urgent, 1);
     const v1::Assignment resumed = assigned("a").at(0);
     EXPECT_FALSE(resumed.halt());

@@ -8,6 +8,7 @@
 
 #include "engine/hf/folder.h"
 #include "engine/hf/safetensors.h"
+#include "engine/job/migration.h"
 #include "engine/job/record.h"
 #include "engine/step/state.h"
 #include "engine/tasks/task.h"
@@ -120,9 +121,13 @@ void Checkpointer::restore_best_weights(const Checkpoint& checkpoint) const {
 
 void Checkpointer::require_same_job(const Checkpoint& checkpoint) const {
   if (!checkpoint.damage.empty()) return;
+  // A server's job is not migrated: it keeps the keys and the tokens that it was prepared with.
+  const StoredRun stored =
+      task_.began_in.empty() ? checkpoint.run() : migrated(checkpoint.run(), task_.input_hashes);
   // It is the plan's precision that shapes the result, whether the job names it or says `auto`.
-  std::vector<std::string> differences = record_differences(
-      checkpoint.job, job_record(task_.job.job(), task_.input_hashes), /*except_key=*/"precision");
+  std::vector<std::string> differences =
+      run_differences(stored, job_record(task_.job.job(), task_.input_hashes), task_.plan.data(),
+                      /*except_key=*/"precision");
   if (checkpoint.plan.precision() != task_.plan.precision()) {
     differences.push_back(fmt::format("the precision was {} and is now {}",
                                       checkpoint.plan.precision(), task_.plan.precision()));
@@ -263,7 +268,7 @@ std::optional<WorkFailure> Checkpointer::write(int64_t step) {
     }
     writer->publish({.step = step,
                      .total_steps = total_steps_,
-                     .job = job_record(task_.job.job(), task_.input_hashes),
+                     .job = job_record(task_.job.job(), task_.input_hashes, task_.began_in),
                      .plan = task_.plan,
                      .loss_scale = trainer_.loss_scale(),
                      .totals = log_->totals()});

@@ -79,6 +79,7 @@ Checkpoint parse_manifest(const fs::path& folder, int64_t step) {
                         .total_steps = count_at(manifest, "total_steps"),
                         .job = manifest.at("job").dump(),
                         .totals = manifest.at("totals").dump()};
+  checkpoint.berth_version = manifest.value("berth_version", "");
   if (checkpoint.step != step) fail(ErrorKind::kSystem, "it holds step {}", checkpoint.step);
   google::protobuf::util::JsonParseOptions options;
   options.ignore_unknown_fields = true;

@@ -9,6 +9,7 @@
 
 #include "berth/v1/plan.pb.h"
 #include "common/files.h"
+#include "engine/job/record.h"
 #include "engine/step/optim/loss_scale.h"
 
 namespace berth {
@@ -40,6 +41,10 @@ struct Checkpoint {
   std::string totals;
   // All but the manifest and its hash.
   std::vector<CheckpointFile> files;
+  // The release that wrote it. Set only by reading.
+  std::string berth_version;
+
+  StoredRun run() const { return {berth_version, job, plan}; }
 };
 
 // Writes and syncs the manifest and its hash in the checkpoint's folder.

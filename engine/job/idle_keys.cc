@@ -1,0 +1,84 @@
+#include "engine/job/idle_keys.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "engine/job/cadence.h"
+#include "engine/tasks/task.h"
+
+namespace berth {
+
+std::vector<IdleKey> idle_keys(const v1::JobSpec& job) {
+  std::vector<IdleKey> idle;
+  const auto add = [&](bool is_set, const char* key, const NameList& causes, std::string_view why) {
+    if (is_set) idle.push_back({key, causes, fmt::format("{} has no effect {}", key, why)});
+  };
+  if (job.lr_scheduler_type() == "constant") {
+    constexpr const char* kWhy =
+        "with the constant schedule; remove it, or set `lr_scheduler_type: constant_with_warmup`";
+    add(job.warmup_steps() > 0, "warmup_steps", {"lr_scheduler_type"}, kWhy);
+    add(job.warmup_ratio() > 0, "warmup_ratio", {"lr_scheduler_type"}, kWhy);
+  } else if (job.warmup_steps() > 0) {
+    add(job.warmup_ratio() > 0, "warmup_ratio", {"warmup_steps"},
+        "beside warmup_steps; set one of them to 0");
+  }
+  if (job.lr_scheduler_type() != "cosine_with_restarts") {
+    add(job.has_num_cycles(), "num_cycles", {"lr_scheduler_type"},
+        "without `lr_scheduler_type: cosine_with_restarts`");
+  }
+
+  // A job with no data at all can still be planned.
+  if (job.has_train_file() && !job.has_validation_split()) {
+    add(job.has_eval_steps() && !job.has_validation_file(), "eval_steps",
+        {"validation_file", "validation_split"},
+        "without a validation_file or validation_split to evaluate on");
+    add(job.has_data_seed(), "data_seed", {"validation_split"},
+        "without validation_split; it is `seed` that decides the order of rows");
+    add(job.has_validation_split_by(), "validation_split_by", {"validation_split"},
+        "without validation_split");
+  }
+
+  const TaskDefinition& task = task_of(job);
+  if (task.head == Head::kPooling || &task == &kCausalLmTask) {
+    add(job.head() != "auto", "head", {"task"},
+        fmt::format("for {}, which has no head to keep or to make anew", task.name));
+  }
+  if (job.learning_rate() == 0) {
+    idle.push_back({.key = "learning_rate",
+                    .message = "learning_rate is 0, so nothing would be learned; to score a model "
+                               "as it is, use `berth evaluate`"});
+  }
+  return idle;
+}
+
+void refuse_idle_keys(const v1::PreparedJob& prepared) {
+  const v1::JobSpec& job = prepared.job();
+  if (const std::vector<IdleKey> idle = idle_keys(job); !idle.empty()) {
+    bad_input("{}", idle.front().message);
+  }
+  const int64_t steps = steps_of_job(job, prepared.data().train_rows());
+  if (steps > 0 && job.warmup_steps() > static_cast<double>(steps)) {
+    bad_input(
+        "warmup_steps is {}, but the job ends at step {}, so it would never reach its "
+        "learning_rate; lower warmup_steps, or make it a share of all steps, such as 0.1",
+        job.warmup_steps(), steps);
+  }
+}
+
+void refuse_if_unused(std::string_view key, std::string_view task, v1::Purpose purpose) {
+  // label_column, label_columns and labels are not here: the first two say what is not the text,
+  // and the last names the classes.
+  constexpr std::string_view kOnlyToScore[] = {"ignore_labels", "literal_labels",  "positive_label",
+                                               "empty_labels",  "label_separator", "score_range",
+                                               "loss"};
+  if (purpose == v1::PURPOSE_PREDICT && std::ranges::count(kOnlyToScore, key) > 0) {
+    bad_input("--{} has no effect on `berth predict`, which reads no labels and scores nothing",
+              key);
+  }
+  if (key == "seed" && task != kMaskedLmTask.name) {
+    bad_input("--seed has no effect here: outside training, only {} draws at random",
+              kMaskedLmTask.name);
+  }
+}
+
+}  // namespace berth

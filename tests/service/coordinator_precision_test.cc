@@ -1,0 +1,81 @@
+// A job's precision follows the registered workers, and not those that are free.
+
+#include "tests/service/coordinator_fixture.h"
+
+namespace berth {
+namespace {
+
+// Only a GPU has bf16, which it takes unless it is told otherwise.
+v1::Plan plan_with_precision(const v1::PreparedJob& job, std::span<const v1::Device> devices,
+                             const v1::Plan* previous) {
+  const bool on_gpus = devices.front().kind() == "cuda";
+  std::string precision = job.job().precision();
+  if (precision == "auto") precision = on_gpus ? "bf16" : "fp32";
+  if (precision == "bf16" && !on_gpus) bad_input("bf16 needs GPUs");
+  v1::Plan plan = fake_plan(job, devices, previous);
+  plan.set_precision(precision);
+  return plan;
+}
+
+class PrecisionTest : public CoordinatorTest {
+ protected:
+  PrecisionTest() {
+    options.planner = plan_with_precision;
+    restart();
+  }
+
+  std::string submit_in(const char* precision) {
+    v1::JobSpec spec = job_needing(1);
+    spec.set_precision(precision);
+    return offer(spec).job().id();
+  }
+
+  void enrol_gpu(const std::string& id) {
+    v1::RegisterWorkerRequest request = registration(id);
+    *request.mutable_worker()->mutable_devices(0) = device_with(8, "cuda");
+    coordinator->register_worker(request);
+    workers[id] = {};
+    settle();
+  }
+
+  std::string precision_of(const std::string& job) const {
+    return coordinator->get(job).plan().precision();
+  }
+};
+
+TEST_F(PrecisionTest, AJobWaitsForTheBusyGpuRatherThanChangePrecision) {
+  enrol_gpu("gpu");
+  enrol("cpu");
+  pass(kTestLease);
+  const std::string first = submit_in("auto");
+  const std::string second = submit_in("auto");
+  EXPECT_EQ(state(second), v1::JOB_STATE_QUEUED);
+  EXPECT_EQ(state(submit_in("fp32")), v1::JOB_STATE_RUNNING);
+  report_success("gpu", first, 1);
+  EXPECT_EQ(precision_of(second), "bf16");
+  EXPECT_EQ(coordinator->get(second).spec().precision(), "auto");
+}
+
+TEST_F(PrecisionTest, ItIsKeptWhenOtherWorkersComeAndTheServerRestarts) {
+  enrol("cpu");
+  pass(kTestLease);
+  submit_in("auto");
+  const std::string waiting = submit_in("auto");
+  restart();
+  enrol_gpu("gpu");
+  pass(kTestLease);
+  EXPECT_EQ(state(waiting), v1::JOB_STATE_RUNNING);
+  EXPECT_EQ(precision_of(waiting), "fp32");
+}
+
+TEST_F(PrecisionTest, AJobThatCameBeforeItsWorkersFollowsThemToo) {
+  const std::string first = submit_in("auto");
+  const std::string second = submit_in("auto");
+  enrol_gpu("gpu");
+  enrol("cpu");
+  EXPECT_EQ(precision_of(first), "bf16");
+  EXPECT_EQ(state(second), v1::JOB_STATE_QUEUED);
+}
+
+}  // namespace
+}  // namespace berth
