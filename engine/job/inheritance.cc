@@ -224,7 +224,7 @@ class Heir {
       // Under a delimiter that it does not use, any file is one column of words.
       const bool is_undivided = job->has_delimiter() && table->first_row().size() == 1;
       if (positions && !has_own_names(*job, *table) &&
-          (is_own_ || (!is_undivided && table->has_most_words_in(*positions)))) {
+          (is_own_ || (!is_undivided && bears_out(*table, *positions)))) {
         take(dialect);
         return take_positions(*table);
       }
@@ -246,6 +246,16 @@ class Heir {
           may_be_text ? ", or --format text" : "");
     }
     if (as_positions(given("text_columns"))) take("header", {"false"});
+  }
+
+  bool bears_out(const TableOpening& table, std::span<const size_t> texts) const {
+    const std::vector<size_t> label =
+        as_positions(values_of(data_, "label_column")).value_or(std::vector<size_t>());
+    // Classes are checked against the model's, but any number would pass for a score.
+    const bool takes_ids_for_scores = purpose_ == v1::PURPOSE_EVALUATE && !label.empty() &&
+                                      values_of(data_, "labels").empty() &&
+                                      table.numbers_rows_in(label[0]);
+    return table.has_most_words_in(texts) && !takes_ids_for_scores;
   }
 
   bool has_own_names(const v1::JobSpec& job, const TableOpening& table) const {

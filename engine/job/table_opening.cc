@@ -13,6 +13,7 @@ namespace {
 
 constexpr size_t kOpeningRows = 50;
 constexpr size_t kMostWordsInAName = 3;
+constexpr size_t kFewestRowsToNumber = 8;
 
 std::optional<size_t> words_in(const std::string& cell, std::span<const std::string> labels) {
   if (cell.empty()) return std::nullopt;
@@ -29,8 +30,7 @@ std::optional<TableOpening> TableOpening::read(const v1::JobSpec& job, const Dat
     std::vector<std::string> notes;
     TableReader reader(file, find_dialect(job, file, /*may_be_one_column=*/true, notes));
     for (Record row; opening.words_.size() < kOpeningRows && reader.next(row);) {
-      const std::vector<std::string> cells = trimmed(row.cells);
-      if (opening.words_.empty()) opening.first_row_ = cells;
+      const std::vector<std::string>& cells = opening.rows_.emplace_back(trimmed(row.cells));
       auto& counts = opening.words_.emplace_back();
       for (const std::string& cell : cells) counts.push_back(words_in(cell, labels));
     }
@@ -43,13 +43,13 @@ std::optional<TableOpening> TableOpening::read(const v1::JobSpec& job, const Dat
 }
 
 bool TableOpening::is_evenly_divided() const {
-  const size_t width = first_row_.size();
+  const size_t width = first_row().size();
   return width > 1 && std::ranges::all_of(words_, [&](auto& row) { return row.size() == width; });
 }
 
 bool TableOpening::opens_with_names() const {
-  if (looks_like_header(first_row_)) return true;
-  for (size_t column = 0; column < first_row_.size() && words_.size() > 1; ++column) {
+  if (looks_like_header(first_row())) return true;
+  for (size_t column = 0; column < first_row().size() && words_.size() > 1; ++column) {
     const auto is_code = [&](const auto& row) { return column < row.size() && row[column] == 0U; };
     if (words_[0][column] > 0U && std::all_of(words_.begin() + 1, words_.end(), is_code)) {
       return true;
@@ -66,7 +66,7 @@ bool TableOpening::opens_with_data() const {
 }
 
 bool TableOpening::has_most_words_in(std::span<const size_t> columns) const {
-  std::vector<size_t> totals(first_row_.size());
+  std::vector<size_t> totals(first_row().size());
   for (const auto& row : words_) {
     for (size_t column = 0; column < std::min(row.size(), totals.size()); ++column) {
       totals[column] += row[column].value_or(0);
@@ -78,6 +78,17 @@ bool TableOpening::has_most_words_in(std::span<const size_t> columns) const {
     fewest = std::min(fewest, std::exchange(totals[column], 0));
   }
   return fewest > std::ranges::max(totals);
+}
+
+bool TableOpening::numbers_rows_in(size_t column) const {
+  std::optional<size_t> last;
+  for (const std::vector<std::string>& row : rows_) {
+    const std::optional<size_t> number =
+        column < row.size() ? column_position(row[column]) : std::nullopt;
+    if (!number || number <= last) return false;
+    last = number;
+  }
+  return rows_.size() >= kFewestRowsToNumber;
 }
 
 }  // namespace berth

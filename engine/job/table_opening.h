@@ -18,7 +18,7 @@ class TableOpening {
   static std::optional<TableOpening> read(const v1::JobSpec& job, const DataFile& file,
                                           std::span<const std::string> labels);
 
-  const std::vector<std::string>& first_row() const { return first_row_; }
+  const std::vector<std::string>& first_row() const { return rows_.front(); }
   // Whether every row has the same number of fields, and more than one.
   bool is_evenly_divided() const;
 
@@ -28,9 +28,11 @@ class TableOpening {
 
   // Whether each of these columns has more words than any other has.
   bool has_most_words_in(std::span<const size_t> columns) const;
+  // Whether it has whole numbers that only ever rise, as ids do and scores do not.
+  bool numbers_rows_in(size_t column) const;
 
  private:
-  std::vector<std::string> first_row_;
+  std::vector<std::vector<std::string>> rows_;
   // For each cell of each row: its number of words, 0 for a code, or nothing if it is blank.
   std::vector<std::vector<std::optional<size_t>>> words_;
 };

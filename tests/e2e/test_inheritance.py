@@ -88,6 +88,16 @@ def test_the_jobs_own_file_is_read_as_it_was(tmp_path, tiny_model):
     assert evaluate(model, file)["rows"] == len(ROWS)
 
 
+def test_ids_are_not_taken_for_scores(tmp_path, tiny_model):
+    rows = [row | {"score": str(i % 4 / 2)} for i, row in enumerate(ROWS)]
+    file = write_table(tmp_path / "train.csv", "id text score", rows=rows)
+    flags = ("--text_columns", 1, "--label_column")
+    model = train_on(file, tiny_model, "--task", "regression", *flags, 2)
+    other = write_table(tmp_path / "new.csv", "score text id", rows=rows)
+    assert "--label_column" in refusal("evaluate", model, other)
+    assert evaluate(model, other, *flags, 0) == evaluate(model, file)
+
+
 def test_a_model_of_pairs_is_not_run_on_single_texts(tmp_path, tiny_model):
     model = train_on(write_rows(tmp_path / "pairs.csv", make_rows(9, pair=True)), tiny_model)
     file = write_table(tmp_path / "new.csv", "id text", "id text")
