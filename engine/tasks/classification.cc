@@ -55,8 +55,6 @@ const TaskDefinition kClassificationTask{
     .scorer = make_class_scorer,
     .prediction = {class_fields, R"("label":null,"scores":null)"},
     .architectures = {"ForSequenceClassification"},
-    .problem_type = "single_label_classification",
-    .inherited = {"positive_label"},
-    .only_to_evaluate = {"positive_label"}};
+    .problem_type = "single_label_classification"};
 
 }  // namespace berth
