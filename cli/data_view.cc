@@ -70,8 +70,7 @@ std::string describe_labels(const v1::DataSummary& data) {
       data.train_rows() > 0 ? data.train_label_counts() : data.validation_label_counts();
   std::vector<std::string> shown;
   for (int id = 0; id < std::min(data.labels_size(), kLabelsShown); ++id) {
-    const std::string number = data.labels_by_position() ? fmt::format("{} = ", id) : "";
-    shown.push_back(number + printable(data.labels(id)));
+    shown.push_back(printable(data.labels(id)));
     if (id < counts.size()) shown.back() += fmt::format(" ({})", format_count(counts[id]));
   }
   const int hidden = data.labels_size() - kLabelsShown;
