@@ -84,7 +84,8 @@ class LocalTraining {
     order_.set_model_dir(folder_.path() / "model");
     order_.set_tokens_dir(folder_.path() / "tokens");
     order_.set_output_dir(folder_.path() / "output");
-    // Weights are read once, at the start. The small files are needed again after training.
+    // Weights are read at the start, and again only to judge a run that seems to have blown up.
+    // The small files are needed after training.
     for (const std::string& name : job.model_files) {
       const fs::path place = make_place_for(order_.model_dir(), name);
       if (holds_tensors(name)) {

@@ -33,7 +33,8 @@ v1::PreparedJob prepare_within_limit(const v1::PreparationOrder& order) {
                        .train_file = order.train_file(),
                        .validation_file = order.validation_file()};
   try {
-    v1::PreparedJob job = prepare_job(order.spec(), files, order.out_dir(), order.purpose());
+    v1::PreparedJob job =
+        prepare_job(order.spec(), files, order.out_dir(), order.purpose(), order.is_migrated());
     if (order.purpose() == v1::PURPOSE_TRAIN && !order.is_migrated()) refuse_idle_keys(job);
     return job;
   } catch (const std::bad_alloc&) {

@@ -21,7 +21,7 @@ constexpr std::string_view kLikelyLabelNames[] = {
 // These say whether a pair matches.
 constexpr std::string_view kVerdictNames[] = {"label",  "labels",       "score",
                                               "scores", "is_duplicate", "gold_label"};
-constexpr std::string_view kWordsNames[] = {"tokens", "words", "token", "word"};
+constexpr std::string_view kWordsNames[] = {"tokens", "words", "token", "word", "form"};
 constexpr std::string_view kTagsNames[] = {"ner_tags", "tags", "labels", "ner", "tag", "label"};
 constexpr std::string_view kAnchorNames[] = {"anchor", "query", "question"};
 constexpr std::string_view kPositiveNames[] = {"positive", "pos", "answer", "passage"};
@@ -74,7 +74,11 @@ class ColumnChooser {
     }
     for (const std::string& key : job.text_columns()) texts_.push_back(find("text_columns", key));
     for (const std::string& key : job.ignore_columns()) {
-      for (const size_t column : matches(key)) ignored_.push_back(column);
+      const std::vector<size_t> found = matches(key);
+      if (found.empty() && !needs_.follows_another_file) {
+        refuse(fmt::format("ignore_columns has {}, but there is no such column", excerpt(key)));
+      }
+      ignored_.insert(ignored_.end(), found.begin(), found.end());
     }
     const bool has_indicators = !job.label_columns().empty() && needs_.label != Label::kIgnored;
     if (has_indicators) {
@@ -121,7 +125,10 @@ class ColumnChooser {
       if (texts_.size() > 2) label_ = free_columns_named(kVerdictNames);
       if (label_.empty() && (texts_.size() > 2 || nothing_left)) return;
     }
-    if (label_.empty()) label_ = free_columns();
+    // Beside a question and its answer, one more column is as likely a title or a year.
+    const bool are_matches = needs_.label == Label::kOptional && !names_.empty() &&
+                             is_one_of(names_[texts_[0]], kAnchorNames);
+    if (label_.empty() && !are_matches) label_ = free_columns();
     if (label_.size() != 1) {
       refuse("it is not plain which column holds the label; set label_column" +
              (needs_.label == Label::kOptional

@@ -31,8 +31,9 @@ struct ColumnNeeds {
   Texts texts = Texts::kOneOrPair;
   Label label = Label::kRequired;
   LabelKind kind = LabelKind::kNone;
-  bool corpus = false;               // Running text, which may also come as plain text or FASTA.
-  std::string_view unlabelled_loss;  // The one that takes every row as a match, for messages.
+  bool corpus = false;                // Running text, which may also come as plain text or FASTA.
+  std::string_view unlabelled_loss;   // The one that takes every row as a match, for messages.
+  bool follows_another_file = false;  // Whose ignore_columns this one need not have.
 
   bool has_classes() const { return kind != LabelKind::kNone && kind != LabelKind::kScore; }
   bool compares_texts() const { return texts == Texts::kPair || texts == Texts::kPairOrMore; }

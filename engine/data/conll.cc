@@ -33,6 +33,7 @@ ConllFile::ConllFile(const v1::JobSpec& job, bool with_tags, const DataFile& fil
   if (!with_tags && job.format() != "conll" && job.text_columns().empty()) {
     refuse_lines_of_sentences();
   }
+  has_header_ = job.has_header() ? job.header() : opens_with_header();
   ConllColumns columns(job, file_, width_);
   read_lines([&](LineKind kind, int64_t line, const std::vector<std::string>& fields) {
     if (kind == LineKind::kWord) columns.add_word(line, fields);
@@ -59,6 +60,26 @@ void ConllFile::measure() {
   if (width_ > kMaxColumns) {
     file_.refuse(model_line_, "the line is over the limit of {} columns", kMaxColumns);
   }
+}
+
+// Where the names are unusual, a header shows by a "tag" that no other line has.
+bool ConllFile::opens_with_header() const {
+  constexpr int64_t kLinesToTell = 100;
+  if (is_tagging_header(model_fields_)) return true;
+  if (width_ < 2 || std::ranges::any_of(model_fields_, is_entity_tag)) return false;
+  LineReader lines(file_);
+  for (std::string_view line; lines.next(line);) {
+    const std::vector<std::string> fields = conll_fields(line);
+    if (lines.line_number() > model_line_ && !fields.empty() &&
+        fields.back() == model_fields_.back())
+      return false;
+  }
+  if (lines.line_number() < kLinesToTell) return false;
+  if (std::ranges::any_of(model_fields_, is_words_name)) return true;
+  if (!with_tags_) return false;
+  file_.refuse(model_line_,
+               "it is not plain whether {} is a header or a word; set header to true or false",
+               excerpts(model_fields_));
 }
 
 // Sentences of one length, and so any lone sentence, would pass for CoNLL and lose all but their
@@ -103,7 +124,7 @@ bool ConllFile::has_no_tag(const std::vector<std::string>& fields) const {
 }
 
 void ConllFile::read_lines(const LineVisitor& visit) const {
-  // Where a number opens a word's line, no word's opens with "#".
+  // Where a number opens a word's line, one that opens with "#" is a remark.
   const bool opens_with_number = width_ > 2 && (column_position(model_fields_[0]).has_value() ||
                                                 is_range_or_empty_node(model_fields_[0]));
   bool in_sentence = false;
@@ -111,18 +132,20 @@ void ConllFile::read_lines(const LineVisitor& visit) const {
   for (std::string_view line; lines.next(line);) {
     std::vector<std::string> fields = conll_fields(line);
     // A word that is itself a space leaves only its tags.
-    if (!fields.empty() && fields.size() < width_ && line.starts_with(' ') &&
-        is_entity_tag(fields.back())) {
+    if (!fields.empty() && fields.size() < width_ && fields.size() + 2 >= width_ &&
+        line.starts_with(' ') && is_entity_tag(fields.back())) {
       fields.insert(fields.begin(), width_ - fields.size(), "");
     }
     LineKind kind = LineKind::kWord;
     if (fields.empty() || line.starts_with(kDocumentStart)) {
       kind = LineKind::kBreak;
-    } else if ((!in_sentence || opens_with_number) && is_remark(line, fields)) {
+    } else if ((opens_with_number && line.starts_with('#') &&
+                (fields.size() != width_ || !is_entity_tag(fields.back()))) ||
+               (!in_sentence && is_remark(line, fields))) {
       continue;
     } else if (!in_sentence && has_no_tag(fields)) {
       kind = LineKind::kDoubtfulRemark;
-    } else if (lines.line_number() == model_line_ && is_tagging_header(fields)) {
+    } else if (lines.line_number() == model_line_ && has_header_) {
       kind = LineKind::kHeader;
     } else if (fields.size() != width_) {
       file_.refuse(lines.line_number(),

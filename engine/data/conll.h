@@ -23,6 +23,7 @@ class ConllFile : public ExampleSource {
 
   Findings read_rows(const Visitor& visit) const override;
   void measure();
+  bool opens_with_header() const;
   // Passes over plain remarks. A word's line has as many fields as the others, or is refused.
   void read_lines(const LineVisitor& visit) const;
   void refuse_lines_of_sentences() const;
@@ -37,6 +38,7 @@ class ConllFile : public ExampleSource {
   size_t width_ = 0;
   bool tabbed_ = false;
   std::vector<std::string> model_fields_;
+  bool has_header_ = false;
   bool numbered_ = false;
   ConllColumns::Choice columns_;
 };

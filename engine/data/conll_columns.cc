@@ -12,7 +12,8 @@ namespace {
 
 constexpr size_t kConlluWidth = 10;
 constexpr size_t kConlluPartOfSpeech = 3;
-constexpr size_t kValuesKept = 200;
+constexpr size_t kValuesKept = 500;
+constexpr size_t kBytesKept = 50;
 
 }  // namespace
 
@@ -29,11 +30,11 @@ void ConllColumns::Profile::add(const std::string& value, bool is_first) {
   repeats += is_repeat ? 1 : 0;
   phrases += value.find(' ') != value.npos ? 1 : 0;
   entity_tags += is_entity_tag(value) ? 1 : 0;
-  lower_case += std::ranges::any_of(value, [](unsigned char c) { return c >= 'a'; }) ? 1 : 0;
-  has_chunks |= value == "B-NP" || value == "I-NP";
+  with_digits += value.find_first_of("0123456789") != value.npos ? 1 : 0;
+  has_chunks |= value == "B-NP" || value == "I-NP" || value == "B-NC" || value == "I-NC";
   if (is_repeat) return;
   has_returned |= some_values.contains(value);
-  if (some_values.size() < kValuesKept) some_values.insert(value.substr(0, kValuesKept));
+  if (some_values.size() < kValuesKept) some_values.insert(value.substr(0, kBytesKept));
   last = value;
 }
 
@@ -135,9 +136,11 @@ void ConllColumns::check_words(const Choice& choice, bool with_tags) const {
     refuse_sentence_lines(file_, first_line_);
   }
   if (!job_.text_columns().empty()) return;
-  // Such as parts of speech: few, and in capitals.
-  const bool are_other_tags = with_tags && words.lower_case == 0 && !marks_entities(choice.tags) &&
-                              tags.some_values.size() > 2 * words.some_values.size();
+  // Parts of speech, languages and genres are few beside the words that they describe.
+  const bool are_other_tags = std::ranges::any_of(columns_, [&](const Profile& other) {
+    return other.some_values.size() > 2 * words.some_values.size() && !most(other.with_digits) &&
+           !most(other.entity_tags);
+  });
   const char* kind = holds_ids(choice.words)                          ? "numbers or ids"
                      : marks_entities(choice.words) || are_other_tags ? "tags"
                      : most(words.phrases) && lines_ > 1              ? "whole sentences"

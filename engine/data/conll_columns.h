@@ -46,7 +46,7 @@ class ConllColumns {
     int64_t repeats = 0;  // Of the line above.
     int64_t phrases = 0;  // Of several words.
     int64_t entity_tags = 0;
-    int64_t lower_case = 0;
+    int64_t with_digits = 0;
     bool has_chunks = false;    // Noun phrases, which CoNLL-2003 marks beside its entities.
     bool has_returned = false;  // Whether a value has come again after another.
     std::set<std::string> some_values;

@@ -137,6 +137,9 @@ void ExampleFile::take_texts(Record& record, TextExample& example) const {
     }
     return;
   }
+  if (!record.keys.empty()) {
+    file_.refuse(record.line, "words and tags must be lists, and this has an object");
+  }
   if (!is_blank(record.cells[0])) {
     file_.refuse(record.line,
                  "{} must be a list of words, not the one text {}. Entities are read as a tag for "

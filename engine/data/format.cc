@@ -60,7 +60,7 @@ bool is_fasta(const DataFile& file, const Opening& opening) {
 }
 
 // Prose may open with a word such as "Text" too, so the next line must be able to be a row.
-bool opens_with_header(const Opening& opening) {
+bool opens_with_header(const Opening& opening, const ColumnNeeds& needs) {
   if (is_usual_text_name(trim_space(unquoted(opening.first)))) return opening.adjacent;
   return std::ranges::any_of(kDelimiters, [&](char delimiter) {
     const std::vector<std::string> cells =
@@ -68,21 +68,24 @@ bool opens_with_header(const Opening& opening) {
     const auto is_short = [](const std::string& cell) { return split_at_blanks(cell).size() <= 3; };
     const bool may_be_row = opening.second.empty() || opening.second.size() == kKeptBytes ||
                             opening.second.find_first_of({delimiter, '"'}) != std::string::npos;
+    // Prose has spaces.
+    const bool are_names = opening.adjacent && opening.first.find(' ') == std::string::npos &&
+                           !needs.corpus && std::ranges::count(cells, "") == 0;
     return cells.size() > 1 && may_be_row && std::ranges::all_of(cells, is_short) &&
-           looks_like_header(cells);
+           (are_names || looks_like_header(cells));
   });
 }
 
 bool is_called_table(const v1::JobSpec& job, const DataFile& file) {
-  return job.format() == "table" || job.has_delimiter() || job.has_header() || job.has_quoting() ||
+  return job.format() == "table" || job.has_delimiter() || job.has_quoting() ||
          has_extension(file, {".csv"});
 }
 
 }  // namespace
 
 bool is_said_to_have_columns(const v1::JobSpec& job, const DataFile& file) {
-  return is_called_table(job, file) || !job.text_columns().empty() || job.has_label_column() ||
-         has_extension(file, {".tsv"});
+  return is_called_table(job, file) || job.has_header() || !job.text_columns().empty() ||
+         job.has_label_column() || has_extension(file, {".tsv"});
 }
 
 bool opens_with_bracket(const DataFile& file) {
@@ -125,7 +128,7 @@ Format find_format(const v1::JobSpec& job, const ColumnNeeds& needs, const DataF
   }
 
   if (tagging) return is_called_table(job, file) ? Format::kTable : Format::kConll;
-  if (!may_be_text || is_said_to_have_columns(job, file) || opens_with_header(opening)) {
+  if (!may_be_text || is_said_to_have_columns(job, file) || opens_with_header(opening, needs)) {
     return Format::kTable;
   }
   if (needs.corpus) return is_fasta(file, opening) ? Format::kFasta : Format::kText;

@@ -205,8 +205,9 @@ bool is_header(const Record& first, const v1::JobSpec& job, const ColumnNeeds& n
                 "the columns by these names, or set `header: false` if it is data",
                 excerpt(value));
   }
-  if (!is_likely_label_name(value) && !looks_like_header(first.cells) &&
-      !stands_apart(first, label, TableReader(file, dialect))) {
+  const bool has_usual_names = is_likely_label_name(value) || looks_like_header(first.cells);
+  if (std::ranges::any_of(first.cells, is_sentence) ||
+      (!has_usual_names && !stands_apart(first, label, TableReader(file, dialect)))) {
     refuse_unplain_header(file, first);
   }
   notes.push_back(fmt::format("{}: line {} is read as the header, {}.", file.name, first.line,

@@ -1,6 +1,7 @@
 // How ExampleFile takes tags and lists of labels from a row's cells.
 
 #include <algorithm>
+#include <set>
 
 #include "engine/data/examples.h"
 #include "engine/data/text.h"
@@ -19,6 +20,17 @@ std::optional<bool> parse_indicator(std::string_view text) {
 bool are_indicators(const std::vector<std::string>& items) {
   return std::ranges::all_of(items,
                              [](const auto& item) { return parse_indicator(item).has_value(); });
+}
+
+// Of 0 and 1, or of -1 and 1. As a list of labels it would name one twice.
+bool looks_like_vector(const std::vector<std::string>& items) {
+  std::set<double> values;
+  for (const std::string& item : items) {
+    const std::optional<bool> applies = parse_indicator(item);
+    if (!applies && parse_decimal(item) != -1) return false;
+    values.insert(applies ? static_cast<double>(*applies) : -1);
+  }
+  return values.size() < items.size();
 }
 
 // The keys and values of an object as JSON or Python prints it, such as {'a': 0, 'b': 1}. False for
@@ -98,10 +110,10 @@ bool ExampleFile::take_label_list(const Record& record, TextExample& example) co
   if (!vector_places_.empty() && items.size() == vector_places_.size()) {
     return take_indicators(record.line, vector_places_, items, example);
   }
-  if (items.size() > 2 && are_indicators(items)) {
+  if (looks_like_vector(items)) {
     file_.refuse(record.line,
-                 "{} has a 0 or a 1 for each of {} labels, but other rows do not. Give every row "
-                 "as many, or list only the labels that apply",
+                 "{} seems to have a value for each of {} labels. Give every row a 0 or a 1 for "
+                 "each, or list only the labels that apply",
                  excerpt(label_name_), items.size());
   }
   example.labels = items;

@@ -1,5 +1,6 @@
 #include "engine/data/scores.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -9,7 +10,16 @@
 namespace berth {
 namespace {
 
-constexpr size_t kExtremes = 5;
+constexpr size_t kExtremes = 8;
+constexpr size_t kFewestToHaveAMarker = 5;
+
+// As surveys mark an answer that is missing: 99, 998 and -9, and also -100.
+bool is_usual_code(double number) {
+  const double size = std::abs(number);
+  const double below_power = std::pow(10, std::ceil(std::log10(size))) - size;
+  return size == std::floor(size) && size >= (number < 0 ? 7 : 97) && below_power <= 3 &&
+         (below_power > 0 || number < 0);
+}
 
 // As in 1,234 and -12.345, but not 0,123 or 1234,567. `number` is one, and has a mark.
 bool may_part_thousands(std::string_view number) {
@@ -30,11 +40,15 @@ std::optional<double> parse_score(std::string_view text) {
 
 std::optional<double> likely_marker(std::span<const double> numbers) {
   if (numbers.size() < 3) return std::nullopt;
+  double largest_other = 0;
+  for (const double number : numbers) {
+    if (!is_usual_code(number)) largest_other = std::max(largest_other, std::abs(number));
+  }
+  for (const double end : {numbers.front(), numbers.back()}) {
+    if (is_usual_code(end) && largest_other > 0 && std::abs(end) >= 4 * largest_other) return end;
+  }
   const double lowest = numbers.front();
-  const double highest = numbers.back();
   if (lowest < 0 && lowest == std::floor(lowest) && numbers[1] >= 0) return lowest;
-  const bool is_nines = highest == 99 || highest == 999 || highest == 9999;
-  if (is_nines && highest >= 5 * numbers[numbers.size() - 2]) return highest;
   return std::nullopt;
 }
 
@@ -88,7 +102,9 @@ void ScoreReader::finish() const {
   if (comma_.used) refuse_if_doubtful(point_);
 
   // A scale of a few steps, such as -1, 0 and 1, has no need of a marker.
-  if (extremes_.size() < kExtremes || job_.literal_labels() || !job_.score_range().empty()) return;
+  if (extremes_.size() < kFewestToHaveAMarker || job_.literal_labels() ||
+      !job_.score_range().empty())
+    return;
   std::vector<double> scores;
   for (const auto& [score, line] : extremes_) scores.push_back(score);
   if (const std::optional<double> marker = likely_marker(scores)) {

@@ -16,7 +16,7 @@ namespace berth {
 std::optional<double> parse_score(std::string_view text);
 
 // Of distinct numbers in order, one that seems to stand for "no label": the only one below 0, as -1
-// is among 0, 1 and 2, or a 99 or 999 far above the rest.
+// is among 0, 1 and 2, or a code such as 99 or -999 far from the rest.
 std::optional<double> likely_marker(std::span<const double> numbers);
 
 // Reads one file's labels as scores. The arguments must outlive it.

@@ -65,6 +65,8 @@ class ExampleSource {
   // the second also if no label is read, or if there are label_columns.
   const std::vector<std::string>& text_columns() const { return text_names_; }
   const std::string& label_column() const { return label_name_; }
+  // Each text's and then the label's, by name or position, even where the two above are empty.
+  const std::vector<std::string>& sample_columns() const { return sample_columns_; }
   // The labels that label_columns stand for, in their order.
   const std::vector<std::string>& labels_of_columns() const { return labels_of_columns_; }
 
@@ -77,7 +79,7 @@ class ExampleSource {
   std::vector<std::string> text_names_;
   std::string label_name_;
   std::vector<std::string> labels_of_columns_;
-  std::vector<std::string> sample_columns_;  // Each text's, and then the label's.
+  std::vector<std::string> sample_columns_;
 
  private:
   virtual Findings read_rows(const Visitor& visit) const = 0;

@@ -16,19 +16,25 @@ constexpr size_t kLabelsKept = 10000;
 
 bool is_figure(std::string_view cell) { return parse_score(trim_space(cell)).has_value(); }
 
-bool is_formula(std::string_view cell) { return cell.size() > 1 && cell.starts_with('='); }
+bool is_formula(std::string_view cell) {
+  return cell.starts_with('=') && cell.find('(') != cell.npos;
+}
 
-// A word such as "Total", and nothing else but figures.
-bool is_called_totals(const Record& record) {
-  constexpr std::string_view kStems[] = {"total", "sum", "average", "mean", "count"};
+// A short word, and nothing else but figures.
+bool is_word_and_figures(const Record& record) {
   constexpr size_t kMostBytes = 12;
   const auto first = std::ranges::find_if_not(record.cells, is_blank);
-  if (trim_space(*first).size() > kMostBytes) return false;
-  const std::string word = fold_case(*first);
-  return std::ranges::any_of(kStems, [&](auto stem) { return word.find(stem) != word.npos; }) &&
+  return trim_space(*first).size() <= kMostBytes &&
          std::all_of(first + 1, record.cells.end(), [](std::string_view cell) {
            return is_blank(cell) || is_formula(trim_space(cell)) || is_figure(cell);
          });
+}
+
+bool is_called_totals(const Record& record) {
+  constexpr std::string_view kStems[] = {"total", "sum", "average", "mean", "count"};
+  if (!is_word_and_figures(record)) return false;
+  const std::string word = fold_case(*std::ranges::find_if_not(record.cells, is_blank));
+  return std::ranges::any_of(kStems, [&](auto stem) { return word.find(stem) != word.npos; });
 }
 
 }  // namespace
@@ -40,6 +46,7 @@ size_t filled_width(const Record& record) {
 }
 
 bool TableScreen::admits(Record& record, bool is_last) {
+  ++rows_;
   const size_t width = shape_.width();
   if (record.cells.size() < width || filled_width(record) > width) {
     if (job_.uneven_rows() == "skip") {
@@ -96,7 +103,9 @@ void TableScreen::refuse_uneven(const Record& record) const {
 
 void TableScreen::check_for_header(const Record& record) const {
   const auto repeats = [&](size_t column) {
-    return trim_space(record.cells[column]) == shape_.names[column];
+    const std::string_view cell = trim_space(record.cells[column]);
+    return cell.size() == shape_.names[column].size() &&
+           fold_case(cell) == fold_case(shape_.names[column]);
   };
   if (columns_.texts.size() + columns_.labels.size() > 1 &&
       std::ranges::all_of(columns_.texts, repeats) &&
@@ -107,65 +116,75 @@ void TableScreen::check_for_header(const Record& record) const {
 
 // A stray quote and a later one, as in 15", make valid CSV of the rows between them.
 void TableScreen::check_quotes(const Record& record) {
-  constexpr size_t kMostSuspects = 100;
+  constexpr size_t kMostKept = 100;
   const auto spans_lines = [](const std::string& cell) { return cell.find('\n') != cell.npos; };
-  if (shape_.width() < 2 || std::ranges::none_of(record.cells, spans_lines)) return;
+  const size_t width = record.cells.size();
+  const size_t spanning = std::ranges::find_if(record.cells, spans_lines) - record.cells.begin();
+  if (shape_.width() < 2 || spanning == width) return;
   const std::string_view delimiter(&shape_.delimiter, 1);
-  const auto is_like_the_row = [&](const std::vector<std::string>& cells) {
-    if (cells.size() != record.cells.size()) return false;
-    for (size_t i = 0; i < cells.size(); ++i) {
-      if (!spans_lines(record.cells[i]) && is_figure(cells[i]) != is_figure(record.cells[i]))
-        return false;
-    }
-    return true;
-  };
   std::vector<std::string> lines =
       split_at(fmt::format("{}", fmt::join(record.cells, delimiter)), "\n");
   std::erase(lines, "");
-  Suspect suspect{.line = record.line};
+  lines.resize(std::min(lines.size(), kMostKept));
+
+  Suspect suspect{.line = record.line, .lines = std::ssize(lines)};
   for (const std::string& line : lines) {
     const std::vector<std::string> cells = split_at(line, delimiter);
-    if (lines.size() == 1 || !is_like_the_row(cells)) {
-      has_long_texts_ = true;
-      return;
-    }
-    if (!columns_.labels.empty() && suspect.labels.size() < kMostSuspects) {
-      suspect.labels.push_back(shortened(cells[columns_.labels[0]]));
+    if (cells.size() < width) continue;
+    // The line's own text may hold delimiters too.
+    const auto cell = [&](size_t i) -> const std::string& {
+      return cells[i > spanning ? i + cells.size() - width : i];
+    };
+    bool is_alike = true;
+    for (size_t i = 0; i < width; ++i)
+      is_alike &= i == spanning || is_figure(cell(i)) == is_figure(record.cells[i]);
+    if (!is_alike) continue;
+    if (cells.size() == width && (columns_.labels.empty() || is_figure(cell(columns_.labels[0])))) {
+      ++suspect.rows;
+    } else if (!columns_.labels.empty()) {
+      suspect.labels.push_back(shortened(cell(columns_.labels[0])));
     }
   }
-  if (suspects_.size() < kMostSuspects) suspects_.push_back(std::move(suspect));
+  const int64_t at_most = suspect.rows + std::ssize(suspect.labels);
+  if (at_most < 2 || 2 * at_most <= suspect.lines) {
+    has_long_texts_ = true;
+  } else if (suspects_.size() < kMostKept) {
+    suspects_.push_back(std::move(suspect));
+  }
 }
 
-// "Total" is also a text, so the word alone settles nothing.
+// "Total" is also a text, and a score may be the sum of others by chance, so it takes both.
 bool TableScreen::is_totals(const Record& record, bool is_last) {
   constexpr int64_t kTermsBeyondChance = 5;
-  const bool is_said = is_last && job_.totals();
-  if (columns_.labels.empty() || is_said) return is_said;
+  const bool is_denied = job_.has_totals() && !job_.totals();
+  if (columns_.labels.empty()) return is_last && job_.totals() && is_called_totals(record);
   const std::string& cell = record.cells[columns_.labels[0]];
   const std::string_view label = trim_space(cell);
   const bool is_new = !label.empty() && !some_labels_.contains(shortened(label));
   if (is_new && some_labels_.size() < kLabelsKept) some_labels_.insert(shortened(label));
 
-  const double number = parse_score(label).value_or(NAN);
   // A spreadsheet saves numbers as it shows them, rounded.
-  const bool is_sum = terms_ > 1 && std::abs(number - sum_) <= 0.005 * std::abs(sum_);
-  const bool is_plainly_sum =
-      is_sum && terms_ >= kTermsBeyondChance && std::abs(number) > 2 * largest_;
-  if (std::abs(number) > 0) {
+  const double number = parse_score(label).value_or(NAN);
+  const auto shows = [&](double figure) {
+    return std::abs(number - figure) <= 0.005 * std::abs(figure);
+  };
+  const bool is_sum = terms_ > 1 && shows(sum_);
+  const bool is_figure_of_all =
+      terms_ >= kTermsBeyondChance && (is_sum || shows(sum_ / static_cast<double>(terms_)));
+  if (!std::isnan(number)) {
     sum_ += number;
-    largest_ = std::max(largest_, std::abs(number));
     ++terms_;
   }
-  if (!is_new || (job_.has_totals() && !job_.totals()) || !(is_last || is_sum)) return false;
+  if (!is_new || is_denied || !(is_last || is_sum)) return false;
 
   const bool is_called = is_called_totals(record);
+  const bool is_doubtful = is_called || (is_last && is_word_and_figures(record) &&
+                                         (is_figure_of_all || is_formula(label)));
+  if (!is_doubtful) return false;
   // Where the word is the label, every text is a figure.
-  const bool word_is_label =
-      is_called && &*std::ranges::find_if_not(record.cells, is_blank) == &cell;
-  if (is_last && (is_formula(label) || is_plainly_sum || word_is_label || (is_called && is_sum))) {
+  const bool word_is_label = &*std::ranges::find_if_not(record.cells, is_blank) == &cell;
+  if (is_last && (job_.totals() || (is_called && (is_sum || is_formula(label) || word_is_label))))
     return true;
-  }
-  if (!is_called) return false;
   file_.refuse(record.line,
                "{} may be a spreadsheet's totals. If so, remove the row{}; if it is data, set "
                "`totals: false`",
@@ -173,14 +192,21 @@ bool TableScreen::is_totals(const Record& record, bool is_last) {
 }
 
 void TableScreen::finish(Findings& findings) const {
-  const auto is_label = [&](const std::string& cell) {
-    return is_figure(cell) || some_labels_.contains(cell);
-  };
   for (const Suspect& row : suspects_) {
-    const bool joins_rows = row.labels.empty() ? !has_long_texts_
-                                               : 2 * std::ranges::count_if(row.labels, is_label) >
-                                                     std::ssize(row.labels);
-    if (joins_rows) refuse_unplain_quote(file_, row.line);
+    const int64_t rows =
+        row.rows + std::ranges::count_if(row.labels, [&](const std::string& label) {
+          return some_labels_.contains(label);
+        });
+    // With no label to go by, the shape alone tells only in a file whose texts are all of one line.
+    if (2 * rows > row.lines && !(columns_.labels.empty() && has_long_texts_))
+      refuse_unplain_quote(file_, row.line);
+  }
+  if (!shape_.names.empty() && !job_.has_uneven_rows() && 4 * kept_uneven_.count() > rows_) {
+    bad_input(
+        "{} has {}, and texts that have spilt there would be cut short. A text that holds {:?} "
+        "must be in quotes. If those columns are no part of it, set `uneven_rows: keep`",
+        file_.name, kept_uneven_.describe("that run on into columns with no name"),
+        shape_.delimiter);
   }
   findings.skip(file_, totals_, "of totals");
   findings.skip(file_, skipped_uneven_, "with too many fields or too few");

@@ -39,10 +39,12 @@ class TableScreen {
   void finish(Findings& findings) const;
 
  private:
-  // A row that spans lines, each of which has a row's shape.
+  // A row that spans lines, most of which may be rows.
   struct Suspect {
     int64_t line = 0;
-    std::vector<std::string> labels;  // Those that its lines would have.
+    int64_t lines = 0;
+    int64_t rows = 0;                 // Of those, how many look like one,
+    std::vector<std::string> labels;  // and what others would, if it is one of the file's labels.
   };
 
   bool is_harmlessly_uneven(const Record& record);
@@ -57,13 +59,13 @@ class TableScreen {
   const Columns& columns_;
 
   std::set<std::string> some_labels_;
+  int64_t rows_ = 0;
   size_t other_width_ = 0;
   LineTally kept_uneven_, skipped_uneven_, totals_;
   std::vector<Suspect> suspects_;
   bool has_long_texts_ = false;  // Whether any row that spans lines is plainly one.
-  // Of the labels so far that are numbers other than 0.
+  // Of the labels so far that are numbers.
   double sum_ = 0;
-  double largest_ = 0;
   int64_t terms_ = 0;
 };
 

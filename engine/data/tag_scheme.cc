@@ -6,6 +6,8 @@
 #include <set>
 #include <utility>
 
+#include "engine/data/text.h"
+
 namespace berth {
 namespace {
 
@@ -101,6 +103,38 @@ std::optional<TagReading> read_positions(std::span<const std::string> names) {
   return best;
 }
 
+// B-PER for Begin-PER, and PER-I for PER-inside.
+std::string with_short_position(std::string name) {
+  for (const std::string_view word :
+       {"begin", "inside", "middle", "end", "last", "single", "unit"}) {
+    if (name.size() <= word.size() + 1) continue;
+    const size_t last = name.size() - word.size();
+    if (is_ascii_sign(name[word.size()]) && fold_case(name.substr(0, word.size())) == word)
+      return name.erase(1, word.size() - 1);
+    if (is_ascii_sign(name[last - 1]) && fold_case(name.substr(last)) == word)
+      return name.erase(last + 1);
+  }
+  return name;
+}
+
+// As with Start-PER and Cont-PER: a few prefixes, and each type comes with several. Read as bare
+// types, these would split every entity.
+bool have_unknown_positions(std::span<const std::string> names) {
+  constexpr size_t kMostPositions = 4;
+  std::set<std::string> prefixes;
+  std::map<std::string, int> counts;
+  for (const std::string& name : names) {
+    if (is_letter_o(name)) continue;
+    const size_t mark = name.find_first_of("-_");
+    if (mark == name.npos) return false;
+    prefixes.insert(name.substr(0, mark));
+    ++counts[name.substr(mark)];
+  }
+  const auto shared =
+      std::ranges::count_if(counts, [](const auto& type) { return type.second > 1; });
+  return prefixes.size() <= kMostPositions && 2 * shared > std::ssize(counts);
+}
+
 // Some sets of parts of speech have an O too. They also have signs, single letters or a noun.
 bool may_name_a_type(std::string_view name) {
   const auto is_letter = [](unsigned char c) { return c >= 0x80 || std::isalpha(c) != 0; };
@@ -117,9 +151,18 @@ bool has_position(std::string_view tag) {
   return has(TagForm::kPositionFirst, tag[1]) || has(TagForm::kPositionLast, tag[tag.size() - 2]);
 }
 
-std::optional<TagScheme> TagScheme::of(std::span<const std::string> names) {
+std::optional<TagScheme> TagScheme::of(std::span<const std::string> written) {
+  std::vector<std::string> names(written.size());
+  std::ranges::transform(written, names.begin(), with_short_position);
+  // One type may well be called end-date.
+  const auto is_short = [](const std::string& name) {
+    return is_letter_o(name) || has_position(name);
+  };
+  if (!std::ranges::all_of(names, is_short) || std::ranges::all_of(written, is_short)) {
+    names.assign(written.begin(), written.end());
+  }
   const std::optional<TagReading> reading = read_positions(names);
-  if (reading && !reading->is_one_scheme()) return std::nullopt;
+  if (reading ? !reading->is_one_scheme() : have_unknown_positions(names)) return std::nullopt;
   const bool has_o = std::ranges::any_of(names, is_letter_o);
   // The one tag with no position is the outside one, whatever its name.
   const bool has_other_outside = !has_o && reading && reading->bare_types == 1;

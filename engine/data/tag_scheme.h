@@ -28,7 +28,7 @@ class TagScheme {
  public:
   // One tag cannot tell, since IN and S-X may be parts of speech, so this takes all that there are.
   // Nothing if they mark no spans.
-  static std::optional<TagScheme> of(std::span<const std::string> names);
+  static std::optional<TagScheme> of(std::span<const std::string> written);
 
   bool is_outside(int32_t tag) const { return tags_[tag].type == kOutside; }
 

@@ -121,6 +121,7 @@ bool is_printed_list(std::string_view cell) {
 
 std::vector<std::string> split_labels(std::string_view cell, std::string_view separator) {
   cell = trim_space(cell);
+  if (cell == "set()") return {};  // Python has no other way to print an empty set.
   const bool printed = is_printed_list(cell);
   std::vector<std::string> labels =
       printed ? split_printed_list(cell.substr(1, cell.size() - 2)) : split_at(cell, separator);

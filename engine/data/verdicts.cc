@@ -11,9 +11,10 @@
 namespace berth {
 namespace {
 
-constexpr size_t kMostGrades = 5;
+constexpr size_t kMostGrades = 10;
+constexpr int64_t kRowsToTell = 100;
 
-// A column, for as long as its values could all be verdicts on their rows.
+// A column, for as long as its values could be verdicts on their rows.
 struct Candidate {
   size_t column = 0;
   bool is_text = false;  // Whether the job would read it, as a negative.
@@ -22,34 +23,41 @@ struct Candidate {
 
   std::set<std::string> some_values;
   int64_t count = 0;
-  bool all_numbers = true;
+  int64_t numbers = 0;
+  bool has_blanks = false;
+  bool has_phrases = false;
   bool counts_up = true;
   double last_number = 0;
 
   bool is_open() const { return may_be_label || may_be_review; }
+  bool is_numeric() const { return 2 * numbers > count; }
 
   void take(std::string_view cell) {
+    has_blanks |= cell.empty();
     if (cell.empty()) return;
-    const bool is_short = cell.size() <= 30 && split_at_blanks(cell).size() <= 2 &&
-                          cell != kListCell && cell != kNestedCell;
-    const std::string word = is_short ? fold_case(cell) : "";
+    const std::string word = fold_case(shortened(cell));
     may_be_review &=
-        word.starts_with("accept") || word.starts_with("reject") || word.starts_with("ignore");
+        split_at_blanks(word).size() == 1 &&
+        (word.starts_with("accept") || word.starts_with("reject") || word.starts_with("ignore"));
     if (some_values.size() <= kMostGrades) some_values.insert(word);
-    const std::optional<double> number = parse_score(cell);
-    all_numbers &= number.has_value();
+    has_phrases |= split_at_blanks(word).size() > 2;
+    const std::optional<double> number = parse_score(cell.substr(0, cell.find('%')));
     counts_up &= column_position(cell) && (count == 0 || number > last_number);
     last_number = number.value_or(0);
+    numbers += number ? 1 : 0;
     ++count;
-    may_be_label &= is_short && (all_numbers || some_values.size() <= kMostGrades);
+    may_be_label &= cell != kListCell && cell != kNestedCell &&
+                    (count < kRowsToTell || is_numeric() || some_values.size() <= kMostGrades);
   }
 
-  // Numbers other than the rows' own, or a few words. A text that is read must recur as well.
+  // Numbers other than the rows' own, or a few values. In a short file any column has few, so texts
+  // must recur as well. A mark that only some rows have is a verdict too.
   bool is_label() const {
-    const bool numbers_rows = counts_up && count > 3;
+    const auto values = std::ssize(some_values) + (has_blanks && !is_text ? 1 : 0);
+    if (!may_be_label || values < 2 || (counts_up && count > 3)) return false;
     const bool recurs = count >= 2 * std::ssize(some_values);
-    return may_be_label && some_values.size() > 1 && !numbers_rows &&
-           (all_numbers || !is_text || recurs);
+    return is_numeric() ||
+           (some_values.size() <= kMostGrades && (recurs || !(is_text || has_phrases)));
   }
 
   bool rejects_some() const {

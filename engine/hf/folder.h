@@ -11,6 +11,8 @@
 
 namespace berth {
 
+// A finished job's settings, which `berth predict` and `berth evaluate` follow.
+inline constexpr const char* kReportName = "report.json";
 inline constexpr const char* kConfigFile = "config.json";
 inline constexpr const char* kWeightsFile = "model.safetensors";
 

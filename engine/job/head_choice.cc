@@ -10,12 +10,18 @@
 #include "common/error.h"
 #include "engine/hf/folder.h"
 #include "engine/job/weight_sources.h"
+#include "engine/models/config_reader.h"
 #include "engine/tasks/task.h"
 
 namespace berth {
 namespace {
 
 constexpr int32_t kUnmatched = -1;
+
+bool are_numbers(const std::vector<std::string>& labels) {
+  return std::ranges::all_of(
+      labels, [](const std::string& label) { return parse_decimal(label).has_value(); });
+}
 
 // Where each wanted label is among the stored ones, or kUnmatched. No place is given twice.
 std::vector<int32_t> match_by_name(const std::vector<std::string>& wanted,
@@ -75,6 +81,20 @@ void announce_head(bool kept, const std::string& lack, v1::PreparedJob& job) {
   }
 }
 
+bool has_outputs(const v1::PreparedJob& job) {
+  const Head kind = task_of(job.job()).head;
+  return kind == Head::kSequence || kind == Head::kToken;
+}
+
+// A folder that serves only to plan may have no weights, and then its config.json must tell.
+int64_t outputs_of_own_head(const fs::path& model_dir, const v1::PreparedJob& job) {
+  if (has_weights(model_dir)) return WeightSources(model_dir, job).stored_outputs();
+  const std::string name = architecture_in(nlohmann::json::parse(job.model_config()));
+  const bool has_head = std::ranges::any_of(task_of(job.job()).architectures,
+                                            [&](auto ending) { return name.ends_with(ending); });
+  return has_head ? std::ssize(parse_model_config(job.model_config()).labels) : 0;
+}
+
 constexpr const char* kNoHead = "has no head of its own for this task";
 
 }  // namespace
@@ -88,9 +108,14 @@ void choose_head(int64_t stored_outputs, v1::PreparedJob& job) {
   std::vector<int32_t> rows = match_by_name(wanted, stored);
   std::vector<std::string> by_position;
   if (stored_outputs == outputs && (choice == "keep" || outputs == 1 || are_placeholders(stored))) {
+    // Two scales, such as 0 to 4 and 1 to 5, agree in their order and not in their names.
+    if (std::ranges::count(rows, kUnmatched) > 0 && are_numbers(wanted) && are_numbers(stored))
+      rows.assign(outputs, kUnmatched);
     by_position = match_by_position(wanted, stored, rows);
   }
-  const bool may_be_some = has_classes(job.job()) || stored_outputs == outputs;
+  // 0 and 1 are any binary task's labels, and so say nothing of a head that has more.
+  const bool is_binary = wanted == std::vector<std::string>{"0", "1"} && choice != "keep";
+  const bool may_be_some = (has_classes(job.job()) && !is_binary) || stored_outputs == outputs;
   if (choice == "new" || !may_be_some || std::ranges::count(rows, kUnmatched) > 0) rows.clear();
   job.mutable_head_rows()->Assign(rows.begin(), rows.end());
 
@@ -114,12 +139,8 @@ void choose_masked_head(bool stored, v1::PreparedJob& job) {
 }
 
 void offer_own_head(const fs::path& model_dir, const v1::PreparedJob& job, DataUse& use) {
-  const Head kind = task_of(job.job()).head;
-  if (job.job().head() == "new" || (kind != Head::kSequence && kind != Head::kToken) ||
-      !has_weights(model_dir)) {
-    return;
-  }
-  use.model_labels = stored_labels(job, WeightSources(model_dir, job).stored_outputs());
+  if (job.job().head() == "new" || !has_outputs(job)) return;
+  use.model_labels = stored_labels(job, outputs_of_own_head(model_dir, job));
   const nlohmann::json problem =
       nlohmann::json::parse(job.model_config()).value("problem_type", nlohmann::json());
   use.is_reranker =
@@ -127,12 +148,24 @@ void offer_own_head(const fs::path& model_dir, const v1::PreparedJob& job, DataU
 }
 
 void inspect_pretrained(const fs::path& model_dir, v1::PreparedJob& job) {
+  if (!has_weights(model_dir)) {
+    if (job.purpose() == v1::PURPOSE_TRAIN && has_outputs(job))
+      choose_head(outputs_of_own_head(model_dir, job), job);
+    return;
+  }
   const WeightSources sources(model_dir, job);
   const ModelConfig& config = sources.config();
   if (config.head == Head::kVocabulary) {
     sources.require_tied_outputs();
     if (config.language_head.transform) choose_masked_head(!sources.lacks_inner_head(), job);
   } else if (config.head != Head::kPooling) {
+    if (sources.stored_outputs() == 0 && job.job().head() != "new" &&
+        !sources.outer_layer().empty()) {
+      bad_input(
+          "the model was saved inside a module that has layers of its own, such as {:.200?}, and "
+          "only that module's code says how they are used. Set `head: new` to train without them",
+          sources.outer_layer());
+    }
     choose_head(sources.stored_outputs(), job);
     const std::optional<LinearSpec>& dense = config.classifier().dense;
     if (sources.lacks_inner_head() && dense && dense->name.starts_with(config.body_prefix)) {

@@ -57,6 +57,13 @@ void refuse_idle_keys(const v1::PreparedJob& prepared) {
     bad_input("{}", idle.front().message);
   }
   const int64_t steps = steps_of_job(job, prepared.data().train_rows());
+  // max_steps: 1 is how a job is tried out.
+  if (steps == 1 && !job.has_max_steps() && prepared.job().has_train_file() &&
+      job.warmup_steps() + job.warmup_ratio() > 0) {
+    bad_input(
+        "the job has one step, and its warm-up starts from a rate of 0, so nothing would be "
+        "learned; remove the warm-up, or raise num_train_epochs");
+  }
   if (steps > 0 && job.warmup_steps() > static_cast<double>(steps)) {
     bad_input(
         "warmup_steps is {}, but the job ends at step {}, so it would never reach its "

@@ -9,6 +9,7 @@
 #include "common/sha256.h"
 #include "engine/data/format.h"
 #include "engine/data/json_lines.h"
+#include "engine/job/migration.h"
 #include "engine/job/table_opening.h"
 #include "engine/tasks/task.h"
 
@@ -71,7 +72,14 @@ class Heir {
         data_(member_of(member_of(report, "plan"), "data")),
         given_(given),
         purpose_(purpose),
-        texts_(values_of(data_, "text_columns")) {}
+        texts_(values_of(data_, "text_columns")) {
+    // An earlier release's job has no key for what were then the only readings.
+    const json release = member_of(report, "berth_version");
+    if (release.is_string() && has_old_defaults(release.get<std::string>())) {
+      trained_["append_eos_token"] = false;
+      trained_["empty_labels"] = "none";
+    }
+  }
 
   JobFlags inherit(const fs::path& model_dir) {
     const json trained_task = member_of(trained_, "task");
@@ -97,9 +105,7 @@ class Heir {
     take_from_job(task.inherited);
     if (const std::optional<v1::JobSpec> job = job_with({})) take_layout(*job);
     take_from_job({"labels", "ignore_labels", "positive_label", "empty_labels"});
-    // At their defaults these two would be refused for a file that has no use for them.
-    if (member_of(trained_, "literal_labels") == true) take_from_job({"literal_labels"});
-    if (member_of(trained_, "append_eos_token") == false) take_from_job({"append_eos_token"});
+    take_from_job({"literal_labels", "append_eos_token"});
     if (const std::optional<v1::JobSpec> job = job_with({})) require_as_many_texts(*job);
     return taken_;
   }
@@ -189,12 +195,35 @@ class Heir {
 
   // Tags that are not the model's are refused, so a column of tags vouches for the layout.
   void take_conll_layout() {
-    if (!is_alike_) return;
+    if (!is_alike_) return require_same_words();
     if (member_of(trained_, "format") == "conll") take_from_job({"format"});
     const bool is_checked = purpose_ == v1::PURPOSE_EVALUATE && trained_.contains("label_column");
     if ((is_own_ || is_checked) && !is_given("text_columns") && !is_given("label_column")) {
-      take_from_job({"text_columns", "label_column", "ignore_columns"});
+      take_from_job({"text_columns", "label_column", "header"});
     }
+    require_same_words();
+  }
+
+  // Where the job had to say which column has the words, a file that has such a column must too.
+  void require_same_words() const {
+    const auto words_of = [&](const JobFlags& flags) {
+      const std::optional<v1::JobSpec> job = job_with(flags);
+      return unless_bad([&] {
+               return job ? open_examples(*job, column_needs(*job, purpose_), file_of(*job))
+                                ->sample_columns()
+                          : Names();
+             })
+          .value_or(Names());
+    };
+    const JobFlags trained = offer_from_job({"text_columns"});
+    if (trained.empty()) return;
+    const Names as_trained = words_of(trained);
+    const Names inferred = words_of({});
+    if (as_trained.empty() || inferred.empty() || as_trained[0] == inferred[0]) return;
+    bad_input(
+        "the model was trained on the words in column {}, but {} may have them in {}; give "
+        "--text_columns",
+        as_trained[0], given("validation_file").at(0), inferred[0]);
   }
 
   // The training file's dialect is taken only along with columns that it reveals.
@@ -203,7 +232,7 @@ class Heir {
     const std::optional<std::vector<size_t>> positions = as_positions(texts_);
     std::vector<JobFlags> dialects = {{}};
     if (is_alike_) {
-      NameList keys = {"delimiter", "quoting", "uneven_rows"};
+      NameList keys = {"delimiter", "quoting"};
       if (!positions) keys.emplace_back("header");
       dialects.insert(dialects.begin(), offer_from_job(keys));
     }

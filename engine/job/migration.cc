@@ -14,10 +14,6 @@
 namespace berth {
 namespace {
 
-bool has_old_defaults(std::string_view release) {
-  return release.size() > 4 && release.starts_with("0.") && release[2] < '5' && release[3] == '.';
-}
-
 // Nothing if the record has been edited into something else.
 std::optional<v1::JobSpec> job_in(const std::string& record) {
   google::protobuf::util::JsonParseOptions options;
@@ -44,6 +40,12 @@ v1::JobSpec keys_of_old_defaults(const v1::JobSpec& job, const v1::Plan& plan) {
   if (&task == &kClassificationTask && data.labels_size() == 2 && data.validation_rows() > 0) {
     keys.set_positive_label(data.labels(1));
   }
+  if (&task == &kTokenClassificationTask && data.text_columns().empty()) {
+    const auto says_numbered = [](const std::string& note) {
+      return note.find(": the lines are numbered") != note.npos;
+    };
+    keys.add_text_columns(std::ranges::any_of(data.notes(), says_numbered) ? "1" : "0");
+  }
   if (&task == &kMultiLabelTask) keys.set_empty_labels("none");
   if (&task == &kCausalLmTask) keys.set_append_eos_token(false);
   if (&task == &kEmbeddingTask) keys.set_use_prompts(false);
@@ -56,6 +58,10 @@ v1::JobSpec keys_of_old_defaults(const v1::JobSpec& job, const v1::Plan& plan) {
 }
 
 }  // namespace
+
+bool has_old_defaults(std::string_view release) {
+  return release.size() > 4 && release.starts_with("0.") && release[2] < '5' && release[3] == '.';
+}
 
 std::optional<Migration> migration_of(const StoredRun& stored, const v1::JobSpec& job) {
   const std::optional<v1::JobSpec> begun = job_in(stored.record);

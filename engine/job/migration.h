@@ -5,10 +5,13 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "engine/job/record.h"
 
 namespace berth {
+
+bool has_old_defaults(std::string_view release);
 
 struct Migration {
   std::string began_in;  // The release.

@@ -69,7 +69,7 @@ void assume_data(const v1::JobSpec& job, v1::DataSummary& data) {
 }  // namespace
 
 v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const fs::path& out_dir,
-                            v1::Purpose purpose) {
+                            v1::Purpose purpose, bool is_migrated) {
   v1::PreparedJob prepared;
   prepared.set_purpose(purpose);
   v1::JobSpec& resolved = *prepared.mutable_job() = resolve_job(job);
@@ -79,6 +79,9 @@ v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const
   const TaskDefinition& task = task_of(resolved);
   if (task.before_data != nullptr) task.before_data({files.model_dir, config, prepared, use});
   follow_model_folder({files.model_dir, config, prepared, use});
+  if (is_migrated)
+    use.tokenizer = {.lower_case_first = use.tokenizer.lower_case_first,
+                     .do_lower_case = use.tokenizer.do_lower_case};
   settle_max_length(resolved, config);
   if (purpose != v1::PURPOSE_TRAIN) settle_inference(resolved, files, config, use);
   config_for_job(prepared);  // Refuses a task that the model cannot do, before any data is read.
@@ -92,13 +95,11 @@ v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const
     assume_data(resolved, *prepared.mutable_data());
   }
   if (task.after_data != nullptr) task.after_data({files.model_dir, config, prepared, use});
-  if (has_data && task.check_scores != nullptr) task.check_scores(prepared);
-  if (has_data && purpose == v1::PURPOSE_TRAIN && task.check_training != nullptr) {
-    task.check_training(prepared, TokenFile(out_dir / kTrainTokens));
+  if (has_data && !is_migrated) {
+    if (task.check_scores != nullptr) task.check_scores(prepared);
+    if (purpose == v1::PURPOSE_TRAIN) check_training(prepared, TokenFile(out_dir / kTrainTokens));
   }
-  if (has_data && has_weights(files.model_dir)) {
-    inspect_pretrained(files.model_dir, prepared);
-  }
+  if (has_data) inspect_pretrained(files.model_dir, prepared);
   return prepared;
 }
 

@@ -17,8 +17,11 @@ namespace berth {
 // To predict, no label is read, and a row of texts to compare is one text. The file has
 // validation_rows + skipped_rows rows. Example::input_row says which each example is, and the
 // numbers that none has are the rows with no text. Example::words has all that tagging prints.
+//
+// A run that an earlier release began `is_migrated`. It is tokenised as it was, and is spared the
+// checks that no key could get it past.
 v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const fs::path& out_dir,
-                            v1::Purpose purpose = v1::PURPOSE_TRAIN);
+                            v1::Purpose purpose = v1::PURPOSE_TRAIN, bool is_migrated = false);
 
 // Whether a resolved job heeds the sentence-transformers files of its model.
 bool reads_sentence_files(const v1::JobSpec& job);

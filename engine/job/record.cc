@@ -132,6 +132,8 @@ std::vector<std::string> run_differences(const StoredRun& stored, const std::str
   const std::vector<std::string> in_data = data_differences(stored.plan.data(), data);
   if (in_data.empty()) return {};
   differences.insert(differences.end(), in_data.begin(), in_data.end());
+  if (is_migrated)
+    differences.emplace_back("the changelog has the key that reads the file as it was read then");
   return differences;
 }
 

@@ -75,7 +75,7 @@ void resolve_data(v1::JobSpec& job) {
   job.set_delimiter(delimiter_character(job.delimiter()));
   if (job.delimiter().empty()) job.clear_delimiter();
   if (job.format() != "auto" && job.format() != "table" &&
-      (job.has_delimiter() || job.has_quoting() || job.has_header())) {
+      (job.has_delimiter() || job.has_quoting() || (job.has_header() && job.format() != "conll"))) {
     bad_input("delimiter, quoting and header describe a table, but format is {}", job.format());
   }
   if ((job.format() == "text" || job.format() == "fasta") &&

@@ -65,9 +65,11 @@ std::string without_private_parts(std::string name) {
 }
 
 // A model that was saved inside another module, such as DataParallel's `module`, has the path to
-// it before every name. That is whatever comes before the name of its first layer's output.
+// it before every name. That is whatever comes before the name of its first layer's output. Sets
+// `outer_layer` to a weight that lies outside the model, if there is any.
 std::map<std::string, const StoredTensor*> unwrap(const StoredWeights& weights,
-                                                  const ModelConfig& model) {
+                                                  const ModelConfig& model,
+                                                  std::string& outer_layer) {
   const std::string landmark = fmt::format(".{}.weight", model.blocks.front().mlp.down.name);
   std::map<std::string, const StoredTensor*> tensors;
   std::set<std::string> wrappers;
@@ -103,7 +105,11 @@ std::map<std::string, const StoredTensor*> unwrap(const StoredWeights& weights,
   }
   std::map<std::string, const StoredTensor*> inside;
   for (const auto& [name, tensor] : tensors) {
-    if (name.starts_with(wrapper)) inside.emplace(name.substr(wrapper.size()), tensor);
+    if (name.starts_with(wrapper)) {
+      inside.emplace(name.substr(wrapper.size()), tensor);
+    } else if (name.ends_with(".weight")) {
+      outer_layer = name;
+    }
   }
   return inside;
 }
@@ -115,7 +121,7 @@ WeightSources::WeightSources(const fs::path& model_dir, const v1::PreparedJob& j
       config_(config_for_job(job)),
       parameters_(list_parameters(config_).named()),
       weights_(model_dir),
-      unwrapped_(unwrap(weights_, config_)) {
+      unwrapped_(unwrap(weights_, config_, outer_layer_)) {
   bool needed = false;
   bool found = false;
   for (const NamedParameter& named : parameters_) {

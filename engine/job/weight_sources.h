@@ -29,6 +29,8 @@ class WeightSources {
   bool lacks_inner_head() const { return lacks_inner_head_; }
   // The outputs of the model's own head, or 0 unless it is of the kind that the job needs.
   int64_t stored_outputs() const;
+  // A weight of the module that the model was saved inside, or empty.
+  const std::string& outer_layer() const { return outer_layer_; }
   // A language model's output layer is its word embeddings, so a stored one must equal them.
   void require_tied_outputs() const;
 
@@ -51,6 +53,7 @@ class WeightSources {
   ModelConfig config_;
   std::vector<NamedParameter> parameters_;
   StoredWeights weights_;
+  std::string outer_layer_;
   std::map<std::string, const StoredTensor*> unwrapped_;  // Under the names that transformers uses.
   bool lacks_inner_head_ = false;
 };

@@ -2,11 +2,12 @@
 
 // The files in which an output folder records its run. docs/output.md describes them.
 
+#include "engine/hf/folder.h"  // For kReportName.
+
 namespace berth {
 
 inline constexpr const char* kMetricsLog = "metrics.jsonl";
 inline constexpr const char* kEvaluationsLog = "evaluations.jsonl";
-inline constexpr const char* kReportName = "report.json";
 inline constexpr const char* kReportPage = "report.html";
 
 }  // namespace berth

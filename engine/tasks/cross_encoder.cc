@@ -79,6 +79,9 @@ ScoreActivation score_activation(const v1::PreparedJob& job) {
 void write_activation(const v1::PreparedJob& job, nlohmann::json& config) {
   // Where none is named, the library gives a single output a sigmoid.
   if (&task_of(job.job()) == &kRegressionTask) return set_activation(config, kIdentityClass);
+  // Multi-label's scores are probabilities, as the library's are where it finds no name.
+  if (&task_of(job.job()) == &kMultiLabelTask && !activation_in(config).empty())
+    return set_activation(config, kSigmoidClass);
   if (!job.head_rows().empty()) return;
   config.erase(kLibraryKey);
   config.erase(kOlderActivationKey);

@@ -294,8 +294,9 @@ class EmbeddingObjective final : public Objective {
   }
 
   // A loss on cosines is bounded.
-  double loss_limit(const TokenFile& rows) const override {
-    return loss_->logits ? Objective::loss_limit(rows) : std::numeric_limits<double>::max();
+  double loss_limit(const TokenFile& rows, int64_t classes) const override {
+    return loss_->logits ? Objective::loss_limit(rows, classes)
+                         : std::numeric_limits<double>::max();
   }
 
  private:

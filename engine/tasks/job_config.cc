@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "engine/hf/folder.h"
 #include "engine/hf/sentence_folder.h"
 #include "engine/models/config.h"
 #include "engine/tasks/cross_encoder.h"
@@ -34,7 +35,9 @@ void follow_model_folder(const Preparation& given) {
   }
 
   TokenizerOptions& tokenizer = given.use.tokenizer;
-  tokenizer.check_case = true;
+  // A model that berth has trained is run as it was trained.
+  tokenizer.check_case =
+      given.use.purpose == v1::PURPOSE_TRAIN || !fs::exists(given.model_dir / kReportName);
   if (job.has_do_lower_case()) tokenizer.do_lower_case = job.do_lower_case();
   if (head != Head::kSequence) return;
   if (given.config.family->causal) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <set>
@@ -19,14 +20,15 @@ using Entry = LabelCensus::Entry;
 
 // Up to this many numbers are a scale's steps, which people do train on as classes.
 constexpr size_t kMostSteps = 11;
+constexpr int64_t kManyRows = 10;
 
 std::tuple<bool, double, std::string_view> class_order(const Entry& label) {
   const std::optional<double> number = parse_decimal(label.name);
   return {!number.has_value(), number.value_or(0), label.name};
 }
 
-bool has_letter_or_digit(const Entry& label) {
-  return std::ranges::any_of(label.name,
+bool has_letter_or_digit(std::string_view name) {
+  return std::ranges::any_of(name,
                              [](unsigned char c) { return c >= 0x80 || std::isalnum(c) != 0; });
 }
 
@@ -37,7 +39,32 @@ bool is_called_missing(const Entry& label) {
   std::erase_if(letters, [](char c) {
     return std::string_view("#/<>._ ").find(c) != std::string_view::npos;
   });
-  return std::ranges::count(kMarks, letters) > 0 || label.name == "None" || label.name == "\\N";
+  const bool is_error =
+      label.name.starts_with('#') && (label.name.ends_with('!') || label.name.ends_with('?'));
+  return std::ranges::count(kMarks, letters) > 0 || is_error || label.name == "None" ||
+         label.name == "\\N";
+}
+
+bool has_unclosed_bracket(std::string_view name) {
+  return std::ranges::any_of(std::array{"()", "[]", "{}"}, [&](const char* pair) {
+    return std::ranges::count(name, pair[0]) != std::ranges::count(name, pair[1]);
+  });
+}
+
+// As in 0.5, 40% and $0.99.
+std::optional<double> figure_in(std::string name) {
+  for (const std::string_view unit : {"%", "$", "€", "£"}) {
+    if (const size_t at = name.find(unit); at != name.npos) name.erase(at, unit.size());
+  }
+  return parse_score(trim_space(name));
+}
+
+// 0 or 1, as it is written by people and programs.
+std::optional<bool> truth_of(const Entry& label) {
+  constexpr std::string_view kPairs[] = {"0", "1", "false", "true", "no", "yes", "n", "y"};
+  const auto* found = std::ranges::find(kPairs, fold_case(label.name));
+  if (found == std::end(kPairs)) return std::nullopt;
+  return (found - kPairs) % 2 == 1;
 }
 
 // Each check finds one way in which the labels may be other than classes, and refuses it.
@@ -58,7 +85,9 @@ class Doubts {
     check_spellings();
     if (kind_ == LabelKind::kTags) return check_tag_forms();
     check_markers();
-    if (kind_ == LabelKind::kClass) check_spread();
+    if (kind_ != LabelKind::kClass) return;
+    check_spread();
+    check_strays();
   }
 
  private:
@@ -87,19 +116,25 @@ class Doubts {
   }
 
   void check_lists() const {
-    if (kind_ != LabelKind::kClass) return;
     for (const Entry& label : labels_) {
-      if (is_printed_list(label.name)) refuse(label, "looks like a list. {}", for_several(","));
+      if (kind_ == LabelKind::kClass && is_printed_list(label.name))
+        refuse(label, "looks like a list. {}", for_several(","));
+      if (kind_ == LabelKind::kClassList && has_unclosed_bracket(label.name)) {
+        refuse(
+            label,
+            "looks like a piece of something. Write a list as in [a, b], or set label_separator");
+      }
     }
   }
 
   void check_fractions() const {
     const auto count = std::ranges::count_if(
-        labels_, [](auto& label) { return parse_score(label.name).has_value(); });
+        labels_, [](auto& label) { return figure_in(label.name).has_value(); });
     if (2 * count <= std::ssize(labels_)) return;
+    const bool are_many_with_units = numbers_.empty() && labels_.size() > kMostSteps;
     for (const Entry& label : labels_) {
-      const double number = parse_score(label.name).value_or(0);
-      if (number == std::floor(number)) continue;
+      const double number = figure_in(label.name).value_or(0);
+      if (number == std::floor(number) && !are_many_with_units) continue;
       if (label.name.find(',') == std::string::npos)
         refuse(label, "looks like a score. {}", for_scores());
       refuse(label, "looks like a score, or like two labels. {}. {}", for_scores(),
@@ -108,23 +143,27 @@ class Doubts {
   }
 
   // One label may hold a comma or a slash. Labels that were joined give themselves away by parts
-  // that come elsewhere too: any part, or all of them if the mark is one that names often have.
+  // that come in some others too: any part, or all of them if the mark is one that names often
+  // have. Tags have every mark but a space in their names.
   void check_joined() const {
-    constexpr std::string_view kSeparators = ",;|/+& ";
+    constexpr std::string_view kSeparators = ",;|/+&# ";
     constexpr size_t kRareInNames = 3;
-    for (size_t i = 0; i < kSeparators.size(); ++i) {
+    for (size_t i = kind_ == LabelKind::kTags ? kSeparators.size() - 1 : 0; i < kSeparators.size();
+         ++i) {
       const std::string_view separator = kSeparators.substr(i, 1);
-      std::map<std::string, int64_t> labels_with;
+      std::map<std::string, size_t> labels_with;
       const auto parts_of = [&](const Entry& label) {
         std::vector<std::string> parts = split_at(label.name, separator);
         std::erase(parts, "");
-        return parts;
+        return std::ranges::any_of(parts, has_unclosed_bracket) ? std::vector{label.name} : parts;
       };
       for (const Entry& label : labels_) {
         for (const std::string& part : parts_of(label)) ++labels_with[part];
       }
       const auto recurs = [&](const std::string& part) {
-        return i < kRareInNames ? labels_with[part] > 1 : census_.has(part) || parse_decimal(part);
+        if (census_.has(part)) return true;
+        return i < kRareInNames ? labels_with[part] > 1 && labels_with[part] < labels_.size()
+                                : parse_decimal(part).has_value();
       };
       for (const Entry& label : labels_) {
         const std::vector<std::string> parts = parts_of(label);
@@ -146,6 +185,12 @@ class Doubts {
              "one spelling of each",
              excerpt(other->second->name));
     }
+    if (labels_.size() > 2 && kind_ == LabelKind::kClass &&
+        std::ranges::all_of(labels_,
+                            [](const Entry& label) { return truth_of(label).has_value(); })) {
+      refuse(labels_.back(), "is one of {} ways to write true and false. Use one of each",
+             labels_.size());
+    }
   }
 
   void check_markers() const {
@@ -159,10 +204,10 @@ class Doubts {
     }
     const bool are_numbers = numbers_.size() > 1 && 2 * numbers_.size() > labels_.size();
     if (are_numbers && numbers_.size() < labels_.size()) refuse_marker(labels_[numbers_.size()]);
-    const bool are_words =
-        std::ranges::count_if(labels_, has_letter_or_digit) + 1 == std::ssize(labels_);
+    const bool are_words = std::ranges::count_if(labels_, has_letter_or_digit, &Entry::name) + 1 ==
+                           std::ssize(labels_);
     for (const Entry& label : labels_) {
-      if (is_called_missing(label) || (are_words && !has_letter_or_digit(label)))
+      if (is_called_missing(label) || (are_words && !has_letter_or_digit(label.name)))
         refuse_marker(label);
     }
   }
@@ -188,8 +233,33 @@ class Doubts {
     }
   }
 
-  // Among tags with positions, one without is a slip, such as 0 for O, or a header.
+  // A second file's header, or a row whose columns have changed places, makes a class of one row.
+  void check_strays() const {
+    const auto is_sentence = [](const Entry& label) {
+      return split_at_blanks(label.name).size() > 3;
+    };
+    const Entry& commonest = *std::ranges::max_element(labels_, {}, &Entry::count);
+    if (commonest.count < kManyRows || is_sentence(commonest)) return;
+    for (const Entry& label : labels_) {
+      if (label.count > 1 || !(is_sentence(label) || is_usual_column_name(label.name) ||
+                               is_likely_label_name(label.name)))
+        continue;
+      refuse(label,
+             "is in no other row, and looks like a text or a header. Mend the row, or remove it");
+    }
+  }
+
+  // Among tags with positions, one without is a slip, such as 0 for O. So are numbers among names.
   void check_tag_forms() const {
+    if (numbers_.size() > 1 && numbers_.size() + (census_.has("O") ? 1 : 0) < labels_.size()) {
+      refuse(labels_.front(), "is a number among tags that are names. Is its line a word's?");
+    }
+    const auto blank = std::ranges::find(labels_, "_", &Entry::name);
+    if (blank != labels_.end() && std::ranges::none_of(labels_, has_position, &Entry::name)) {
+      refuse(*blank,
+             "may mark a word that has no tag. Set `ignore_labels: _` to leave its sentences out, "
+             "or write O if it is in no entity");
+    }
     const auto is_odd = [](const Entry& tag) { return !is_entity_tag(tag.name); };
     const auto odd = std::ranges::count_if(labels_, is_odd);
     // One may be the tag for words outside any entity.
@@ -217,7 +287,7 @@ std::string likeness_of(std::string_view label) {
   // A lone mark may be a tag, and a mark at the end a grade's, as in A-.
   const size_t first = label.find_first_not_of("'\"");
   const size_t last = label.find_last_not_of(".,;'\"");
-  if (first == label.npos || last == label.npos) return std::string(label);
+  if (!has_letter_or_digit(label)) return std::string(label);
   const std::string folded = fold_case(label.substr(first, last + 1 - first));
   std::string likeness;
   for (size_t i = 0; i < folded.size(); ++i) {
@@ -277,14 +347,16 @@ void LabelCensus::refuse_doubtful(const v1::JobSpec& job, LabelKind kind) const 
 }
 
 void LabelCensus::refuse_lone_indicator(const v1::JobSpec& job, LabelKind kind) const {
-  const auto is_indicator = [](const Entry& label) {
-    constexpr std::string_view kValues[] = {"0", "1", "false", "true"};
-    return std::ranges::count(kValues, fold_case(label.name)) > 0;
-  };
   if (job.literal_labels() || kind != LabelKind::kClassList || names_every_label ||
-      has_several_in_a_row || entries.size() != 2 || !std::ranges::all_of(entries, is_indicator)) {
+      has_several_in_a_row || entries.size() < 2)
     return;
-  }
+  // As 0 and 1 are, or 010 and 110.
+  const auto is_indicator = [&](const Entry& label) {
+    const bool are_bits = label.name.find_first_not_of("01") == std::string::npos &&
+                          label.name.size() == entries[0].name.size();
+    return are_bits || truth_of(label).has_value();
+  };
+  if (!std::ranges::all_of(entries, is_indicator)) return;
   bad_input(
       "{0}: {1} has only {2}, as if it said whether one label applies. List it in `label_columns`, "
       "with any other such columns, in place of label_column. If those are two labels' names, set "

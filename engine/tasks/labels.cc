@@ -57,6 +57,7 @@ Classes Classes::of_training_file(const v1::JobSpec& job, LabelKind kind, const 
   }
   if (!job.labels().empty()) {
     Classes classes(listed_classes(job), "the job's labels");
+    if (job.literal_labels()) classes.alike_.clear();
     if (classes.may_be_numbered(census)) {
       if (!census.has("0")) {
         train.file().refuse(
@@ -79,16 +80,18 @@ Classes Classes::of_training_file(const v1::JobSpec& job, LabelKind kind, const 
               found.empty() ? "no row has a label" : "the only label is " + excerpt(found[0]),
               job.task());
   }
+  Classes own(found, "those of the training file");
+  own.alike_.clear();
   // Without the rest of its classes, a head that is kept would forget them.
   const bool keeps = job.head() == "keep";
   const bool is_unnamed = keeps && are_placeholders(use.model_labels);
   Classes models(is_unnamed ? numbers_below(use.model_labels.size()) : use.model_labels,
                  "the model's");
   if (models.covers(census)) {
-    if (found.size() == models.names_.size() || census.names_every_label) {
-      return {found, "those of the training file"};
-    }
     census.refuse_lone_indicator(job, kind);
+    // choose_head gives such data a new head.
+    const bool is_binary = !keeps && found == numbers_below(2);
+    if (found.size() == models.names_.size() || census.names_every_label || is_binary) return own;
     models.note_unused(census);
     return models;
   }
@@ -99,7 +102,7 @@ Classes Classes::of_training_file(const v1::JobSpec& job, LabelKind kind, const 
     models.note_unused(census);
     return models;
   }
-  return {found, "those of the training file"};
+  return own;
 }
 
 Classes Classes::of_model(const v1::JobSpec& job, LabelKind kind, const DataUse& use,
@@ -119,7 +122,16 @@ Classes Classes::of_model(const v1::JobSpec& job, LabelKind kind, const DataUse&
 
   const LabelCensus census(source);
   if (listed.empty()) census.refuse_lone_indicator(job, kind);
-  if (classes.may_be_numbered(census)) classes.number_as(listed.empty() ? classes.names_ : listed);
+  if (classes.may_be_numbered(census)) {
+    if (listed.empty() && !is_unnamed && !census.has("0")) {
+      source.file().refuse(census.entries[0].line,
+                           "the file has only {}, and so may count from 1, but the model's classes "
+                           "count from 0: {}. Give them by name or, if the file does count from 0, "
+                           "list them in that order with --labels",
+                           excerpts(census.names()), excerpts(classes.names_));
+    }
+    classes.number_as(listed.empty() ? classes.names_ : listed);
+  }
   classes.require_all_of(census);
   return classes;
 }
@@ -188,11 +200,13 @@ int32_t Classes::id_of(const DataFile& file, int64_t line, std::string_view labe
   const std::optional<int32_t> id = find(label);
   if (!id) {
     file.refuse(line,
-                "the label {0} is not among {1}{2}: {3}. To leave such rows out, set "
+                "the label {0} is not among {1}: {2}. {3}To leave such rows out, set "
                 "`ignore_labels: {0}`",
-                excerpt(label), origin_,
-                numbers_ > 0 ? fmt::format(", which the file numbers 0 to {}", numbers_ - 1) : "",
-                excerpts(names_));
+                excerpt(label), origin_, excerpts(names_),
+                numbers_ == 0 ? ""
+                              : fmt::format("As numbers those are 0 to {}, so a file that counts "
+                                            "from another must be renumbered. ",
+                                            numbers_ - 1));
   }
   return *id;
 }

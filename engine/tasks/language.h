@@ -25,6 +25,8 @@ class LanguageObjective : public Objective {
   std::vector<int32_t> made_up_annotations(int32_t tokens) const final {
     return std::vector<int32_t>(tokens);
   }
+  // That of a blind guess among 160,000 tokens.
+  double loss_limit(const TokenFile& /*rows*/, int64_t /*classes*/) const override { return 12; }
   void add_gradients(const StepContext& step) const final;
   std::vector<RowOutput> infer(const Model& model, const MicroBatch& batch) const final;
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <deque>
 #include <vector>
 
@@ -53,9 +55,11 @@ class Objective {
   // time. 0 if they are next to none, or if the batch must be scored whole.
   virtual int64_t output_size(const Model& /*model*/, const Example& /*row*/) const { return 0; }
 
-  // A mean loss on these rows that no sound training leads to. This one is for cross-entropies: it
-  // is what a blind guess among 160,000 classes has.
-  virtual double loss_limit(const TokenFile& /*rows*/) const { return 12; }
+  // A mean loss on these rows that no sound training leads to. This one is for cross-entropies,
+  // and well above that of a blind guess among so many classes.
+  virtual double loss_limit(const TokenFile& /*rows*/, int64_t classes) const {
+    return 2 + 2 * std::log(std::max<double>(2, static_cast<double>(classes)));
+  }
 };
 
 // For a head that gives logits. A row's output is those, or each of its tokens' in turn.

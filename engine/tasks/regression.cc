@@ -46,11 +46,11 @@ class RegressionObjective final : public LogitsObjective {
   }
 
  private:
-  // Errors of ten times the scores' own size, or of ten where a new head's noise outweighs those.
-  double loss_limit(const TokenFile& rows) const override {
+  // Errors of three times the scores' own size, or of two where a new head's noise outweighs those.
+  double loss_limit(const TokenFile& rows, int64_t /*classes*/) const override {
     double squares = 0;
     for (int64_t row = 0; row < rows.rows(); ++row) squares += std::pow(rows.row(row).score, 2);
-    return 100 * std::max(1.0, squares / static_cast<double>(rows.rows()));
+    return std::max(4.0, 9 * squares / static_cast<double>(rows.rows()));
   }
 
   Op loss_op(Device& device, const MicroBatch& batch, const Operands& with) const override {

@@ -8,6 +8,7 @@ namespace {
 // What was inferred for the training file holds for the validation file too.
 std::unique_ptr<ExampleSource> open_like(const ExampleSource& train, v1::JobSpec job,
                                          ColumnNeeds needs, const DataFile& file) {
+  needs.follows_another_file = true;
   // CoNLL has no names for the keys that were inferred in JSON Lines.
   if (find_format(job, needs, file) == Format::kConll) return open_examples(job, needs, file);
   if (job.text_columns().empty()) {

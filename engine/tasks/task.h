@@ -110,6 +110,9 @@ inline ColumnNeeds column_needs(const v1::JobSpec& job, v1::Purpose purpose) {
 }
 inline bool has_classes(const v1::JobSpec& job) { return task_of(job).columns(job).has_classes(); }
 
+// Throws kBadInput if the training rows leave nothing to learn.
+void check_training(const v1::PreparedJob& job, const TokenFile& rows);
+
 // The model as the job runs it: with the job's head, labels and dropout. Throws kBadInput if the
 // model cannot do the job's task.
 ModelConfig config_for_job(const v1::PreparedJob& job);

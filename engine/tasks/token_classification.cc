@@ -100,6 +100,16 @@ std::vector<std::string> tag_names(const v1::PreparedJob& job) {
   return {job.data().labels().begin(), job.data().labels().end()};
 }
 
+void note_lack_of_entities(const Preparation& given) {
+  v1::PreparedJob& job = given.prepared;
+  if (job.data().validation_rows() == 0 || job.purpose() == v1::PURPOSE_PREDICT ||
+      TagScheme::of(tag_names(job)))
+    return;
+  job.mutable_data()->add_notes(
+      "The tags do not show where entities start and end, so the only score is the words' "
+      "accuracy.");
+}
+
 void check_entity_scores(const v1::PreparedJob& job) {
   const std::string& metric = job.job().metric_for_best_model();
   if (metric != "f1" && metric != "precision" && metric != "recall") return;
@@ -200,6 +210,7 @@ const TaskDefinition kTokenClassificationTask{
         },
     .columns = tagging_columns,
     .tokenize = encode_rows<TaggingEncoder>,
+    .after_data = note_lack_of_entities,
     .check_scores = check_entity_scores,
     .head = Head::kToken,
     .objective = construct<Objective, TaggingObjective>,

@@ -44,15 +44,15 @@ void hold_out(const v1::JobSpec& job, const TokenFile& whole,
   }
 }
 
-void require_known_tokens(const v1::JobSpec& job, const RowWriter& train) {
+void require_known_tokens(const v1::JobSpec& job, const RowWriter& file) {
   const double most =
       job.has_max_unknown_share() ? job.max_unknown_share() : declared_default("max_unknown_share");
-  if (train.unknown_share() <= most) return;
+  if (file.unknown_share() <= most) return;
   bad_input(
-      "{:.0f}% of the tokens of {} are unknown to the vocabulary of {}, and it can learn nothing "
-      "from those. Choose a model for this text's language and script, or check text_columns and "
+      "{:.0f}% of the tokens of {} are unknown to the vocabulary of {}, and it can make nothing "
+      "of those. Choose a model for this text's language and script, or check text_columns and "
       "encoding. To train on the rest, set `max_unknown_share: 1`",
-      100 * train.unknown_share(), train.source().name, job.model());
+      100 * file.unknown_share(), file.source().name, job.model());
 }
 
 void note_classes_held_out(const RowWriter& train, const RowWriter& validation,
@@ -121,7 +121,9 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
 
   task_of(job).tokenize({job, use, needs, tokenizer, limits, writers, summary});
   summary.set_unknown_share(writers.front().unknown_share());
-  if (trains) require_known_tokens(job, writers.front());
+  for (const RowWriter& each : writers) {
+    if (trains) require_known_tokens(job, each);
+  }
 
   if (undivided) {
     writers.front().finish();

@@ -44,7 +44,8 @@ DivergenceCheck::DivergenceCheck(const RankTask& task, const TokenFile& train_ro
       rows_(train_rows),
       planned_(planned),
       sample_(sample_of_rows(task.job.data().train_lengths(), steps * full_batch_rows(task.job))),
-      loss_limit_(planned.trainer().objective().loss_limit(train_rows)),
+      loss_limit_(
+          planned.trainer().objective().loss_limit(train_rows, task.job.data().labels_size())),
       // Either optimizer moves a weight by about the learning rate in a step, at most.
       watches_weights_(task.job.job().learning_rate() * static_cast<double>(steps) >= 1) {}
 

@@ -49,13 +49,7 @@ def locate_model(model: str, revision: str, embedding: bool, pooling: str = "") 
         if revision:
             raise BerthError(f"model_revision is for hub models, but {model} is a folder")
         folder = Path(model)
-        files = needed_files(model, files_in(folder), folder.joinpath)
-        if (folder / "adapter_config.json").exists():
-            raise BerthError(
-                f"{model} has a PEFT adapter beside its weights: merge it into them, or remove "
-                "adapter_config.json if that has been done"
-            )
-        return LocalModel(folder, files)
+        return LocalModel(folder, needed_files(model, files_in(folder), folder.joinpath))
 
     # The errors of the library's HTTP client differ by version, and share no narrower base.
     try:
@@ -151,9 +145,9 @@ def needed_files(model: str, available: set[str], fetch: Callable[[str], Path]) 
         return [path for name in names if (path := (within / name).as_posix()) in available]
 
     config, entries = present(["config.json"]), present(WEIGHTS_ENTRIES)
-    if not (config and entries) and "adapter_config.json" in available:
+    if "adapter_config.json" in available:
         raise BerthError(
-            f"{model} is a PEFT adapter, which must first be merged into its base model: save "
+            f"{model} holds a PEFT adapter, which must first be merged into its base model: save "
             "what merge_and_unload() returns, with the tokenizer"
         )
     if not config:

@@ -101,9 +101,7 @@ def gpt2(folder):
 
 
 MAKERS = {
-    "cased-vocabulary": lambda folder: spelling_model(
-        folder, words=["Mira", "Oslo", "Holm", "Acme"]
-    ),
+    "cased-vocabulary": lambda folder: spelling_model(folder, words=KNOWN.title().split()),
     "config-no-model-type": without_model_type,
     "evaluate-int-labels": fitted_nli_model,
     "gpt2-classifier-eos": gpt2,

@@ -18,6 +18,7 @@ from tasks import make_task_rows, write_task_job
 
 ARCHIVE = ARCHIVES / "old-defaults" / "0.4.0.tar.xz"
 RUNS = ["markers", "split", "some-classes", "idle-keys", "column", "empty-cell", "prompts"]
+RUNS += ["no-contrast", "end-token", "numbered", "parts-of-speech"]
 SHORT = {"max_steps": 4, "batch_size": 4, "max_length": 16, "precision": "fp32"}
 
 
@@ -63,6 +64,16 @@ def write_jobs(root):
     write_task_job(jobs / "empty-cell", bert, "multi-label", rows, **SHORT)
     rows = make_task_rows("embedding", 20, words=(2, 5), loss="multiple-negatives")
     write_task_job(jobs / "prompts", prompted, "embedding", rows, **SHORT)
+    write_task_job(jobs / "no-contrast", bert, "embedding", rows, **SHORT | {"batch_size": 1})
+    rows = [row | {"text": row["text"] + "<|endoftext|>"} for row in relabelled(CLASSES)]
+    write_job(jobs / "end-token", gpt2, rows, **SHORT)
+
+    task = "token-classification"
+    rows = [{"tokens": ["w1", f"w{i}"], "tags": ["NN", "VB"]} for i in range(2, 22)]
+    keys = {"eval_steps": 1, "load_best_model_at_end": True, "metric_for_best_model": "f1"}
+    write_task_job(jobs / "parts-of-speech", bert, task, rows, rows[:4], **SHORT | keys)
+    write_task_job(jobs / "numbered", bert, task, rows, **SHORT)
+    (jobs / "numbered/train.conll").write_text("0\tw1\tB-bird\n1\tw2\tO\n\n" * 20)
 
 
 def main():
@@ -77,7 +88,9 @@ def main():
             job = root / "jobs" / name / "job.json"
             job.write_text(job.read_text().replace(str(root), "../.."))
             whole = train(job, out="finished")
-            summary = {"losses": whole.column("loss"), "validation": whole.report.get("validation")}
+            # Its entity scores of parts of speech meant nothing, and so nor did its best model.
+            scores = None if name == "parts-of-speech" else whole.report.get("validation")
+            summary = {"losses": whole.column("loss"), "validation": scores}
             job.with_name("unbroken.json").write_text(json.dumps(summary))
             if name != "markers":
                 shutil.rmtree(whole.folder)

@@ -109,8 +109,10 @@ def test_each_column_gets_the_prompt_of_its_role(tmp_path, prompted):
     assert ours("--prompt_name", "query") == loss(*with_prompt(PROMPTS["query"])).item()
     assert ours("--use_prompts", "false") == loss(*with_prompt("")).item()
 
-    scored = rows_file(tmp_path / "scored.jsonl", [{"text1": "w1", "text2": "w2", "label": 1}])
-    _, row = tool("train", prompted, scored, "task", "embedding")
+    scored = rows_file(
+        tmp_path / "scored.jsonl", [{"text1": "w1", "text2": "w2", "label": n} for n in (0, 1)]
+    )
+    _, row, _ = tool("train", prompted, scored, "task", "embedding")
     assert row["ids"] == sum(model.tokenizer(["w53 w1", "w53 w2"])["input_ids"], [])
 
 
@@ -147,8 +149,7 @@ def test_a_run_that_began_without_prompts_does_not_gain_them(tmp_path, prompted)
     aside = (model / "config_sentence_transformers.json").rename(tmp_path / "aside.json")
     berth("train", job, "--time-limit", "1ms", exit_code=75)
     aside.rename(model / "config_sentence_transformers.json")
-    assert "use_prompts" in berth("train", job, exit_code=2).stderr
-    assert "Resum" in berth("train", job, "--use_prompts", "false").stderr
+    assert "config_sentence_transformers.json is new" in berth("train", job, exit_code=2).stderr
 
 
 def save_cross_encoder(source, folder, activation):
@@ -180,6 +181,19 @@ def test_a_cross_encoders_scores(in_version_4, tmp_path, saver, activation):
     out = load_and_save(tmp_path, model, "regression", rows, max_length=16).folder
     (out / "report.json").unlink()
     assert cross_scores(out) == ours(out) == in_version_4(cross_scores, out)
+
+
+def test_a_logit_that_is_trained_as_a_label_gives_its_probability_there_too(tmp_path):
+    source, model = make_task_model(tmp_path / "source", "bert", "regression"), tmp_path / "model"
+    save_cross_encoder(source, model, "Identity")
+    rows = [
+        row | {"label": i % 2} for i, row in enumerate(make_task_rows("regression", 8, pair=True))
+    ]
+    keys = {"label_column": None, "label_columns": "label"}
+    out = load_and_save(tmp_path, model, "multi-label", rows, **keys).folder
+    file = rows_file(tmp_path / "pairs.jsonl", [{"text": a, "text2": b} for a, b in PAIRS])
+    ours = [row["scores"]["label"] for row in predict(out, file)]
+    assert cross_scores(out) == pytest.approx(ours, abs=1e-5)
 
 
 def test_a_new_head_gets_an_activation_of_its_own(tmp_path, tiny_model):
@@ -222,12 +236,3 @@ def test_side_files_travel_through_a_cluster(cluster, tmp_path, chat_model):
     cluster.start_worker("a")
     job = write_task_job(tmp_path / "job", chat_model, "causal-lm", max_steps=1)
     assert_can_chat(cluster.result(cluster.submit(job)).folder)
-
-
-def test_a_run_resumes_though_its_record_lacks_the_side_files(tmp_path, chat_model):
-    job = write_task_job(tmp_path, chat_model, "causal-lm", max_steps=3)
-    aside = (chat_model / "generation_config.json").rename(tmp_path / "aside.json")
-    berth("train", job, "--time-limit", "1ms", exit_code=75)
-    aside.rename(chat_model / "generation_config.json")
-    assert "Resum" in berth("train", job).stderr
-    assert_can_chat(tmp_path / "out")

@@ -67,3 +67,10 @@ def test_a_warm_up_may_not_outlast_the_job(job):
     by_epochs = ("--max_steps", -1, "--num_train_epochs", 3)
     assert "ends at step 6" in refusal("plan", job, *by_epochs, "--warmup_steps", 7)
     assert plan(job, DEVICE, *by_epochs, "--warmup_steps", 6)["steps"] == 6
+
+
+def test_a_job_whose_only_step_is_its_warm_up_is_refused(tmp_path, tiny_model):
+    keys = {"max_steps": None, "num_train_epochs": 1, "warmup_ratio": 0.1}
+    job = write_job(tmp_path, tiny_model, make_rows(8), **keys)
+    assert "nothing would be learned" in berth("plan", job, exit_code=2).stderr
+    berth("plan", job, "--num_train_epochs", 2)

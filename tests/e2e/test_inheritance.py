@@ -59,7 +59,7 @@ def test_jsons_names_decide_and_a_flag_meets_no_inherited_key(trained, tmp_path)
 
     file = write_table(tmp_path / "new.csv", "label text", "review kind", ";")
     assert_same_predictions(predict(model, file, "--text_columns", "kind"), expected)
-    found = evaluate(model, file, "--text_columns", 1, "--label_column", 0)
+    found = evaluate(model, file, "--text_columns", 1, "--label_column", 0, "--header", "true")
     assert found["accuracy"] == pytest.approx(right / len(ROWS))
 
 
@@ -122,3 +122,15 @@ def test_the_keys_of_labels_pass_to_evaluate_alone(tmp_path, tiny_model):
     )
     assert "--ignore_columns" not in inherited("evaluate", other)
     assert "label" not in inherited("predict", file)
+
+
+def test_a_tagger_is_not_run_on_another_column_than_it_was_trained_on(tmp_path, tiny_model):
+    train_file, new = tmp_path / "train.conll", tmp_path / "new.conll"
+    train_file.write_text("NN\tw1\tB-x\nVB\tw2\tO\n\nVB\tw3\tO\n")
+    flags = ["--task", "ner", "--train_file", train_file, "--text_columns", 1, "--max_steps", 1]
+    berth("train", "--model", tiny_model, "--output_dir", tmp_path / "out", *flags)
+    new.write_text("NN\tw4\nVB\tw5\n")
+    assert "--text_columns" in berth("predict", tmp_path / "out", new, exit_code=2).stderr
+    assert predict(tmp_path / "out", new, "--text_columns", 1)[0]["words"] == ["w4", "w5"]
+    new.write_text("w4\nw5\n")
+    assert predict(tmp_path / "out", new)[0]["words"] == ["w4", "w5"]

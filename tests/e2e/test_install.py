@@ -68,7 +68,7 @@ def test_completion_offers_just_what_help_lists():
 
 def test_completion_keeps_the_spelling_that_was_typed():
     assert offered("train", "job.yaml", "--num-t") == ["--num-train-epochs"]
-    assert offered("train", "--num") == ["--num_train_epochs"]
+    assert offered("train", "--num_t") == ["--num_train_epochs"]
     assert offered("worker", "--state_") == ["--state_dir"]
     assert offered("--v") == ["--version"]
     for words in (

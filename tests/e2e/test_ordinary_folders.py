@@ -54,6 +54,16 @@ def test_weights_that_were_saved_inside_a_wrapper(tmp_path, family, rename):
     assert_same_weights(stored_tensors(saved), stored_tensors(original))
 
 
+def test_a_wrappers_own_head_is_not_dropped_unasked(tmp_path, tiny_model):
+    model = edited_model(
+        tmp_path / "model",
+        tiny_model,
+        lambda old: {n.replace("bert.", "backbone."): t for n, t in old.items()},
+    )
+    assert "classifier.weight" in refusal(model) and "`head: new`" in refusal(model)
+    run("train", model, head="new")
+
+
 LORA = {"bert.encoder.layer.0.attention.self.query.lora_A.default.weight": torch.ones(2, 48)}
 
 

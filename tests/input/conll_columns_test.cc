@@ -12,6 +12,8 @@ TEST_F(DataTest, FindsTheWordsAndTagsAmongOtherColumns) {
   for (const char* text : {
            "0\ta\tB-x\n1\tb\tO\n\n0\tb\tO\n",
            "1 a B-x\n2 b O\n\n# text = b\n1 b O\n",
+           "#\tsource\t[2009]\n1\ta\tB-x\n2\tb\tO\n\n#\tsource\n1\tb\tO\n",
+           "a NN B-NC B-x\nb VB B-VC O\n\nb NN B-NC O\n",
            "a NNP B-NP B-x\nb VB B-VP O\n\nb NN B-NP O\n",
            "id\tNER\tWord\tPOS\n7\tB-x\ta\tNN\n9\tO\tb\tVB\n\n4\tO\tb\tNN\n",
        }) {
@@ -38,11 +40,13 @@ TEST_F(DataTest, RefusesWordsThatAreSomethingElse) {
     EXPECT_TRUE(refused(text, {"column 0", "ids", "text_columns"}, kTagging)) << text;
     EXPECT_EQ(tokenize(text, second).train_rows(), 2) << text;
   }
-  for (const char* swapped : {"B-x\ta\nO\tb\n", "NN\ta\nNN\tb\nNN\tc\n"}) {
+  for (const char* swapped : {"B-x\ta\nO\tb\n", "en\ta\nen\tb\nen\tc\n", "NN\ta\nNN\tb\nNN\tc\n"}) {
     EXPECT_TRUE(refused(swapped, {"seems to hold tags"}, kTagging)) << swapped;
     EXPECT_THAT(rows(swapped, with(second, {{"label_column", "0"}})),
                 ElementsAre(testing::StartsWith("1|a|b|")));
   }
+  EXPECT_TRUE(refused("JJ\ta\tO\nNN\tb\tO\nJJ\tc\tB-x\n\nNN\td\tO\nJJ\te\tO\n",
+                      {"seems to hold tags"}, kTagging));
   EXPECT_TRUE(refused("a b a\tx\nb b\ty\n", {"whole sentences"}, kTagging));
 }
 
@@ -55,12 +59,28 @@ TEST_F(DataTest, RefusesTagsThatAreSomethingElse) {
   EXPECT_TRUE(
       refused("Wort\tKlasse\na\tB-x\nb\tO\n", {"line 1", "unlike the other tags"}, kTagging));
   EXPECT_TRUE(refused("a\tB-PER\nb\tB-per\na\tO\n", {"another spelling"}, kTagging));
+  EXPECT_TRUE(refused("a\tNOUN\nb\tVERB\n\nb\t_\n", {"line 4", "ignore_labels"}, kTagging));
+  EXPECT_TRUE(refused("#1\t7\na\tx\n\n#2\t8\nb\ty\n", {"a number among"}, kTagging));
+  EXPECT_TRUE(refused(R"({"words": ["a"], "tags": {"0": "O"}})", {"must be lists"}, kTagging));
   for (const char* tags :
-       {"B-x I-x 0", "B-x_y I-x_y O", ". , : `` '' ( -LRB- PRP PRP$ NA", "O x y"}) {
+       {"B-x I-x 0", "B-x_y I-x_y O", ". , : `` '' ( -LRB- PRP PRP$ NA $. $, PRP+NA", "O x y"}) {
     std::string text;
     for (const std::string& tag : split_at_blanks(tags)) text += "a\t" + tag + "\n\n";
-    EXPECT_EQ(tokenize(text, kTagging).labels_size(), split_at_blanks(tags).size()) << tags;
+    EXPECT_EQ(tokenize(text, positions).labels_size(), split_at_blanks(tags).size()) << tags;
   }
+}
+
+TEST_F(DataTest, MakesNoWordOfAHeader) {
+  std::string body;
+  for (int i = 0; i < 40; ++i) body += "a\tNOUN\nb\tVERB\n\n";
+  EXPECT_THAT(tokenize("Form\tupos\n" + body, kTagging).labels(), ElementsAre("NOUN", "VERB"));
+  const std::string german = "Wort\tKlasse\n" + body;
+  EXPECT_TRUE(refused(german, {"line 1", "set header"}, kTagging));
+  EXPECT_EQ(tokenize(german, with(kTagging, {{"header", "true"}})).labels_size(), 2);
+  EXPECT_EQ(
+      tokenize(german, with(kTagging, {{"header", "false"}, {"format", "conll"}})).labels_size(),
+      3);
+  EXPECT_EQ(rows("word\tNOUN\n" + body, kTagging)[0], "1|word|a|b|NOUN|NOUN|VERB");
 }
 
 TEST_F(DataTest, RefusesAFileWithoutSentences) {

@@ -26,6 +26,12 @@ std::vector<std::string> numbers(int count, int step, int copies) {
   return labels;
 }
 
+std::vector<std::string> with_stray(const std::string& stray) {
+  std::vector<std::string> labels(12, "x");
+  labels.insert(labels.end(), {"y", stray});
+  return labels;
+}
+
 JobFlags listing(const std::string& key, const std::vector<std::string>& values) {
   JobFlags flags;
   for (const std::string& value : values) flags.emplace_back(key, value);
@@ -41,7 +47,7 @@ TEST_F(DataTest, AsksAboutLabelsThatMayNotBeClasses) {
       {numbers(40, 3, 2), "`task: regression`"},
       {names, "label_column"},
       {{"['x']", "['y']"}, "`task: multi-label`"},
-      {{"x,y", "x,z"}, "`task: multi-label`"},
+      {{"x,y", "x,z", "w"}, "`task: multi-label`"},
       {{"x", "x; y"}, R"(`label_separator: ";"`)"},
       {{"x", "y", "x/y"}, R"(`label_separator: "/"`)"},
       {{"4 27", "3"}, R"(`label_separator: " "`)"},
@@ -54,6 +60,15 @@ TEST_F(DataTest, AsksAboutLabelsThatMayNotBeClasses) {
       {{"0", "1", "unsure"}, R"(`ignore_labels: "unsure"`)"},
       {{"x", "y", "#N/A"}, R"(`ignore_labels: "#N/A"`)"},
       {{"x", "None"}, R"(`ignore_labels: "None"`)"},
+      {{"0", "1", "2", "-1", "-100"}, R"(`ignore_labels: "-100"`)"},
+      {{"-2", "0", "2", "-99"}, R"(`ignore_labels: "-99"`)"},
+      {{"1", "5", "98", "99"}, R"(`ignore_labels: "99"`)"},
+      {{"x", "y", "#REF!"}, R"(`ignore_labels: "#REF!"`)"},
+      {{"$0.99", "$1.99"}, "`task: regression`"},
+      {{"x", "y", "x#y"}, R"(`label_separator: "#"`)"},
+      {{"0", "1", "True", "False"}, "true and false"},
+      {with_stray("sentiment"), "a text or a header"},
+      {with_stray("this is a whole sentence"), "a text or a header"},
       {{"x", "y", "?"}, R"(`ignore_labels: "?"`)"},
   };
   for (const auto& [labels, advice] : cases) {
@@ -74,6 +89,8 @@ TEST_F(DataTest, TakesUsualClassesUnasked) {
                                              {"+", "-"},
                                              {"A", "A-", "A+", "B"},
                                              {"C", "C++", "C#"},
+                                             {"Cause(e1,e2)", "Cause(e2,e1)", "Whole(e1,e2)"},
+                                             {"1", "10", "100"},
                                              {"1-10", "11-0", "110+"},
                                              {"none", "toxic", "not toxic", "very toxic"},
                                              {"Sci/Tech", "Arts, Culture", "Food & Drink", "Food"},
@@ -86,6 +103,11 @@ TEST_F(DataTest, TakesUsualClassesUnasked) {
 TEST_F(DataTest, MergesSpellingsOfAListedClass) {
   tokenize(labelled({"Pos", "pos.", "NEG", "pos"}), listing("labels", {"neg", "pos"}));
   EXPECT_THAT(class_ids(), ElementsAre(1, 1, 0, 1));
+  EXPECT_TRUE(refuses(
+      [&] {
+        tokenize(labelled({"1.1", "1.2"}), kLiteral, labelled({"1.10"}));
+      },
+      {"dev.txt", "not among"}));
 }
 
 TEST_F(DataTest, LeavesOutRowsWithAnIgnoredLabel) {
@@ -105,6 +127,7 @@ TEST_F(DataTest, LeavesOutRowsWithAnIgnoredLabel) {
   EXPECT_THAT(scores(), ElementsAre(0.5, 4, 2.5, 3, 1));
   EXPECT_EQ(tokenize(marked, with(scored, kLiteral)).train_rows(), 6);
   EXPECT_EQ(tokenize(marked + "a\t-0.5\n", scored).train_rows(), 7);
+  EXPECT_TRUE(refused(marked + "a\t-0.5\na\t-999\n", {"line 9", "`ignore_labels: -999`"}, scored));
 }
 
 TEST_F(DataTest, NamesNumbersThatAreNotAllThere) {
@@ -170,6 +193,13 @@ TEST_F(DataTest, RefusesIndicatorsThatAreNotWhatTheySeem) {
   EXPECT_THAT(rows("My rows\ntext,x,y\na,1,1\n", both), ElementsAre("3|a|x|y"));
   EXPECT_THAT(rows(table, with(both, {{"ignore_labels", "-1"}})), ElementsAre("2|a|x", "4|b|y"));
   EXPECT_TRUE(refused(R"({"text": "a", "labels": {"x": 0.7}})", {"line 1", "0.7"}, kMultiLabel));
+  for (const char* cell : {"[-1, 1, -1]", "[1, 1]"}) {
+    EXPECT_TRUE(refused(labelled({cell, "[1]"}), {"line 2", "a value for each"}, kMultiLabel));
+  }
+  EXPECT_TRUE(refused(labelled({"010", "110"}), {"label_columns"}, kMultiLabel));
+  EXPECT_TRUE(refused(labelled({R"(c("x", "y"))", "x"}), {"a piece of"}, kMultiLabel));
+  EXPECT_THAT(tokenize(labelled({"{'x', 'y'}", "set()"}), kMultiLabel).labels(),
+              ElementsAre("x", "y"));
   use_ = {.purpose = v1::PURPOSE_EVALUATE, .model_labels = {"x", "y", "z"}};
   EXPECT_TRUE(refused("text,x,y\na,1,0\n", {"for 2 labels", "are 3"}, both));
 }
@@ -184,6 +214,9 @@ TEST_F(DataTest, KeepsAllOfAHeadsClassesForDataWithSomeOfThem) {
   const JobFlags keep = {{"head", "keep"}};
   EXPECT_THAT(tokenize(labelled({"2", "0"}), keep).labels(), ElementsAre("POS", "NA", "NEG"));
   EXPECT_THAT(class_ids(), ElementsAre(2, 0));
+  use_.model_labels = {"0", "1", "2"};
+  EXPECT_THAT(tokenize(labelled({"2", "0"})).labels(), ElementsAre("0", "1", "2"));
+  EXPECT_THAT(tokenize(labelled({"1", "0"})).labels(), ElementsAre("0", "1"));
   use_.model_labels = {"LABEL_0", "LABEL_1", "LABEL_2"};
   EXPECT_THAT(tokenize(labelled({"2", "0"}), keep).labels(), ElementsAre("0", "1", "2"));
 }
@@ -192,7 +225,9 @@ TEST_F(DataTest, EvaluatesNumbersInTheOrderThatLabelsGives) {
   use_ = {.purpose = v1::PURPOSE_EVALUATE, .model_labels = {"X", "Y", "Z"}};
   const std::string text = labelled({"0", "2"});
   EXPECT_TRUE(tokenize(text).labels_by_position());
-  EXPECT_FALSE(tokenize(text, listing("labels", {"z", "x", "y"})).labels_by_position());
+  EXPECT_TRUE(refused(labelled({"1", "2"}), {"may count from 1", "--labels"}));
+  EXPECT_TRUE(refused(labelled({"0", "1", "-1"}), {"line 4", "must be renumbered"}));
+  tokenize(text, listing("labels", {"z", "x", "y"}));
   EXPECT_THAT(class_ids(kValidationTokens), ElementsAre(2, 1));
   EXPECT_TRUE(refused(text, {"the model's own"}, listing("labels", {"x", "w"})));
   tokenize(labelled({"z", "Y"}));
@@ -202,7 +237,9 @@ TEST_F(DataTest, EvaluatesNumbersInTheOrderThatLabelsGives) {
 TEST_F(DataTest, AsksAboutAReviewersVerdicts) {
   const char* reviewed = "text,label,verdict\na,x,accept\nb,y,Rejected\n";
   EXPECT_TRUE(refused(reviewed, {R"(`ignore_columns: "verdict"`)", "rejected"}));
-  EXPECT_EQ(tokenize(reviewed, {{"ignore_columns", "verdict"}}).train_rows(), 2);
+  EXPECT_EQ(tokenize(reviewed, {{"ignore_columns", "verdict"}}, "text,label\na,x\n").train_rows(),
+            2);
+  EXPECT_TRUE(refused(reviewed, {"no such column"}, {{"ignore_columns", "verdikt"}}));
   EXPECT_EQ(tokenize(reviewed, {{"label_column", "verdict"}}).train_rows(), 2);
   EXPECT_EQ(tokenize("text,label,verdict\na,x,accept\nb,y,accept\n").train_rows(), 2);
 }

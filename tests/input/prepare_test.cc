@@ -93,6 +93,27 @@ TEST_F(PrepareTest, FollowsASentenceTransformersFolder) {
   EXPECT_EQ(summary(), std::tuple("mean", 100, true, 5));
 }
 
+TEST_F(PrepareTest, RefusesRowsThatAreAllAlike) {
+  const auto refused = [&](const char* task, const char* data, const char* cause) {
+    return refuses([&] { prepare(task, data); }, {cause, "nothing to learn"});
+  };
+  EXPECT_TRUE(refused("regression", "text,score\na,3.5\nb,3.5\n", "labelled alike"));
+  EXPECT_TRUE(refused("classification", "text,label\na,x\nA,y\n", "same tokens"));
+  job_.add_labels("O");
+  job_.add_labels("B-x");
+  EXPECT_TRUE(refused("token-classification", "a\tO\n\nb\tO\n", "labelled alike"));
+  EXPECT_TRUE(refused("multi-label", "text,labels\na,[]\nb,[]\n", "labelled alike"));
+}
+
+TEST_F(PrepareTest, JudgesTheHeadOfAModelWithNoWeightsByItsConfig) {
+  config_ = R"({"model_type": "bert", "architectures": ["BertForSequenceClassification"],
+                "id2label": {"0": "1", "1": "2", "2": "3"}})";
+  job_.set_head("keep");
+  EXPECT_THAT(prepare("classification", "text,label\na,0\nb,1\nb,2\n").head_rows(),
+              ElementsAre(0, 1, 2));
+  EXPECT_TRUE(refuses([&] { prepare("classification", "text,label\na,x\nb,y\n"); }, {"3 outputs"}));
+}
+
 TEST_F(PrepareTest, RunsAModelOnOneFile) {
   const v1::PreparedJob prepared =
       prepare("classification", "text,label\na,neg\n", v1::PURPOSE_EVALUATE);

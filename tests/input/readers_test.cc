@@ -62,8 +62,7 @@ TEST_F(DataTest, TellsTotalsFromTheWordTotal) {
   }
   EXPECT_THAT(tokenize("label,text\nx,a\ny,b\nTotal,2\n").labels(), ElementsAre("x", "y"));
   EXPECT_EQ(tokenize("text,label\na,1\ntotal,0\nb,1\ntotal,1\n").train_rows(), 4);
-  // In any language, and wherever the label is.
-  EXPECT_EQ(rows("score,text\n1,a\n2,a\n3,b\n2,b\n4,a\n12,Razem\n", scored).size(), 5);
+  EXPECT_EQ(rows("text,label\na,:)\nb,=)\n").size(), 2);
 }
 
 TEST_F(DataTest, AsksAboutWhatMayBeTotals) {
@@ -75,6 +74,13 @@ TEST_F(DataTest, AsksAboutWhatMayBeTotals) {
       refused(average, {"line 4", "`totals: true`", "`totals: false`"}, {{"task", "regression"}}));
   EXPECT_EQ(rows(average, with_totals("true")).size(), 2);
   EXPECT_EQ(rows(average, with_totals("false")).size(), 3);
+  // In any language. The key holds for the validation file too, which may well have no totals.
+  for (const std::string last : {"Razem,12", "Gesamt,2.4"}) {
+    const std::string text = "text,score\na,1\na,2\nb,3\nb,2\na,4\n" + last;
+    EXPECT_TRUE(refused(text, {"line 7", "`totals: true`"}, {{"task", "regression"}}));
+    const v1::DataSummary summary = tokenize(text, with_totals("true"), "text,score\na,1\nb,2\n");
+    EXPECT_EQ(std::tuple(summary.train_rows(), summary.validation_rows()), std::tuple(5, 2));
+  }
   const char* subtotal = "text,score\na,1\nb,2\nSubtotal,3\na,5\n";
   EXPECT_TRUE(refused(subtotal, {"line 4", "remove the row"}, with_totals("true")));
   EXPECT_EQ(rows(subtotal, with_totals("false")).size(), 4);
@@ -90,6 +96,7 @@ TEST_F(DataTest, AsksAboutStrayQuotesThatJoinRows) {
   }
   EXPECT_TRUE(
       refused("anchor,positive\n\"a,b\nb\",a\n", {"line 2", "stray"}, {{"task", "embedding"}}));
+  EXPECT_TRUE(refused("text,label\na,x\n\"b,x\nwell, a,y\n15\",y\n", {"line 3", "stray"}));
   EXPECT_THAT(rows("text,label\n\"a, b\nb\",x\n"), ElementsAre("2|a, b\nb|x"));
 }
 
@@ -160,6 +167,7 @@ TEST_F(DataTest, TellsAHeaderFromData) {
     EXPECT_THAT(tokenize(text, positions).notes(),
                 ElementsAre(testing::HasSubstr("line 1 is read as the header")));
   }
+  EXPECT_TRUE(refused("a b a " + long_file, {"line 1", "set header"}, positions));
   EXPECT_TRUE(refused(long_file + "a,z\n", {"line 1", "set header"}, positions));
   EXPECT_THAT(rows("one,x\ntwo,y\n", {positions[0], positions[1], {"header", "false"}}),
               ElementsAre("1|one|x", "2|two|y"));
@@ -212,7 +220,9 @@ TEST_F(DataTest, AllowsRemarksOnlyWhereTheyCannotMoveTheLabel) {
 }
 
 TEST_F(DataTest, ReadsPastColumnsWithNoNameOnlyWhereNothingHasMoved) {
-  EXPECT_THAT(rows("label,text,,\nx,a,,\ny,b, b,\n"), ElementsAre("2|a|x", "3|b|y"));
+  const std::string spilt = "label,text,,\nx,a,,\ny,b, b,\n";
+  EXPECT_THAT(rows(spilt + "x,a,,\nx,a,,\n"), ElementsAre("2|a|x", "3|b|y", "4|a|x", "5|a|x"));
+  EXPECT_TRUE(refused(spilt, {"line 3", "cut short", "`uneven_rows: keep`"}));
   const char* moved = "text,label,,\na,x,,\nb, b,y,\nb,y,,\n";
   EXPECT_TRUE(refused(moved, {"line 3", "3 fields", "uneven_rows"}));
   EXPECT_THAT(rows(moved, {{"uneven_rows", "skip"}}), ElementsAre("2|a|x", "4|b|y"));
@@ -226,6 +236,7 @@ TEST_F(DataTest, RefusesRowsThatCannotBeTrusted) {
   EXPECT_TRUE(refused("text,label\n\"a\" b,x\n", {"line 2", "quoting: none"}));
   EXPECT_TRUE(refused("text,label\na,x\ncaf\xE9,y\n", {"line 3", "UTF-8", "encoding"}));
   EXPECT_TRUE(refused("text,label\na,x\n\xEF\xBB\xBFtext,label\nb,y\n", {"line 3", "header"}));
+  EXPECT_TRUE(refused("text,label\na,x\nText,Label\nb,y\n", {"line 3", "header"}));
   const std::string good = "{\"text\": \"a\", \"label\": 1}\n";
   for (const char* line :
        {R"({"text": "a", "label": NaN})", R"({"text": ["a"], "label": 1})", R"(["a", 1])", "7",

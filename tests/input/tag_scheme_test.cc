@@ -41,13 +41,16 @@ TEST(TagSchemes, AreToldFromTheWholeSet) {
   EXPECT_EQ(entities_of("O BPER IPER BLOC", "BPER IPER BLOC BLOC"), "0-2 2-3 3-4");
   EXPECT_EQ(entities_of("O L-B L-I", "L-B L-I L-B"), "0-2 2-3");
   EXPECT_EQ(entities_of("O B-PER I-PER", "B-PER ? I-PER"), "0-1 2-3");
+  EXPECT_EQ(entities_of("O Begin-PER Inside-PER", "Begin-PER Inside-PER Begin-PER"), "0-2 2-3");
+  EXPECT_EQ(entities_of("O x_single x_begin x_end", "x_begin x_end x_single"), "0-2 2-3");
+  EXPECT_EQ(entities_of("O end-date city", "end-date end-date"), "0-2");
 }
 
 TEST(TagSchemes, AreAbsentWhereTagsMarkNoSpans) {
   for (const char* names :
        {"IN NN RB VB", "CC IN LS MD NN PRP$ SYM UH WP WP$ -LRB- -RRB- , .", "IN MD",
         "ADJ ADP AUX INTJ NOUN PUNCT SCONJ SYM VERB X _", "N O ^ S V A L M E U ,", "NN VB O",
-        "0 1 2", "O 1 2", "LABEL_0 LABEL_1", "S M L", "O", "B-O O", "N-S V-S ADV PREP"}) {
+        "0 1 2", "O 1 2", "LABEL_0 LABEL_1", "S M L", "O", "B-O O", "N-S V-S ADV PREP", "O Start-PER Cont-PER"}) {
     EXPECT_EQ(entities_of(names, ""), "no scheme") << names;
   }
 }

@@ -206,11 +206,16 @@ TEST_F(DataTest, KnowsALabelByItsValuesWhereEveryRowIsTakenAsAMatch) {
   EXPECT_TRUE(refused(R"([{"q": "a", "p": "b", "same": true, "id": [1]},
                           {"q": "b", "p": "a", "same": false}])",
                       {"\"same\""}, named));
-  for (const char* text :
-       {"q,p,sim,n\na,b,0.9,1\nb,a,0.1,1\n", "q,p,sim\na,b,exact\nb,a,off topic\n"}) {
+  for (const char* text : {"q,p,sim,n\na,b,0.9,1\nb,a,0.1,1\n", "q,p,sim\na,b,yes\nb,a,\n",
+                           "q,p,sim\na,b,37%\nb,a,NA\n", "q,p,sim\na,b,exact\nb,a,off topic\n"}) {
     EXPECT_TRUE(refused(text, {R"(`ignore_columns: "sim"`)"}, named));
     EXPECT_EQ(tokenize(text, with(named, {{"ignore_columns", "sim"}})).train_rows(), 2);
   }
+  EXPECT_TRUE(
+      refused("q,p,ok\na,b,not a match\nb,a,a good match\na,a,a good match\nb,b,not a match\n",
+              {"\"ok\""}, named));
+  EXPECT_TRUE(refused("question,answer,year\na,b,1999\n", {"label_column", "multiple-negatives"},
+                      kEmbedding));
   EXPECT_EQ(tokenize("q,p,n\na,b,3\nb,a,4\na,a,6\nb,b,9\n", named).train_rows(), 4);
   EXPECT_THAT(tokenize("id,q,p,ok\n0,a,b,1\n1,b,a,1\n", named).notes(), ElementsAre());
 }
@@ -253,6 +258,7 @@ TEST_F(DataTest, PredictsOnlyWhereItIsPlainWhatTheTextIs) {
   use_ = {.purpose = v1::PURPOSE_PREDICT, .model_labels = {"x", "y"}};
   EXPECT_THAT(rows("a\t3\nb\t4\n", {{"text_columns", "0"}}), ElementsAre("1|a|", "2|b|"));
   EXPECT_THAT(rows("sentence1,sentence2\na,b\n"), ElementsAre("2|a|b|"));
+  EXPECT_TRUE(refused("ticket,message_body\n7,a b\n", {"text_columns"}));
   EXPECT_TRUE(refused("sentence1,sentence2\na,b\n", {"text_columns"}, kEmbedding));
   EXPECT_EQ(tokenize("a\nb\n", kEmbedding).texts_per_row(), 1);
   EXPECT_THAT(rows("a\nb\n\nb\n", kTagging), ElementsAre("1|a|b|", "4|b|"));

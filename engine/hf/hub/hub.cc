@@ -18,8 +18,13 @@
 namespace berth {
 namespace {
 
-// A finished job's settings, which `berth predict` and `berth evaluate` follow.
-constexpr const char* kJobReport = "report.json";
+// transformers would add the adapter to the weights, if PEFT is installed.
+[[noreturn]] void refuse_adapter_beside_weights(const std::string& model) {
+  bad_input(
+      "{} has a PEFT adapter beside its weights. Save what PEFT's merge_and_unload() returns to "
+      "another folder; or, if the weights have the adapter merged in, use a copy without {}",
+      model, kAdapterFile);
+}
 
 // Brings one revision of a hub model into the cache.
 class ModelFetch {
@@ -42,6 +47,9 @@ class ModelFetch {
     if (parts >= ModelParts::kTokenizer) {
       fetch_tokenizer();
       list(ModelParts::kTokenizer);  // Before a long download.
+    }
+    if (parts >= ModelParts::kShapes && fetch_optional(kAdapterFile, /*can_do_without=*/true)) {
+      refuse_adapter_beside_weights(id_);
     }
     if (parts == ModelParts::kShapes) fetch_shapes();
     if (parts == ModelParts::kWeights) {
@@ -171,7 +179,7 @@ class ModelFetch {
 
   void fetch_side_files() {
     fetch_optional(kGenerationFile, /*can_do_without=*/true);
-    fetch_optional(kJobReport, /*can_do_without=*/true);
+    fetch_optional(kReportName, /*can_do_without=*/true);
     // A snapshot that has the main chat template has been given any others with it.
     if (is_settled(kChatTemplateFile) ||
         !fetch_optional(kChatTemplateFile, /*can_do_without=*/true))
@@ -201,6 +209,7 @@ class ModelFetch {
       cache_.add(commit_, transformer_ / kWeightsHeaderFile, whole->etag + "-header",
                  [&](File& into) { client_.download_header(*whole, into); });
     } catch (const HubUnreachable&) {
+      if (has_answered_) throw;
       return;  // The plan then rests on config.json.
     }
   }
@@ -244,13 +253,7 @@ LocalModel locate_model(const std::string& model, const std::string& revision, M
     refuse_broken_links(model, folder);
     const auto has = [&](const std::string& file) { return fs::exists(folder / file, ignored); };
     std::vector<std::string> files = needed_files(model, folder, parts, has);
-    // transformers would add the adapter to the weights, if PEFT is installed.
-    if (has(kAdapterFile)) {
-      bad_input(
-          "{} has a PEFT adapter beside its weights. Save what PEFT's merge_and_unload() returns "
-          "to another folder, or remove {} if the weights have the adapter merged in",
-          model, kAdapterFile);
-    }
+    if (has(kAdapterFile)) refuse_adapter_beside_weights(model);
     return {.dir = folder, .files = std::move(files)};
   }
   if (!is_model_id(model)) {

@@ -73,7 +73,8 @@ void require_wrong_answers(const v1::JobSpec& job, const TokenFile& rows) {
       if (text_hash(row, negative) != text_hash(row, 1)) return;
     }
   }
-  constexpr std::string_view kAdvice = "Check text_columns, or add a column of negatives to those";
+  constexpr std::string_view kAdvice =
+      "Check text_columns and max_length, or add a column of negatives";
   require_contrast_in_batch(
       job, rows, {"positive", [](const Example& row) { return text_hash(row, 1); }, kAdvice});
   require_contrast_in_batch(
