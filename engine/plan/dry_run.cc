@@ -110,7 +110,9 @@ class DryRuns::Rank {
 
     const PersistentState held = state();
     v1::DevicePlan part;
-    part.set_planned_bytes(device_.arena().peak_bytes());
+    part.set_planned_bytes(
+        device_.arena().peak_bytes() +
+        planned_bytes_for_scoring(runs_.job(), runs_.config(), device_.traits().kind));
     part.set_weight_bytes(held.weight_bytes);
     part.set_gradient_bytes(held.gradient_bytes);
     part.set_optimizer_bytes(held.optimizer_bytes);

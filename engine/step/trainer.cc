@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "common/units.h"
 #include "engine/tasks/task.h"
 #include "kernels/precision.h"
 
@@ -191,6 +192,14 @@ void Trainer::rehearse(const Budget& budget) {
   }
   if (validation.rows() > 0) infer(made_up_batch(worst_shape(budget, validation)));
   clear();
+}
+
+int64_t planned_bytes_for_scoring(const v1::PreparedJob& job, const ModelConfig& config,
+                                  DeviceKind kind) {
+  constexpr int64_t kFromTheReserve = 32 * kMiB;
+  const auto bytes = task_of(job.job()).scoring_bytes;
+  if (kind != DeviceKind::kCpu || bytes == nullptr) return 0;
+  return std::max<int64_t>(0, bytes(job, config) - kFromTheReserve);
 }
 
 }  // namespace berth

@@ -8,6 +8,7 @@
 #include "berth/v1/job.pb.h"
 #include "berth/v1/plan.pb.h"
 #include "engine/comm/grid.h"
+#include "engine/models/config.h"
 #include "engine/nn/model.h"
 #include "engine/step/optim/gradients.h"
 #include "engine/step/optim/loss_scale.h"
@@ -82,5 +83,10 @@ class Trainer {
   std::unique_ptr<Optimizer> optimizer_;
   std::optional<LossScale> loss_scale_;
 };
+
+// The part of a rank's planned bytes that is not its arena. A CPU's memory is the host's, so it
+// must leave room for whatever scoring takes beyond the reserve.
+int64_t planned_bytes_for_scoring(const v1::PreparedJob& job, const ModelConfig& config,
+                                  DeviceKind kind);
 
 }  // namespace berth

@@ -44,7 +44,10 @@ void check_training(const v1::PreparedJob& job, const TokenFile& rows) {
   const auto have_same_text = [](const Example& a, const Example& b) {
     return std::ranges::equal(a.ids, b.ids);
   };
-  if (are_all_alike(rows, have_same_text)) {
+  // A tagger learns from how the words of one sentence differ. Unknown words are all alike, but the
+  // job has allowed those.
+  const bool needs_other_texts = task.head == Head::kSequence && !job.job().has_max_unknown_share();
+  if (needs_other_texts && are_all_alike(rows, have_same_text)) {
     bad_input(
         "{}: every row has the same tokens, so there is nothing to learn. Check text_columns and "
         "max_length",

@@ -382,6 +382,11 @@ const TaskDefinition kEmbeddingTask{
     .plan_notes = embedding_notes,
     .objective = construct<Objective, EmbeddingObjective>,
     .scorer = [](auto& scoring) { return loss_of(scoring.job.job())->scorer(scoring); },
+    .scoring_bytes =
+        [](auto& job, auto& config) {
+          const EmbeddingLoss* loss = loss_of(job.job());
+          return loss != nullptr && loss->spans_batch ? bytes_to_score_a_batch(job, config) : 0;
+        },
     .prediction = {embedding_field, R"("embedding":null)"},
     .architectures = {"Model"},
     // A loss that spans a batch is comparable only over batches of the same size.

@@ -252,7 +252,8 @@ class Doubts {
   // Among tags with positions, one without is a slip, such as 0 for O. So are numbers among names.
   void check_tag_forms() const {
     if (numbers_.size() > 1 && numbers_.size() + (census_.has("O") ? 1 : 0) < labels_.size()) {
-      refuse(labels_.front(), "is a number among tags that are names. Is its line a word's?");
+      refuse(labels_.front(),
+             "is a number among tags that are names. Remove its line if that is no word's");
     }
     const auto blank = std::ranges::find(labels_, "_", &Entry::name);
     if (blank != labels_.end() && std::ranges::none_of(labels_, has_position, &Entry::name)) {

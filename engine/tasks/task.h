@@ -68,6 +68,8 @@ struct TaskDefinition {
   // The job must outlive these.
   std::unique_ptr<Objective> (*objective)(const v1::PreparedJob&) = nullptr;
   std::unique_ptr<Scorer> (*scorer)(const Scoring&) = nullptr;
+  // What the host holds while it scores, if that is more than a few rows' outputs. Optional.
+  int64_t (*scoring_bytes)(const v1::PreparedJob&, const ModelConfig&) = nullptr;
   PredictionForm prediction;  // Optional.
 
   // How a config.json shows that its model is for this task: its class's name ends in one of these,

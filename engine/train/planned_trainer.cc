@@ -13,7 +13,9 @@ namespace berth {
 PlannedTrainer::PlannedTrainer(const RankTask& task, Backend& backend, Communicator& ranks)
     : task_(task),
       grid_(ranks, task.plan.tensor_parallel()),
-      device_(backend, task.plan.devices(task.rank).planned_bytes()),
+      device_(backend, task.plan.devices(task.rank).planned_bytes() -
+                           planned_bytes_for_scoring(task.job, config_for_job(task.job),
+                                                     backend.traits().kind)),
       trainer_(task.job, config_for_job(task.job), strategy_of(task.plan), device_, grid_.groups()),
       cut_(cut_of(task.plan, task.rank)) {
   // A GPU's libraries load code and take memory when they first meet a shape.

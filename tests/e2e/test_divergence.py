@@ -29,7 +29,7 @@ def test_a_blow_up_fails_the_run_even_in_its_last_step(tmp_path, tiny_model, tas
         failure(job, "--learning_rate", rate, "--max_steps", steps)
 
 
-@pytest.mark.parametrize(("task", "rate"), [("classification", 1), ("regression", 0.3)])
+@pytest.mark.parametrize(("task", "rate"), [("classification", 1), ("regression", 0.7)])
 def test_so_does_one_that_is_far_from_overflowing(tmp_path, tiny_model, task, rate):
     job = write_task_job(tmp_path, tiny_model, task, learning_rate=rate, max_steps=2)
     assert "sample of the training rows has grown" in failure(job)

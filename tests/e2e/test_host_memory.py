@@ -1,8 +1,9 @@
 """Outputs pass through the host a few at a time, however many a batch has."""
 
+import re
 import sys
 
-from harness import BERTH, make_tiny_model, run_program
+from harness import BERTH, berth, make_tiny_model, run_program
 from predictions import predict
 from tasks import write_task_rows
 
@@ -39,3 +40,20 @@ def test_a_batch_of_logits_is_never_held_whole(tmp_path):
     assert predict(
         model, file, "--batch_size", 128, "--data_parallel", 2, devices=two[1]
     ) == predict(model, file, "--batch_size", 1)
+
+
+def test_a_batch_that_is_scored_whole_is_in_the_plan(tmp_path):
+    sizes = {"hidden_size": 512, "num_hidden_layers": 1, "intermediate_size": 8}
+    model = make_tiny_model(tmp_path / "model", None, task="embedding", **sizes)
+    rows = [
+        {"anchor": f"w{i % 90} w{i // 90}", "positive": f"w{i // 90} w{i % 90}"}
+        for i in range(8000)
+    ]
+    command = ("evaluate", model, write_task_rows(tmp_path / "rows", "embedding", rows))
+    least = peak_bytes(*command, "--devices", "cpu@32MiB")
+    whole = (*command, "--batch_size", 8000, "--devices")
+    refusal = berth(*whole, "cpu@32MiB", exit_code=3)
+    smallest = re.search(r"cpu@(\d+)MiB", refusal.stdout + refusal.stderr)
+    peak = peak_bytes(*whole, smallest[0])
+    print(f"measured: {peak / MIB:.0f} MiB on {smallest[0]}, against {least / MIB:.0f} at batch 32")
+    assert 64 * MIB < peak - least < int(smallest[1]) * MIB

@@ -120,6 +120,11 @@ def test_what_a_hub_model_has_instead_is_named(hub, lost, instead, cause):
     assert cause in hub.locate(exit_code=2)
 
 
+def test_an_adapter_beside_a_hub_models_weights_is_not_passed_over(hub):
+    hub.commits[FIRST]["adapter_config.json"] = b"{}"
+    assert "PEFT adapter beside its weights" in hub.locate(exit_code=2)
+
+
 def test_pooling_that_the_cache_leaves_open_is_not_guessed(hub, in_python):
     def plan(*flags, **options):
         flags += ("--model", MODEL, "--task", "embedding", "--devices", "H100")

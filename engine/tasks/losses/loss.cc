@@ -127,6 +127,16 @@ std::vector<float> LossScorer::take(const std::function<Tensor(const Comparison&
   return run_on(*device_);
 }
 
+int64_t bytes_to_score_a_batch(const v1::PreparedJob& job, const ModelConfig& config) {
+  // As they are gathered, as outputs, as the loss's operand, scaled, and in a pool of answers.
+  constexpr int64_t kCopiesOfEmbeddings = 5;
+  constexpr int64_t kCopiesOfScores = 3;  // The loss's, their gradient, and the scorer's.
+  const int64_t rows = std::min<int64_t>(job.job().batch_size(), job.data().validation_rows());
+  const int64_t for_each_text =
+      kCopiesOfEmbeddings * config.hidden_size + kCopiesOfScores * kRowsRankedAtOnce;
+  return rows * config.texts_per_row * for_each_text * size_of(DType::kF32);
+}
+
 std::unique_ptr<Scorer> make_similarity_scorer(const EmbeddingLoss& loss, const Scoring& scoring) {
   return std::make_unique<SimilarityScorer>(loss, scoring);
 }

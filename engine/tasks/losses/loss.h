@@ -90,6 +90,12 @@ class LossScorer : public Scorer {
   int64_t texts_per_row_;
 };
 
+// At most so many rows are ranked against a batch at a time.
+inline constexpr int64_t kRowsRankedAtOnce = 256;
+
+// What the host holds at most to validate on a batch, under a loss that spans it.
+int64_t bytes_to_score_a_batch(const v1::PreparedJob& job, const ModelConfig& config);
+
 // For a loss whose predictions are the similarities of scored pairs.
 std::unique_ptr<Scorer> make_similarity_scorer(const EmbeddingLoss& loss, const Scoring& scoring);
 

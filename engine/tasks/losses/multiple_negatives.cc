@@ -92,10 +92,9 @@ class RetrievalScorer final : public LossScorer {
  private:
   // Takes some rows at a time, so that memory does not follow the square of their number.
   void add_batch(std::span<const BatchRow> rows, std::span<const RowOutput> outputs) override {
-    constexpr int64_t kRowsAtOnce = 256;
     const RightAnswers right(rows);
-    for (int64_t first = 0; first < std::ssize(rows); first += kRowsAtOnce) {
-      const int64_t count = std::min(kRowsAtOnce, std::ssize(rows) - first);
+    for (int64_t first = 0; first < std::ssize(rows); first += kRowsRankedAtOnce) {
+      const int64_t count = std::min(kRowsRankedAtOnce, std::ssize(rows) - first);
       const auto loss = [&](const Comparison& all) {
         return pick_positives(all, right, first, count);
       };
