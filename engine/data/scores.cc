@@ -106,6 +106,7 @@ void ScoreReader::finish() const {
       !job_.score_range().empty())
     return;
   std::vector<double> scores;
+  scores.reserve(extremes_.size());
   for (const auto& [score, line] : extremes_) scores.push_back(score);
   if (const std::optional<double> marker = likely_marker(scores)) {
     file_.refuse(

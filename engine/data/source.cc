@@ -20,12 +20,12 @@ std::vector<std::string> split_into_words(std::string_view text) {
   std::vector<std::string> words;
   bool in_word = false;
   for (std::string_view rest = spaced; !rest.empty();) {
-    const char* start = rest.data();
+    const std::string_view before = rest;
     const CharacterClass kind = classify_character(take_character(rest));
     const bool is_space = kind == CharacterClass::kSpace;
     const bool is_mark = kind == CharacterClass::kPunctuation;
     if (is_mark || (!is_space && !in_word)) words.emplace_back();
-    if (!is_space) words.back().append(start, rest.data());
+    if (!is_space) words.back() += before.substr(0, before.size() - rest.size());
     in_word = !is_space && !is_mark;
   }
   return words;

@@ -78,7 +78,7 @@ struct TagReading {
 
   // Some data sets write the outside tag as B-O. Beside a plain O, with an I-O, it is a type.
   bool is_outside_type(std::string_view type) const {
-    return is_letter_o(type) && !(has_o && positions_by_type.at(type).size() > 1);
+    return is_letter_o(type) && (!has_o || positions_by_type.at(type).size() == 1);
   }
 
   // The lowest explains the most tags with the fewest types.

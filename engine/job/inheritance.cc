@@ -29,7 +29,8 @@ json member_of(const json& object, std::string_view key) {
 Names values_of(const json& object, std::string_view key) {
   Names values;
   for (const json& value : member_of(object, key)) {
-    if (value != "") values.push_back(value.is_string() ? value.get<std::string>() : value.dump());
+    std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+    if (!text.empty()) values.push_back(std::move(text));
   }
   return values;
 }

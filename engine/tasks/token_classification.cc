@@ -53,7 +53,8 @@ class TaggingEncoder final : public RowEncoder {
   // A file without breaks between its sentences would train on its first few words alone.
   void require_sentences() const {
     const bool is_one = rows_written() == 1 && cut_words_ > 0 && all_.job.format() == "auto";
-    if (!is_one && !(all_.use.has_models_length && 2 * cut_words_ > words_)) return;
+    const bool are_documents = all_.use.has_models_length && 2 * cut_words_ > words_;
+    if (!is_one && !are_documents) return;
     bad_input(
         "{}: {} of the {} words lie past max_length, and would not be trained on. Divide the text "
         "into sentences, which in CoNLL end with a blank line. To train on just their starts, set "

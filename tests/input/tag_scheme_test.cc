@@ -47,10 +47,10 @@ TEST(TagSchemes, AreToldFromTheWholeSet) {
 }
 
 TEST(TagSchemes, AreAbsentWhereTagsMarkNoSpans) {
-  for (const char* names :
-       {"IN NN RB VB", "CC IN LS MD NN PRP$ SYM UH WP WP$ -LRB- -RRB- , .", "IN MD",
-        "ADJ ADP AUX INTJ NOUN PUNCT SCONJ SYM VERB X _", "N O ^ S V A L M E U ,", "NN VB O",
-        "0 1 2", "O 1 2", "LABEL_0 LABEL_1", "S M L", "O", "B-O O", "N-S V-S ADV PREP", "O Start-PER Cont-PER"}) {
+  for (const char* names : {"IN NN RB VB", "CC IN LS MD NN PRP$ SYM UH WP WP$ -LRB- -RRB- , .",
+                            "IN MD", "ADJ ADP AUX INTJ NOUN PUNCT SCONJ SYM VERB X _",
+                            "N O ^ S V A L M E U ,", "NN VB O", "0 1 2", "O 1 2", "LABEL_0 LABEL_1",
+                            "S M L", "O", "B-O O", "N-S V-S ADV PREP", "O Start-PER Cont-PER"}) {
     EXPECT_EQ(entities_of(names, ""), "no scheme") << names;
   }
 }
