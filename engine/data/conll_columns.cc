@@ -29,6 +29,7 @@ void ConllColumns::Profile::add(const std::string& value, bool is_first) {
   numbers += value.empty() || parse_decimal(value) || is_range_or_empty_node(value) ? 1 : 0;
   repeats += is_repeat ? 1 : 0;
   phrases += value.find(' ') != value.npos ? 1 : 0;
+  sentences += std::ranges::count(value, ' ') > 1 ? 1 : 0;
   entity_tags += is_entity_tag(value) ? 1 : 0;
   with_digits += value.find_first_of("0123456789") != value.npos ? 1 : 0;
   has_chunks |= value == "B-NP" || value == "I-NP" || value == "B-NC" || value == "I-NC";
@@ -39,7 +40,13 @@ void ConllColumns::Profile::add(const std::string& value, bool is_first) {
 }
 
 void ConllColumns::add_word(int64_t line, const std::vector<std::string>& fields) {
-  for (size_t i = 0; i < columns_.size(); ++i) columns_[i].add(fields[i], lines_ == 0);
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    columns_[i].add(fields[i], lines_ == 0);
+    const auto initial = [&](size_t at) {
+      return std::tolower(static_cast<unsigned char>(fields[at][0]));
+    };
+    columns_[i].echoes += i > 0 && initial(i) == initial(i - 1) ? 1 : 0;
+  }
   if (lines_++ == 0) first_line_ = line;
   if (!std::exchange(in_sentence_, true)) {
     ++sentences_;
@@ -116,9 +123,12 @@ size_t ConllColumns::infer_tags(size_t words) const {
   }
   for (size_t other = 0; other < last && last != words; ++other) {
     const Profile& values = columns_[other];
-    const bool is_rival = marks_entities(last)
-                              ? marks_entities(other) && !values.has_chunks
-                              : marks_entities(other) || (other > words && !holds_ids(other));
+    const bool is_lemma = other == words + 1 && 2 * values.echoes > lines_;
+    const bool may_mark_entities = 4 * values.entity_tags >= lines_;
+    const bool is_rival =
+        marks_entities(last)
+            ? may_mark_entities && !values.has_chunks
+            : may_mark_entities || (other > words && !holds_ids(other) && !is_lemma);
     if (other == words || !is_rival) continue;
     file_.refuse(first_line_,
                  "it is not plain which column holds the tags: {} has {}, and {} has {}. Set "
@@ -143,7 +153,7 @@ void ConllColumns::check_words(const Choice& choice, bool with_tags) const {
   });
   const char* kind = holds_ids(choice.words)                          ? "numbers or ids"
                      : marks_entities(choice.words) || are_other_tags ? "tags"
-                     : most(words.phrases) && lines_ > 1              ? "whole sentences"
+                     : most(words.sentences) && lines_ > 1            ? "whole sentences"
                                                                       : nullptr;
   if (kind == nullptr) return;
   file_.refuse(first_line_,

@@ -42,9 +42,11 @@ class ConllColumns {
  private:
   // How many of a column's values are of each kind.
   struct Profile {
-    int64_t numbers = 0;  // Or blank.
-    int64_t repeats = 0;  // Of the line above.
-    int64_t phrases = 0;  // Of several words.
+    int64_t numbers = 0;    // Or blank.
+    int64_t repeats = 0;    // Of the line above.
+    int64_t phrases = 0;    // Of two words or more,
+    int64_t sentences = 0;  // and of three or more.
+    int64_t echoes = 0;     // That start as the field before them does, as a lemma does.
     int64_t entity_tags = 0;
     int64_t with_digits = 0;
     bool has_chunks = false;    // Noun phrases, which CoNLL-2003 marks beside its entities.

@@ -91,9 +91,9 @@ size_t label_position(const Record& first, const v1::JobSpec& job, const ColumnN
 }
 
 // Of a first row whose label no other row has. That is no accident if the others all have a number
-// in a column where it has none, or if they are many and each label of theirs recurs.
+// in a column where it has none, or if they are several and each label of theirs recurs.
 bool stands_apart(const Record& first, size_t label, TableReader rows) {
-  constexpr int64_t kManyRows = 20;
+  constexpr int64_t kManyRows = 6;
   constexpr int64_t kRowsRead = 10000;
   std::vector<bool> only_numbers(first.cells.size(), true);
   std::map<std::string, int64_t> counts;

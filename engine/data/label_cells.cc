@@ -77,20 +77,25 @@ bool ExampleFile::take_tags(const Record& record, TextExample& example) const {
   return true;
 }
 
-// One [0, 1] may well be a list of labels, so only the whole file can tell.
+// [0, 1] is also the list of two labels, so only the whole file can tell.
 void ExampleFile::find_vectors() {
   const std::unique_ptr<RecordReader> rows = open_records();
+  const size_t column = columns_.labels[0];
   size_t length = 0;
+  bool may_be_lists = true;
   for (Record record; rows->next(record);) {
-    if (record.cells.size() <= columns_.labels[0] || !record.keys.empty()) return;
+    if (record.cells.size() <= column || !record.keys.empty()) return;
     const std::vector<std::string> items = list_items(record);
-    const auto is_marker = [&](const std::string& item) { return is_ignored(item); };
-    if (items.empty() || std::ranges::any_of(items, is_marker)) continue;
+    const bool is_unlabelled = is_blank(record.cells[column]) && !record.lists.contains(column);
+    if (is_unlabelled || std::ranges::any_of(items, [&](auto& item) { return is_ignored(item); }))
+      continue;
     if (items.size() < 2 || !are_indicators(items) || (length != 0 && items.size() != length))
       return;
     length = items.size();
+    may_be_lists &= items == std::vector<std::string>{"0", "1"};
   }
-  for (size_t place = 0; place < length; ++place) vector_places_.push_back(std::to_string(place));
+  for (size_t place = 0; place < length && !may_be_lists; ++place)
+    vector_places_.push_back(std::to_string(place));
 }
 
 bool ExampleFile::take_label_list(const Record& record, TextExample& example) const {
@@ -117,6 +122,7 @@ bool ExampleFile::take_label_list(const Record& record, TextExample& example) co
                  excerpt(label_name_), items.size());
   }
   example.labels = items;
+  example.has_list = record.lists.contains(column) || is_printed_list(cell);
   return true;
 }
 

@@ -10,6 +10,7 @@
 namespace berth {
 namespace {
 
+constexpr int64_t kManyScores = 20;
 constexpr size_t kExtremes = 8;
 constexpr size_t kFewestToHaveAMarker = 5;
 
@@ -60,6 +61,7 @@ float ScoreReader::read(int64_t line, const std::string& label) {
         excerpt(label), advice_.not_a_score);
   }
   observe(line, label, score);
+  ++count_;
   extremes_.emplace(score, line);
   if (extremes_.size() > kExtremes) extremes_.erase(std::next(extremes_.begin(), kExtremes / 2));
   if (job_.score_range().empty()) return static_cast<float>(score);
@@ -108,7 +110,9 @@ void ScoreReader::finish() const {
   std::vector<double> scores;
   scores.reserve(extremes_.size());
   for (const auto& [score, line] : extremes_) scores.push_back(score);
-  if (const std::optional<double> marker = likely_marker(scores)) {
+  const std::optional<double> marker = likely_marker(scores);
+  // A few scores from -1 to 1 may by chance have no other below 0.
+  if (marker && (count_ >= kManyScores || *marker != -scores.back())) {
     file_.refuse(
         extremes_.at(*marker),
         "the score {0} stands apart from all others, and may mark a row that has none. Set "

@@ -54,6 +54,7 @@ class ScoreReader {
   Advice advice_;
   Mark point_;
   Mark comma_;
+  int64_t count_ = 0;
   std::map<double, int64_t> extremes_;  // The few lowest and highest scores, and their first lines.
 };
 

@@ -26,6 +26,7 @@ struct TextExample {
   // Trimmed, and none empty: its label, its labels, or a tag for each word. None where the job
   // reads no labels.
   std::vector<std::string> labels;
+  bool has_list = false;  // Whether those are written as one, in brackets.
   // Where a row has a 0 or a 1 for each label, those that have 0.
   std::vector<std::string> other_labels;
   // Of each of `labels`, where they are not all on `line`.

@@ -22,6 +22,7 @@ struct Candidate {
   bool may_be_review = true;
 
   std::set<std::string> some_values;
+  std::string accepted;  // As the column says so, if it does.
   int64_t count = 0;
   int64_t numbers = 0;
   bool has_blanks = false;
@@ -36,10 +37,9 @@ struct Candidate {
     has_blanks |= cell.empty();
     if (cell.empty()) return;
     const std::string word = fold_case(shortened(cell));
-    may_be_review &=
-        split_at_blanks(word).size() == 1 &&
-        (word.starts_with("accept") || word.starts_with("reject") || word.starts_with("ignore"));
     if (some_values.size() <= kMostGrades) some_values.insert(word);
+    may_be_review &= some_values.size() <= kMostGrades && split_at_blanks(word).size() == 1;
+    if (word.starts_with("accept") || word.starts_with("approve")) accepted = shortened(cell);
     has_phrases |= split_at_blanks(word).size() > 2;
     const std::optional<double> number = parse_score(cell.substr(0, cell.find('%')));
     counts_up &= column_position(cell) && (count == 0 || number > last_number);
@@ -61,8 +61,8 @@ struct Candidate {
   }
 
   bool rejects_some() const {
-    return may_be_review && std::ranges::any_of(some_values, [](const std::string& word) {
-             return !word.starts_with("accept");
+    return may_be_review && std::ranges::any_of(some_values, [&](const std::string& word) {
+             return word.starts_with("reject") || (!accepted.empty() && word.starts_with("ignore"));
            });
   }
 };
@@ -103,9 +103,9 @@ void check_for_verdicts(const v1::JobSpec& job, const ColumnNeeds& needs, const 
     if (each.rejects_some()) {
       bad_input(
           "{0}: the column {1} has {2}, so some rows may not be examples of what they say. Keep "
-          "only those that were accepted, as with `jq -c 'select(.[{1}] == \"accept\")' FILE > "
+          "only those that were accepted, as with `jq -c 'select(.[{1}] == {3})' FILE > "
           "rows.jsonl` for JSON Lines; or set `ignore_columns: {1}` to read them all",
-          file.name, name, values);
+          file.name, name, values, excerpt(each.accepted.empty() ? "accept" : each.accepted));
     }
     if (each.is_label()) {
       bad_input(

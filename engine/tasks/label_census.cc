@@ -34,10 +34,11 @@ bool has_letter_or_digit(std::string_view name) {
 
 // As R, Excel, pandas, Python and SQL write a value that is missing, and as people do.
 bool is_called_missing(const Entry& label) {
-  constexpr std::string_view kMarks[] = {"na", "nan", "null", "unlabeled", "unlabelled"};
+  constexpr std::string_view kMarks[] = {"na",    "nan",       "nil",       "null",
+                                         "blank", "unlabeled", "unlabelled"};
   std::string letters = fold_case(label.name);
   std::erase_if(letters, [](char c) {
-    return std::string_view("#/<>._ ").find(c) != std::string_view::npos;
+    return std::string_view("#/<>()._ ").find(c) != std::string_view::npos;
   });
   const bool is_error =
       label.name.starts_with('#') && (label.name.ends_with('!') || label.name.ends_with('?'));
@@ -102,7 +103,7 @@ class Doubts {
 
   std::string_view for_scores() const {
     if (job_.has_loss()) return "For scores, set `loss: cosent`";
-    return kind_ == LabelKind::kClass ? "For scores, set `task: regression`"
+    return kind_ == LabelKind::kClass ? "For scores, written with no unit, set `task: regression`"
                                       : "Scores cannot be used here";
   }
 
@@ -202,6 +203,7 @@ class Doubts {
     if (const std::optional<double> marker = likely_marker(numbers_)) {
       refuse_marker(labels_[std::ranges::find(numbers_, *marker) - numbers_.begin()]);
     }
+    if (numbers_.size() == 1 && numbers_[0] < 0) refuse_marker(labels_[0]);
     const bool are_numbers = numbers_.size() > 1 && 2 * numbers_.size() > labels_.size();
     if (are_numbers && numbers_.size() < labels_.size()) refuse_marker(labels_[numbers_.size()]);
     const bool are_words = std::ranges::count_if(labels_, has_letter_or_digit, &Entry::name) + 1 ==
@@ -217,10 +219,13 @@ class Doubts {
     if (labels_.size() <= kMostSteps) return;
     const bool are_numbers = numbers_.size() == labels_.size();
     const std::string& column = census_.source.label_column();
+    const auto is_named = [&](const char* part) {
+      return fold_case(column).find(part) != std::string::npos;
+    };
     const bool are_ids =
         are_numbers && numbers_.front() >= 0 && numbers_.front() <= 1 &&
         numbers_.back() - numbers_.front() < 1.1 * static_cast<double>(numbers_.size());
-    if (are_numbers && (!are_ids || fold_case(column).find("score") != std::string::npos)) {
+    if (are_numbers && (!are_ids || is_named("score")) && !is_named("class") && !is_named("_id")) {
       refuse(labels_.back(), "is one of {} numbers from {} up, which look like scores. {}",
              labels_.size(), numbers_.front(), for_scores());
     }
@@ -228,8 +233,8 @@ class Doubts {
     if (2 * alone > census_.rows) {
       refuse(*std::ranges::find(labels_, 1, &Entry::count),
              "is in no other row, and so it is for {} of the {} rows: is {} the right "
-             "label_column? {}",
-             alone, census_.rows, excerpt(column), for_scores());
+             "label_column? If so, each class needs more rows",
+             alone, census_.rows, excerpt(column));
     }
   }
 
@@ -320,7 +325,7 @@ LabelCensus::LabelCensus(const ExampleSource& source) : source(source) {
   };
   source.read([&](const TextExample& row) {
     ++rows;
-    has_several_in_a_row |= row.labels.size() > 1;
+    has_lists |= row.has_list || row.labels.size() > 1;
     names_every_label |= !row.other_labels.empty();
     for (size_t i = 0; i < row.labels.size(); ++i)
       ++entry_of(row.labels[i], row.line_of_label(i)).count;
@@ -348,8 +353,8 @@ void LabelCensus::refuse_doubtful(const v1::JobSpec& job, LabelKind kind) const 
 }
 
 void LabelCensus::refuse_lone_indicator(const v1::JobSpec& job, LabelKind kind) const {
-  if (job.literal_labels() || kind != LabelKind::kClassList || names_every_label ||
-      has_several_in_a_row || entries.size() < 2)
+  if (job.literal_labels() || kind != LabelKind::kClassList || names_every_label || has_lists ||
+      entries.size() < 2)
     return;
   // As 0 and 1 are, or 010 and 110.
   const auto is_indicator = [&](const Entry& label) {

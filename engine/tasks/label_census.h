@@ -39,7 +39,7 @@ struct LabelCensus {
   const ExampleSource& source;
   std::vector<Entry> entries;  // Numbers by value, and then other names by code point.
   int64_t rows = 0;
-  bool has_several_in_a_row = false;
+  bool has_lists = false;
   bool names_every_label = false;  // Whether rows say which labels do not apply, too.
 };
 

@@ -39,6 +39,8 @@ class TaggingEncoder final : public RowEncoder {
       with_unscored_words_.add(row.line);
     }
     words_ += std::ssize(words);
+    numbers_ += std::ranges::count_if(row.texts,
+                                      [](auto& text) { return column_position(text).has_value(); });
     const auto last_seen = std::ranges::max_element(encoded.first_tokens);
     if (encoded.truncated) cut_words_ += encoded.first_tokens.end() - last_seen - 1;
     write(row,
@@ -64,6 +66,12 @@ class TaggingEncoder final : public RowEncoder {
 
   void finish(Findings& findings) override {
     if (is_training_file()) require_sentences();
+    if (is_training_file() && numbers_ == words_ && all_.job.text_columns().empty()) {
+      bad_input(
+          "{}: every word is a number, as a token's id is. Give the words themselves or, if those "
+          "are the words, name their column in text_columns",
+          file_.name);
+    }
     findings.note(file_, "kept", with_unscored_words_,
                   fmt::format("with words that yield no token or are past max_length, {} in all, "
                               "which are not trained on and are scored as wrong",
@@ -74,6 +82,7 @@ class TaggingEncoder final : public RowEncoder {
   LineTally with_unscored_words_;
   int64_t unscored_words_ = 0;
   int64_t words_ = 0;
+  int64_t numbers_ = 0;
   int64_t cut_words_ = 0;
 };
 

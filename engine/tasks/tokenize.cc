@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <set>
 
 #include "engine/tasks/task.h"
 
@@ -15,23 +16,31 @@ double declared_default(const std::string& key) {
   return std::stod(field->options().GetExtension(v1::key).default_());
 }
 
+[[noreturn]] void refuse_split(const v1::JobSpec& job, std::string_view lack) {
+  bad_input(
+      "{} has {}, so validation_split has none to hold out. Add rows, or set `validation_split_by: "
+      "row` to hold out any",
+      job.train_file(), lack);
+}
+
 // Deals out a token file's rows, in their order. Every choice of texts to hold out is as likely,
 // and a text's copies go with it, or the model would be scored on what it has trained on.
 void hold_out(const v1::JobSpec& job, const TokenFile& whole,
               std::span<const RowLedger::Placed> rows, RowWriter& train, RowWriter& validation) {
+  const bool by_text = job.validation_split_by() != "row";
   const auto is_copy = [&](const RowLedger::Placed& each) {
-    return job.validation_split_by() != "row" && static_cast<int64_t>(each.first_copy) != each.row;
+    return by_text && static_cast<int64_t>(each.first_copy) != each.row;
   };
   int64_t left = std::ssize(rows) - std::ranges::count_if(rows, is_copy);
-  if (left < 2) {
-    bad_input("{} has one row{}, which validation_split cannot divide", job.train_file(),
-              rows.size() > 1 ? " and copies of its text" : "");
-  }
+  if (rows.size() < 2)
+    bad_input("{} has one row, which validation_split cannot divide", job.train_file());
+  if (left < 2) refuse_split(job, "only copies of one text");
   auto wanted = std::clamp<int64_t>(std::llround(job.validation_split() * left), 1, left - 1);
   // The standard fixes its output, but no distribution's.
   std::mt19937_64 random(job.has_data_seed() ? job.data_seed()
                                              : std::llround(declared_default("data_seed")));
   std::vector<bool> held_out(rows.size());
+  std::set<int32_t> trained_classes;
   for (const RowLedger::Placed& each : rows) {
     if (is_copy(each)) {
       held_out[each.row] = held_out[each.first_copy];
@@ -39,9 +48,19 @@ void hold_out(const v1::JobSpec& job, const TokenFile& whole,
       held_out[each.row] = true;
       --wanted;
     }
-    (held_out[each.row] ? validation : train)
-        .add(each.line, whole.row(each.row), /*truncated=*/false);
+    if (!held_out[each.row]) trained_classes.insert(whole.row(each.row).class_id);
   }
+  // A class with no training row could never be predicted, so it gets its first text back.
+  for (const RowLedger::Placed& each : rows) {
+    if (by_text && trained_classes.insert(whole.row(each.row).class_id).second)
+      held_out[each.first_copy] = false;
+  }
+  for (const RowLedger::Placed& each : rows) {
+    const bool validates = held_out[by_text ? each.first_copy : each.row];
+    (validates ? validation : train).add(each.line, whole.row(each.row), /*truncated=*/false);
+  }
+  if (validation.lengths().rows() == 0)
+    refuse_split(job, "too few different texts for its classes");
 }
 
 void require_known_tokens(const v1::JobSpec& job, const RowWriter& file) {

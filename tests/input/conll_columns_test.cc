@@ -20,13 +20,16 @@ TEST_F(DataTest, FindsTheWordsAndTagsAmongOtherColumns) {
     EXPECT_THAT(rows(text, kTagging), ElementsAre(EndsWith("|a|b|B-x|O"), EndsWith("|b|O")))
         << text;
   }
+  EXPECT_THAT(rows("The the DET\ncats cat NOUN\n", kTagging), ElementsAre("1|The|cats|DET|NOUN"));
+  EXPECT_THAT(rows("Hà Nội\tB-x\nthủ đô\tO\n", kTagging), ElementsAre("1|Hà Nội|thủ đô|B-x|O"));
   EXPECT_THAT(rows("a NN B-x\n  O\n", kTagging), ElementsAre("1|a||B-x|O"));
 }
 
 TEST_F(DataTest, AsksWhichOfTwoColumnsHoldsTheTags) {
-  for (const char* text : {"a B-x O\nb O B-y\n", "a B-x NN\nb O VB\n", "a B-x _\nb O _\n",
-                           "a B-x 7\nb O 7\n", "a B-x B-NP\nb O B-VP\n", "a x-B y-B\nb O O\n",
-                           "a NOUN NN\nb VERB VB\n", "a x y\nb O O\n"}) {
+  for (const char* text :
+       {"a B-x O\nb O B-y\n", "a B-x NN\nb O VB\n", "a B-x _\nb O _\n", "a B-x 7\nb O 7\n",
+        "a B-x B-NP\nb O B-VP\n", "a x-B y-B\nb O O\n", "a NOUN NN\nb VERB VB\n", "a x y\nb O O\n",
+        "a x B-x\nb O O\na x B-y\n"}) {
     EXPECT_TRUE(refused(text, {"line 1", "label_column"}, kTagging)) << text;
     EXPECT_EQ(tokenize(text, with(kTagging, {{"label_column", "1"}})).labels_size(), 2) << text;
   }
@@ -45,9 +48,10 @@ TEST_F(DataTest, RefusesWordsThatAreSomethingElse) {
     EXPECT_THAT(rows(swapped, with(second, {{"label_column", "0"}})),
                 ElementsAre(testing::StartsWith("1|a|b|")));
   }
+  EXPECT_TRUE(refused(R"({"tokens": [101, 7], "tags": ["O", "B-x"]})", {"a token's id"}, kTagging));
   EXPECT_TRUE(refused("JJ\ta\tO\nNN\tb\tO\nJJ\tc\tB-x\n\nNN\td\tO\nJJ\te\tO\n",
                       {"seems to hold tags"}, kTagging));
-  EXPECT_TRUE(refused("a b a\tx\nb b\ty\n", {"whole sentences"}, kTagging));
+  EXPECT_TRUE(refused("a b a\tx\nb b a\ty\n", {"whole sentences"}, kTagging));
 }
 
 TEST_F(DataTest, RefusesTagsThatAreSomethingElse) {

@@ -63,6 +63,7 @@ TEST_F(DataTest, AsksAboutLabelsThatMayNotBeClasses) {
       {{"0", "1", "2", "-1", "-100"}, R"(`ignore_labels: "-100"`)"},
       {{"-2", "0", "2", "-99"}, R"(`ignore_labels: "-99"`)"},
       {{"1", "5", "98", "99"}, R"(`ignore_labels: "99"`)"},
+      {{"x", "y", "-1"}, R"(`ignore_labels: "-1"`)"},
       {{"x", "y", "#REF!"}, R"(`ignore_labels: "#REF!"`)"},
       {{"$0.99", "$1.99"}, "`task: regression`"},
       {{"x", "y", "x#y"}, R"(`label_separator: "#"`)"},
@@ -125,6 +126,7 @@ TEST_F(DataTest, LeavesOutRowsWithAnIgnoredLabel) {
   EXPECT_TRUE(refused(marked, {"line 4", "`ignore_labels: -1`"}, scored));
   tokenize(marked, with(scored, ignoring));
   EXPECT_THAT(scores(), ElementsAre(0.5, 4, 2.5, 3, 1));
+  EXPECT_EQ(tokenize(labelled({"1", "0.5", "0", "0.2", "-1"}), scored).train_rows(), 5);
   EXPECT_EQ(tokenize(marked, with(scored, kLiteral)).train_rows(), 6);
   EXPECT_EQ(tokenize(marked + "a\t-0.5\n", scored).train_rows(), 7);
   EXPECT_TRUE(refused(marked + "a\t-0.5\na\t-999\n", {"line 9", "`ignore_labels: -999`"}, scored));
@@ -184,6 +186,13 @@ TEST_F(DataTest, ReadsTheSameLabelsFromListsColumnsVectorsAndObjects) {
                       with(kMultiLabel, listing("labels", {"w", "x", "y", "z"}))));
 }
 
+TEST_F(DataTest, TakesListsOfZeroAndOneForLists) {
+  tokenize(labelled({"[0]", "[1]"}), kMultiLabel, labelled({"[0, 1]", "[]"}));
+  EXPECT_EQ(written(&Example::annotations, kValidationTokens), (IdRows{{0, 1}, {}}));
+  tokenize(labelled({"[0]", "[1]", "[2]"}), kMultiLabel, labelled({"[0, 1]"}));
+  EXPECT_EQ(written(&Example::annotations, kValidationTokens), (IdRows{{0, 1}}));
+}
+
 TEST_F(DataTest, RefusesIndicatorsThatAreNotWhatTheySeem) {
   const char* table = "text,x,y\na,1,0\nb,0,-1\nb,0,1\n";
   EXPECT_TRUE(refused(table, {"label_columns"}, kMultiLabel));
@@ -240,6 +249,8 @@ TEST_F(DataTest, AsksAboutAReviewersVerdicts) {
   EXPECT_EQ(tokenize(reviewed, {{"ignore_columns", "verdict"}}, "text,label\na,x\n").train_rows(),
             2);
   EXPECT_TRUE(refused(reviewed, {"no such column"}, {{"ignore_columns", "verdikt"}}));
+  EXPECT_TRUE(
+      refused("text,label,v\na,x,Approved\nb,y,skip\nb,y,rejected\n", {R"(== "Approved")"}));
   EXPECT_EQ(tokenize(reviewed, {{"label_column", "verdict"}}).train_rows(), 2);
   EXPECT_EQ(tokenize("text,label,verdict\na,x,accept\nb,y,accept\n").train_rows(), 2);
 }

@@ -211,7 +211,14 @@ TEST_F(DataTest, HoldsOutASeededShare) {
 
 TEST_F(DataTest, SaysWhatASplitCannotDo) {
   const JobFlags half = {{"validation_split", "0.5"}};
-  EXPECT_THAT(tokenize("text,label\na,x\nb,y\n", half).notes(),
+  EXPECT_TRUE(
+      refused("text,label\na,x\nb,y\na,x\n", {"too few", "`validation_split_by: row`"}, half));
+  for (int seed = 0; seed < 8; ++seed) {
+    const JobFlags flags = {half[0], {"data_seed", std::to_string(seed)}};
+    const char* text = "text,label\na,x\nb,y\nb b,y\na,x\nb a,y\n";
+    EXPECT_EQ(tokenize(text, flags).train_label_counts(0), 2) << seed;
+  }
+  EXPECT_THAT(tokenize("text,label\na,x\nb,y\n", {half[0], {"validation_split_by", "row"}}).notes(),
               ElementsAre(HasSubstr("holds out every row with the label")));
   EXPECT_TRUE(refused("text,score\na,1\n", {"one row"}, {half[0], {"task", "regression"}}));
   EXPECT_TRUE(refused("", {"validation_split", "0.1"}, {{"validation_split", "10"}}));
