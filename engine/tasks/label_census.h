@@ -13,6 +13,8 @@ namespace berth {
 inline constexpr size_t kMaxClasses = 10000;
 inline constexpr size_t kMaxLabelBytes = 256;
 
+bool has_letter_or_digit(std::string_view name);
+
 // Equal for labels that a reader would take for one: Pos and pos, "not bad" and not_bad, 01 and 1.
 std::string likeness_of(std::string_view label);
 
@@ -30,9 +32,10 @@ struct LabelCensus {
   std::vector<std::string> names() const;
   bool has(std::string_view name) const;
 
-  // Both throw kBadInput, naming the keys that settle it, unless the job has literal_labels. The
-  // first is for labels that may not be classes at all: scores, lists, marks of a row that has no
-  // label, or several spellings of one. The second is for one label's column of 0 and 1.
+  // These are in label_doubts.cc. Both throw kBadInput, naming the keys that settle it, unless the
+  // job has literal_labels. The first is for labels that may not be classes at all: scores, lists,
+  // marks of a row that has no label, or several spellings of one. The second is for one label's
+  // column of 0 and 1.
   void refuse_doubtful(const v1::JobSpec& job, LabelKind kind) const;
   void refuse_lone_indicator(const v1::JobSpec& job, LabelKind kind) const;
 

@@ -27,7 +27,7 @@ bool changes(std::string_view token, utf8proc_int32_t (*convert)(utf8proc_int32_
 
 }  // namespace
 
-void check_case(const TokenizerParts& parts) {
+void check_case(TokenizerParts& parts) {
   // Cased vocabularies have capitals in some 30% of their tokens, and uncased ones in none.
   constexpr double kCasedShare = 0.02;
   constexpr int64_t kAlphabet = 26;
@@ -52,12 +52,17 @@ void check_case(const TokenizerParts& parts) {
         "if the model was trained on lower-cased text",
         with_capitals);
   }
-  if (!lower_cases && !cased && with_letters > 0 && with_capitals < kAlphabet) {
-    bad_input(
-        "its vocabulary is uncased, but its settings do not lower-case texts, so capitalised words "
-        "would be unknown. Set `do_lower_case: true`, or `do_lower_case: false` if the model was "
-        "trained that way");
-  }
+  parts.wordpiece.lacks_capitals =
+      !lower_cases && !cased && with_letters > 0 && with_capitals < kAlphabet;
+}
+
+void refuse_capitals(std::string_view word) {
+  if (!changes(word, utf8proc_tolower)) return;
+  bad_input(
+      "the model's vocabulary is uncased, but its tokenizer's settings do not lower-case texts, so "
+      "words such as {:.60?} are unknown. Set `do_lower_case: true`, or `do_lower_case: false` if "
+      "the model was trained that way",
+      word);
 }
 
 }  // namespace berth

@@ -7,8 +7,11 @@ namespace berth {
 // In a result's tokenizer_config.json: the job set do_lower_case, so it is not in doubt again.
 inline constexpr const char* kCaseConfirmedKey = "do_lower_case_confirmed";
 
-// Throws kBadInput if lower-casing would leave much of a WordPiece vocabulary unused, or if without
-// it every capitalised word would be unknown.
-void check_case(const TokenizerParts& parts);
+// Throws kBadInput if lower-casing would leave much of a WordPiece vocabulary unused. The converse
+// does harm only to a text with capitals, so for that it sets the options' lacks_capitals.
+void check_case(TokenizerParts& parts);
+
+// For a word that such a vocabulary cannot cover. Throws kBadInput if it has a capital.
+void refuse_capitals(std::string_view word);
 
 }  // namespace berth

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/tokenizer/casing.h"
+
 namespace berth {
 
 WordPiece::WordPiece(Vocabulary vocabulary, WordPieceOptions options)
@@ -45,6 +47,7 @@ void WordPiece::append_pieces(std::string_view normalized, bool /*as_word*/,
   const auto append_word = [&](std::string_view word, size_t characters) {
     const size_t before = ids.size();
     if (characters <= options_.max_word_characters && cover(word, ids)) return;
+    if (options_.lacks_capitals) refuse_capitals(word);
     ids.resize(before);
     ids.push_back(options_.unknown_id);
   };

@@ -16,6 +16,7 @@ struct WordPieceOptions {
   int32_t unknown_id = 0;
   std::string continuation_prefix = "##";
   size_t max_word_characters = 100;
+  bool lacks_capitals = false;  // If so, a word that is unknown for having one is refused.
 };
 
 // BERT's tokenizer. Words end at space and punctuation, and each is covered from the left by the

@@ -231,7 +231,7 @@ CASED = WORDS[:70] + [word.upper() for word in WORDS[:20]]
 )
 def test_do_lower_case_settles_a_contradiction(tmp_path, model, words, config, cause, answer):
     set_vocabulary(model, words, **config)
-    message = refusal(model)
+    message = berth("predict", model, texts_file(tmp_path, "W1 w2"), exit_code=2).stderr
     assert cause in message and "do_lower_case" in message
     out = load_and_save(tmp_path, model, TASK, do_lower_case=answer).folder
     meant = transformers.AutoTokenizer.from_pretrained(model, do_lower_case=answer)("W1 w2")
@@ -247,6 +247,7 @@ def test_do_lower_case_settles_a_contradiction(tmp_path, model, words, config, c
         (list("LAGVESIKRDTPNQFYMHCW"), {"do_lower_case": False}),
         (["[E1]", "[/E1]", "<S>", "<T>", *WORDS[:20]], {}),
         (["URL", "USER", *WORDS[:20]], {"additional_special_tokens": ["URL", "USER"]}),
+        (WORDS, {"do_lower_case": False}),
         (list("中文字"), {"do_lower_case": False}),
     ],
 )
