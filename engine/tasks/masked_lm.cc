@@ -50,6 +50,10 @@ void require_tokens_to_mask(const v1::PreparedJob& prepared, const TokenFile& ro
         rows.row(row).ids, [&](int32_t id) { return !std::ranges::binary_search(special, id); });
     if (static_cast<double>(maskable) * epochs * job.mlm_probability() >= kHardlyAny) return;
   }
+  if (maskable == 0) {
+    bad_input("{} has only special and unknown tokens, so there is nothing to mask",
+              job.train_file());
+  }
   bad_key("mlm_probability", "is {}, which leaves nothing to mask in {} tokens; raise it",
           job.mlm_probability(), maskable);
 }

@@ -4,12 +4,13 @@ import csv
 import json
 import random
 import resource
+import shutil
 import subprocess
 
 import pytest
 from families import FAMILIES, write_tokenizer
 from harness import BUILD, shared
-from token_ids import tool
+from token_ids import edit_json, tool
 from transformers import AutoTokenizer
 
 NO_TARGET = -1
@@ -258,9 +259,15 @@ def test_swissprot(models):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("family", "task"), LANGUAGE_TASKS)
-def test_wikitext(models, family, task):
+def test_wikitext(tmp_path, family, task):
+    model = Model(tmp_path, family)
+    if family == "bert":
+        vocabulary = shared("model-configs/bert-base-uncased/vocab.txt")
+        shutil.copyfile(vocabulary, tmp_path / "vocab.txt")
+        model.tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+        edit_json(tmp_path / "config.json", lambda c: c.update(vocab_size=len(model.tokenizer)))
     path = shared("data/wikitext2/valid.txt")
     lines = path.read_text(encoding="utf-8").splitlines(keepends=task == "causal-lm")
     assert len(lines) == 3760
-    _, rows = models[family].prepare(path, task)
-    assert ids_of(rows) == blocks_of(models[family].tokenizer, lines, 128, task)
+    _, rows = model.prepare(path, task)
+    assert ids_of(rows) == blocks_of(model.tokenizer, lines, 128, task)
