@@ -24,7 +24,8 @@ SavePolicy save_policy(const v1::JobSpec& job, int64_t total_steps) {
   keys.MergeFrom(job);
   return {.every_steps = cadence_in_steps(keys.save_steps(), total_steps),
           .every_minutes = keys.save_minutes(),
-          .keep = keys.save_total_limit()};
+          .keep = keys.save_total_limit(),
+          .is_required = keys.require_checkpoints()};
 }
 
 }  // namespace berth

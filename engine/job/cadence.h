@@ -17,9 +17,10 @@ struct SavePolicy {
   int64_t every_steps = 0;
   double every_minutes = 0;
   int keep = 0;
+  bool is_required = true;
 };
 
-// The job's save_steps, save_minutes and save_total_limit, or their defaults.
+// The job's save_steps, save_minutes, save_total_limit and require_checkpoints, or their defaults.
 SavePolicy save_policy(const v1::JobSpec& job, int64_t total_steps);
 
 }  // namespace berth
