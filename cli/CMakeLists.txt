@@ -9,7 +9,8 @@ berth_library(berth_cli
   PUBLIC berth_client berth_duration berth_hub berth_launch berth_monitoring berth_proto_json
          berth_server berth_worker)
 
-add_executable(berth cluster_grammar.cc command_line.cc completion.cc grammar.cc main.cc)
+add_executable(berth client_grammar.cc command_line.cc completion.cc grammar.cc main.cc
+                     service_grammar.cc)
 set_target_properties(berth PROPERTIES UNITY_BUILD ON)
 target_link_libraries(berth PRIVATE berth_cli CLI11::CLI11)
 

@@ -44,6 +44,7 @@ struct Arguments {
   std::string model;
   std::string model_revision;
   std::string data_file;
+  bool metrics_names = false;
   bool json = false;
   bool overwrite = false;
   bool insecure = false;
@@ -64,6 +65,7 @@ void doctor_command(const Arguments& arguments);
 
 void server_command(const Arguments& arguments);
 void worker_command(const Arguments& arguments);
+void backup_command(const Arguments& arguments);
 
 void submit_command(const Arguments& arguments);
 void watch_command(const Arguments& arguments);

@@ -32,14 +32,19 @@ class Grammar {
   void add_overwrite(CLI::App* command);
   void add_json(CLI::App* command, const char* help);
 
-  // These are in cluster_grammar.cc.
+  // These are in service_grammar.cc.
   void declare_server();
   void declare_worker();
+  void declare_backup();
+  void add_state_dir(CLI::App* command, const char* help);
+  static CLI::Option* add_file(CLI::App* command, const char* flag, std::string& path,
+                               const char* help);
+
+  // These are in client_grammar.cc.
   void declare_clients();
   CLI::App* add_client(const char* name, const char* summary, Command run);
   void add_credentials(CLI::App* command);
   void add_job_id(CLI::App* command);
-  void add_state_dir(CLI::App* command, const char* help);
 
   CLI::App& app_;
   Arguments& arguments_;

@@ -44,9 +44,11 @@ std::string Client::Connection::describe_absence(std::string_view causes) const 
 
 void Client::Call::stream(const std::function<grpc::Status(grpc::ClientContext&)>& call) {
   const std::string& token = client_.connection_->credentials.token;
+  const std::string& worker_key = client_.connection_->credentials.worker_key;
   while (true) {
     grpc::ClientContext context;
     if (!token.empty()) context.AddMetadata(kAuthorizationKey, "Bearer " + token);
+    if (!worker_key.empty()) context.AddMetadata(kWorkerKey, worker_key);
     const std::stop_callback cancel(client_.stop_, [&] { context.TryCancel(); });
     const grpc::Status status = call(context);
     if (status.ok()) return heard();

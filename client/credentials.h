@@ -15,6 +15,7 @@ namespace berth {
 struct Credentials {
   std::string trusted_certificates;  // As PEM. Without any, there is no TLS.
   std::string token;
+  std::string worker_key;  // A worker's own secret; see WorkerService.
 };
 
 // A line of a file of tokens that has more than blanks and a comment.

@@ -17,6 +17,8 @@ inline constexpr size_t kChunkBytes = 32 << 10;
 
 // The header that carries "Bearer " and a token.
 inline constexpr const char* kAuthorizationKey = "authorization";
+// The header that carries Credentials::worker_key.
+inline constexpr const char* kWorkerKey = "berth-worker-key";
 // The header with which a server at once acknowledges a stream of events or log lines.
 inline constexpr const char* kFollowingKey = "berth-following";
 // The trailer of an UNAVAILABLE that comes from a server at one of its limits.

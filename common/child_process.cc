@@ -134,9 +134,21 @@ void ChildProcess::ask_to_stop() const { ::kill(pid_, kStopRequest); }
 void ChildProcess::kill() const { ::kill(pid_, SIGKILL); }
 
 // The child is left unreaped, so that its id cannot pass to another process while we may use it.
-std::string ChildProcess::describe_end() const {
+static siginfo_t end_of(pid_t pid) {
   siginfo_t end{};
-  while (::waitid(P_PID, pid_, &end, WEXITED | WNOWAIT) < 0 && errno == EINTR) continue;
+  while (::waitid(P_PID, pid, &end, WEXITED | WNOWAIT) < 0 && errno == EINTR) continue;
+  return end;
+}
+
+bool ChildProcess::has_crashed() const {
+  const siginfo_t end = end_of(pid_);
+  const int signal = end.si_status;
+  return end.si_code == CLD_EXITED || signal == SIGSEGV || signal == SIGABRT || signal == SIGBUS ||
+         signal == SIGFPE || signal == SIGILL;
+}
+
+std::string ChildProcess::describe_end() const {
+  const siginfo_t end = end_of(pid_);
   if (end.si_code == CLD_EXITED) return fmt::format("exited with code {}", end.si_status);
   return fmt::format("ended on signal {} ({})", end.si_status, ::strsignal(end.si_status));
 }

@@ -61,6 +61,8 @@ class ChildProcess {
 
   // For a child whose link has closed: how it ended, as in "ended on signal 9 (Killed)".
   std::string describe_end() const;
+  // For the same: whether it brought that about itself, and was not ended from outside.
+  bool has_crashed() const;
 
  private:
   pid_t pid_ = 0;

@@ -30,12 +30,20 @@ enum class DeviceState {
   kUnready,   // Its worker has not said what it runs, or runs something that it should not.
 };
 
+// A worker that loses attempt after attempt is set aside: it rests, and is then on trial.
+enum class Standing {
+  kSound,
+  kResting,  // It gets no job.
+  kOnTrial,  // It gets one job at a time, until one has gone well.
+};
+
 struct ClusterDevice {
   std::shared_ptr<const v1::RegisterWorkerRequest> registration;
   int index = 0;  // Among its worker's devices.
   DeviceState state = DeviceState::kFree;
   int holder = -1;  // If busy, the job's place in Cluster::running.
   bool draining = false;
+  Standing standing = Standing::kSound;
   // Set for a while after a launch has found less memory than the device's limit and slack.
   std::optional<int64_t> lowered_room;
   bool disk_is_full = false;  // That, and not memory, is why.

@@ -44,6 +44,8 @@ struct CoordinatorOptions {
   std::chrono::milliseconds backfill_window = std::chrono::minutes(5);
   // For how long a file that no job uses is kept, after it was last uploaded or asked about.
   std::chrono::milliseconds artifact_grace = std::chrono::hours(6);
+  // The part of the disk that one user's files may take.
+  double user_disk_share = 0.5;
   // The longest that a call waits for news. It is also at most a quarter of a lease.
   std::chrono::milliseconds longest_wait = std::chrono::seconds(2);
 };

@@ -105,7 +105,11 @@ v1::RankMessage RankGroup::converse(const Rank& rank) {
   link.send(rank.order.SerializeAsString());
   for (v1::RankMessage message;;) {
     const std::optional<std::string> bytes = link.receive();
-    if (!bytes) fail(ErrorKind::kPeerLost, "{} {}", rank.name, rank.process.describe_end());
+    if (!bytes) {
+      const std::string end = fmt::format("{} {}", rank.name, rank.process.describe_end());
+      if (rank.process.has_crashed()) throw RankCrashed(end);
+      throw Error(ErrorKind::kPeerLost, end);
+    }
     if (!message.ParseFromString(*bytes)) fail(ErrorKind::kInternal, "a rank sent a bad message");
     if (message.has_progress()) {
       has_progressed_ = true;

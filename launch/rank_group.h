@@ -26,6 +26,12 @@ class LostTouch : public Error {
   explicit LostTouch(const std::string& message) : Error(ErrorKind::kPeerLost, message) {}
 };
 
+// A rank has brought about its own end, and said nothing.
+class RankCrashed : public Error {
+ public:
+  explicit RankCrashed(const std::string& message) : Error(ErrorKind::kPeerLost, message) {}
+};
+
 // Where all the ranks of an attempt find each other. Any thread may call either method, and gets
 // Stopped on `stop`.
 class RendezvousTable {

@@ -8,6 +8,7 @@
 #include "common/disk.h"
 #include "common/failure.h"
 #include "common/text.h"
+#include "engine/train/pretrained.h"
 #include "engine/train/rank.h"
 #include "engine/train/stop_after_a_step.h"
 #include "launch/rank_pulse.h"
@@ -79,6 +80,9 @@ void serve_rank() {
     const v1::RankOrder order = receive_order(parent);
     RendezvousThroughParent rendezvous(parent);
     const std::stop_token request = stop_on_parents_request();
+    if (order.rank() == 0 && !order.description_dir().empty()) {
+      write_model_description(order.model_dir(), order.assignment().job(), order.description_dir());
+    }
     StopAfterAStep stop(request);
     const auto relay = [&](const v1::Progress& progress) {
       stop.see(progress);

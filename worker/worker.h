@@ -23,6 +23,8 @@ struct WorkerOptions {
   fs::path checkpoints;  // The folder in which submitted jobs' checkpoints are kept.
   Log log;
   std::string pool;  // See JobSpec.pool.
+  // Where its ranks listen. If empty, on the address from which it reaches the others.
+  std::string advertised_address;
   std::chrono::milliseconds rank_timeout = kRankTimeout;
   // How long a worker that is told to stop has for checkpointing its jobs and handing them back.
   std::chrono::milliseconds stop_timeout = std::chrono::minutes(2);

@@ -77,29 +77,30 @@ void ModelSaver::save(const fs::path& output_dir) const {
   });
   if (!writer) return;
   writer->append(untrained_values_);
-  write_description(output_dir);
+  write_model_description(model_dir_, job_, output_dir);
 }
 
-void ModelSaver::write_description(const fs::path& output_dir) const {
-  const ModelConfig config = config_for_job(job_);
+void write_model_description(const fs::path& model_dir, const v1::PreparedJob& job,
+                             const fs::path& output_dir) {
+  const ModelConfig config = config_for_job(job);
   const std::optional<int32_t> pad_id =
-      save_tokenizer(model_dir_, output_dir, tokenizer_use(model_dir_, job_.job(), config));
+      save_tokenizer(model_dir, output_dir, tokenizer_use(model_dir, job.job(), config));
   const bool generates = config.family->causal && config.head == Head::kVocabulary;
-  for (const std::string& name : side_files(model_dir_)) {
+  for (const std::string& name : side_files(model_dir)) {
     if (name == kGenerationFile && !generates) continue;
-    write_file(make_place_for(output_dir, name), read_file(model_dir_ / name));
+    write_file(make_place_for(output_dir, name), read_file(model_dir / name));
   }
 
-  auto fields = nlohmann::json::parse(finetuned_config_json(job_));
+  auto fields = nlohmann::json::parse(finetuned_config_json(job));
   // By this, transformers finds the last token of each text in a batch.
   if (pad_id) fields["pad_token_id"] = *pad_id;
   write_settings(output_dir, kConfigFile, fields);
 
   if (config.head != Head::kPooling) return;
-  SentenceSettings settings = sentence_settings_for(job_.job(), model_dir_);
-  settings.normalize = job_.normalize_embeddings();
-  settings.max_seq_length = job_.job().max_length();
-  write_sentence_files(output_dir, settings, config.hidden_size, model_dir_);
+  SentenceSettings settings = sentence_settings_for(job.job(), model_dir);
+  settings.normalize = job.normalize_embeddings();
+  settings.max_seq_length = job.job().max_length();
+  write_sentence_files(output_dir, settings, config.hidden_size, model_dir);
 }
 
 }  // namespace berth

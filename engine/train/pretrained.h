@@ -16,6 +16,10 @@ namespace berth {
 // seed.
 void load_pretrained(const fs::path& model_dir, const v1::PreparedJob& job, Trainer& trainer);
 
+// Writes all of the job's model folder but the weights: the configuration, the tokenizer and so on.
+void write_model_description(const fs::path& model_dir, const v1::PreparedJob& job,
+                             const fs::path& output_dir);
+
 // Writes a job's result as a model folder. Every rank makes one before training, after which the
 // pretrained weights are not opened again: by the end, their owner may have moved them.
 class ModelSaver {
@@ -27,8 +31,6 @@ class ModelSaver {
   void save(const fs::path& output_dir) const;
 
  private:
-  void write_description(const fs::path& output_dir) const;
-
   fs::path model_dir_;
   const v1::PreparedJob& job_;
   const Trainer& trainer_;

@@ -1,22 +1,14 @@
-// The flags of the server, the worker and their clients.
+// The flags of the server and the worker.
 
 #include <fmt/format.h>
 
+#include <charconv>
+
 #include "cli/duration.h"
 #include "cli/grammar.h"
-#include "common/text.h"
 
 namespace berth {
 namespace {
-
-// An empty name, as from a variable that is not set, must not quietly turn a safeguard off.
-CLI::Option* add_file(CLI::App* command, const char* flag, std::string& path, const char* help) {
-  return command->add_option(flag, path, help)
-      ->type_name("FILE")
-      ->check([](const std::string& name) {
-        return std::string(name.empty() ? "the file's name is empty" : "");
-      });
-}
 
 void add_time(CLI::App* command, const char* flag, std::chrono::milliseconds& time,
               const char* help) {
@@ -33,6 +25,17 @@ void add_limit(CLI::App* command, const char* flag, Count& limit, const char* he
       ->type_name("N")
       ->check(CLI::Range(1, 1'000'000).description(""))
       ->capture_default_str();
+}
+
+// Returns the fraction.
+double parse_percent(std::string_view text) {
+  double percent = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), percent);
+  if (error != std::errc() || std::string_view(end, text.end()) != "%" ||
+      !(percent > 0 && percent <= 100)) {
+    bad_input("{:.40?} is not a share: write it as in 25%, above 0% and up to 100%", text);
+  }
+  return percent / 100;
 }
 
 void add_monitoring(CLI::App* command, Arguments& arguments) {
@@ -69,9 +72,12 @@ void Grammar::declare_server() {
   key->needs(certificate);
   add_file(server, "--tokens-file", arguments_.tokens_file,
            "Who may call: lines of NAME ROLE TOKEN. The roles\nare worker, user and admin");
-  server->add_flag("--insecure", arguments_.insecure,
-                   "Listen beyond loopback without TLS or without tokens");
+  server->add_flag(
+      "--insecure", arguments_.insecure,
+      "Listen beyond loopback without TLS. With no\n--tokens-file, let anyone do anything");
   add_monitoring(server, arguments_);
+  server->add_flag("--metrics-names", arguments_.metrics_names,
+                   "Let the metrics name users and runs");
 
   CoordinatorOptions& options = arguments_.coordinator;
   add_time(server, "--lease", options.lease, "How long a worker may be silent");
@@ -80,6 +86,13 @@ void Grammar::declare_server() {
            "How long a job may take to checkpoint and make way");
   add_time(server, "--artifact-grace", options.artifact_grace,
            "How long a file that no job uses is kept");
+  server
+      ->add_option_function<std::string>(
+          "--user-disk-share",
+          [&options](const std::string& text) { options.user_disk_share = parse_percent(text); },
+          "Of the state folder's disk, what one user may fill")
+      ->type_name("PERCENT")
+      ->default_str(fmt::format("{:g}%", 100 * options.user_disk_share));
   add_limit(server, "--max-queued-jobs", options.max_queued_jobs, "Jobs that may wait");
   add_limit(server, "--max-workers", options.max_workers, "Workers that may be registered");
   add_limit(server, "--max-watchers", options.max_watchers, "Open watches and followed logs");
@@ -110,81 +123,24 @@ void Grammar::declare_worker() {
   WorkerOptions& options = arguments_.agent;
   worker->add_option("--pool", options.pool, "A name by which jobs can ask for this worker")
       ->type_name("NAME");
+  worker
+      ->add_option("--advertise-address", options.advertised_address,
+                   "This machine's IP address or name, at which other\nworkers reach its ranks")
+      ->type_name("ADDRESS");
   add_time(worker, "--rank-timeout", options.rank_timeout, "How long a rank may be frozen");
   add_time(worker, "--stop-timeout", options.stop_timeout,
            "How long jobs may take to checkpoint after SIGTERM");
   add_monitoring(worker, arguments_);
 }
 
-void Grammar::declare_clients() {
-  CLI::App* submit = add_client("submit", "Upload a job, and print its id", submit_command);
-  add_job(submit);
-  submit->add_option("--idempotency-key", arguments_.idempotency_key,
-                     "Submitting again with this key gives the same job");
-  add_json(submit, "Print the job, or the plan if it is refused");
-
-  CLI::App* watch = add_client("watch", "Follow a job, and exit as it ends", watch_command);
-  add_job_id(watch);
-  add_json(watch, "Print each event as a line of JSON");
-
-  CLI::App* status = add_client("status", "Show a job's state", status_command);
-  add_job_id(status);
-  add_json(status, "Print the job as JSON");
-
-  CLI::App* logs = add_client("logs", "Print what a job's processes wrote", logs_command);
-  add_job_id(logs);
-  logs->add_flag("-f,--follow", arguments_.follow, "Carry on until the job ends");
-  add_json(logs, "Print each line as JSON");
-
-  CLI::App* fetch = add_client("fetch", "Download a finished job's model", fetch_command);
-  add_job_id(fetch);
-  fetch->add_option("DIR", arguments_.folder, "The folder to write")->type_name("")->required();
-  add_overwrite(fetch);
-
-  add_job_id(add_client("cancel", "Stop a job for good", cancel_command));
-  add_job_id(add_client("delete", "Forget an ended job, and its files", delete_command));
-  add_json(add_client("jobs", "List the jobs, newest first", jobs_command), "Print JSON");
-  add_json(add_client("workers", "List the workers' devices", workers_command), "Print JSON");
-
-  CLI::App* drain =
-      add_client("drain", "Move a worker's jobs away, and give it no more", drain_command);
-  drain->add_option("WORKER", arguments_.worker, "Its id, or its machine's name")
-      ->type_name("")
-      ->transform([](const std::string& name) { return printable(name); })
-      ->required();
-  CLI::Option* undo = drain->add_flag("--undo", arguments_.undo, "Let it take jobs again");
-  drain->add_flag("--wait", arguments_.wait, "Return only once it has no job")->excludes(undo);
-  add_json(drain, "Print JSON");
-}
-
-CLI::App* Grammar::add_client(const char* name, const char* summary, Command run) {
-  CLI::App* command = add(name, summary, run);
-  command
-      ->add_option("--server", arguments_.server,
-                   fmt::format("Default: $BERTH_SERVER, or else {}", kDefaultAddress))
-      ->type_name("HOST:PORT");
-  add_credentials(command);
-  return command;
-}
-
-void Grammar::add_credentials(CLI::App* command) {
-  add_file(command, "--tls-ca", arguments_.tls_ca,
-           "Use TLS, and trust this PEM certificate.\nDefault: $BERTH_TLS_CA");
-  add_file(command, "--token-file", arguments_.token_file,
-           "Send the token in this file.\nDefault: $BERTH_TOKEN_FILE");
-  command->add_flag("--insecure", arguments_.insecure, "Send it beyond loopback without TLS");
-  // Not listed. The usual complaint about an unknown flag would repeat the token.
-  const auto refuse = [](const std::string&) {
-    bad_input("a server's token is read from --token-file, and the hub's from HF_TOKEN");
-  };
-  command->add_option_function<std::string>("--token", refuse)->group("");
-}
-
-void Grammar::add_job_id(CLI::App* command) {
-  command->add_option("ID", arguments_.job_id, "As `berth submit` printed it")
-      ->type_name("")
-      ->transform([](const std::string& id) { return printable(id); })
-      ->required();
+// An empty name, as from a variable that is not set, must not quietly turn a safeguard off.
+CLI::Option* Grammar::add_file(CLI::App* command, const char* flag, std::string& path,
+                               const char* help) {
+  return command->add_option(flag, path, help)
+      ->type_name("FILE")
+      ->check([](const std::string& name) {
+        return std::string(name.empty() ? "the file's name is empty" : "");
+      });
 }
 
 void Grammar::add_state_dir(CLI::App* command, const char* help) {
