@@ -2,7 +2,7 @@ berth_library(berth_duration SOURCES duration.cc PUBLIC berth_common)
 find_package(CLI11 REQUIRED)
 
 berth_library(berth_cli
-  SOURCES client_commands.cc connection.cc data_view.cc doctor_command.cc
+  SOURCES client_commands.cc connection.cc data_view.cc doctor_command.cc fetch_command.cc
           inference_commands.cc inference_job.cc job_inputs.cc job_view.cc
           local_commands.cc plan_view.cc progress_view.cc service_commands.cc service_log.cc
           terminal.cc

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "cli/commands.h"
 #include "cli/connection.h"
@@ -13,11 +14,9 @@
 #include "client/client.h"
 #include "common/error.h"
 #include "common/failure.h"
-#include "common/sha256.h"
 #include "common/text.h"
 #include "engine/job/json.h"
 #include "launch/interruption.h"
-#include "launch/output_dir.h"
 
 namespace berth {
 namespace {
@@ -35,12 +34,44 @@ HashedInputs upload_inputs(const Client& client, const LocalJob& job) {
   return hashed;
 }
 
-bool holds_result_of(const OutputDir& output, const v1::Job& job) {
-  return std::all_of(job.outputs().begin(), job.outputs().end(), [&](const v1::Artifact& file) {
-    require_artifact_name(file.name());
-    const fs::path path = output.path() / file.name();
-    return fs::is_regular_file(path) && sha256_of_file(path) == file.sha256();
-  });
+std::string idempotency_key(const Arguments& arguments) {
+  return arguments.idempotency_key.empty() ? random_hex(32) : printable(arguments.idempotency_key);
+}
+
+void show_new_job(const v1::Job& job, bool as_json) {
+  if (as_json) return print_json(job_json(job));
+  print_result(job.id());
+  if (!job.wait_reason().empty()) print_message("Waiting: " + job.wait_reason());
+}
+
+// Calls `act` once with the id of each job that is named, and goes on past those that fail. `done`
+// completes "could not be".
+void for_each_job(const Client& client, const std::vector<std::string>& names, const char* done,
+                  const std::function<void(const std::string& id)>& act) {
+  std::vector<ErrorKind> failures;
+  const auto try_one = [&](const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      // With the server gone, each of the others would only wait for it as long again.
+      if (names.size() == 1 || error.kind() == ErrorKind::kPeerLost) throw;
+      print_failure(error.what());
+      failures.push_back(error.kind());
+    }
+  };
+  // All names are looked up first, since deleting one job changes what another name stands for.
+  std::vector<std::string> ids;
+  for (const std::string& name : names) {
+    try_one([&] {
+      const std::string id = client.get(name).id();
+      if (std::ranges::count(ids, id) == 0) ids.push_back(id);
+    });
+  }
+  const size_t jobs = ids.size() + failures.size();
+  for (const std::string& id : ids) try_one([&] { act(id); });
+  if (failures.empty()) return;
+  fail(failures.front(), "{} of {} could not be {}", failures.size(),
+       format_count(static_cast<int64_t>(jobs), "job"), done);
 }
 
 // A server that has started again lists a worker only once that is back, though its jobs run on.
@@ -97,38 +128,39 @@ void submit_command(const Arguments& arguments) {
   v1::SubmitJobRequest request;
   *request.mutable_spec() = job.spec;
   *request.mutable_inputs() = upload_inputs(client, job).inputs;
-  request.set_idempotency_key(
-      arguments.idempotency_key.empty() ? random_hex(32) : printable(arguments.idempotency_key));
+  request.set_idempotency_key(idempotency_key(arguments));
+  request.set_shared(arguments.shared);
   const v1::SubmitJobResponse answer = client.submit(request);
   if (answer.has_refusal()) show_and_throw_refusal(answer.refusal(), arguments.json);
   if (!answer.summary().empty()) print_message(answer.summary());
-  if (arguments.json) return print_json(job_json(answer.job()));
-  print_result(answer.job().id());
-  if (!answer.job().wait_reason().empty()) print_message("Waiting: " + answer.job().wait_reason());
+  show_new_job(answer.job(), arguments.json);
 }
 
 void watch_command(const Arguments& arguments) {
   const Client client = connect_to_server(arguments).until(stop_on_signals());
+  const std::string id = client.get(arguments.job_id).id();
   ProgressView view;
-  client.watch(arguments.job_id, [&](const v1::JobEvent& event) {
+  client.watch(id, [&](const v1::JobEvent& event) {
     if (!arguments.json) return view.show(event);
     print_json(event_json(event), /*indent=*/-1);
   });
-  require_success(client.get(arguments.job_id));
-  print_message(fmt::format("Job {0} has succeeded; `berth fetch {0} DIR` gets the model.",
-                            arguments.job_id));
+  const v1::Job job = client.get(id);
+  if (const std::string advice = checkpoint_advice(job); !advice.empty()) view.say(advice);
+  require_success(job);
+  print_message(fmt::format("Job {0} has succeeded; `berth fetch {0} DIR` gets the model.", id));
 }
 
 void status_command(const Arguments& arguments) {
   const v1::Job job = connect_to_server(arguments).get(arguments.job_id);
   if (arguments.json) return print_json(job_json(job));
   print_result(describe_job(job));
+  if (const std::string advice = checkpoint_advice(job); !advice.empty()) print_message(advice);
 }
 
 void logs_command(const Arguments& arguments) {
   const Client client = connect_to_server(arguments).until(stop_on_signals());
   try {
-    client.logs(arguments.job_id, arguments.follow, [&](const v1::LogLine& line) {
+    client.logs(client.get(arguments.job_id).id(), arguments.follow, [&](const v1::LogLine& line) {
       if (arguments.json) return print_json(to_json(line), /*indent=*/-1);
       print_result(describe_log_line(line));
     });
@@ -137,54 +169,50 @@ void logs_command(const Arguments& arguments) {
   }
 }
 
-void fetch_command(const Arguments& arguments) {
-  const Client client = connect_to_server(arguments).until(stop_on_signals());
-  const v1::Job job = client.get(arguments.job_id);
-  require_success(job);
-  const OutputDir output(arguments.folder, arguments.overwrite);
-  if (output.report() && !arguments.overwrite) {
-    if (!holds_result_of(output, job)) {
-      bad_input("{} holds another result; choose another folder, or pass --overwrite",
-                output.path().string());
+void cancel_command(const Arguments& arguments) {
+  const Client client = connect_to_server(arguments);
+  for_each_job(client, arguments.job_ids, "cancelled", [&](const std::string& id) {
+    const v1::JobState state = client.cancel(id).state();
+    if (state != v1::JOB_STATE_CANCELLED) {
+      print_message(fmt::format("Job {} had already ended.", id));
+    } else if (arguments.job_ids.size() == 1 && arguments.job_ids.front() != id) {
+      print_message(fmt::format("Job {} is cancelled.", id));
     }
-  } else {
-    int64_t result_bytes = 0;
-    for (const v1::Artifact& file : job.outputs()) result_bytes += file.size_bytes();
-    output.require_room(result_bytes);
-    TransferView view("Downloading");
-    output.write(job.outputs(), [&](const v1::Artifact& file, const fs::path& to) {
-      write_verified(to, file.sha256(), file.size_bytes(), [&](const ByteSink& sink) {
-        int64_t done = 0;
-        client.download(file.sha256(), [&](std::string_view bytes) {
-          sink(bytes);
-          view.show(file.name(), done += std::ssize(bytes), file.size_bytes());
-        });
-      });
-    });
-  }
-  print_result("The model is in " + output.path().string());
+    print_result((arguments.job_ids.size() > 1 ? id + " " : "") + state_name(state));
+  });
 }
 
-void cancel_command(const Arguments& arguments) {
-  const v1::Job job = connect_to_server(arguments).cancel(arguments.job_id);
-  if (job.state() != v1::JOB_STATE_CANCELLED) print_message("The job had already ended.");
-  print_result(state_name(job.state()));
+void retry_command(const Arguments& arguments) {
+  const Client client = connect_to_server(arguments);
+  const v1::Job ended = client.get(arguments.job_id);
+  const v1::Job job = client.retry(ended.id(), idempotency_key(arguments));
+  print_message(ended.checkpoint_step() > 0
+                    ? fmt::format("Job {} carries on from step {} of job {}.", job.id(),
+                                  ended.checkpoint_step(), ended.id())
+                    : fmt::format("Job {} starts from the beginning, as job {} has no checkpoint.",
+                                  job.id(), ended.id()));
+  show_new_job(job, arguments.json);
+}
+
+void share_command(const Arguments& arguments) {
+  const Client client = connect_to_server(arguments);
+  const v1::Job job = client.share(client.get(arguments.job_id).id(), arguments.undo);
+  print_message(job.shared() ? fmt::format("Job {} is shared: every user may read it, its log and "
+                                           "its model, though not its data.",
+                                           job.id())
+                             : fmt::format("Job {} is private.", job.id()));
 }
 
 void delete_command(const Arguments& arguments) {
-  connect_to_server(arguments).delete_job(arguments.job_id);
-  print_message(fmt::format("Job {} is deleted.", arguments.job_id));
+  const Client client = connect_to_server(arguments);
+  for_each_job(client, arguments.job_ids, "deleted", [&](const std::string& id) {
+    client.delete_job(id);
+    print_message(fmt::format("Job {} is deleted.", id));
+  });
 }
 
 void jobs_command(const Arguments& arguments) {
-  const Client client = connect_to_server(arguments);
-  std::vector<v1::Job> jobs;
-  std::string token;
-  do {
-    const v1::ListJobsResponse page = client.list_jobs(token);
-    jobs.insert(jobs.end(), page.jobs().begin(), page.jobs().end());
-    token = page.next_page_token();
-  } while (!token.empty());
+  const std::vector<v1::Job> jobs = connect_to_server(arguments).list_jobs(arguments.job_filter);
   if (!arguments.json) return print_result(describe_jobs(jobs));
   nlohmann::ordered_json list = nlohmann::ordered_json::array();
   for (const v1::Job& job : jobs) list.push_back(job_json(job));

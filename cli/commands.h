@@ -4,6 +4,7 @@
 #include <exception>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/service_log.h"
 #include "client/address.h"
@@ -39,7 +40,10 @@ struct Arguments {
   std::string cache_size = "20GiB";
   std::string worker;
   std::string idempotency_key;
+  // Each is an id, its first digits or a run_name. The second is for commands that take several.
   std::string job_id;
+  std::vector<std::string> job_ids;
+  v1::ListJobsRequest job_filter;
   std::string folder;
   std::string model;
   std::string model_revision;
@@ -49,6 +53,7 @@ struct Arguments {
   bool overwrite = false;
   bool insecure = false;
   bool follow = false;
+  bool shared = false;
   bool undo = false;
   bool wait = false;
   // Why the command line makes no sense, for `berth train` under MPI. The rest is then unset.
@@ -73,6 +78,8 @@ void status_command(const Arguments& arguments);
 void logs_command(const Arguments& arguments);
 void fetch_command(const Arguments& arguments);
 void cancel_command(const Arguments& arguments);
+void retry_command(const Arguments& arguments);
+void share_command(const Arguments& arguments);
 void delete_command(const Arguments& arguments);
 void jobs_command(const Arguments& arguments);
 void workers_command(const Arguments& arguments);

@@ -45,6 +45,8 @@ class Grammar {
   CLI::App* add_client(const char* name, const char* summary, Command run);
   void add_credentials(CLI::App* command);
   void add_job_id(CLI::App* command);
+  void add_job_ids(CLI::App* command);
+  void add_job_filters(CLI::App* command);
 
   CLI::App& app_;
   Arguments& arguments_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "cli/progress_view.h"
 #include "cli/terminal.h"
@@ -35,6 +36,15 @@ std::string format_milliseconds(int64_t since_1970) {
 }
 
 std::string unless_zero(int64_t number) { return number == 0 ? "" : std::to_string(number); }
+
+std::string place_in_queue(const v1::Job& job) {
+  return job.queue_position() == 0 ? "" : fmt::format("place {}", job.queue_position());
+}
+
+std::string worker_state(const v1::WorkerStatus& status) {
+  if (status.set_aside_reason().empty()) return status.draining() ? "draining" : "";
+  return status.draining() ? "draining, set aside" : "set aside";
+}
 
 // The bar is all that berth may take of the device. '#' is used, '=' is the rest of what the plan
 // allows, and '!' is used beyond that.
@@ -93,11 +103,14 @@ std::string describe_job(const v1::Job& job) {
   const auto add = [&](const char* name, const std::string& value) {
     if (!value.empty()) rows.push_back({name, value});
   };
+  add("queue", place_in_queue(job));
   add("waiting", job.wait_reason());
   add("failure", job.failure().message());
   add("name", job.spec().run_name());
   add("model", job.spec().model());
   add("owner", job.owner());
+  add("shared", job.shared() ? "yes" : "");
+  add("retry_of", job.retry_of());
   add("priority", unless_zero(job.spec().priority()));
   add("pool", job.spec().pool());
   add("submitted", format_milliseconds(job.submitted_ms()));
@@ -110,20 +123,36 @@ std::string describe_job(const v1::Job& job) {
   return format_table(rows);
 }
 
+std::string checkpoint_advice(const v1::Job& job) {
+  const bool is_unfinished =
+      job.state() == v1::JOB_STATE_FAILED || job.state() == v1::JOB_STATE_CANCELLED;
+  if (!is_unfinished || job.checkpoint_step() == 0) return "";
+  std::string advice = fmt::format("The checkpoint of step {} is kept.", job.checkpoint_step());
+  // It would diverge again at the same step.
+  if (job.failure().kind() != v1::FAILURE_KIND_DIVERGED) {
+    advice += fmt::format(" `berth retry {}` carries on from it.", job.id());
+  }
+  if (!job.checkpoint_model().empty()) {
+    advice += fmt::format(" `berth fetch {} DIR` gets it as a model.", job.id());
+  }
+  return advice;
+}
+
 std::string describe_log_line(const v1::LogLine& line) {
   return printable(fmt::format("{} [attempt {}, {}] {}", format_milliseconds(line.time_ms()),
                                line.attempt(), line.source(), line.text()));
 }
 
 std::string describe_jobs(const std::vector<v1::Job>& jobs) {
-  Rows rows = {
-      {"job", "state", "step", "submitted", "name", "owner", "priority", "pool", "checkpoint"}};
+  Rows rows = {{"job", "state", "step", "submitted", "name", "owner", "shared", "priority", "pool",
+                "checkpoint", "queue"}};
   for (const v1::Job& job : jobs) {
     const v1::JobSpec& spec = job.spec();
     rows.push_back({job.id(), state_name(job.state()), steps_done(job),
                     format_milliseconds(job.submitted_ms()),
                     spec.has_run_name() ? spec.run_name() : spec.model(), job.owner(),
-                    unless_zero(spec.priority()), spec.pool(), unless_zero(job.checkpoint_step())});
+                    job.shared() ? "yes" : "", unless_zero(spec.priority()), spec.pool(),
+                    unless_zero(job.checkpoint_step()), unless_zero(job.queue_position())});
   }
   return format_sparse_table(std::move(rows), 5);
 }
@@ -131,21 +160,32 @@ std::string describe_jobs(const std::vector<v1::Job>& jobs) {
 std::string describe_workers(const WorkerList& workers) {
   Rows rows = {{"worker", "machine", "device", "limit", "reserve", "memory", "job", "planned",
                 "used", "pool", "state"}};
+  std::string reasons;
+  std::map<std::string, int> namesakes;
+  std::map<std::string, int> listed;
+  for (const v1::WorkerStatus& status : workers) ++namesakes[status.worker().name()];
   for (const v1::WorkerStatus& status : workers) {
     const v1::Worker& worker = status.worker();
+    std::string machine = worker.name();
+    if (const int count = namesakes[worker.name()]; count > 1) {
+      machine += fmt::format(" ({} of {})", ++listed[worker.name()], count);
+    }
     for (int i = 0;
          i < std::min({worker.devices_size(), status.job_ids_size(), status.memory_size()}); ++i) {
       const v1::Device& device = worker.devices(i);
       const v1::DeviceMemory& memory = status.memory(i);
-      rows.push_back({worker.id(), worker.name(), device.name(), format_bytes(device.limit_bytes()),
+      rows.push_back({worker.id(), machine, device.name(), format_bytes(device.limit_bytes()),
                       format_bytes(std::max(device.reserve_bytes(), memory.reserve_bytes())),
                       memory_bar(device, memory), status.job_ids(i),
                       bytes_unless_zero(memory.planned_bytes()),
-                      bytes_unless_zero(memory.used_bytes()), worker.pool(),
-                      status.draining() ? "draining" : ""});
+                      bytes_unless_zero(memory.used_bytes()), worker.pool(), worker_state(status)});
+    }
+    if (!status.set_aside_reason().empty()) {
+      reasons += "\n" + printable(fmt::format("Worker {} on {} is set aside: {}", worker.id(),
+                                              worker.name(), status.set_aside_reason()));
     }
   }
-  return format_sparse_table(std::move(rows), 7);
+  return format_sparse_table(std::move(rows), 7) + (reasons.empty() ? "" : "\n" + reasons);
 }
 
 }  // namespace berth

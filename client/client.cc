@@ -107,10 +107,14 @@ v1::Job Client::get(const std::string& job_id) const {
   return Call(*this).unary(connection_->jobs, &Jobs::GetJob, request).job();
 }
 
-v1::ListJobsResponse Client::list_jobs(const std::string& page_token) const {
-  v1::ListJobsRequest request;
-  request.set_page_token(page_token);
-  return Call(*this).unary(connection_->jobs, &Jobs::ListJobs, request);
+std::vector<v1::Job> Client::list_jobs(v1::ListJobsRequest filter) const {
+  std::vector<v1::Job> jobs;
+  do {
+    const auto page = Call(*this).unary(connection_->jobs, &Jobs::ListJobs, filter);
+    jobs.insert(jobs.end(), page.jobs().begin(), page.jobs().end());
+    filter.set_page_token(page.next_page_token());
+  } while (!filter.page_token().empty());
+  return jobs;
 }
 
 void Client::watch(const std::string& job_id,
@@ -134,15 +138,28 @@ v1::Job Client::cancel(const std::string& job_id) const {
   return Call(*this).unary(connection_->jobs, &Jobs::CancelJob, request).job();
 }
 
+v1::Job Client::retry(const std::string& job_id, const std::string& idempotency_key) const {
+  v1::RetryJobRequest request;
+  request.set_job_id(job_id);
+  request.set_idempotency_key(idempotency_key);
+  return Call(*this).unary(connection_->jobs, &Jobs::RetryJob, request).job();
+}
+
+v1::Job Client::share(const std::string& job_id, bool undo) const {
+  v1::ShareJobRequest request;
+  request.set_job_id(job_id);
+  request.set_undo(undo);
+  return Call(*this).unary(connection_->jobs, &Jobs::ShareJob, request).job();
+}
+
 void Client::delete_job(const std::string& job_id) const {
-  // A repeated call may find the job deleted by its first try. This tells that from a wrong id.
-  get(job_id);
   v1::DeleteJobRequest request;
   request.set_job_id(job_id);
   Call call(*this);
   try {
     call.unary(connection_->jobs, &Jobs::DeleteJob, request);
   } catch (const NotFound&) {
+    // A repeated call may find the job deleted by its first try.
     if (!call.has_repeated()) throw;
   }
 }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "berth/v1/api.pb.h"
 #include "berth/v1/worker.pb.h"
@@ -46,14 +47,20 @@ class Client {
   // The request must have an idempotency key, since it may be sent more than once.
   v1::SubmitJobResponse submit(const v1::SubmitJobRequest& request) const;
   v1::Plan plan(const v1::PlanJobRequest& request) const;
+  // Takes an id, its first digits or a run_name. What the last two stand for may change between a
+  // call's tries, so the calls below should be given the id that this returns.
   v1::Job get(const std::string& job_id) const;
-  v1::ListJobsResponse list_jobs(const std::string& page_token) const;
+  // Those of every page.
+  std::vector<v1::Job> list_jobs(v1::ListJobsRequest filter) const;
   // Hands over each of the job's events once, in order, and returns when the job has ended.
   void watch(const std::string& job_id, const std::function<void(const v1::JobEvent&)>& sink) const;
   // Likewise for the lines of its log. Unless it is to `follow`, it returns after those so far.
   void logs(const std::string& job_id, bool follow,
             const std::function<void(const v1::LogLine&)>& sink) const;
   v1::Job cancel(const std::string& job_id) const;
+  // Returns the new job. The key is as for submit.
+  v1::Job retry(const std::string& job_id, const std::string& idempotency_key) const;
+  v1::Job share(const std::string& job_id, bool undo) const;
   void delete_job(const std::string& job_id) const;
   v1::ListWorkersResponse list_workers() const;
   v1::DrainWorkerResponse drain(const std::string& worker, bool undo) const;

@@ -2,7 +2,7 @@
 
 import secrets
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
@@ -21,6 +21,8 @@ class Client:
     The first three arguments default to BERTH_SERVER, BERTH_TLS_CA and BERTH_TOKEN_FILE. A token
     goes beyond loopback without TLS only if `insecure`. Once the server has answered, a call that
     is cut off carries on by itself, until the server has been away for `patience` seconds.
+
+    Each `job_id` may also be the first 4 or more digits of an id, or a job's `run_name`.
     """
 
     def __init__(
@@ -46,18 +48,23 @@ class Client:
         self._connection.channel.close()
 
     def submit(
-        self, spec: JobSpec, *, idempotency_key: str | None = None, quiet: bool = False
+        self,
+        spec: JobSpec,
+        *,
+        idempotency_key: str | None = None,
+        quiet: bool = False,
+        shared: bool = False,
     ) -> api.Job:
         """Uploads what the server lacks of the model and the data, and queues the job.
 
         `spec.model` is a folder or a hub id. Submitting again with the same key gives the same job.
         Unless `quiet`, what the server found in the files is printed on standard error.
-        Raises Refused if it fits none of the server's devices.
+        `shared` is as share(). Raises Refused if it fits none of the server's devices.
         """
         if not spec.model or not spec.train_file:
             raise BerthError("a job needs a model and a train_file")
         request = api.SubmitJobRequest(
-            spec=spec, idempotency_key=idempotency_key or secrets.token_hex(16)
+            spec=spec, idempotency_key=idempotency_key or secrets.token_hex(16), shared=shared
         )
         upload, inputs = self._transfers.upload, request.inputs
         inputs.train_file.CopyFrom(upload("train_file", Path(spec.train_file)))
@@ -80,9 +87,25 @@ class Client:
     def get(self, job_id: str) -> api.Job:
         return self._connection.call(self._jobs.GetJob, api.GetJobRequest(job_id=job_id)).job
 
+    def jobs(
+        self,
+        *,
+        states: Iterable[api.JobState] = (),
+        owner: str | None = None,
+        run_name: str | None = None,
+    ) -> Iterator[api.Job]:
+        """Yields the jobs that the caller may read and that pass each filter, newest first."""
+        request = api.ListJobsRequest(states=states, owner=owner, run_name=run_name)
+        while True:
+            page: api.ListJobsResponse = self._connection.call(self._jobs.ListJobs, request)
+            yield from page.jobs
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
     def watch(self, job_id: str, *, after: int = 0) -> Iterator[api.JobEvent]:
         """Yields each event with a sequence above `after`, once and in order, to the job's end."""
-        request = api.WatchJobRequest(job_id=job_id, after_sequence=after)
+        request = api.WatchJobRequest(job_id=self._id_of(job_id), after_sequence=after)
         for batch in self._connection.follow(self._jobs.WatchJob, request):
             for event in batch.events:
                 request.after_sequence = event.sequence
@@ -90,18 +113,35 @@ class Client:
 
     def logs(self, job_id: str, *, follow: bool = False) -> Iterator[api.LogLine]:
         """Yields what the job's processes have written so far or, with `follow`, to its end."""
-        request = api.GetJobLogsRequest(job_id=job_id, follow=follow)
+        request = api.GetJobLogsRequest(job_id=self._id_of(job_id), follow=follow)
         for batch in self._connection.follow(self._jobs.GetJobLogs, request):
             for line in batch.lines:
                 request.after_sequence = line.sequence
                 yield line
 
     def cancel(self, job_id: str) -> api.Job:
-        """Stops the job for good, unless it has ended already."""
-        return self._connection.call(self._jobs.CancelJob, api.CancelJobRequest(job_id=job_id)).job
+        """Stops the job, unless it has ended already. Its newest checkpoint is kept."""
+        request = api.CancelJobRequest(job_id=self._id_of(job_id))
+        return self._connection.call(self._jobs.CancelJob, request).job
+
+    def retry(self, job_id: str, *, idempotency_key: str | None = None) -> api.Job:
+        """Queues a new job that carries on from the checkpoint of a failed or cancelled one.
+
+        With no checkpoint it starts over. Retrying again with the same key gives the same job.
+        """
+        request = api.RetryJobRequest(
+            job_id=self._id_of(job_id), idempotency_key=idempotency_key or secrets.token_hex(16)
+        )
+        return self._connection.call(self._jobs.RetryJob, request).job
+
+    def share(self, job_id: str, *, undo: bool = False) -> api.Job:
+        """Lets every user read the job, its log and its model, though not its data."""
+        request = api.ShareJobRequest(job_id=self._id_of(job_id), undo=undo)
+        return self._connection.call(self._jobs.ShareJob, request).job
 
     def wait(self, job_id: str) -> api.Job:
         """Returns the job once it has succeeded. Raises JobFailed if it ends in another way."""
+        job_id = self._id_of(job_id)
         for _ in self.watch(job_id):
             pass
         job = self.get(job_id)
@@ -110,7 +150,10 @@ class Client:
         return job
 
     def fetch(self, job_id: str, folder: StrPath) -> Path:
-        """Downloads a job's model into a folder that is new or empty, or holds it already."""
+        """Downloads a job's model into a folder that is new or empty, or holds it already.
+
+        The folder may also have checkpoints in it. Raises JobFailed if the job has no result.
+        """
         job = self.get(job_id)
         if job.state in (api.JOB_STATE_QUEUED, api.JOB_STATE_RUNNING):
             raise BerthError(f"job {job.id} has not finished; wait() or watch() waits for it")
@@ -118,3 +161,21 @@ class Client:
             raise JobFailed(job)
         self._transfers.download_all(job.outputs, Path(folder))
         return Path(folder)
+
+    def fetch_checkpoint(self, job_id: str, folder: StrPath) -> Path:
+        """Downloads the checkpoint of a failed or cancelled job, as a model.
+
+        Returns where it is: `checkpoint-STEP` within the folder.
+        """
+        job = self.get(job_id)
+        if not job.checkpoint_model:
+            raise BerthError(
+                f"job {job.id} has no checkpoint to fetch; only a failed or cancelled job may"
+            )
+        path = Path(folder, f"checkpoint-{job.checkpoint_step}")
+        self._transfers.download_all(job.checkpoint_model, path)
+        return path
+
+    def _id_of(self, job_id: str) -> str:
+        """What a name stands for may change between the tries of a call, but an id does not."""
+        return self.get(job_id).id

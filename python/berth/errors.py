@@ -40,6 +40,11 @@ class JobFailed(BerthError):
         self.job = job
 
     def __str__(self) -> str:
-        if self.job.state == JobState.JOB_STATE_CANCELLED:
-            return f"job {self.job.id} was cancelled"
-        return f"job {self.job.id} has failed: {self.job.failure.message}"
+        job = self.job
+        text = f"job {job.id} has failed: {job.failure.message}"
+        if job.state == JobState.JOB_STATE_CANCELLED:
+            text = f"job {job.id} was cancelled"
+        if job.checkpoint_model:
+            step = job.checkpoint_step
+            text += f"; retry() and fetch_checkpoint() take its checkpoint of step {step}"
+        return text

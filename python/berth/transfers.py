@@ -14,6 +14,8 @@ from berth.v1.api_pb2_grpc import ArtifactServiceStub
 
 CHUNK_BYTES = 256 << 10
 STAGING_PREFIX = ".berth-"
+# What a download that was killed has left behind, and a checkpoint that was fetched earlier.
+HARMLESS_NAME = re.compile(rf"{re.escape(STAGING_PREFIX)}.*|checkpoint-\d+")
 PLAIN_NAME = r"[A-Za-z0-9_-][A-Za-z0-9_.-]{0,127}"
 
 
@@ -51,8 +53,7 @@ class Transfers:
         for artifact in artifacts:
             require_artifact_name(artifact.name)
         folder.mkdir(parents=True, exist_ok=True)
-        # A download that was killed has left its staging folder behind.
-        if any(not path.name.startswith(STAGING_PREFIX) for path in folder.iterdir()):
+        if any(not HARMLESS_NAME.fullmatch(path.name) for path in folder.iterdir()):
             if all(is_in(folder, artifact) for artifact in artifacts):
                 return
             raise BerthError(f"{folder} holds other files; choose an empty folder")

@@ -1,0 +1,88 @@
+// Downloading a job's result, or the checkpoint of a job that has none.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/connection.h"
+#include "cli/progress_view.h"
+#include "cli/terminal.h"
+#include "common/sha256.h"
+#include "engine/hf/folder.h"
+#include "launch/interruption.h"
+#include "launch/output_dir.h"
+
+namespace berth {
+namespace {
+
+using ArtifactList = google::protobuf::RepeatedPtrField<v1::Artifact>;
+
+bool holds_all(const fs::path& folder, const ArtifactList& files) {
+  return std::all_of(files.begin(), files.end(), [&](const v1::Artifact& file) {
+    require_artifact_name(file.name());
+    const fs::path path = folder / file.name();
+    return fs::is_regular_file(path) && sha256_of_file(path) == file.sha256();
+  });
+}
+
+void download_into(const OutputDir& output, const Client& client, const ArtifactList& files) {
+  int64_t total_bytes = 0;
+  for (const v1::Artifact& file : files) total_bytes += file.size_bytes();
+  output.require_room(total_bytes);
+  TransferView view("Downloading");
+  output.write(files, [&](const v1::Artifact& file, const fs::path& to) {
+    write_verified(to, file.sha256(), file.size_bytes(), [&](const ByteSink& sink) {
+      int64_t done = 0;
+      client.download(file.sha256(), [&](std::string_view bytes) {
+        sink(bytes);
+        view.show(file.name(), done += std::ssize(bytes), file.size_bytes());
+      });
+    });
+  });
+}
+
+void fetch_result(const Client& client, const v1::Job& job, const Arguments& arguments) {
+  const OutputDir output(arguments.folder, arguments.overwrite);
+  if (!output.report() || arguments.overwrite) {
+    download_into(output, client, job.outputs());
+  } else if (!holds_all(output.path(), job.outputs())) {
+    bad_input("{} holds another result; choose another folder, or pass --overwrite",
+              output.path().string());
+  }
+  print_result("The model is in " + output.path().string());
+}
+
+// It goes into a subfolder, and only of a folder with no model. So a script that takes exit code 0
+// to mean a finished model in `folder` finds none there, and a retry's result can follow.
+void fetch_checkpoint(const Client& client, const v1::Job& job, const fs::path& folder) {
+  const OutputDir parent(folder, /*overwrite=*/false);
+  if (fs::exists(parent.path() / kConfigFile) || parent.report()) {
+    bad_input("{} holds a result, and job {} has only a checkpoint; choose another folder",
+              parent.path().string(), job.id());
+  }
+  const fs::path path = parent.path() / fmt::format("checkpoint-{}", job.checkpoint_step());
+  if (!fs::exists(fs::symlink_status(path))) {
+    download_into(OutputDir(path, /*overwrite=*/false), client, job.checkpoint_model());
+  } else if (!holds_all(path, job.checkpoint_model())) {
+    bad_input(
+        "{} is not this job's checkpoint, and berth will not replace it; choose another folder",
+        path.string());
+  }
+  print_message(fmt::format(
+      "Job {} {}, so this is its checkpoint of step {}, and not the finished model.", job.id(),
+      job.state() == v1::JOB_STATE_FAILED ? "has failed" : "was cancelled", job.checkpoint_step()));
+  print_result("The checkpoint is in " + path.string());
+}
+
+}  // namespace
+
+void fetch_command(const Arguments& arguments) {
+  const Client client = connect_to_server(arguments).until(stop_on_signals());
+  const v1::Job job = client.get(arguments.job_id);
+  if (!job.checkpoint_model().empty()) return fetch_checkpoint(client, job, arguments.folder);
+  require_success(job);
+  fetch_result(client, job, arguments);
+}
+
+}  // namespace berth
