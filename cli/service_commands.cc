@@ -93,7 +93,7 @@ void server_command(const Arguments& arguments) {
   options.summarizer = describe_inputs;
   options.log = log;
   const std::unique_ptr<MetricsEndpoint> endpoint = open_endpoint(arguments, log);
-  const auto metrics = std::make_shared<ServerMetrics>();
+  const auto metrics = std::make_shared<ServerMetrics>(arguments.metrics_names);
   if (endpoint) {
     options.observer = metrics;
     front.on_call = std::bind_front(&ServerMetrics::call_ended, metrics);

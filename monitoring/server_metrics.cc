@@ -16,6 +16,8 @@ const Buckets kCallBuckets = {0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25
 
 double in_seconds(Millis time) { return std::chrono::duration<double>(time).count(); }
 
+std::string label_text(const std::string& name) { return printable(name.substr(0, kMaxNameBytes)); }
+
 prometheus::Family<prometheus::Counter>& counters(prometheus::Registry& registry, const char* name,
                                                   const char* help) {
   return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
@@ -39,12 +41,14 @@ const char* name_of_end(v1::JobState state) {
 
 const char* state_of_worker(const ClusterDevice& its_device) {
   if (its_device.state == DeviceState::kUnready) return "unready";
-  return its_device.draining ? "draining" : "ready";
+  if (its_device.draining) return "draining";
+  return its_device.standing == Standing::kSound ? "ready" : "set_aside";
 }
 
 const char* state_of_device(const ClusterDevice& device) {
   if (device.holder >= 0) return "busy";
-  return device.state == DeviceState::kFree && !device.draining ? "free" : "unavailable";
+  const bool takes_jobs = !device.draining && device.standing != Standing::kResting;
+  return device.state == DeviceState::kFree && takes_jobs ? "free" : "unavailable";
 }
 
 void add_cluster(const Census& census, Scrape& scrape) {
@@ -54,11 +58,20 @@ void add_cluster(const Census& census, Scrape& scrape) {
   scrape.gauge("berth_queue_longest_wait_seconds", "The longest that a job now queued has waited.",
                {}, in_seconds(census.longest_wait));
 
-  std::map<std::string, int> workers = {{"ready", 0}, {"draining", 0}, {"unready", 0}};
+  std::map<std::string, int> workers = {
+      {"ready", 0}, {"draining", 0}, {"set_aside", 0}, {"unready", 0}};
   std::map<std::string, int> devices = {{"free", 0}, {"busy", 0}, {"unavailable", 0}};
   for (const ClusterDevice& device : census.devices) {
     if (device.index == 0) ++workers[state_of_worker(device)];
     ++devices[state_of_device(device)];
+    // Whoever has drained it knows already.
+    if (device.index == 0 && device.standing != Standing::kSound && !device.draining) {
+      scrape.gauge("berth_worker_set_aside",
+                   "Always 1. The labels name a worker that has lost attempt after attempt.",
+                   {{"worker_id", label_text(device.worker().id())},
+                    {"machine", label_text(device.worker().name())}},
+                   1);
+    }
   }
   for (const auto& [state, count] : workers) {
     scrape.gauge("berth_workers", "Registered workers.", {{"state", state}}, count);
@@ -72,11 +85,6 @@ void add_steps(const std::string& job_id, const v1::StepProgress& step, Scrape& 
   const prometheus::Labels job = {{"job_id", job_id}};
   scrape.gauge("berth_job_step", "The last step that is done.", job, step.step());
   scrape.gauge("berth_job_planned_steps", "The steps of the whole job.", job, step.total_steps());
-  scrape.gauge("berth_job_loss", "The last step's loss.", job, step.loss());
-  scrape.gauge("berth_job_grad_norm", "The last step's gradient norm, before clipping.", job,
-               step.grad_norm());
-  scrape.gauge("berth_job_learning_rate", "The last step's learning rate.", job,
-               step.learning_rate());
   scrape.gauge("berth_job_arena_peak_ratio",
                "The most that the first rank's arena has held, as a share of its size.", job,
                static_cast<double>(step.peak_bytes()) / step.planned_bytes());
@@ -99,17 +107,31 @@ void add_steps(const std::string& job_id, const v1::StepProgress& step, Scrape& 
   }
 }
 
-void add_job(const Census::Running& running, Scrape& scrape) {
+void add_learning(const v1::Job& shown, Scrape& scrape) {
+  const prometheus::Labels job = {{"job_id", shown.id()}};
+  if (shown.has_last_evaluation() && !std::isnan(shown.last_evaluation().loss())) {
+    scrape.gauge("berth_job_validation_loss", "The last evaluation's loss.", job,
+                 shown.last_evaluation().loss());
+  }
+  if (!shown.has_last_step()) return;
+  const v1::StepProgress& step = shown.last_step();
+  scrape.gauge("berth_job_loss", "The last step's loss.", job, step.loss());
+  scrape.gauge("berth_job_grad_norm", "The last step's gradient norm, before clipping.", job,
+               step.grad_norm());
+  scrape.gauge("berth_job_learning_rate", "The last step's learning rate.", job,
+               step.learning_rate());
+}
+
+void add_job(const Census::Running& running, bool with_names, Scrape& scrape) {
   const v1::JobRecord& record = running.job->record;
   const v1::Job& shown = record.job();
-  const std::string& name =
-      shown.spec().has_run_name() ? shown.spec().run_name() : shown.spec().model();
-  scrape.gauge("berth_job_info", "Always 1. The labels describe a running job.",
-               {{"job_id", shown.id()},
-                {"name", printable(name.substr(0, kMaxNameBytes))},
-                {"owner", printable(shown.owner())},
-                {"precision", shown.plan().precision()}},
-               1);
+  prometheus::Labels about = {{"job_id", shown.id()}, {"precision", shown.plan().precision()}};
+  if (with_names) {
+    const v1::JobSpec& spec = shown.spec();
+    about["name"] = label_text(spec.has_run_name() ? spec.run_name() : spec.model());
+    about["owner"] = printable(shown.owner());
+  }
+  scrape.gauge("berth_job_info", "Always 1. The labels describe a running job.", about, 1);
 
   const prometheus::Labels job = {{"job_id", shown.id()}};
   scrape.gauge("berth_job_attempt", "The running attempt's number, from 1.", job, shown.attempt());
@@ -122,17 +144,15 @@ void add_job(const Census::Running& running, Scrape& scrape) {
                  "When the server stored the job's newest checkpoint.", job,
                  in_seconds(Millis(record.checkpoint_ms())));
   }
-  if (shown.has_last_evaluation() && !std::isnan(shown.last_evaluation().loss())) {
-    scrape.gauge("berth_job_validation_loss", "The last evaluation's loss.", job,
-                 shown.last_evaluation().loss());
-  }
+  if (with_names) add_learning(shown, scrape);
   if (shown.has_last_step()) add_steps(shown.id(), shown.last_step(), scrape);
 }
 
 }  // namespace
 
-ServerMetrics::ServerMetrics()
-    : submitted_(counters(registry_, "berth_jobs_submitted_total", "Jobs accepted.").Add({})),
+ServerMetrics::ServerMetrics(bool with_names)
+    : with_names_(with_names),
+      submitted_(counters(registry_, "berth_jobs_submitted_total", "Jobs accepted.").Add({})),
       refused_(counters(registry_, "berth_jobs_refused_total", "Jobs that there was no room for.")),
       retried_(counters(registry_, "berth_jobs_retried_total",
                         "Attempts after which the job went back to the queue.")),
@@ -183,7 +203,7 @@ void ServerMetrics::call_ended(const std::string& method, const std::string& cod
 
 void ServerMetrics::collect(const Census& census, Scrape& scrape) const {
   add_cluster(census, scrape);
-  for (const Census::Running& running : census.running) add_job(running, scrape);
+  for (const Census::Running& running : census.running) add_job(running, with_names_, scrape);
   scrape.include(registry_);
 }
 

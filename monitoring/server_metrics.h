@@ -14,11 +14,13 @@
 namespace berth {
 
 // The metrics of the cluster and of its running jobs; docs/monitoring.md lists them. A job that is
-// queued or has ended is only counted, so their number is bounded by that of the devices. Any
-// thread may call any method.
+// queued or has ended is only counted, but for the few that have lost the most attempts, so their
+// number is bounded by that of the devices. Any thread may call any method.
 class ServerMetrics final : public Observer {
  public:
-  ServerMetrics();
+  // Whoever can reach the port may read the metrics. So they tell how a job uses its devices, and
+  // only `with_names` whose it is, what it is called and how it learns.
+  explicit ServerMetrics(bool with_names);
 
   void refused(Refusal why) override;
   void job_moved(v1::JobState from, const v1::StateChange& change) override;
@@ -33,6 +35,7 @@ class ServerMetrics final : public Observer {
  private:
   using Counters = prometheus::Family<prometheus::Counter>;
 
+  bool with_names_;
   prometheus::Registry registry_;
   prometheus::Counter& submitted_;
   Counters& refused_;

@@ -12,6 +12,29 @@ groups:
             It fell silent, or was restarted without leaving. Its jobs resume from their
             checkpoints. The log of the server at {{ $labels.instance }} names the worker.
 
+      - alert: BerthWorkerSetAside
+        expr: berth_worker_set_aside > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: Worker {{ $labels.worker_id }} on {{ $labels.machine }} is set aside.
+          description: >-
+            It has lost attempt after attempt, and gets one job at a time until one goes well.
+            `berth workers` says why. Mend the machine, or drain it.
+
+      # The machines' faults never fail a job, so nothing else would draw attention to it.
+      - alert: BerthJobLosingAttempts
+        expr: berth_job_lost_attempts >= 5
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: Job {{ $labels.job_id }} keeps losing attempts.
+          description: >-
+            It has lost {{ $value }} since it last stored a checkpoint, and is still being tried.
+            See `berth logs {{ $labels.job_id }}`.
+
       # The limit follows the job's own steps, evaluations and transfers.
       - alert: BerthJobStalled
         expr: berth_job_silence_seconds > berth_job_silence_limit_seconds / 2

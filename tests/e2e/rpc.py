@@ -63,7 +63,7 @@ def digest(data):
 class Calls:
     """A server's calls by name, as in `calls.GetJob(job_id=...)`, with no repetition."""
 
-    def __init__(self, address, token=None, certificate=None):
+    def __init__(self, address, token=None, certificate=None, worker_key=None):
         options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
         if certificate:
             trusted = grpc.ssl_channel_credentials(certificate.read_bytes())
@@ -71,10 +71,8 @@ class Calls:
             self.channel = grpc.secure_channel(address, trusted, options)
         else:
             self.channel = grpc.insecure_channel(address, options)
-        self.options = {
-            "timeout": 60,
-            "metadata": [("authorization", f"Bearer {token}")] * bool(token),
-        }
+        headers = {"authorization": token and f"Bearer {token}", "berth-worker-key": worker_key}
+        self.options = {"timeout": 60, "metadata": [each for each in headers.items() if each[1]]}
 
     def stub(self, name):
         service = METHODS[name].containing_service

@@ -23,8 +23,11 @@ from prometheus import (
 )
 from rpc import Calls, Code, refusal, registration, run_on_a_pretended_worker
 from tasks import TAGS, make_task_model, write_task_job
+from team import Team
 
 GIB = 1 << 30
+ONLY_IN_TROUBLE = ("berth_worker_set_aside", "berth_job_lost_attempts")
+OF_LEARNING = ("loss", "validation_loss", "grad_norm", "learning_rate")
 
 
 @pytest.fixture
@@ -77,7 +80,7 @@ def test_the_schema_check_finds_a_planted_fault(right, wrong):
 
 
 def test_prometheus_answers_every_query_of_the_dashboards(cluster, job, tmp_path):
-    server = cluster.start_server(*METRICS, "--lease", 5)
+    server = cluster.start_server(*METRICS, "--metrics-names", "--lease", 5)
     workers = [cluster.start_worker(name, DEVICE, *METRICS) for name in "ab"]
     with prometheus_scraping(tmp_path, [server, *workers]) as prometheus:
         cadence = ("--eval_steps", 20, "--save_steps", 100)
@@ -106,7 +109,8 @@ def test_prometheus_answers_every_query_of_the_dashboards(cluster, job, tmp_path
         for command in (server, *workers):
             lint(Scrape(command))
         exported = "".join(Scrape(command).text for command in (server, *workers))
-        assert all(name in exported for name in re.findall(r"berth_\w+", ALERTS.read_text()))
+        awaited = set(re.findall(r"berth_\w+", ALERTS.read_text())) - set(ONLY_IN_TROUBLE)
+        assert all(name in exported for name in awaited)
 
         shares = prometheus.now("rate(berth_job_flops_total[1m]) / berth_job_peak_flops")
         assert len(shares) == 1 and 0 < shares[0] < 1
@@ -226,7 +230,9 @@ def test_a_card_is_read_through_nvml(cluster, card, job, monkeypatch, tmp_path):
 
 
 def test_the_cluster_is_counted_and_only_running_jobs_have_series(cluster, job):
-    server = cluster.start_server(*METRICS, "--max-queued-jobs", 1, "--lease", 600)
+    server = cluster.start_server(
+        *METRICS, "--metrics-names", "--max-queued-jobs", 1, "--lease", 600
+    )
     calls = Calls(cluster.address)
     name = 'a "name"} 1\nberth_forged{x="\\é' + "é" * 80
     running, report = run_on_a_pretended_worker(cluster, calls, job, "--run_name", name)
@@ -267,6 +273,28 @@ def test_the_cluster_is_counted_and_only_running_jobs_have_series(cluster, job):
     assert scrape.value("berth_workers_lost_total") == 1
     assert scrape.value("berth_jobs_retried_total", cause="halted") == 1
     assert scrape.value("berth_jobs_ended_total", state="cancelled") == 1
+
+
+@pytest.mark.parametrize("flags", [(), ("--metrics-names",)], ids=["by default", "if asked"])
+def test_metrics_tell_whose_job_it_is_and_how_it_learns_only_if_asked(cluster, job, flags):
+    team = Team(cluster, *METRICS, *flags)
+    worker = cluster.start_worker("a", f"2x{DEVICE}", *METRICS, *team.flags("rack"))
+    settings = (*ENDLESS, "--eval_steps", 5, "--max_devices", 1)
+    ids = [
+        cluster.submit(job, *settings, *more) for more in (("--run_name=secret",), ("--shared",))
+    ]
+    wait_for(lambda: all("last_evaluation" in cluster.status(job_id) for job_id in ids))
+    wait_for(lambda: all(job_id in Scrape(worker).text for job_id in ids))
+    scrape = Scrape(team.server)
+    lint(scrape)
+    for word in ("alice", "secret", "tiny-model", *(f"berth_job_{name}" for name in OF_LEARNING)):
+        assert (word in scrape.text) == bool(flags) and word not in Scrape(worker).text
+
+    # The job's dashboard lacks nothing else.
+    queries = "".join(queries_of(read_dashboard("job")))
+    names = set(re.findall(r"berth_job_(\w+)", queries)) - {"checkpoint_timestamp_seconds"}
+    absent = {name for name in names if not scrape.series(f"berth_job_{name}", job_id=ids[0])}
+    assert absent == (set() if flags else set(OF_LEARNING))
 
 
 def test_a_worker_is_ready_once_it_has_registered(cluster, tmp_path):

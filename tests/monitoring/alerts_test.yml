@@ -23,6 +23,46 @@ tests:
       - {eval_time: 17m, alertname: BerthWorkerLost}
       - {eval_time: 30m, alertname: BerthWorkerLost}
 
+  - name: a worker that stays set aside alerts until it has proved itself
+    interval: 1m
+    input_series:
+      - series: berth_worker_set_aside{worker_id="bad", machine="a"}
+        values: 1x5 stale
+      - series: berth_worker_set_aside{worker_id="unlucky", machine="a"}
+        values: 1 1 stale
+    alert_rule_test:
+      - {eval_time: 1m, alertname: BerthWorkerSetAside}
+      - eval_time: 2m
+        alertname: BerthWorkerSetAside
+        exp_alerts:
+          - exp_labels: {severity: warning, worker_id: bad, machine: a}
+            exp_annotations:
+              summary: Worker bad on a is set aside.
+              description: >-
+                It has lost attempt after attempt, and gets one job at a time until one goes well.
+                `berth workers` says why. Mend the machine, or drain it.
+      - {eval_time: 6m, alertname: BerthWorkerSetAside}
+
+  - name: a job that keeps losing attempts alerts until it stores a checkpoint
+    interval: 1m
+    input_series:
+      - series: berth_job_lost_attempts{job_id="stuck"}
+        values: 1+1x8 stale
+      - series: berth_job_lost_attempts{job_id="outage"}
+        values: 4x10
+    alert_rule_test:
+      - {eval_time: 5m, alertname: BerthJobLosingAttempts}
+      - eval_time: 6m
+        alertname: BerthJobLosingAttempts
+        exp_alerts:
+          - exp_labels: {severity: warning, job_id: stuck}
+            exp_annotations:
+              summary: Job stuck keeps losing attempts.
+              description: >-
+                It has lost 7 since it last stored a checkpoint, and is still being tried. See
+                `berth logs stuck`.
+      - {eval_time: 9m, alertname: BerthJobLosingAttempts}
+
   - name: a job is stalled by its own limit, until its attempt is ended
     interval: 1m
     input_series:
