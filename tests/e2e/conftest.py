@@ -2,8 +2,17 @@ import os
 from contextlib import ExitStack
 
 import pytest
-from harness import copy_berth_onto_shim, make_tiny_model
-from processes import Cluster
+from gangs import on_one_core, write_bert
+from harness import (
+    BERTH,
+    Output,
+    copy_berth_onto_shim,
+    make_rows,
+    make_tiny_model,
+    run_program,
+    write_job,
+)
+from processes import DEVICE, Cluster
 
 # For PyTorch: tests run side by side, and tiny models gain nothing from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -30,6 +39,21 @@ def device(request):
 def tiny_model(tmp_path_factory):
     """A tiny BERT with a head for harness.CLASSES. Tests must not change it."""
     return make_tiny_model(tmp_path_factory.mktemp("tiny-model"))
+
+
+@pytest.fixture(scope="session")
+def quick_job(tmp_path_factory):
+    """A job of one rank and 100 steps, made without PyTorch. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("quick-job")
+    keys = {"max_steps": 100, "max_devices": 1, "max_length": 64, "dropout": 0.1}
+    return write_job(folder, write_bert(folder / "model"), make_rows(64), **keys)
+
+
+@pytest.fixture(scope="session")
+def quick_result(quick_job):
+    """That of an unbroken run."""
+    run_program(*on_one_core(), BERTH, "train", quick_job, "--devices", DEVICE)
+    return Output(quick_job.parent / "out")
 
 
 @pytest.fixture

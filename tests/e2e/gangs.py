@@ -1,4 +1,4 @@
-"""A job across workers that a test can stop at a chosen point, to let a fault strike there."""
+"""Jobs on workers that a test can stop at a chosen point, to let a fault strike there."""
 
 import array
 import contextlib
@@ -7,16 +7,16 @@ import math
 import os
 import random
 import re
+import signal
 import time
-from pathlib import Path
 
 import psutil
+from disks import seen_by
 from families import FAMILIES, write_tokenizer
 from harness import Output
-from processes import DEVICE, is_gone, wait_for, with_own_mount
+from processes import DEVICE, is_gone, wait_for
 
 CORES = sorted(os.sched_getaffinity(0))
-SMALL_DISK_BYTES = 48 << 20
 
 
 def on_one_core(index=0):
@@ -24,13 +24,21 @@ def on_one_core(index=0):
     return ["taskset", "--cpu-list", str(CORES[index % len(CORES)])]
 
 
-def write_bert(folder):
-    """A tiny random BERT with no head, made without the seconds that importing PyTorch takes."""
+def write_bert(folder, padding_bytes=0):
+    """A tiny random BERT with no head, made without the seconds that importing PyTorch takes.
+
+    The padding is positions that no text reaches.
+    """
     folder.mkdir()
     config = {"model_type": "bert"} | FAMILIES["bert"] | write_tokenizer(folder, "bert")
-    (folder / "config.json").write_text(json.dumps(config))
     width, inner = config["hidden_size"], config["intermediate_size"]
-    tables = {"word": config["vocab_size"], "position": 128, "token_type": 2}
+    config["max_position_embeddings"] += padding_bytes // (4 * width)
+    (folder / "config.json").write_text(json.dumps(config))
+    tables = {
+        "word": config["vocab_size"],
+        "position": config["max_position_embeddings"],
+        "token_type": 2,
+    }
     shapes = {f"embeddings.{name}_embeddings.weight": [n, width] for name, n in tables.items()}
     layers = {"embeddings.LayerNorm": [width], "pooler.dense": [width, width]}
     block = {f"attention.self.{name}": [width, width] for name in ("query", "key", "value")}
@@ -50,26 +58,6 @@ def write_bert(folder):
     text = json.dumps(header).encode()
     (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + values)
     return folder
-
-
-def with_small_disk(folder):
-    """The words that run a command with a tmpfs of its own at `folder`."""
-    folder.mkdir()
-    return with_own_mount("-t", "tmpfs", "-o", f"size={SMALL_DISK_BYTES}", "tmpfs", folder)
-
-
-def seen_by(command, path):
-    """A path as that process sees it, through any mounts of its own."""
-    return Path(f"/proc/{command.process.pid}/root{path}")
-
-
-def fill_disk(folder, leaving=0):
-    """Returns the file that takes up the room."""
-    disk = os.statvfs(folder)
-    assert disk.f_blocks * disk.f_frsize <= SMALL_DISK_BYTES, "this is not the test's own disk"
-    with (folder / "filler").open("ab", buffering=0) as file, contextlib.suppress(OSError):
-        file.write(bytes(max(disk.f_bavail * disk.f_frsize - leaving, 0)))
-    return folder / "filler"
 
 
 def flip_a_bit(path):
@@ -92,11 +80,81 @@ class Worker:
         return self.command.err.read_text()
 
     def folder(self):
-        return seen_by(self.command, self.state)
+        return seen_by(self.process.pid, self.state)
 
 
-class Gang:
+class HeldJob:
     """A submitted job. While it is held, one of its ranks is suspended and the rest wait for it."""
+
+    def status(self):
+        return self.cluster.status(self.id)
+
+    def logs(self):
+        return self.cluster.run("logs", self.id).stdout
+
+    def release(self):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self.held.resume()
+
+    def creep_until(self, condition):
+        """Trains in short bursts, so that the job cannot run away from a slow test."""
+
+        def after_a_burst():
+            if value := condition():
+                return value
+            self.release()
+            time.sleep(0.01)
+            with contextlib.suppress(psutil.NoSuchProcess):
+                self.held.suspend()
+
+        return wait_for(after_a_burst)
+
+    def finish(self):
+        """Waits for the result, and checks that nothing of the job is left on any worker."""
+        self.release()
+        self.events = self.cluster.events(self.id)
+        assert [event["sequence"] for event in self.events] == [*range(1, len(self.events) + 1)]
+        self.cluster.run("fetch", self.id, self.cluster.folder / self.id)
+        wait_for(lambda: all(map(is_gone, self.ranks.values())) and not self.cluster.ranks())
+        return Output(self.cluster.folder / self.id)
+
+    def progress(self, kind):
+        return [e["progress"][kind] for e in self.events if kind in e.get("progress", {})]
+
+    def steps(self, kind):
+        return [news["step"] for news in self.progress(kind)]
+
+    def causes(self):
+        changes = [event.get("state_change", {}) for event in self.events]
+        return [change["failure"]["message"] for change in changes if "failure" in change]
+
+
+class LoneJob(HeldJob):
+    """A job of one rank."""
+
+    def __init__(self, cluster, worker, job, *flags):
+        """Holds the rank as it starts. No other worker may be free."""
+        self.cluster, self.held = cluster, psutil.Process(worker.process.pid)
+        self.held.suspend()
+        self.id = cluster.submit(job, *flags)
+
+        def rank_after_a_burst():
+            os.killpg(worker.process.pid, signal.SIGCONT)
+            time.sleep(0.01)
+            os.killpg(worker.process.pid, signal.SIGSTOP)
+            return worker.command.ranks()
+
+        (rank,) = wait_for(rank_after_a_burst)
+        self.release()
+        self.held, self.ranks = rank, {worker: rank}
+
+    def creep_to_a_checkpoint(self, after=0):
+        """Returns the step of one that is stored."""
+        return self.creep_until(lambda: (step := self.status()["checkpoint_step"]) > after and step)
+
+
+class Gang(HeldJob):
+    """A job across two workers."""
 
     def __init__(self, cluster, workers, job, *flags):
         """Holds the rank of the first of two workers, before it has met the other."""
@@ -122,34 +180,11 @@ class Gang:
             return []
         return [int(name.split("-")[1]) for name in names]
 
-    def status(self):
-        return self.cluster.status(self.id)
-
-    def logs(self):
-        return self.cluster.run("logs", self.id).stdout
-
     def hold(self, worker):
         self.ranks[worker].suspend()
         if self.held is not self.ranks[worker]:
             self.release()
         self.held = self.ranks[worker]
-
-    def release(self):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            self.held.resume()
-
-    def creep_until(self, condition):
-        """Trains in short bursts, so that the job cannot run away from a slow test."""
-
-        def after_a_burst():
-            if value := condition():
-                return value
-            self.release()
-            time.sleep(0.01)
-            with contextlib.suppress(psutil.NoSuchProcess):
-                self.held.suspend()
-
-        return wait_for(after_a_burst)
 
     def creep_to_a_checkpoint(self, after=0):
         """Stops between two saves, with the last one stored. Returns its step."""
@@ -166,23 +201,3 @@ class Gang:
             return step > after and step in stored and step
 
         return self.creep_until(last_if_stored)
-
-    def finish(self):
-        """Waits for the result, and checks that nothing of the job is left on any worker."""
-        self.release()
-        watched = self.cluster.run("watch", self.id, "--json", timeout=120).stdout
-        self.events = [json.loads(line) for line in watched.splitlines()]
-        assert [event["sequence"] for event in self.events] == [*range(1, len(self.events) + 1)]
-        self.cluster.run("fetch", self.id, self.cluster.folder / self.id)
-        wait_for(lambda: all(map(is_gone, self.ranks.values())) and not self.cluster.ranks())
-        return Output(self.cluster.folder / self.id)
-
-    def progress(self, kind):
-        return [e["progress"][kind] for e in self.events if kind in e.get("progress", {})]
-
-    def steps(self, kind):
-        return [news["step"] for news in self.progress(kind)]
-
-    def causes(self):
-        changes = [event.get("state_change", {}) for event in self.events]
-        return [change["failure"]["message"] for change in changes if "failure" in change]

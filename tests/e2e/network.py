@@ -5,30 +5,32 @@ import subprocess
 
 import pytest
 from harness import run_program
+from processes import hold_namespace
 
 OWN_NETWORK = ["unshare", "--map-root-user", "--net"]
 
 
 class Network:
-    """The switch is itself a host, at `ADDRESS`, whose commands start with `launcher`."""
+    """The switch is itself a host, at `address`, whose commands start with `launcher`."""
 
     ADDRESS = "10.74.11.1"
 
-    def __init__(self, stack):
+    def __init__(self, stack, address=ADDRESS):
+        """`address` ends in .1, and the other hosts follow it."""
         probe = [*OWN_NETWORK, "ip", "link", "add", "name", "switch", "type", "bridge"]
         if not shutil.which("ip"):
             pytest.skip("iproute2 is not installed")
         if subprocess.run(probe).returncode != 0:
             pytest.skip("this user cannot make a network of namespaces")
-        self.stack = stack
+        self.stack, self.address = stack, address
         self.ports = []
-        _, self.launcher = self._hold(OWN_NETWORK)
+        _, self.launcher = hold_namespace(stack, OWN_NETWORK, "net")
         self._ip(self.launcher, "link add name switch type bridge")
-        self._bring_up(self.launcher, "switch", self.ADDRESS)
+        self._bring_up(self.launcher, "switch", self.address)
 
     def add_host(self, name):
         """Returns the words that run a command on it."""
-        pid, launcher = self._hold([*self.launcher, "unshare", "--net"])
+        pid, launcher = hold_namespace(self.stack, [*self.launcher, "unshare", "--net"], "net")
         self.ports.append(name)
         self._ip(self.launcher, f"link add name to-{name} type veth peer name wire netns {pid}")
         self._ip(self.launcher, f"link set dev to-{name} up")
@@ -38,7 +40,7 @@ class Network:
 
     def newest_address(self):
         """That of the host which was added last."""
-        return f"{self.ADDRESS[:-1]}{len(self.ports) + 1}"
+        return f"{self.address[:-1]}{len(self.ports) + 1}"
 
     def cut(self, name):
         """The host's link stays up, and its packets vanish."""
@@ -46,19 +48,6 @@ class Network:
 
     def mend(self, name):
         self._ip(self.launcher, f"link set dev to-{name} master switch")
-
-    def _hold(self, launcher):
-        """A namespace lasts for as long as a process is in it, here until its input closes."""
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        holder = subprocess.Popen([*launcher, "sh", "-c", "echo ready; exec cat"], **pipes)
-        assert self.stack.enter_context(holder).stdout.readline() == b"ready\n"
-        return holder.pid, [
-            "nsenter",
-            f"--target={holder.pid}",
-            "-U",
-            "-n",
-            "--preserve-credentials",
-        ]
 
     def _bring_up(self, launcher, device, address):
         self._ip(launcher, f"address add {address}/24 dev {device}")

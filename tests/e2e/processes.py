@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import secrets
 import shlex
 import subprocess
 import time
@@ -55,6 +56,18 @@ def with_own_mount(*arguments):
     if subprocess.run([*launcher, "true"]).returncode != 0:
         pytest.skip("this user cannot mount a file system of its own")
     return launcher
+
+
+def hold_namespace(stack, launcher, kind):
+    """Keeps the namespace that `launcher` makes, such as "net", until `stack` closes.
+
+    Returns the pid of the process that holds it, and the words that run a command in it.
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    holder = subprocess.Popen([*launcher, "sh", "-c", "echo ready; exec cat"], **pipes)
+    assert stack.enter_context(holder).stdout.readline() == b"ready\n"
+    entry = ["nsenter", f"--target={holder.pid}", "--user", f"--{kind}", "--preserve-credentials"]
+    return holder.pid, entry
 
 
 class FakeMemory:
@@ -145,6 +158,21 @@ class Cluster:
         assert worker.process.poll() is None, worker.err.read_text()
         return worker
 
+    def issue_tokens(self, **roles):
+        """Takes each name's role, and returns the server's flags."""
+        lines = []
+        for name, role in roles.items():
+            token = secrets.token_hex(16)
+            (self.folder / f"{name}.token").write_text(token)
+            lines.append(f"{name} {role} {token}\n")
+        (self.folder / "tokens.txt").write_text("".join(lines))
+        return ("--tokens-file", self.folder / "tokens.txt")
+
+    def act_as(self, name):
+        """Later commands, and workers, carry that name's token."""
+        self.env["BERTH_TOKEN_FILE"] = str(self.folder / f"{name}.token")
+        return self
+
     def ranks(self):
         return [rank for command in self.commands for rank in command.ranks()]
 
@@ -156,6 +184,15 @@ class Cluster:
 
     def status(self, job_id):
         return json.loads(self.run("status", job_id, "--json").stdout)
+
+    def listing(self, what):
+        """Of "jobs" or "workers"."""
+        return json.loads(self.run(what, "--json").stdout)
+
+    def events(self, job_id, **options):
+        """Waits for the job to end."""
+        watched = self.run("watch", job_id, "--json", **{"timeout": 120} | options).stdout
+        return [json.loads(line) for line in watched.splitlines()]
 
     def wait_until_training(self, job_id, attempt=1):
         def is_training():

@@ -9,16 +9,8 @@ import signal
 import time
 
 import pytest
-from gangs import (
-    Gang,
-    Worker,
-    fill_disk,
-    flip_a_bit,
-    on_one_core,
-    seen_by,
-    with_small_disk,
-    write_bert,
-)
+from disks import SmallDisk
+from gangs import Gang, Worker, flip_a_bit, on_one_core, write_bert
 from harness import BERTH, Output, make_rows, run_program, write_job
 from network import Network
 from processes import DEVICE, assert_same_result, is_gone, wait_for
@@ -189,13 +181,14 @@ def test_a_partition(cluster, job, unbroken):
 
 def test_a_full_disk_on_a_worker(cluster, job, unbroken):
     cluster.start_server()
-    workers = [Worker(cluster, n, launcher=with_small_disk(cluster.folder / n)) for n in "ab"]
-    gang = Gang(cluster, workers, job, *TWO)
+    disks = {name: SmallDisk(cluster.stack, cluster.folder / name) for name in "ab"}
+    workers = [Worker(cluster, name, launcher=disk.launcher) for name, disk in disks.items()]
+    gang = Gang(cluster, workers, job, *TWO, "--require_checkpoints=false")
     step = gang.creep_to_a_checkpoint()
     # At first there is room for the logs, though for no checkpoint.
-    fill_disk(gang.first.folder(), leaving=64 << 10)
+    disks[gang.first.name].fill(leaving=64 << 10)
     gang.creep_until(lambda: "could not be saved" in gang.first.log() and gang.saved_steps())
-    fill_disk(gang.first.folder())
+    disks[gang.first.name].fill()
     Worker(cluster, "c")
     assert_same_result(gang.finish(), unbroken)
     assert re.match(f"Step {step + 10} could not be saved.*No space", gang.progress("note")[0])
@@ -206,7 +199,8 @@ def test_a_full_disk_on_a_worker(cluster, job, unbroken):
 
 def test_a_small_disk_keeps_a_checkpoint_only_until_it_is_stored(cluster, job, unbroken):
     cluster.start_server()
-    workers = [Worker(cluster, n, launcher=with_small_disk(cluster.folder / n)) for n in "ab"]
+    disks = {name: SmallDisk(cluster.stack, cluster.folder / name) for name in "ab"}
+    workers = [Worker(cluster, name, launcher=disk.launcher) for name, disk in disks.items()]
     gang = Gang(cluster, workers, job, *TWO, "--save_total_limit", 50)
     step = gang.creep_until(lambda: gang.status()["checkpoint_step"])
     wait_for(lambda: not (gang.kept(gang.first) / f"checkpoint-{step}").exists())
@@ -216,14 +210,15 @@ def test_a_small_disk_keeps_a_checkpoint_only_until_it_is_stored(cluster, job, u
 
 
 def test_a_full_disk_on_the_server(cluster, job, unbroken):
-    server = cluster.start_server(launcher=with_small_disk(cluster.folder / "server"))
+    disk = SmallDisk(cluster.stack, cluster.folder / "server")
+    cluster.start_server(launcher=disk.launcher)
     gang = start_gang(cluster, job)
     gang.creep_to_a_checkpoint()
-    filler = fill_disk(seen_by(server, cluster.folder / "server"))
+    disk.fill()
     gang.creep_until(lambda: "could not be uploaded" in gang.first.log())
     gang.release()
     wait_for(lambda: "cannot upload the result" in gang.first.log())
-    filler.unlink()
+    disk.unfill()
     assert_same_result(gang.finish(), unbroken)
     assert gang.steps("step") == EVERY_STEP and not gang.causes()
     assert "could not be uploaded" in gang.logs()
