@@ -3,6 +3,8 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
+#include "client/proxy.h"
+
 namespace berth {
 namespace {
 
@@ -33,6 +35,12 @@ Client::Connection::Connection(const Address& to, const Credentials& with)
 std::string Client::Connection::describe_absence(std::string_view causes) const {
   const size_t last = causes.rfind(": ");
   const std::string_view cause = last == causes.npos ? causes : causes.substr(last + 2);
+  if (const std::string proxy = proxy_variable_for(address); !proxy.empty()) {
+    return fmt::format(
+        "no berth server answers at {} through the proxy that {} names ({}); to go there directly, "
+        "add {} to no_proxy",
+        address.text(), proxy, cause, address.host);
+  }
   std::string_view hint;
   if (!has_answered && credentials.trusted_certificates.empty()) {
     if (cause != "Connection refused") hint = "; if it uses TLS, pass --tls-ca";
@@ -71,6 +79,12 @@ void Client::Call::pause_or_give_up(const grpc::Status& status, bool is_busy) {
   if (now - *away_since_ >=
       (is_busy || connection.has_answered ? patience.after_contact : patience.at_first)) {
     const std::string& message = status.error_message();
+    if (was_cut_by_proxy(status)) {
+      fail(ErrorKind::kPeerLost,
+           "a proxy at {} keeps cutting the call off ({}); lift its limits on a request's size and "
+           "time, which in nginx are client_max_body_size and grpc_read_timeout",
+           connection.address.text(), message);
+    }
     throw Error(ErrorKind::kPeerLost, is_busy ? message : connection.describe_absence(message));
   }
   // A channel notices that it has connected only while some thread waits on it.

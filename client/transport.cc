@@ -2,6 +2,7 @@
 
 #include <grpc/grpc.h>
 
+#include "client/proxy.h"
 #include "common/failure.h"
 #include "common/partial_uploads.h"
 #include "common/text.h"
@@ -29,12 +30,12 @@ constexpr size_t kMaxStatusBytes = 2000;
 }  // namespace
 
 std::vector<std::pair<const char*, int>> channel_settings(const Address& address) {
-  const int remote = address.is_local() ? 0 : 1;
   return {
       {GRPC_ARG_ALLOW_REUSEPORT, 0},
-      {GRPC_ARG_ENABLE_HTTP_PROXY, remote},
-      // Windows need to grow only over a real network. Fixed ones keep a transfer's memory small.
-      {GRPC_ARG_HTTP2_BDP_PROBE, remote},
+      {GRPC_ARG_ENABLE_HTTP_PROXY, proxy_variable_for(address).empty() ? 0 : 1},
+      // Loopback too may lead far, through a forwarded port. A window, and so a transfer's memory,
+      // grows with what the link holds, whatever the size of the file.
+      {GRPC_ARG_HTTP2_BDP_PROBE, 1},
       // The client repeats calls itself, and gRPC would keep a copy of what was sent.
       {GRPC_ARG_ENABLE_RETRIES, 0},
       {GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100},
@@ -78,10 +79,17 @@ void throw_status(const grpc::Status& status) {
   fail(ErrorKind::kSystem, "gRPC status {}: {}", static_cast<int>(actual), status.error_message());
 }
 
+// gRPC gives these no code of their own.
+bool was_cut_by_proxy(const grpc::Status& status) {
+  const std::string message = status.error_message();
+  return message.starts_with("Received RST_STREAM") ||
+         message == "Received http2 header with status: 413";
+}
+
 bool is_worth_repeating(const grpc::Status& status) {
   const grpc::StatusCode code = status.error_code();
   return code == grpc::UNAVAILABLE || code == grpc::CANCELLED || code == grpc::DEADLINE_EXCEEDED ||
-         code == grpc::ABORTED;
+         code == grpc::ABORTED || was_cut_by_proxy(status);
 }
 
 }  // namespace berth

@@ -31,6 +31,9 @@ std::vector<std::pair<const char*, int>> channel_settings(const Address& address
 grpc::Status to_status(const std::exception& error);
 [[noreturn]] void throw_status(const grpc::Status& status);
 
+// Whether a reverse proxy ended the call, as they do one that is silent for long or carries much.
+bool was_cut_by_proxy(const grpc::Status& status);
+
 // Whether the call was cut off or put off, and so may yet succeed.
 bool is_worth_repeating(const grpc::Status& status);
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import grpc
 
 from berth.errors import BerthError, ServerError
+from berth.proxy import proxy_variable_for
 
 T = TypeVar("T")
 StrPath = str | os.PathLike[str]
@@ -25,6 +26,8 @@ WORTH_REPEATING = {
     grpc.StatusCode.DEADLINE_EXCEEDED,
     grpc.StatusCode.ABORTED,
 }
+# How gRPC words it when a reverse proxy ends a call that is silent for long or carries much.
+CUT_BY_PROXY = re.compile(r"Received (RST_STREAM|http2 header with status: 413)")
 # As in client/transport.h.
 FOLLOWING_HEADER = "berth-following"
 BUSY_TRAILER = "berth-busy"
@@ -99,9 +102,9 @@ class Connection:
         if host == "localhost":
             # It names two addresses, and another program could take the port on the other one.
             host, options["grpc.ssl_target_name_override"] = "127.0.0.1", host
-        if is_loopback(host):
-            options["grpc.enable_http_proxy"] = 0
-        elif token_file and not tls_ca and not insecure:
+        proxy = proxy_variable_for(host, port)
+        options["grpc.enable_http_proxy"] = int(proxy is not None)
+        if not is_loopback(host) and token_file and not tls_ca and not insecure:
             raise BerthError(
                 f"{server} is beyond loopback, and the token would travel there in the clear; "
                 "pass tls_ca, or insecure=True if that network is trusted"
@@ -115,6 +118,12 @@ class Connection:
             self.channel = grpc.secure_channel(target, trusted, list(options.items()))
         else:
             self.channel = grpc.insecure_channel(target, list(options.items()))
+        self._proxy_hint = (
+            f"; the way there is through the proxy that {proxy} names: to go directly, "
+            f"add {host.strip('[]')} to no_proxy"
+            if proxy
+            else ""
+        )
         self._patience = patience
         self._has_answered = False
 
@@ -133,7 +142,16 @@ class Connection:
             away_since = away_since or time.monotonic()
             self._has_answered |= any(trailer.key == BUSY_TRAILER for trailer in trailers)
             patience = self._patience if self._has_answered else FIRST_PATIENCE_SECONDS
-            if code not in WORTH_REPEATING or time.monotonic() - away_since >= patience:
+            if CUT_BY_PROXY.search(message):
+                message += (
+                    "; a proxy keeps cutting the call off: lift its limits on a request's size and "
+                    "time, which in nginx are client_max_body_size and grpc_read_timeout"
+                )
+            elif code not in WORTH_REPEATING:
+                raise ServerError(code, message)
+            elif not trailers:
+                message += self._proxy_hint
+            if time.monotonic() - away_since >= patience:
                 raise ServerError(code, message)
             time.sleep(PAUSE_SECONDS)
 

@@ -1,8 +1,11 @@
-"""A TCP relay on loopback that can lose its connections, as a network does."""
+"""TCP relays on loopback that lose connections, delay bytes or limit calls, as networks do."""
 
+import collections
 import contextlib
+import queue
 import socket
 import threading
+import time
 
 
 class Relay:
@@ -46,6 +49,73 @@ class Relay:
                     sink.sendall(data)
         if number >= self.silenced:
             hang_up(source, sink)
+
+
+class DistantRelay(Relay):
+    """Bytes take `seconds` to cross it, however many are on their way."""
+
+    def __init__(self, address, seconds):
+        self.seconds = seconds
+        self.most_in_flight = 0
+        super().__init__(address)
+
+    def carry(self, number, source, sink):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        line, taken, delivered = queue.SimpleQueue(), 0, 0
+
+        def deliver():
+            nonlocal delivered
+            with contextlib.suppress(OSError):
+                for due, data in iter(line.get, None):
+                    time.sleep(max(0, due - time.monotonic()))
+                    delivered += len(data)
+                    sink.sendall(data)
+            hang_up(source, sink)
+
+        threading.Thread(target=deliver, daemon=True).start()
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 20):
+                taken += len(data)
+                self.most_in_flight = max(self.most_in_flight, taken - delivered)
+                line.put((time.monotonic() + self.seconds, data))
+        line.put(None)
+
+
+class LimitingProxy(Relay):
+    """As nginx does by default, it resets each HTTP/2 stream whose request outgrows `limit`."""
+
+    PREFACE_BYTES, DATA, RST_STREAM, NO_ERROR, CANCEL = 24, 0, 3, 0, 8
+
+    def __init__(self, address, limit):
+        self.limit = limit
+        self.resets = 0
+        self.writing = threading.Lock()
+        super().__init__(address)
+
+    def carry(self, number, source, sink):
+        is_request = sink.getpeername() == self.target
+        sizes = collections.Counter()
+        with contextlib.suppress(OSError), source.makefile("rb") as frames:
+            sink.sendall(frames.read(self.PREFACE_BYTES * is_request))
+            while len(head := frames.read(9)) == 9:
+                body, stream = frames.read(int.from_bytes(head[:3])), head[5:]
+                before = sizes[stream]
+                sizes[stream] += len(body) * (is_request and head[3] == self.DATA)
+                is_cut = before <= self.limit < sizes[stream]
+                if is_cut:
+                    self.resets += 1
+                    self.reset(source, stream, self.NO_ERROR)
+                self.send(sink, head + body)
+                if is_cut:
+                    self.reset(sink, stream, self.CANCEL)
+        hang_up(source, sink)
+
+    def reset(self, end, stream, code):
+        self.send(end, bytes([0, 0, 4, self.RST_STREAM, 0]) + stream + code.to_bytes(4))
+
+    def send(self, end, frame):
+        with self.writing:
+            end.sendall(frame)
 
 
 def hang_up(*ends):
