@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import re
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -25,12 +26,19 @@ FILES = {
 
 
 class Server(ThreadingHTTPServer):
-    """Answers with `respond(method, path, authorization)`: a status, headers and a body."""
+    """Answers with `respond(method, path, authorization)`: a status, headers and a body.
+
+    Each of `faults` spoils one answer: None leaves it, a number is how many bytes of its body are
+    sent, and a status with headers and a body replaces it.
+    """
 
     def __init__(self, respond):
         super().__init__(("127.0.0.1", 0), Handler)
         self.respond = respond
         self.requests = []
+        self.faults = []
+        self.serves_ranges = True
+        self.starts = []  # Of the range that each GET asked for.
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -43,14 +51,22 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self):
         request = (self.command, self.path, self.headers["Authorization"])
         self.server.requests.append(request)
-        status, headers, body = self.server.respond(*request)
+        fault = self.server.faults.pop(0) if self.server.faults else None
+        is_replaced = isinstance(fault, tuple)
+        status, headers, body = fault if is_replaced else self.server.respond(*request)
+        start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=")[:-1])
+        if self.command == "GET":
+            self.server.starts.append(start)
+        if start and status == 200 and self.server.serves_ranges:
+            headers = headers | {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"}
+            status, body = 206, body[start:]
         self.send_response(status)
         for name, value in ({"Content-Length": len(body)} | headers).items():
             self.send_header(name, str(value))
         self.end_headers()
         if self.command == "GET":
             with contextlib.suppress(ConnectionError):  # The client may want only the start.
-                self.wfile.write(body)
+                self.wfile.write(body if is_replaced else body[:fault])
 
     do_GET = do_HEAD = answer
 
@@ -71,6 +87,7 @@ class MockHub:
         self.stray = {}  # For some files, a bare status in place of the answer.
         self.gives_reasons = True  # For a 404, as the real one does and some mirrors do not.
         self.lists = True
+        self.pauses = []  # The seconds that the latest `locate` would have waited before retries.
         self.stored = (200, {}, FILES["model.safetensors"])
         self.storage = Server(lambda *_: self.stored)
         self.server = Server(self.respond)
@@ -130,6 +147,7 @@ class MockHub:
         )
         assert result.returncode == exit_code, result.stderr
         assert TOKEN not in result.stdout + result.stderr
+        self.pauses = [int(each) for each in re.findall(r"^pause (\d+)", result.stderr, re.M)]
         return result.stderr if exit_code else json.loads(result.stdout)
 
     def python_download(self, name, **options):

@@ -124,10 +124,30 @@ def test_the_token_goes_to_the_hub_alone(hub):
 )
 def test_a_bad_download_leaves_nothing(hub, stored, cause):
     good, hub.stored = hub.stored, stored
+    hub.storage.serves_ranges = False
     assert cause in hub.locate(exit_code=1)
     assert len(list(hub.home.glob("hub/*/blobs/*"))) == len(FILES) - 1
     hub.stored = good
     assert contents(hub.locate()) == FILES
+
+
+@pytest.mark.parametrize(
+    ("answer", "token", "words"),
+    [
+        ((403, "GatedRepo", "Not in the list.\x1b[2J"), TOKEN, ["is gated", "list.\\x1b[2J"]),
+        ((401, "GatedRepo", "Please log in."), "", ["is gated", "Please log in.", "HF_TOKEN"]),
+        ((401, "", "Invalid credentials"), TOKEN, ["expired", "Invalid credentials"]),
+        ((401, "", f"{TOKEN} is unknown"), TOKEN, ["expired"]),
+        ((403, "", "Access is disabled."), "", ["Access is disabled."]),
+        ((401, "", "Invalid password."), "", ["(HTTP status 401). Check the name"]),
+    ],
+    ids=["gated", "gated and no token", "expired", "token repeated", "other", "mistyped"],
+)
+def test_a_refusal_comes_with_the_hubs_reason(hub, answer, token, words):
+    status, code, message = answer
+    hub.server.faults = [(status, {"X-Error-Code": code, "X-Error-Message": message}, b"")]
+    said = hub.locate(exit_code=2, HF_TOKEN=token)
+    assert all(word in said for word in words) and hub.pauses == []
 
 
 def test_processes_share_one_download(hub):

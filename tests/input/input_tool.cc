@@ -9,7 +9,8 @@
 //   input_tool roles MODEL                    the tokenizer's size and special ids
 //   input_tool save MODEL FOLDER              writes the tokenizer as a result has it
 //   input_tool locate MODEL REVISION PARTS [sentence]
-//                                             the folder, files and commit; PARTS is 0, 1 or 2
+//                                             the folder, files and commit; PARTS is 0, 1 or 2.
+//                                             Pauses are printed on stderr, and not made
 
 #include <fmt/format.h>
 
@@ -110,11 +111,14 @@ void print_roles(const Arguments& arguments) {
 void print_location(const Arguments& arguments) {
   Json downloads = Json::object();
   constexpr std::array kParts = {ModelParts::kConfig, ModelParts::kTokenizer, ModelParts::kWeights};
-  const LocalModel model =
-      locate_model(arguments.at(1), arguments.at(2), kParts.at(std::stoi(arguments.at(3))),
-                   [&](const std::string& file, int64_t done, int64_t total) {
-                     downloads[file] = {done, total};
-                   });
+  const LocalModel model = locate_model(
+      arguments.at(1), arguments.at(2), kParts.at(std::stoi(arguments.at(3))),
+      [&](const std::string& file, int64_t done, int64_t total) {
+        downloads[file] = {done, total};
+      },
+      [](const std::string&, std::chrono::seconds time) {
+        std::cerr << "pause " << time.count() << '\n';
+      });
   std::cout << Json{{"dir", model.dir.string()},
                     {"files", model.files},
                     {"commit", model.commit},

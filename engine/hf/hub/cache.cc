@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
+#include <chrono>
 #include <system_error>
 
 #include "common/error.h"
+#include "common/text.h"
 
 namespace berth {
 namespace {
@@ -38,16 +40,47 @@ void make_folder(const fs::path& folder) {
   }
 }
 
-// Held until the file is closed, so a crash releases it.
-File lock_file(const fs::path& path) {
+// Held until the file is closed, so a crash releases it. It only saves downloading a file twice,
+// since some shared file systems have no locks, and some grant one to every machine that asks.
+File lock_if_possible(const fs::path& path) {
   make_folder(path.parent_path());
   File file = File::create(path);
-  while (::flock(file.descriptor(), LOCK_EX) != 0) {
-    if (errno == EINTR) continue;
-    fail(ErrorKind::kSystem, "cannot lock {}: {}", path.string(),
-         std::generic_category().message(errno));
-  }
+  while (::flock(file.descriptor(), LOCK_EX) != 0 && errno == EINTR) continue;
   return file;
+}
+
+// The start of the name of each file in which berth has begun to write `blob`.
+std::string partial_prefix(const fs::path& blob) { return blob.string() + ".berth-"; }
+
+// Removes those that nobody has written to for `idle`. A killed command leaves one.
+void remove_partials(const fs::path& blob, std::chrono::minutes idle) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(blob.parent_path(), ignored)) {
+    if (!entry.path().string().starts_with(partial_prefix(blob))) continue;
+    if (idle.count() == 0 ||
+        entry.last_write_time(ignored) < fs::file_time_type::clock::now() - idle) {
+      fs::remove(entry.path(), ignored);
+    }
+  }
+}
+
+void write_blob(const fs::path& blob, const std::function<void(File&)>& fill) {
+  // Longer than a live download ever pauses.
+  constexpr std::chrono::minutes kAbandonedAfter{10};
+  make_folder(blob.parent_path());
+  remove_partials(blob, kAbandonedAfter);
+  File partial = File::create(partial_prefix(blob) + random_hex(8) + ".incomplete");
+  try {
+    fill(partial);
+    partial.sync();
+    rename_durably(partial.path(), blob);
+  } catch (...) {
+    std::error_code ignored;
+    fs::remove(partial.path(), ignored);
+    // Another process may have finished first, and removed this one's file.
+    if (!fs::exists(blob, ignored)) throw;
+  }
+  remove_partials(blob, {});
 }
 
 // Marks and refs only save requests later, and a read-only cache is usable without them.
@@ -111,27 +144,18 @@ void ModelCache::remember_absent(const std::string& commit, const std::string& f
 
 void ModelCache::add(const std::string& commit, const std::string& file, const std::string& etag,
                      const std::function<void(File&)>& fill) const {
-  const File lock = lock_file(locks_ / (etag + ".lock"));
+  const File lock = lock_if_possible(locks_ / (etag + ".lock"));
   const fs::path blob = folder_ / "blobs" / etag;
   std::error_code error;
-  if (!fs::exists(blob, error)) {
-    make_folder(blob.parent_path());
-    File partial = File::create(blob.string() + ".incomplete");
-    try {
-      fill(partial);
-      partial.sync();
-    } catch (...) {
-      fs::remove(partial.path(), error);
-      throw;
-    }
-    rename_durably(partial.path(), blob);
-  }
+  if (!fs::exists(blob, error)) write_blob(blob, fill);
 
   if (has(commit, file)) return;
   const fs::path link = snapshot(commit) / file;
   make_folder(link.parent_path());
-  fs::remove(link, error);  // It may dangle.
-  fs::create_symlink(blob.lexically_relative(link.parent_path()), link, error);
+  // The link may dangle, or another process may be making it too.
+  const TempDir scratch(folder_, ".");
+  fs::create_symlink(blob.lexically_relative(link.parent_path()), scratch.path() / "new", error);
+  if (!error) fs::rename(scratch.path() / "new", link, error);
   if (error) fail(ErrorKind::kSystem, "cannot create {}: {}", link.string(), error.message());
 }
 

@@ -30,11 +30,25 @@ struct EnoughReceived : std::exception {};
 
 }  // namespace
 
-HubClient::HubClient(const HubSettings& settings, std::string id)
+HubClient::HubClient(const HubSettings& settings, std::string id, const RetryPause& pause,
+                     RetryFrom retry_from)
     : http_(settings),
       endpoint_(settings.endpoint),
       id_(std::move(id)),
-      has_token_(!settings.token.empty()) {}
+      has_token_(!settings.token.empty()),
+      pause_(pause),
+      retries_(retry_from == RetryFrom::kStart) {}
+
+long HubClient::with_retries(const std::function<long(Backoff&)>& request) {
+  for (Backoff backoff(pause_);;) {
+    try {
+      return request(backoff);
+    } catch (const TransientFailure& failure) {
+      if (!retries_) throw;
+      backoff.wait_after(failure);
+    }
+  }
+}
 
 std::string HubClient::url_of(const std::string& revision, const std::string& file) const {
   std::string escaped;
@@ -43,13 +57,27 @@ std::string HubClient::url_of(const std::string& revision, const std::string& fi
 }
 
 void HubClient::fail_with_status(long status) const {
+  const std::string answer = http_.describe_answer();
   if (status != 401 && status != 403 && status != 404) {
-    throw HubUnreachable(fmt::format("the hub answered with HTTP status {}", status));
+    throw HubUnreachable("the hub answered with " + answer);
   }
+  const std::string reason = http_.last_header("x-error-code");
+  const char* remedy = has_token_ ? "check that your token has access to it" : "set HF_TOKEN";
+  if (reason == "GatedRepo") {
+    throw HubDenial(fmt::format("{} is gated ({}). Ask for access on its page at the hub, and {}",
+                                id_, answer, remedy));
+  }
+  if (status == 401 && has_token_ && reason != "RepoNotFound") {
+    throw HubDenial(fmt::format(
+        "the hub turned down your token for {} ({}). It may have expired: set HF_TOKEN to a new "
+        "one, or run `hf auth login`",
+        id_, answer));
+  }
+  // To a caller with no token, the hub's words for a mistyped name are of a wrong password.
   throw HubDenial(fmt::format(
-      "{} is not a folder here, nor a model that the hub will serve (HTTP {}). Check the name; "
+      "{} is not a folder here, nor a model that the hub will serve ({}). Check the name; "
       "if the model is private or gated, {}",
-      id_, status, has_token_ ? "check that your token has access to it" : "set HF_TOKEN"));
+      id_, status == 401 && !has_token_ ? "HTTP status 401" : answer, remedy));
 }
 
 const std::optional<std::set<std::string>>& HubClient::listing(const std::string& commit) {
@@ -58,8 +86,11 @@ const std::optional<std::set<std::string>>& HubClient::listing(const std::string
   std::string text;
   const std::string url = fmt::format("{}/api/models/{}/revision/{}", endpoint_, id_, commit);
   try {
-    http_.get(url, [&](std::string_view bytes) {
-      if (text.append(bytes).size() > kMostBytes) throw HubUnreachable("the listing is too long");
+    with_retries([&](Backoff&) {
+      text.clear();
+      return http_.get(url, [&](int64_t, std::string_view bytes) {
+        if (text.append(bytes).size() > kMostBytes) throw HubUnreachable("the listing is too long");
+      });
     });
     const nlohmann::json model = parse_settings(text, "listing");
     std::set<std::string> names;
@@ -90,10 +121,12 @@ std::optional<RemoteFile> HubClient::describe(const std::string& revision,
                                               const std::string& file) {
   // A redirect to storage describes the file itself. Any other is a model that has moved.
   const std::string url = url_of(revision, file);
-  long status = http_.head(url, /*follow_redirects=*/false);
-  if (is_redirect(status) && http_.first_header("x-linked-etag").empty()) {
-    status = http_.head(url, /*follow_redirects=*/true);
-  }
+  const long status = with_retries([&](Backoff&) {
+    const long first = http_.head(url, /*follow_redirects=*/false);
+    const bool has_moved = is_redirect(first) && http_.first_header("x-linked-etag").empty();
+    return has_moved ? http_.head(url, /*follow_redirects=*/true) : first;
+  });
+  retries_ = true;
   std::string etag = http_.first_header("x-linked-etag");
   if (status != 200 && etag.empty()) {
     const std::string reason = http_.last_header("x-error-code");
@@ -124,18 +157,33 @@ void HubClient::download(const RemoteFile& file, File& into, const DownloadProgr
   const auto reject = [&](std::string_view what) {
     fail(ErrorKind::kSystem, "{} of {} arrived with the wrong {}; try again", file.name, id_, what);
   };
+  const bool has_digest = file.etag.size() == kSha256Digits;
   Sha256 digest;
   int64_t received = 0;
-  const long status = http_.get(url_of(file.commit, file.name), [&](std::string_view bytes) {
-    received += std::ssize(bytes);
-    if (file.size > 0 && received > file.size) reject("size");
-    digest.update(bytes);
-    into.write(bytes);
-    if (progress) progress(file.name, received, file.size);
+  int64_t furthest = 0;
+  const auto start_again = [&] {
+    digest = Sha256();
+    received = 0;
+    fs::resize_file(into.path(), 0);
+  };
+  with_retries([&](Backoff& backoff) {
+    if (!has_digest || received >= file.size) start_again();
+    const auto receive = [&](int64_t offset, std::string_view bytes) {
+      if (offset < received) start_again();
+      received += std::ssize(bytes);
+      if (file.size > 0 && received > file.size) reject("size");
+      digest.update(bytes);
+      into.write_at(offset, bytes.data(), bytes.size());
+      if (received > furthest) backoff.start_afresh();
+      furthest = std::max(furthest, received);
+      if (progress) progress(file.name, received, file.size);
+    };
+    const long status = http_.get(url_of(file.commit, file.name), receive, received);
+    if (status != 200 && status != 206) fail_with_status(status);
+    if (received < file.size) throw TransientFailure(file.name + " arrived short of its size");
+    return status;
   });
-  if (status != 200) fail_with_status(status);
-  if (received < file.size) reject("size");
-  if (file.etag.size() == kSha256Digits && digest.finish() != file.etag) reject("SHA-256");
+  if (has_digest && digest.finish() != file.etag) reject("SHA-256");
   if (progress && file.size == 0) progress(file.name, received, received);
 }
 
@@ -143,14 +191,16 @@ void HubClient::download(const RemoteFile& file, File& into, const DownloadProgr
 void HubClient::download_header(const RemoteFile& file, File& into) {
   std::string start;
   uint64_t length = 0;
-  const auto receive = [&](std::string_view bytes) {
+  const auto receive = [&](int64_t offset, std::string_view bytes) {
+    start.resize(offset);
     if (start.append(bytes).size() <= sizeof length) return;
     std::memcpy(&length, start.data(), sizeof length);
     if (length > kMaxHeaderBytes) throw HubUnreachable(file.name + " has no sound header");
     if (start.size() >= sizeof length + length) throw EnoughReceived();
   };
   try {
-    fail_with_status(http_.get(url_of(file.commit, file.name), receive));
+    const std::string url = url_of(file.commit, file.name);
+    fail_with_status(with_retries([&](Backoff&) { return http_.get(url, receive); }));
   } catch (const EnoughReceived&) {
     into.write(std::string_view(start).substr(0, sizeof length + length));
   }

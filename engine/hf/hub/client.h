@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "engine/hf/hub/backoff.h"
 #include "engine/hf/hub/http.h"
 #include "engine/hf/hub/hub.h"
 
@@ -24,16 +25,21 @@ struct RemoteFile {
   int64_t size = 0;  // 0 if it is unknown.
 };
 
+// From when a TransientFailure is retried. Until then it is thrown.
+enum class RetryFrom { kStart, kFirstAnswer };
+
 // Asks the hub about one model. Calls throw HubUnreachable or HubDenial.
 class HubClient {
  public:
-  HubClient(const HubSettings& settings, std::string id);
+  HubClient(const HubSettings& settings, std::string id, const RetryPause& pause,
+            RetryFrom retry_from);
 
   // Nothing if there is no such file at this revision. Of a commit that is certain, or else this
   // throws kSystem.
   std::optional<RemoteFile> describe(const std::string& revision, const std::string& file);
 
-  // Throws kSystem unless the bytes have the promised size and digest.
+  // Throws kSystem unless the bytes have the promised size and digest. A download that breaks off
+  // carries on from there if it has a digest to be checked by, and otherwise starts again.
   void download(const RemoteFile& file, File& into, const DownloadProgress& progress);
   // Only the header of a safetensors file.
   void download_header(const RemoteFile& file, File& into);
@@ -42,6 +48,8 @@ class HubClient {
   const std::optional<std::set<std::string>>& listing(const std::string& commit);
 
  private:
+  // Calls `request` until it returns a status.
+  long with_retries(const std::function<long(Backoff&)>& request);
   void confirm_absent(const std::string& commit, const std::string& file);
   std::string url_of(const std::string& revision, const std::string& file) const;
   [[noreturn]] void fail_with_status(long status) const;
@@ -50,6 +58,8 @@ class HubClient {
   std::string endpoint_;
   std::string id_;
   bool has_token_;
+  const RetryPause& pause_;
+  bool retries_;
   std::optional<std::set<std::string>> listing_;
 };
 

@@ -1,13 +1,30 @@
 #include "engine/hf/hub/http.h"
 
+#include <algorithm>
+#include <charconv>
 #include <exception>
 #include <new>
 #include <utility>
+
+#include "common/text.h"
 
 namespace berth {
 namespace {
 
 constexpr long kMaxRedirects = 10;
+constexpr size_t kMaxQuotedBytes = 300;
+constexpr long kTransientStatuses[] = {408, 429, 500, 502, 503, 504};
+constexpr CURLcode kTransientResults[] = {CURLE_COULDNT_RESOLVE_PROXY,
+                                          CURLE_COULDNT_RESOLVE_HOST,
+                                          CURLE_COULDNT_CONNECT,
+                                          CURLE_SSL_CONNECT_ERROR,
+                                          CURLE_OPERATION_TIMEDOUT,
+                                          CURLE_SEND_ERROR,
+                                          CURLE_RECV_ERROR,
+                                          CURLE_GOT_NOTHING,
+                                          CURLE_PARTIAL_FILE,
+                                          CURLE_HTTP2,
+                                          CURLE_HTTP2_STREAM};
 
 }  // namespace
 
@@ -44,11 +61,38 @@ long HttpSession::status() const {
   return code;
 }
 
+std::string HttpSession::describe_answer() const {
+  std::string words = last_header("x-error-message");
+  if (!settings_.token.empty() && words.find(settings_.token) != words.npos) words.clear();
+  if (words.empty()) return fmt::format("HTTP status {}", status());
+  return fmt::format("HTTP status {}: \"{}\"", status(),
+                     printable(words.substr(0, kMaxQuotedBytes)));
+}
+
+std::chrono::seconds HttpSession::retry_after() const {
+  // As in `"api";r=0;t=55`: no requests remain for 55 seconds, rounded down.
+  std::string limit = last_header("ratelimit");
+  std::erase(limit, ' ');
+  constexpr std::string_view kNoneLeft = ";r=0;t=";
+  if (const size_t at = limit.find(kNoneLeft); status() == 429 && at != limit.npos) {
+    int seconds = 0;
+    std::from_chars(limit.data() + at + kNoneLeft.size(), limit.data() + limit.size(), seconds);
+    return std::chrono::seconds(int64_t{seconds} + 1);
+  }
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);
+  return std::chrono::seconds(seconds);
+}
+
 long HttpSession::perform() {
-  const CURLcode result = curl_easy_perform(curl_.get());
-  if (result != CURLE_OK) {
-    throw HubUnreachable(
-        fmt::format("the request to the hub failed: {}", curl_easy_strerror(result)));
+  if (const CURLcode result = curl_easy_perform(curl_.get()); result != CURLE_OK) {
+    const std::string reason =
+        fmt::format("the request to the hub failed: {}", curl_easy_strerror(result));
+    if (std::ranges::count(kTransientResults, result) > 0) throw TransientFailure(reason);
+    throw HubUnreachable(reason);
+  }
+  if (std::ranges::count(kTransientStatuses, status()) > 0) {
+    throw TransientFailure("the hub answered with " + describe_answer(), retry_after());
   }
   return status();
 }
@@ -60,16 +104,21 @@ long HttpSession::head(const std::string& url, bool follow_redirects) {
   return perform();
 }
 
-long HttpSession::get(const std::string& url, const Sink& sink) {
+long HttpSession::get(const std::string& url, const Sink& sink, int64_t from) {
   struct Transfer {
     const HttpSession& session;
     const Sink& sink;
+    int64_t from;
+    int64_t received = 0;
     std::exception_ptr failure;  // Carried past libcurl's frames.
-  } transfer{*this, sink, nullptr};
+  } transfer{.session = *this, .sink = sink, .from = from};
   const curl_write_callback receive = [](char* bytes, size_t, size_t count, void* state) -> size_t {
     auto& self = *static_cast<Transfer*>(state);
     try {
-      if (self.session.status() == 200) self.sink({bytes, count});
+      const long status = self.session.status();
+      if (status != 200 && status != 206) return count;
+      self.sink((status == 206 ? self.from : 0) + self.received, {bytes, count});
+      self.received += static_cast<int64_t>(count);
       return count;
     } catch (...) {
       self.failure = std::current_exception();
@@ -78,6 +127,7 @@ long HttpSession::get(const std::string& url, const Sink& sink) {
   };
 
   prepare(url, /*follow_redirects=*/true);
+  if (from > 0) curl_easy_setopt(curl_.get(), CURLOPT_RANGE, fmt::format("{}-", from).c_str());
   curl_easy_setopt(curl_.get(), CURLOPT_WRITEFUNCTION, receive);
   curl_easy_setopt(curl_.get(), CURLOPT_WRITEDATA, &transfer);
   curl_easy_setopt(curl_.get(), CURLOPT_LOW_SPEED_LIMIT, 1L);

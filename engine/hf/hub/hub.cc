@@ -30,13 +30,13 @@ namespace {
 class ModelFetch {
  public:
   ModelFetch(const HubSettings& settings, const std::string& id, std::string revision,
-             const DownloadProgress& progress)
+             const DownloadProgress& progress, const RetryPause& pause, RetryFrom retry_from)
       : id_(id),
         revision_(std::move(revision)),
         offline_(settings.offline),
         progress_(progress),
         cache_(settings.cache, id),
-        client_(settings, id) {}
+        client_(settings, id, pause, retry_from) {}
 
   LocalModel run(ModelParts parts) {
     pin();
@@ -245,7 +245,7 @@ void refuse_broken_links(const std::string& model, const fs::path& folder) {
 }  // namespace
 
 LocalModel locate_model(const std::string& model, const std::string& revision, ModelParts parts,
-                        const DownloadProgress& progress) {
+                        const DownloadProgress& progress, const RetryPause& pause) {
   std::error_code ignored;
   if (fs::is_directory(model, ignored)) {
     if (!revision.empty()) bad_input("model_revision is for hub models, but {} is a folder", model);
@@ -265,8 +265,16 @@ LocalModel locate_model(const std::string& model, const std::string& revision, M
   }
 
   const HubSettings settings = hub_settings_from_environment();
+  const auto fetch = [&](RetryFrom retry_from) {
+    const std::string wanted = revision.empty() ? "main" : revision;
+    return ModelFetch(settings, model, wanted, progress, pause, retry_from).run(parts);
+  };
   try {
-    return ModelFetch(settings, model, revision.empty() ? "main" : revision, progress).run(parts);
+    try {
+      return fetch(RetryFrom::kFirstAnswer);
+    } catch (const TransientFailure&) {
+      return fetch(RetryFrom::kStart);  // The cache was not enough.
+    }
   } catch (const HubUnreachable& error) {
     fail(ErrorKind::kSystem, "cannot get {}: the cache at {} lacks what is needed, and {}", model,
          settings.cache.string(), error.what());

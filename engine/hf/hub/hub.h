@@ -1,8 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "common/files.h"
@@ -31,11 +33,19 @@ struct LocalModel {
 // `total` is 0 while it is unknown.
 using DownloadProgress = std::function<void(const std::string& file, int64_t done, int64_t total)>;
 
+// Waits for `time` before a request is made again.
+using RetryPause = std::function<void(const std::string& reason, std::chrono::seconds time)>;
+
+inline void pause_silently(const std::string& /*reason*/, std::chrono::seconds time) {
+  std::this_thread::sleep_for(time);
+}
+
 // Finds `model`, a folder or else a hub id, on this machine, downloading what is missing into the
 // standard Hugging Face cache. `revision` is a branch, tag or commit; empty means main.
 // Throws kBadInput if there is no such model, it lacks a needed file or the hub refuses access, and
-// kSystem if the hub gives no sound answer and the cache lacks it.
+// kSystem if the hub gives no sound answer and the cache lacks it. Nothing is retried while the
+// cache can stand in for a hub that has not answered.
 LocalModel locate_model(const std::string& model, const std::string& revision, ModelParts parts,
-                        const DownloadProgress& progress);
+                        const DownloadProgress& progress, const RetryPause& pause = pause_silently);
 
 }  // namespace berth
