@@ -18,10 +18,10 @@ image:
 logFormat: json
 
 server:
-  # Reading one job's data may take up to 2 GiB.
+  # Two jobs' data are read at a time, each within 2 GiB, beside the server itself.
   resources:
-    requests: {cpu: 250m, memory: 512Mi}
-    limits: {memory: 4Gi}
+    requests: {cpu: 250m, memory: 512Mi, ephemeral-storage: 1Gi}
+    limits: {memory: 5Gi}
   # The queue, and every job's model, data, checkpoints and result. It outlives the release.
   persistence:
     size: 50Gi
@@ -29,7 +29,9 @@ server:
     storageClass: ""
     # A claim of your own, in place of the chart's.
     existingClaim: ""
-  # More flags for `berth server`, as in [--lease=30s].
+  # A volume to mount at /backup, as in {persistentVolumeClaim: {claimName: berth-backups}}.
+  backupVolume: {}
+  # More flags for `berth server`, as in [--lease=30s, --user-disk-share=25].
   extraArgs: []
   # These are as in any pod.
   env: []
@@ -44,6 +46,11 @@ server:
 service:
   type: ClusterIP
   port: 7411
+  # Local keeps the callers' addresses, which networkPolicy.clients goes by. It is the default for a
+  # LoadBalancer. A NodePort has Cluster, since with Local only the server's own node would answer.
+  externalTrafficPolicy: ""
+  # The CIDR blocks that a LoadBalancer admits. By default, all.
+  loadBalancerSourceRanges: []
   annotations: {}
 
 # Each pool is a StatefulSet of workers, and a job can ask for one with its `pool` key. A pool takes
@@ -54,6 +61,7 @@ pools:
     resources:
       requests: {cpu: 1, memory: 4Gi}
       limits: {cpu: 2, memory: 4Gi}
+    storage: 8Gi
 
 poolDefaults:
   replicas: 1
@@ -76,9 +84,12 @@ poolDefaults:
   sharedMemory: 2Gi
   # How long jobs may take to checkpoint when the pod is deleted. Its grace period is 15 s more.
   stopSeconds: 300
-  # A claim's spec, to give each worker's cache and checkpoints a volume in place of an emptyDir, as
-  # in {accessModes: [ReadWriteOnce], resources: {requests: {storage: 200Gi}}}. Kubernetes lets
-  # nobody change this for a pool that exists.
+  # Each worker's disk. Half is for the cache that it keeps between jobs, and the rest for running
+  # jobs' inputs, checkpoints and results. It is requested as ephemeral-storage, for an emptyDir.
+  storage: 40Gi
+  # A claim's spec, to have that disk on a volume instead, as in {storageClassName: fast} or
+  # {accessModes: [ReadWriteOnce]}. Kubernetes lets nobody change this, or then `storage`, for a
+  # pool that exists.
   volumeClaim: {}
   # More flags for `berth worker`, as in [--cache-size=100GiB].
   extraArgs: []
@@ -102,7 +113,8 @@ tls:
 
 auth:
   enabled: true
-  # Each name gets a token, with the role `user` or `admin`.
+  # Each name gets a token, with the role `user` or `admin`. To let a user ask for priorities
+  # above 0, write {role: user, maxPriority: 10}.
   users:
     admin: admin
   # A Secret of your own: tokens.txt for the server, and worker.token and helm-test.token, which
@@ -121,8 +133,10 @@ networkPolicy:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: monitoring}
 
-# The first two need the Prometheus Operator. Give them the labels by which your Prometheus selects.
 monitoring:
+  # Whether the metrics, which need no token, name users and runs.
+  metricsNames: false
+  # These two need the Prometheus Operator. Give them the labels by which your Prometheus selects.
   serviceMonitor:
     enabled: false
     interval: 15s

@@ -1,5 +1,6 @@
 """A real etcd and kube-apiserver, with helm and kubectl, on a network of the test's own."""
 
+import contextlib
 import json
 import secrets
 import subprocess
@@ -12,7 +13,7 @@ ETCD_PEERS = "http://127.0.0.1:2380"
 
 
 class ControlPlane:
-    """It has no controllers, no scheduler and no nodes: see pods.py."""
+    """It has no scheduler, no nodes and, unless asked, no controllers: see pods.py."""
 
     def __init__(self, folder, network, stack):
         self.folder, self.network, self.stack = folder, network, stack
@@ -59,6 +60,21 @@ class ControlPlane:
 
     def run(self, name, *arguments, **options):
         return run_program(*self.command(name, *arguments), env=self.env, **options)
+
+    @contextlib.contextmanager
+    def controllers(self):
+        """For a while, the real controllers make and delete StatefulSets' pods. None ever runs."""
+        process = self._start(
+            "kube-controller-manager",
+            f"--kubeconfig={self.env['KUBECONFIG']}",
+            "--controllers=statefulset,garbagecollector",
+            "--leader-elect=false",
+            "--secure-port=0",
+        )
+        try:
+            yield
+        finally:
+            process.kill()
 
     def _start(self, name, *flags):
         with (self.folder / f"{name}.log").open("w") as log:

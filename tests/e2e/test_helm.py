@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 from contextlib import ExitStack
 
 import pytest
@@ -24,8 +25,8 @@ def documented_values():
     return yaml.safe_load("".join(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)))
 
 
-def deploy(namespace, values, *flags, **options):
-    words = ["upgrade", "--install", "berth", CHART, "-f-", *flags]
+def deploy(namespace, values, *flags, chart=CHART, **options):
+    words = ["upgrade", "--install", "berth", chart, "-f-", *flags]
     return namespace.helm(*words, input=json.dumps(values), **options)
 
 
@@ -100,11 +101,13 @@ def test_the_chart_lints_and_has_the_programs_version():
     [
         ({"pools": {"a100": {"gpu": 8}}}, "gpu"),
         ({"pools": {"a100": {"gpus": "eight"}}}, "gpus"),
+        ({"poolDefaults": {"storage": None}, "pools": {"a100": {}}}, "storage"),
         ({"pools": {"A100": {}}}, "A100"),
         ({"pools": {"a" * 40: {}}}, "over 52 characters"),
         ({"image": {"repository": "berth:latest"}}, "repository"),
         ({"auth": {"users": {"worker": "admin"}}}, "which the chart itself uses"),
         ({"auth": {"users": {"two words": "user"}}}, "two words"),
+        ({"auth": {"users": {"alice": {"role": "user", "priority": 1}}}}, "priority"),
     ],
 )
 def test_bad_values_are_refused_by_name(values, complaint):
@@ -125,6 +128,47 @@ def test_each_pool_has_its_own_gpus_image_and_place():
         assert spec["terminationGracePeriodSeconds"] > 300
         assert spec["nodeSelector"] == pool["nodeSelector"]
         assert spec["tolerations"] == values["poolDefaults"]["tolerations"]
+
+
+@pytest.mark.parametrize(
+    ("pool", "ephemeral", "claimed", "cache"),
+    [
+        ({}, "40Gi", None, 20 << 30),
+        ({"storage": "1.5T"}, "1.5T", None, 750 * 10**9),
+        ({"resources": {"limits": {"ephemeral-storage": "10Gi"}}}, "10Gi", None, 5 << 30),
+        ({"resources": {"requests": {"ephemeral-storage": 4 * 10**9}}}, 4e9, None, 2 * 10**9),
+        ({"volumeClaim": {"storageClassName": "fast"}}, "1Gi", "40Gi", 20 << 30),
+        ({"volumeClaim": {"resources": {"requests": {"storage": "2Ti"}}}}, "1Gi", "2Ti", 1 << 40),
+        ({"extraArgs": ["--cache-size=1GiB"]}, "40Gi", None, "1GiB"),
+    ],
+)
+def test_a_worker_requests_its_disk_and_caches_within_half(pool, ephemeral, claimed, cache):
+    spec = render({"pools": {"own": pool}})["StatefulSet/berth-worker-own"]["spec"]
+    (container,) = spec["template"]["spec"]["containers"]
+    assert container["resources"]["requests"]["ephemeral-storage"] == ephemeral
+    assert [word for word in container["args"] if "cache" in word] == [f"--cache-size={cache}"]
+    claims = [each["spec"] for each in spec.get("volumeClaimTemplates", [])]
+    sizes = [(claim["accessModes"], claim["resources"]["requests"]["storage"]) for claim in claims]
+    assert sizes == [(["ReadWriteOnce"], claimed)] * bool(claimed)
+
+
+def test_a_load_balancer_keeps_the_addresses_that_the_policy_goes_by():
+    values = documented_values()
+    service = render(values)["Service/berth"]["spec"]
+    assert (service["type"], service["externalTrafficPolicy"]) == ("LoadBalancer", "Local")
+    admitted = [peer["ipBlock"]["cidr"] for peer in values["networkPolicy"]["clients"]]
+    assert service["loadBalancerSourceRanges"] == admitted
+
+
+def test_the_server_has_memory_beyond_its_readers_and_names_nobody_in_its_metrics():
+    def server(values):
+        return all_pods(render(values))[SERVER]["spec"]["containers"][0]
+
+    limits = (ROOT / "docs/api.md").read_text()
+    reader = re.search(r"Two jobs' files are read at a time, each\swithin\s(\d+) GiB", limits)
+    assert int(server({})["resources"]["limits"]["memory"].removesuffix("Gi")) > 2 * int(reader[1])
+    assert "--metrics-names" not in server({})["args"]
+    assert "--metrics-names" in server({"monitoring": {"metricsNames": True}})["args"]
 
 
 def test_only_workers_may_reach_ranks_and_an_empty_list_admits_nobody():
@@ -151,7 +195,8 @@ def test_the_documented_cluster_installs_and_restricted_admits_every_pod(namespa
     assert "PodSecurity" not in deploy(namespace, documented_values()).stderr
 
     objects = namespace.get("statefulsets,services,configmaps,servicemonitors,prometheusrules")
-    objects["Pod/berth-test"] = yaml.safe_load(namespace.helm("get", "hooks", "berth").stdout)
+    hooks = yaml.safe_load_all(namespace.helm("get", "hooks", "berth").stdout)
+    (objects["Pod/berth-test"],) = (hook for hook in hooks if hook and hook["kind"] == "Pod")
     pods = all_pods(objects)
     assert len(pods) == 5
     namespace.create({"apiVersion": "v1", "kind": "List", "items": list(pods.values())})
@@ -247,7 +292,7 @@ def test_credentials_and_jobs_outlast_upgrades(namespace, node, tmp_path):
     deploy(namespace, values)
     second = secrets_of(namespace)
     changed = {key for key in second if second[key] != first.get(key)}
-    assert changed == {"alice.token", "tokens.txt", "names", "tls.crt", "tls.key"}
+    assert changed == {"alice.token", "tokens.txt", "edition", "names", "tls.crt", "tls.key"}
     names = run_program("openssl", "x509", "-noout", "-text", input=second["tls.crt"]).stdout
     assert "DNS:berth.example.com" in names
     assert node.roll_out() == [SERVER]
@@ -273,6 +318,62 @@ def test_credentials_and_jobs_outlast_upgrades(namespace, node, tmp_path):
 
     namespace.helm("uninstall", "berth")
     assert list(namespace.get("statefulsets,secrets,pvc")) == ["PersistentVolumeClaim/berth-server"]
+
+
+def test_a_rollback_brings_back_no_revoked_token_or_key(namespace):
+    def servers_checksum():
+        template = namespace.get("statefulsets")["StatefulSet/berth-server"]["spec"]["template"]
+        return template["metadata"]["annotations"]["checksum/credentials"]
+
+    deploy(namespace, {"auth": {"users": {"alice": "user"}}})
+    first = secrets_of(namespace)
+    namespace.kubectl("delete", "secret", "berth-tls")
+    deploy(namespace, {"auth": {"users": {}}})
+    second = secrets_of(namespace)
+    assert first["alice.token"] not in second["tokens.txt"] and first["ca.key"] != second["ca.key"]
+    namespace.helm("rollback", "berth", 1)
+    assert secrets_of(namespace) == second
+
+    # The server that a rollback starts knows Bob, so it must be replaced when he is removed.
+    deploy(namespace, {"auth": {"users": {"bob": "user"}}})
+    namespace.helm("rollback", "berth", 2)
+    rolled_back = servers_checksum()
+    deploy(namespace, {"auth": {"users": {}}})
+    assert secrets_of(namespace)["tokens.txt"] == second["tokens.txt"]
+    assert servers_checksum() != rolled_back
+
+
+def test_a_release_with_its_secrets_in_its_revision_keeps_them_on_upgrading(namespace, tmp_path):
+    earlier = shutil.copytree(CHART, tmp_path / "chart") / "templates/secrets.yaml"
+    text = re.sub(r' "post-delete" "[^"]*"', "", earlier.read_text())
+    earlier.write_text(re.sub(r"  annotations:\n(    .*\n)+", "", text))
+    deploy(namespace, {}, chart=tmp_path / "chart")
+    assert "kind: Secret" in namespace.helm("get", "manifest", "berth").stdout
+    before = secrets_of(namespace)
+    deploy(namespace, {})
+    assert secrets_of(namespace) == before
+
+
+def test_a_new_version_replaces_a_pools_pods_together(namespace):
+    """No pod becomes ready here, so a rollout that waited for one would stop at the first."""
+
+    def workers(version):
+        pods = [pod for name, pod in namespace.get("pods").items() if "worker" in name]
+        images = [pod["spec"]["containers"][0]["image"] for pod in pods]
+        return images == [f"berth:{version}-cpu"] * 3 and {pod["metadata"]["uid"] for pod in pods}
+
+    def claims():
+        return {claim["metadata"]["uid"] for claim in namespace.get("pvc").values()}
+
+    values = {"poolDefaults": {"replicas": 3, "volumeClaim": {"storageClassName": "fast"}}}
+    with namespace.control_plane.controllers():
+        deploy(namespace, values, "--set=image.version=old")
+        first, kept = wait_for(lambda: workers("old")), claims()
+        deploy(namespace, values, "--set=image.version=old")
+        assert workers("old") == first
+        assert "PodSecurity" not in deploy(namespace, values, "--set=image.version=new").stderr
+        wait_for(lambda: workers("new"))
+    assert len(kept) == 4 and claims() == kept
 
 
 def test_your_own_secrets_serve_and_a_wrong_token_fails_helm_test(namespace, node, tmp_path):

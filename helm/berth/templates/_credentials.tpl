@@ -70,24 +70,30 @@ names: {{ $covered }}
 {{- end -}}
 {{- end }}
 
-{{/* Takes (list $ KEPT). */}}
+{{/*
+Takes (list $ KEPT). `edition` is new whenever tokens.txt changes. A rollback gives the server's pod
+an older checksum, which must not match when the tokens come to be what they then were.
+*/}}
 {{- define "berth.makeTokens" -}}
 {{- $kept := last . -}}
-{{- $roles := dict "worker" "worker" "helm-test" "user" -}}
+{{- $roles := dict "worker" (dict "role" "worker") "helm-test" (dict "role" "user") -}}
 {{- range $name, $role := (first .).Values.auth.users -}}
   {{- if hasKey $roles $name -}}
     {{- fail (printf "auth.users cannot have the name %s, which the chart itself uses" $name) -}}
   {{- else if $role -}}
-    {{- $_ := set $roles $name $role -}}
+    {{- $_ := set $roles $name (kindIs "map" $role | ternary $role (dict "role" $role)) -}}
   {{- end -}}
 {{- end -}}
 {{- $lines := "" -}}
 {{- range $name, $role := $roles -}}
 {{- $token := get $kept (print $name ".token") | b64dec | trim | default (randAlphaNum 48) -}}
-{{- $lines = printf "%s%s %s %s\n" $lines $name $role $token }}
+{{- $priority := hasKey $role "maxPriority" | ternary (print " " (int $role.maxPriority)) "" -}}
+{{- $lines = printf "%s%s %s %s%s\n" $lines $name $role.role $token $priority }}
 {{ $name }}.token: {{ b64enc $token | quote }}
 {{- end }}
 tokens.txt: {{ b64enc $lines | quote }}
+{{- $edition := eq (get $kept "tokens.txt") (b64enc $lines) | ternary (get $kept "edition") "" }}
+edition: {{ $edition | default (randAlphaNum 16 | b64enc) | quote }}
 {{- end }}
 
 {{/*

@@ -36,6 +36,13 @@ Takes (list $ SUFFIX). A StatefulSet with a longer name is accepted, and then ca
 {{ $.Values.image.repository }}:{{ $.Values.image.version | default $.Chart.AppVersion }}-{{ last . }}
 {{- end }}
 
+{{/* Takes (list $ POOL). */}}
+{{- define "berth.poolImage" -}}
+{{- $pool := last . -}}
+{{- $flavour := empty $pool.gpus | ternary "cpu" (print "cuda" $pool.cuda) -}}
+{{ $pool.image | default (include "berth.image" (list (first .) $flavour)) }}
+{{- end }}
+
 {{- define "berth.selector" -}}
 app.kubernetes.io/name: berth
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -11,6 +11,13 @@
 {{- toJson $pools -}}
 {{- end }}
 
+{{/* The bytes of a quantity such as 40Gi. */}}
+{{- define "berth.bytes" -}}
+{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "P" 1e15 "Ki" 0x1p10 "Mi" 0x1p20 "Gi" 0x1p30 "Ti" 0x1p40 "Pi" 0x1p50 -}}
+{{- $unit := regexFind "(k|[KMGTP]i|[MGTP])$" (toString .) -}}
+{{- mulf (toString . | trimSuffix $unit) (get $units $unit) | int64 -}}
+{{- end }}
+
 {{/*
 What every pod's spec has. Takes (list $ SETTINGS), where those are the server's or a pool's.
 Service links are off because they would fill the environment with names that start with BERTH_.

@@ -1,20 +1,25 @@
+{{- /*
+The Secrets are hooks, so that they are no part of a revision: `helm rollback` would put back that
+revision's tokens and keys, revoked ones included. Helm never removes a hook's object of its own
+accord, so each is made once more on uninstalling, and then deleted.
+*/}}
 {{- $credentials := include "berth.credentials" . | fromJson }}
-{{- if and .Values.tls.enabled (not .Values.tls.existingSecret) }}
+{{- range $hook, $deletion := dict "pre-install,pre-upgrade" "before-hook-creation" "post-delete" "before-hook-creation,hook-succeeded" }}
+{{- range $name, $settings := dict "tls" $.Values.tls "tokens" $.Values.auth }}
+{{- if and $settings.enabled (not $settings.existingSecret) }}
 ---
 apiVersion: v1
 kind: Secret
 metadata:
-  name: {{ include "berth.tlsSecret" . }}
-  labels: {{- include "berth.labels" . | nindent 4 }}
-type: kubernetes.io/tls
-data: {{- toYaml $credentials.tls | nindent 2 }}
+  name: {{ include (printf "berth.%sSecret" $name) $ }}
+  labels: {{- include "berth.labels" $ | nindent 4 }}
+  annotations:
+    helm.sh/hook: {{ $hook }}
+    helm.sh/hook-delete-policy: {{ $deletion }}
+    # Or the upgrade of a release that has the Secret in its revision would delete it.
+    helm.sh/resource-policy: keep
+type: {{ eq $name "tls" | ternary "kubernetes.io/tls" "Opaque" }}
+data: {{- get $credentials $name | toYaml | nindent 2 }}
 {{- end }}
-{{- if and .Values.auth.enabled (not .Values.auth.existingSecret) }}
----
-apiVersion: v1
-kind: Secret
-metadata:
-  name: {{ include "berth.tokensSecret" . }}
-  labels: {{- include "berth.labels" . | nindent 4 }}
-data: {{- toYaml $credentials.tokens | nindent 2 }}
+{{- end }}
 {{- end }}

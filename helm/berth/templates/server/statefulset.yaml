@@ -20,7 +20,7 @@ spec:
         app.kubernetes.io/component: server
         {{- with $server.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
       annotations:
-        checksum/credentials: {{ include "berth.credentialsChecksum" (list $ (list "tls.crt" "tokens.txt")) }}
+        checksum/credentials: {{ include "berth.credentialsChecksum" (list $ (list "tls.crt" "tokens.txt" "edition")) }}
         {{- with $server.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       {{- include "berth.podSpec" (list $ $server) | nindent 6 }}
@@ -44,6 +44,9 @@ spec:
             {{- if not (and .Values.tls.enabled .Values.auth.enabled) }}
             - --insecure
             {{- end }}
+            {{- if .Values.monitoring.metricsNames }}
+            - --metrics-names
+            {{- end }}
             {{- with $server.extraArgs }}{{ toYaml . | nindent 12 }}{{ end }}
           env:
             - {name: HOME, value: /var/lib/berth}
@@ -58,6 +61,9 @@ spec:
             - {name: state, mountPath: /var/lib/berth}
             - {name: credentials, mountPath: /etc/berth, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- if $server.backupVolume }}
+            - {name: backup, mountPath: /backup}
+            {{- end }}
       volumes:
         - name: state
           persistentVolumeClaim: {claimName: {{ include "berth.serverClaim" . | quote }}}
@@ -76,3 +82,6 @@ spec:
                   items: [{key: tokens.txt, path: tokens.txt}]
               {{- end }}
         - {name: tmp, emptyDir: {}}
+        {{- with $server.backupVolume }}
+        - {{- merge (dict "name" "backup") . | toYaml | nindent 10 }}
+        {{- end }}

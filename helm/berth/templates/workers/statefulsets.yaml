@@ -1,13 +1,24 @@
 {{- range $name, $pool := include "berth.pools" . | fromJson }}
-{{- $flavour := "cpu" }}
 {{- $devices := "cpu" }}
-{{- $resources := $pool.resources }}
+{{- $resources := deepCopy $pool.resources }}
 {{- if $pool.gpus }}
-  {{- $flavour = print "cuda" $pool.cuda }}
   {{- /* Named, so that a worker that cannot use its cards fails instead of offering its CPU. */}}
   {{- $devices = "cuda" }}
   {{- $resources = merge (dict "limits" (dict $pool.gpuResource $pool.gpus)) $resources }}
 {{- end }}
+{{- /* A size that is given in Kubernetes' own words stands in for `storage`. */}}
+{{- $storage := required "set poolDefaults.storage, or upgrade with --reset-then-reuse-values" $pool.storage }}
+{{- $storage = dig "limits" "ephemeral-storage" $storage $resources }}
+{{- $storage = dig "requests" "ephemeral-storage" $storage $resources }}
+{{- $ephemeral := $storage }}
+{{- $claim := $pool.volumeClaim }}
+{{- if $claim }}
+  {{- $claim = merge (deepCopy $claim) (dict "accessModes" (list "ReadWriteOnce") "resources" (dict "requests" (dict "storage" $pool.storage))) }}
+  {{- $storage = $claim.resources.requests.storage }}
+  {{- /* For the log and /tmp. */}}
+  {{- $ephemeral = dig "limits" "ephemeral-storage" "1Gi" $resources }}
+{{- end }}
+{{- $resources = merge $resources (dict "requests" (dict "ephemeral-storage" $ephemeral)) }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -18,6 +29,10 @@ spec:
   replicas: {{ $pool.replicas }}
   serviceName: {{ include "berth.fullname" $ }}-workers
   podManagementPolicy: Parallel
+  # A job on several workers then halts once, and not once for each. See also replacement.yaml.
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 100%}
   selector:
     matchLabels:
       {{- include "berth.selector" $ | nindent 6 }}
@@ -38,7 +53,7 @@ spec:
       terminationGracePeriodSeconds: {{ add $pool.stopSeconds 15 }}
       containers:
         - name: worker
-          image: {{ $pool.image | default (include "berth.image" (list $ $flavour)) | quote }}
+          image: {{ include "berth.poolImage" (list $ $pool) | quote }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           args:
             - worker
@@ -48,6 +63,9 @@ spec:
             - --log-format={{ $.Values.logFormat }}
             - --state-dir=/var/lib/berth/worker
             - --stop-timeout={{ int $pool.stopSeconds }}s
+            {{- if not (join " " $pool.extraArgs | regexMatch "--cache[-_]size") }}
+            - --cache-size={{ div (include "berth.bytes" $storage) 2 }}
+            {{- end }}
             {{- if not $.Values.tls.enabled }}
             - --insecure
             {{- end }}
@@ -67,13 +85,13 @@ spec:
             - {name: tmp, mountPath: /tmp}
             - {name: shm, mountPath: /dev/shm}
       volumes:
-        {{- if not $pool.volumeClaim }}
+        {{- if not $claim }}
         - {name: state, emptyDir: {}}
         {{- end }}
         {{- include "berth.clientCredentials" (list $ "worker") | nindent 8 }}
         - {name: tmp, emptyDir: {}}
         - {name: shm, emptyDir: {medium: Memory, sizeLimit: {{ $pool.sharedMemory }}}}
-  {{- with $pool.volumeClaim }}
+  {{- with $claim }}
   volumeClaimTemplates:
     - metadata: {name: state}
       spec: {{- toYaml . | nindent 8 }}
