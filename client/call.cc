@@ -35,17 +35,16 @@ Client::Connection::Connection(const Address& to, const Credentials& with)
 std::string Client::Connection::describe_absence(std::string_view causes) const {
   const size_t last = causes.rfind(": ");
   const std::string_view cause = last == causes.npos ? causes : causes.substr(last + 2);
-  if (const std::string proxy = proxy_variable_for(address); !proxy.empty()) {
-    return fmt::format(
-        "no berth server answers at {} through the proxy that {} names ({}); to go there directly, "
-        "add {} to no_proxy",
-        address.text(), proxy, cause, address.host);
-  }
-  std::string_view hint;
+  std::string hint;
   if (!has_answered && credentials.trusted_certificates.empty()) {
     if (cause != "Connection refused") hint = "; if it uses TLS, pass --tls-ca";
   } else if (!has_answered && causes.find("handshake") != causes.npos) {
     hint = "; it must use TLS, with a current certificate that --tls-ca vouches for";
+  }
+  if (const std::string proxy = proxy_variable_for(address); !proxy.empty()) {
+    hint += fmt::format(
+        "; the way there is through the proxy that {} names: to go directly, add {} to no_proxy",
+        proxy, address.host);
   }
   return fmt::format("no berth server answers at {} ({}){}", address.text(), cause, hint);
 }

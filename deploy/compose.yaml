@@ -58,6 +58,8 @@ services:
       - --state-dir=/var/lib/berth/worker
       - --tls-ca=/run/secrets/server.crt
       - --token-file=/run/secrets/worker.token
+    environment:
+      no_grpc_proxy: server  # Docker hands its own proxy to every container.
     secrets: [server.crt, worker.token]
     volumes: ["worker:/var/lib/berth"]
     depends_on:
@@ -73,6 +75,7 @@ services:
       BERTH_TLS_CA: /run/secrets/server.crt
       BERTH_TOKEN_FILE: /run/secrets/admin.token
       HF_TOKEN:
+      no_grpc_proxy: server
       HOME: /tmp  # So that it can run as any user.
     secrets: [server.crt, admin.token]
 

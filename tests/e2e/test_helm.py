@@ -247,7 +247,8 @@ def test_restricted_refuses_every_pod_once_the_defaults_are_weakened(namespace):
 
 
 def test_a_new_release_passes_helm_test_and_the_doctor(namespace, node, tmp_path):
-    notes = deploy(namespace, {}).stdout
+    dead_proxy = {"name": "https_proxy", "value": "http://127.0.0.1:3128"}
+    notes = deploy(namespace, {"poolDefaults": {"env": [dead_proxy]}}).stdout
     assert node.roll_out() == [SERVER, WORKER]
     exit_code, log = node.run_helm_test("berth")
     assert exit_code == 0 and "The pool cpu works." in log

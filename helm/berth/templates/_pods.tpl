@@ -57,6 +57,7 @@ readinessProbe:
 {{/* How a worker or a client finds the server, given "berth.clientCredentials" at /etc/berth. */}}
 {{- define "berth.clientEnv" -}}
 - {name: BERTH_SERVER, value: "{{ include "berth.serverHost" . }}:{{ .Values.service.port }}"}
+- {name: no_grpc_proxy, value: {{ include "berth.serverHost" . }}}
 {{- if .Values.tls.enabled }}
 - {name: BERTH_TLS_CA, value: /etc/berth/ca.crt}
 {{- end }}
