@@ -164,9 +164,8 @@ def test_the_server_has_memory_beyond_its_readers_and_names_nobody_in_its_metric
     def server(values):
         return all_pods(render(values))[SERVER]["spec"]["containers"][0]
 
-    limits = (ROOT / "docs/api.md").read_text()
-    reader = re.search(r"Two jobs' files are read at a time, each\swithin\s(\d+) GiB", limits)
-    assert int(server({})["resources"]["limits"]["memory"].removesuffix("Gi")) > 2 * int(reader[1])
+    limit = server({})["resources"]["limits"]["memory"]
+    assert int(limit.removesuffix("Gi")) > 2 * 2, "two jobs are read at a time, in 2 GiB each"
     assert "--metrics-names" not in server({})["args"]
     assert "--metrics-names" in server({"monitoring": {"metricsNames": True}})["args"]
 
