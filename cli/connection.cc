@@ -21,12 +21,12 @@ struct Setting {
 
 }  // namespace
 
-Client connect_to_server(const Arguments& arguments) {
+Client connect_to_server(const Arguments& arguments, const std::string& worker_key) {
   const Setting server(arguments.server, "--server", "BERTH_SERVER");
   const Setting tls_ca(arguments.tls_ca, "--tls-ca", "BERTH_TLS_CA");
   const Setting token_file(arguments.token_file, "--token-file", "BERTH_TOKEN_FILE");
   const Address address = parse_address(server.value.empty() ? kDefaultAddress : server.value);
-  Credentials credentials;
+  Credentials credentials{.worker_key = worker_key};
   if (!tls_ca.value.empty()) {
     credentials.trusted_certificates = read_certificates(tls_ca.value, tls_ca.source);
   }

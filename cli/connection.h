@@ -7,6 +7,6 @@ namespace berth {
 
 // A client as the flags describe it, or else their environment variables. It has sent nothing yet.
 // Throws kBadInput if its token would cross a network in the clear, unless that is allowed.
-Client connect_to_server(const Arguments& arguments);
+Client connect_to_server(const Arguments& arguments, const std::string& worker_key = "");
 
 }  // namespace berth

@@ -63,6 +63,7 @@ Grammar::Grammar(CLI::App& app, Arguments& arguments) : app_(app), arguments_(ar
   group_ = "A cluster";
   declare_server();
   declare_worker();
+  declare_backup();
   group_ = "Its clients";
   declare_clients();
 }

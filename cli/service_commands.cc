@@ -1,4 +1,4 @@
-// The two commands that run until they are told to stop.
+// The two commands that run until they are told to stop, and the one that copies a server's state.
 
 #include <sys/resource.h>
 
@@ -14,6 +14,7 @@
 #include "common/state_dir.h"
 #include "common/text.h"
 #include "common/waiting.h"
+#include "coordinator/backup.h"
 #include "engine/devices/devices.h"
 #include "engine/plan/planner.h"
 #include "launch/interruption.h"
@@ -31,6 +32,7 @@ ServerOptions guarded_server_options(const Arguments& arguments, const Address& 
     options.tls = read_tls_identity(arguments.tls_cert, arguments.tls_key);
   }
   if (!arguments.tokens_file.empty()) options.tokens.emplace(arguments.tokens_file);
+  options.is_open = arguments.insecure;
   if (address.is_local() || arguments.insecure) return options;
   if (!options.tokens) {
     bad_input(
@@ -52,8 +54,17 @@ v1::Plan plan_new_or_resumed(const v1::PreparedJob& job, std::span<const v1::Dev
   return previous == nullptr ? plan_job(job, devices) : plan_resumed_job(job, devices, *previous);
 }
 
+// It is not refused, since a container's secrets are often mounted so, and nobody else is there.
+void warn_if_public(const std::string& secret, const Log& log) {
+  if (!fs::is_regular_file(secret) ||
+      (fs::status(secret).permissions() & fs::perms::others_read) == fs::perms::none)
+    return;
+  log({fmt::format("every user of this machine may read {0}; run chmod o-r {0}", printable(secret)),
+       LogLevel::kWarning});
+}
+
 // Each worker and each watcher has a connection, and the usual soft limit is 1,024 files.
-void allow_many_connections() {
+void allow_many_files() {
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
@@ -84,9 +95,11 @@ void server_command(const Arguments& arguments) {
   if (lease < std::chrono::seconds(2) || lease > std::chrono::days(1)) {
     bad_input("--lease must be from 2 seconds to a day");
   }
-  allow_many_connections();
+  allow_many_files();
   const std::stop_token stop = stop_on_signals();
   const Log log = open_service_log(arguments.log_format);
+  for (const std::string& secret : {arguments.tokens_file, arguments.tls_key})
+    warn_if_public(secret, log);
   CoordinatorOptions options = arguments.coordinator;
   options.planner = plan_new_or_resumed;
   options.preparer = prepare_in_child;
@@ -101,7 +114,7 @@ void server_command(const Arguments& arguments) {
 
   const StateDir state(arguments.state_dir, "server");
   ArtifactStore artifacts(state.artifacts(), state.scratch(), Durability::kDurable);
-  Store store(state.path() / "jobs.sqlite", Durability::kDurable);
+  Store store(state.path() / kStoreFile, Durability::kDurable);
   Coordinator coordinator(store, artifacts, std::move(options));
   const Server server(address, coordinator, artifacts, front);
   const auto collect = [&](Scrape& scrape) {
@@ -117,16 +130,17 @@ void server_command(const Arguments& arguments) {
 }
 
 void worker_command(const Arguments& arguments) {
-  const Client client = connect_to_server(arguments);
+  const StateDir state(arguments.state_dir, "worker");
+  const Client client = connect_to_server(arguments, /*worker_key=*/state.id());
   const std::stop_token stop = stop_on_signals();
   WorkerOptions options = arguments.agent;
+  if (!options.advertised_address.empty()) require_own_address(options.advertised_address);
   options.id = random_hex(8);
   const Log log = options.log = open_service_log(arguments.log_format, options.id);
   const std::unique_ptr<MetricsEndpoint> endpoint = open_endpoint(arguments, log);
   const DeviceList devices = check_devices_or_exit(arguments, stop);
   options.devices = devices.devices;
   options.cache_bytes = parse_bytes(arguments.cache_size);
-  const StateDir state(arguments.state_dir, "worker");
   options.checkpoints = state.path() / "berth.checkpoints";
   options.id_file = state.path() / "berth.worker-id";
 
@@ -141,6 +155,15 @@ void worker_command(const Arguments& arguments) {
       endpoint ? endpoint->serve({collect, [&] { return worker.is_enrolled(); }}) : nullptr;
   worker.run(stop);
   log({"stopped"});
+}
+
+void backup_command(const Arguments& arguments) {
+  allow_many_files();
+  const BackupSummary backup = back_up_state(arguments.state_dir, arguments.folder);
+  print_result(
+      fmt::format("{} has {} job(s) and their {} file(s): {}, of which {} were copied now.",
+                  printable(arguments.folder), backup.jobs, backup.files,
+                  format_bytes(backup.bytes), format_bytes(backup.copied_bytes)));
 }
 
 }  // namespace berth

@@ -133,6 +133,16 @@ void Grammar::declare_worker() {
   add_monitoring(worker, arguments_);
 }
 
+void Grammar::declare_backup() {
+  CLI::App* backup = add("backup", "Copy a server's state, even while it runs", backup_command);
+  backup->add_option("STATE_DIR", arguments_.state_dir, "The server's --state-dir")
+      ->type_name("")
+      ->required();
+  backup->add_option("TO_DIR", arguments_.folder, "A new folder, or an earlier backup to update")
+      ->type_name("")
+      ->required();
+}
+
 // An empty name, as from a variable that is not set, must not quietly turn a safeguard off.
 CLI::Option* Grammar::add_file(CLI::App* command, const char* flag, std::string& path,
                                const char* help) {

@@ -12,6 +12,21 @@
 
 namespace berth {
 
+namespace {
+
+std::unique_ptr<addrinfo, void (*)(addrinfo*)> resolve(const Address& address,
+                                                       ErrorKind on_failure) {
+  const addrinfo hints{.ai_socktype = SOCK_DGRAM};
+  addrinfo* found = nullptr;
+  const std::string port = std::to_string(address.port);
+  if (const int error = ::getaddrinfo(address.host.c_str(), port.c_str(), &hints, &found)) {
+    fail(on_failure, "cannot resolve {}: {}", address.host, ::gai_strerror(error));
+  }
+  return {found, ::freeaddrinfo};
+}
+
+}  // namespace
+
 bool Address::is_local() const {
   if (in_addr v4{}; ::inet_pton(AF_INET, host.c_str(), &v4) == 1) {
     return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
@@ -46,15 +61,9 @@ Address parse_address(std::string_view text) {
 
 std::string own_address_towards(const Address& address) {
   if (address.is_local()) return "127.0.0.1";
-  const addrinfo hints{.ai_socktype = SOCK_DGRAM};
-  addrinfo* found = nullptr;
-  const std::string port = std::to_string(address.port);
-  if (const int error = ::getaddrinfo(address.host.c_str(), port.c_str(), &hints, &found)) {
-    fail(ErrorKind::kSystem, "cannot resolve {}: {}", address.host, ::gai_strerror(error));
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, ::freeaddrinfo);
+  const auto found = resolve(address, ErrorKind::kSystem);
   // Connecting a datagram socket only chooses a route.
-  for (const addrinfo* peer = found; peer != nullptr; peer = peer->ai_next) {
+  for (const addrinfo* peer = found.get(); peer != nullptr; peer = peer->ai_next) {
     const int probe = ::socket(peer->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     sockaddr_storage storage{};
     auto* own = reinterpret_cast<sockaddr*>(&storage);
@@ -68,6 +77,18 @@ std::string own_address_towards(const Address& address) {
     if (routed) return host;
   }
   fail(ErrorKind::kSystem, "this machine has no route to {}", address.host);
+}
+
+void require_own_address(const std::string& host) {
+  if (host == "0.0.0.0" || host == "::") bad_input("no other machine can connect to {}", host);
+  const auto found = resolve({.host = host}, ErrorKind::kBadInput);
+  for (const addrinfo* own = found.get(); own != nullptr; own = own->ai_next) {
+    const int probe = ::socket(own->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    const bool bound = ::bind(probe, own->ai_addr, own->ai_addrlen) == 0;
+    ::close(probe);
+    if (bound) return;
+  }
+  bad_input("{} is not an address of this machine", host);
 }
 
 }  // namespace berth

@@ -25,4 +25,7 @@ Address parse_address(std::string_view text);
 // The IP address that this machine's traffic to `address` comes from. Sends nothing there.
 std::string own_address_towards(const Address& address);
 
+// Throws kBadInput unless this machine can listen on `host`, a name or an IP address.
+void require_own_address(const std::string& host);
+
 }  // namespace berth

@@ -53,6 +53,11 @@ class PartialUploads::Partial {
   bool is_stored_ = false;
 };
 
+void PartialUploads::require_storable(const std::string& sha256, int64_t size) const {
+  require_sha256(sha256);
+  require_storable_size(size, limits_.file_bytes);
+}
+
 int64_t PartialUploads::received(const std::string& sender, const std::string& sha256) const {
   require_sha256(sha256);
   const std::lock_guard lock(mutex_);
@@ -61,13 +66,12 @@ int64_t PartialUploads::received(const std::string& sender, const std::string& s
 }
 
 void PartialUploads::receive(const std::string& sender, const std::string& sha256, int64_t size,
-                             int64_t offset, const ByteSource& source) {
-  require_sha256(sha256);
-  require_storable_size(size, limits_.file_bytes);
+                             int64_t offset, const ByteSource& source, int64_t kept_free) {
+  require_storable(sha256, size);
   if (offset < 0 || offset > size)
     bad_input("offset {} is outside a file of {} bytes", offset, size);
   const Key key(sender, sha256);
-  const std::shared_ptr<Partial> file = join(key, size, offset);
+  const std::shared_ptr<Partial> file = join(key, size, offset, kept_free);
   try {
     source([&](std::string_view bytes) {
       require_length_within(sha256, size, offset + std::ssize(bytes));
@@ -83,25 +87,35 @@ void PartialUploads::receive(const std::string& sender, const std::string& sha25
   require_whole_length(sha256, size, offset);
 }
 
-void PartialUploads::pass_time(std::chrono::milliseconds elapsed) {
+void PartialUploads::pass_time(std::chrono::milliseconds elapsed,
+                               const std::function<bool(const std::string&)>& has_gone) {
   const std::lock_guard lock(mutex_);
   now_ += elapsed;
   std::erase_if(entries_, [&](const auto& item) {
-    return item.second.writers == 0 && now_ - item.second.left_at >= limits_.broken_lifetime;
+    return item.second.writers == 0 && (now_ - item.second.left_at >= limits_.broken_lifetime ||
+                                        (has_gone && has_gone(item.first.first)));
   });
 }
 
 std::shared_ptr<PartialUploads::Partial> PartialUploads::join(const Key& key, int64_t size,
-                                                              int64_t offset) {
+                                                              int64_t offset, int64_t kept_free) {
   const std::lock_guard lock(mutex_);
   if (offset == 0) {
     entries_.erase(key);
     // A file that someone is sending now has the better claim to the disk.
-    const int64_t lacking = size - free_disk_bytes(store_.scratch());
+    int64_t promised = kept_free;
+    for (const auto& [other, entry] : entries_) {
+      if (entry.writers > 0) promised += entry.file->size() - entry.file->received();
+    }
+    const auto spare = [&] { return free_disk_bytes(store_.scratch()) - promised; };
+    const int64_t lacking = size - spare();
     if (const int64_t kept = left_behind().bytes; lacking > 0 && lacking <= kept) {
       drop_oldest_beyond({.files = limits_.broken_files, .bytes = kept - lacking});
     }
-    require_disk_room(store_.scratch(), size);
+    if (const int64_t room = spare(); size > room) {
+      fail(ErrorKind::kDoesNotFit, "the server's disk has {} to spare, and a file needs {} there",
+           format_bytes(std::max<int64_t>(room, 0)), format_bytes(size));
+    }
     entries_.emplace(key, Entry{.file = std::make_shared<Partial>(store_.scratch(), size)});
   }
   const auto found = entries_.find(key);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -32,17 +33,21 @@ class PartialUploads {
  public:
   PartialUploads(ArtifactStore& store, UploadLimits limits) : store_(store), limits_(limits) {}
 
+  // Throws kBadInput unless this is a digest, and a size within the limit.
+  void require_storable(const std::string& sha256, int64_t size) const;
   // How much of the file's start has arrived.
   int64_t received(const std::string& sender, const std::string& sha256) const;
 
   // Takes the file's bytes from `offset` on, and stores it if that makes it whole and sound.
   // Otherwise it throws, and keeps what has arrived only if the source ended early. The upload that
   // it carries on from need not have ended: after a partition, that one may not know yet.
+  // A new file must leave `kept_free` bytes of the disk, with all that are on their way.
   void receive(const std::string& sender, const std::string& sha256, int64_t size, int64_t offset,
-               const ByteSource& source);
+               const ByteSource& source, int64_t kept_free = 0);
 
-  // Drops what has been left for too long.
-  void pass_time(std::chrono::milliseconds elapsed);
+  // Drops what has been left for too long, or by a sender who will not come back for it.
+  void pass_time(std::chrono::milliseconds elapsed,
+                 const std::function<bool(const std::string& sender)>& has_gone = {});
 
  private:
   class Partial;
@@ -60,7 +65,7 @@ class PartialUploads {
     int64_t bytes = 0;
   };
 
-  std::shared_ptr<Partial> join(const Key& key, int64_t size, int64_t offset);
+  std::shared_ptr<Partial> join(const Key& key, int64_t size, int64_t offset, int64_t kept_free);
   void leave(const Key& key, const std::shared_ptr<Partial>& file, bool worth_keeping);
   // These two are called with the lock held, and pass over files that are being written.
   Amount left_behind() const;

@@ -1,6 +1,6 @@
 #pragma once
 
-// When a job is tried again, and with how much memory. The coordinator and `berth train` agree.
+// When `berth train` gives a job up, and with how much memory it and the coordinator try again.
 
 #include <cstdint>
 #include <vector>
@@ -9,7 +9,7 @@
 
 namespace berth {
 
-// A job fails when it has lost this many attempts.
+// A local job fails when it has lost this many attempts.
 inline constexpr int kMaxLosses = 3;
 // Attempts that find too little memory or disk are counted apart, and this one fails the job.
 inline constexpr int kMaxShortages = 10;

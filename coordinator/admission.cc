@@ -11,7 +11,7 @@
 namespace berth {
 namespace {
 
-constexpr int kMaxPreparations = 2;
+constexpr size_t kMaxPreparations = 2;
 constexpr int kMaxModelFiles = 256;  // Room for the most shards that a model may have.
 constexpr int kMaxFolderFiles = 1024;
 constexpr size_t kRememberedAdmissions = 64;
@@ -19,13 +19,17 @@ constexpr size_t kRememberedAdmissions = 64;
 void require_uploaded(const ArtifactStore& artifacts, const v1::Artifact& artifact) {
   std::error_code absent;
   const auto size = static_cast<int64_t>(fs::file_size(artifacts.path(artifact.sha256()), absent));
-  if (absent) bad_input("artifact {} has not been uploaded", artifact.sha256());
+  if (absent) refuse_as_not_uploaded(artifact.sha256());
   if (size != artifact.size_bytes()) {
     bad_input("artifact {} has {} bytes, not {}", artifact.sha256(), size, artifact.size_bytes());
   }
 }
 
 }  // namespace
+
+void refuse_as_not_uploaded(const std::string& sha256) {
+  bad_input("artifact {} has not been uploaded", sha256);
+}
 
 void require_folder(const ArtifactStore& artifacts,
                     const google::protobuf::RepeatedPtrField<v1::Artifact>& files) {
@@ -41,34 +45,46 @@ void require_folder(const ArtifactStore& artifacts,
 }
 
 bool has_files_of(const ArtifactStore& artifacts, const v1::JobRecord& record) {
-  return std::ranges::all_of(files_of(record),
+  std::set<std::string> needed = digests_of(record.inputs());
+  needed.merge(digests_of(record.token_files()));
+  return std::ranges::all_of(needed,
                              [&](const std::string& sha256) { return artifacts.has(sha256); });
 }
 
 class Admission::Turn {
  public:
-  Turn(Admission& owner, const Abandoned& abandoned) : owner_(owner) {
+  Turn(Admission& owner, const std::string& user, const Abandoned& abandoned) : owner_(owner) {
     std::unique_lock lock(owner_.mutex_);
-    while (owner_.turns_taken_ == kMaxPreparations) {
-      if (abandoned()) throw Stopped();
+    place_ = owner_.waiting_.insert(owner_.waiting_.end(), user);
+    const auto may_start = [&](const std::string& name) {
+      return name.empty() || std::ranges::count(owner_.turns_, name) == 0;
+    };
+    while (owner_.turns_.size() == kMaxPreparations ||
+           std::ranges::find_if(owner_.waiting_, may_start) != place_) {
+      if (abandoned()) {
+        owner_.waiting_.erase(place_);
+        throw Stopped();
+      }
       owner_.turn_ended_.wait_for(lock, std::chrono::milliseconds(100));
     }
-    ++owner_.turns_taken_;
+    owner_.turns_.splice(owner_.turns_.end(), owner_.waiting_, place_);
+    owner_.turn_ended_.notify_all();
   }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
   ~Turn() {
     const std::lock_guard lock(owner_.mutex_);
-    --owner_.turns_taken_;
-    owner_.turn_ended_.notify_one();
+    owner_.turns_.erase(place_);
+    owner_.turn_ended_.notify_all();
   }
 
  private:
   Admission& owner_;
+  std::list<std::string>::iterator place_;
 };
 
 v1::JobRecord Admission::admit(const v1::JobSpec& spec, const v1::JobInputs& inputs,
-                               const Abandoned& abandoned) {
+                               const std::string& user, const Abandoned& abandoned) {
   if (!inputs.has_train_file()) bad_input("a job needs a train_file");
   const std::string digest = Sha256()
                                  .update(Sha256().update(spec.SerializeAsString()).finish())
@@ -80,7 +96,7 @@ v1::JobRecord Admission::admit(const v1::JobSpec& spec, const v1::JobInputs& inp
 
   const TempDir tokens(artifacts_.scratch(), "tokens-");
   v1::JobRecord record;
-  *record.mutable_prepared() = prepare(spec, inputs, tokens.path(), abandoned);
+  *record.mutable_prepared() = prepare(spec, inputs, tokens.path(), user, abandoned);
   *record.mutable_job()->mutable_spec() = record.prepared().job();
   *record.mutable_inputs() = inputs;
   for (const auto& entry : fs::directory_iterator(tokens.path())) {
@@ -104,13 +120,14 @@ std::optional<v1::JobRecord> Admission::admitted_before(const std::string& diges
 }
 
 v1::PreparedJob Admission::inspect(const v1::JobSpec& spec, const v1::JobInputs& inputs,
-                                   const Abandoned& abandoned) {
+                                   const std::string& user, const Abandoned& abandoned) {
   const TempDir tokens(artifacts_.scratch(), "tokens-");
-  return prepare(spec, inputs, tokens.path(), abandoned);
+  return prepare(spec, inputs, tokens.path(), user, abandoned);
 }
 
 v1::PreparedJob Admission::prepare(const v1::JobSpec& spec, const v1::JobInputs& inputs,
-                                   const fs::path& out_dir, const Abandoned& abandoned) {
+                                   const fs::path& out_dir, const std::string& user,
+                                   const Abandoned& abandoned) {
   if (inputs.model_files_size() > kMaxModelFiles) {
     bad_input("a model may have at most {} files, not {}", kMaxModelFiles,
               inputs.model_files_size());
@@ -131,7 +148,7 @@ v1::PreparedJob Admission::prepare(const v1::JobSpec& spec, const v1::JobInputs&
   if (inputs.has_validation_file()) order.set_validation_file(stored(inputs.validation_file()));
   order.set_out_dir(out_dir);
 
-  const Turn turn(*this, abandoned);
+  const Turn turn(*this, user, abandoned);
   return preparer_(order, abandoned);
 }
 

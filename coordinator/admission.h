@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <list>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -21,6 +22,7 @@ using Preparer = std::function<v1::PreparedJob(const v1::PreparationOrder&, cons
 
 // Turns a job's uploaded files into a record that is ready for the queue. Any thread may call it.
 // Only a few jobs are read at a time, since each may take memory; the others wait their turn.
+// A user who has a name has one turn at a time, and so cannot keep all others waiting.
 class Admission {
  public:
   Admission(ArtifactStore& artifacts, Preparer preparer)
@@ -28,33 +30,37 @@ class Admission {
 
   // Also stores the token files. The last few answers are remembered, so that a job that is
   // submitted over and over is read once. Throws kBadInput, or Stopped if abandoned.
-  v1::JobRecord admit(const v1::JobSpec& spec, const v1::JobInputs& inputs,
+  v1::JobRecord admit(const v1::JobSpec& spec, const v1::JobInputs& inputs, const std::string& user,
                       const Abandoned& abandoned);
   // Stores nothing, and needs no data.
   v1::PreparedJob inspect(const v1::JobSpec& spec, const v1::JobInputs& inputs,
-                          const Abandoned& abandoned);
+                          const std::string& user, const Abandoned& abandoned);
 
  private:
   class Turn;
 
   std::optional<v1::JobRecord> admitted_before(const std::string& digest);
   v1::PreparedJob prepare(const v1::JobSpec& spec, const v1::JobInputs& inputs,
-                          const fs::path& out_dir, const Abandoned& abandoned);
+                          const fs::path& out_dir, const std::string& user,
+                          const Abandoned& abandoned);
 
   ArtifactStore& artifacts_;
   Preparer preparer_;
   std::mutex mutex_;                                            // Guards all that follows.
   std::deque<std::pair<std::string, v1::JobRecord>> admitted_;  // By digest, the newest last.
   std::condition_variable turn_ended_;
-  int turns_taken_ = 0;
+  std::list<std::string> turns_;    // Whose files are being read.
+  std::list<std::string> waiting_;  // In order of arrival.
 };
+
+[[noreturn]] void refuse_as_not_uploaded(const std::string& sha256);
 
 // Throws kBadInput unless the files make up a folder: each is in the store at its stated size, and
 // has a name of its own that stays inside.
 void require_folder(const ArtifactStore& artifacts,
                     const google::protobuf::RepeatedPtrField<v1::Artifact>& files);
 
-// Whether the store has every file that the job uses.
+// Whether the store has every file that the job needs in order to start.
 bool has_files_of(const ArtifactStore& artifacts, const v1::JobRecord& record);
 
 }  // namespace berth

@@ -5,9 +5,11 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "berth/v1/internal.pb.h"
@@ -22,6 +24,10 @@ using Millis = std::chrono::milliseconds;
 // plan_job or, given a previous plan, plan_resumed_job; or a stand-in with the same contracts.
 using Planner = std::function<v1::Plan(const v1::PreparedJob&, std::span<const v1::Device>,
                                        const v1::Plan* previous)>;
+
+// A job's id and an attempt's number.
+using AttemptKey = std::pair<std::string, int>;
+using AttemptKeys = std::set<AttemptKey>;
 
 enum class DeviceState {
   kFree,
@@ -61,7 +67,9 @@ struct ClusterDevice {
     now.set_slack_bytes(room_now() - limit_now());
     return now;
   }
-  bool in_service() const { return !draining && state != DeviceState::kUnready; }
+  bool in_service() const {
+    return !draining && state != DeviceState::kUnready && standing != Standing::kResting;
+  }
   bool serves(const std::string& pool) const { return pool.empty() || worker().pool() == pool; }
   // Whether its worker is that one, or has taken over that one's state folder.
   bool belongs_to(std::string_view worker_id) const {
@@ -91,12 +99,14 @@ struct QueuedJob {
   // If the job has a checkpoint: the plan that it last ran, and the worker that has a copy.
   const v1::Plan* previous_plan = nullptr;
   std::string_view checkpoint_worker;
-  // Workers whose machines have failed it, and whether that was too lately to try them again.
+  // The workers on which it has lately lost attempts. It prefers others, and may wait for them.
   std::vector<std::string> faulty_workers;
-  bool failed_lately = false;
-  bool has_fitted = false;  // Some set of registered devices, at some time.
-  bool overdue = false;     // It has waited for longer than it may be overtaken.
-  bool lingers = false;     // A process of its last attempt may still be alive.
+  bool waits_for_others = false;
+  std::vector<std::string> small_disks;  // The workers that it must keep off.
+  std::string held_because;              // If not empty, it starts nowhere for now.
+  bool has_fitted = false;               // Some set of registered devices, at some time.
+  bool overdue = false;                  // It has waited for longer than it may be overtaken.
+  bool lingers = false;                  // A process of its last attempt may still be alive.
 };
 
 }  // namespace berth

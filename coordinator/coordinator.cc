@@ -1,11 +1,10 @@
-// The coordinator as users see it.
+// The coordinator as a whole, and how jobs come into it.
 
 #include "coordinator/coordinator.h"
 
 #include <algorithm>
-#include <charconv>
-#include <limits>
 
+#include "common/disk.h"
 #include "common/failure.h"
 #include "common/sha256.h"
 #include "coordinator/watchdog.h"
@@ -13,12 +12,25 @@
 namespace berth {
 namespace {
 
-constexpr int kMaxPageSize = 100;
-constexpr int kEventsPerRead = 32;
-constexpr int kLogLinesPerRead = 256;
 constexpr size_t kMaxKeyBytes = 128;
 constexpr size_t kMaxSubmissionBytes = kMiB;
 constexpr size_t kMaxFittingShapes = 1024;
+
+AttemptKeys running_attempts(const JobTable& jobs) {
+  AttemptKeys attempts;
+  for (const auto& [number, job] : jobs.running()) {
+    attempts.emplace(job->record.job().id(), job->record.job().attempt());
+  }
+  return attempts;
+}
+
+void require_priority(int priority, const Caller& caller) {
+  if (caller.admin || priority <= caller.max_priority) return;
+  fail(ErrorKind::kDenied,
+       "priority {} is above {}, the highest that {} may ask for; an admin can grant more, as a "
+       "fourth word on that user's line of the tokens file",
+       priority, caller.max_priority, caller.name);
+}
 
 }  // namespace
 
@@ -28,45 +40,62 @@ Coordinator::Coordinator(Store& store, ArtifactStore& artifacts, CoordinatorOpti
       store_(store),
       admission_(artifacts, options_.preparer),
       plans_(options_.planner),
+      watchers_(options_.max_watchers),
       jobs_(store, now_, options_.log, std::bind_front(&Coordinator::follow, this)),
       roster_(store, jobs_, now_, options_.lease),
-      janitor_(artifacts, store, now_, options_.artifact_grace) {}
+      fair_share_(jobs_),
+      janitor_(artifacts, store, now_, options_.artifact_grace, running_attempts(jobs_)),
+      files_(artifacts, store, roster_, janitor_, options_.user_disk_share) {}
 
 v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
                                           const Abandoned& abandoned, const Caller& caller) {
-  if (request.idempotency_key().size() > kMaxKeyBytes) {
-    bad_input("an idempotency key has at most {} bytes", kMaxKeyBytes);
-  }
   if (request.ByteSizeLong() > kMaxSubmissionBytes) {
     bad_input("a job's settings may take at most {}", format_bytes(kMaxSubmissionBytes));
   }
+  // Whatever comes of it, the submission has no more need of the files.
+  std::set<std::string> claimed = digests_of(request.inputs());
+  const auto spend = [&](std::set<std::string>* digests) {
+    const Lock lock(mutex_);
+    janitor_.spend(caller, *digests);
+  };
+  const std::unique_ptr<std::set<std::string>, decltype(spend)> spender(&claimed, spend);
+  require_priority(request.spec().priority(), caller);
+
   const std::string digest = Sha256().update(request.SerializeAsString()).finish();
   v1::SubmitJobResponse response;
   const auto summarize = [&](const v1::PreparedJob& job) {
     if (options_.summarizer) response.set_summary(options_.summarizer(job));
   };
   std::optional<v1::JobRecord> record;
+  std::vector<File> unlinked;
   Lock lock(mutex_);
   // While the lock is let go, a twin of this request may overtake it, the queue may fill, and a
   // file may be cleaned up. So the checks are made again before the job is added.
   while (true) {
-    if (const std::optional<v1::JobRecord> twin = submitted_before(request, digest, caller)) {
+    if (auto twin = submitted_before(caller.name, request.idempotency_key(), digest)) {
       if (!record) summarize(twin->prepared());
-      *response.mutable_job() = twin->job();
+      *response.mutable_job() = shown(std::move(*twin));
       return response;
     }
-    if (jobs_.queued().size() >= options_.max_queued_jobs) {
-      options_.observer->refused(Observer::Refusal::kQueueFull);
-      fail(ErrorKind::kLimitReached, "the queue is full, at {} jobs", options_.max_queued_jobs);
-    }
+    require_room_in_queue(caller.name);
+    files_.require_inputs(caller, request.inputs());
+    files_.make_room(caller, 0, unlinked);
     if (record && has_files_of(artifacts_, *record)) break;
+    // Token files may take from the room that users' uploads leave, but not from the store's.
+    const int64_t least_free = files_.bytes_kept_free_of(caller) / 2;
     lock.unlock();
-    record = admission_.admit(request.spec(), request.inputs(), abandoned);
+    unlinked.clear();
+    require_disk_room(artifacts_.scratch(), least_free);
+    record = admission_.admit(request.spec(), request.inputs(), caller.name, abandoned);
     summarize(record->prepared());
-    // The sample is for the submitter alone, and all may read what is stored.
+    // The sample is for the submitter alone, and a job may be shared.
     const v1::DataSummary with_sample = record->prepared().data();
     record->mutable_prepared()->mutable_data()->clear_sample();
     lock.lock();
+    for (const std::string& sha256 : digests_of(record->token_files())) {
+      if (claimed.insert(sha256).second) janitor_.claim(caller, sha256);
+    }
+    files_.make_room(caller, 0, unlinked);
     if (std::optional<v1::Plan> refusal = refusal_of(lock, *record)) {
       options_.observer->refused(Observer::Refusal::kDoesNotFit);
       *response.mutable_refusal() = std::move(*refusal);
@@ -74,28 +103,73 @@ v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
       return response;
     }
   }
-  record->set_idempotency_key(request.idempotency_key());
-  record->set_request_sha256(digest);
   record->mutable_job()->set_owner(caller.name);
-  const std::string id = jobs_.add(*record);
-  janitor_.redeem(files_of(*record));
+  record->mutable_job()->set_shared(request.shared());
+  const std::string id = add_job(std::move(*record), request.idempotency_key(), digest);
+  janitor_.redeem(caller, std::exchange(claimed, {}));
   reschedule(lock);
   lock.unlock();
-  *response.mutable_job() = get(id);
+  *response.mutable_job() = get(id, caller);
   return response;
 }
 
-std::optional<v1::JobRecord> Coordinator::submitted_before(const v1::SubmitJobRequest& request,
-                                                           const std::string& digest,
-                                                           const Caller& caller) const {
-  const std::string& key = request.idempotency_key();
-  std::optional<v1::JobRecord> record = store_.find_by_key(caller.name, key);
-  if (!record) return std::nullopt;
-  if (record->request_sha256() != digest) {
+v1::Job Coordinator::retry(const v1::RetryJobRequest& request, const Caller& caller) {
+  std::vector<File> unlinked;
+  Lock lock(mutex_);
+  const v1::JobRecord ended = own_job(request.job_id(), caller);
+  const v1::Job& job = ended.job();
+  const std::string digest = Sha256().update("retry " + job.id()).finish();
+  if (auto twin = submitted_before(job.owner(), request.idempotency_key(), digest)) {
+    return shown(std::move(*twin));
+  }
+  if (job.state() != v1::JOB_STATE_FAILED && job.state() != v1::JOB_STATE_CANCELLED) {
+    fail(ErrorKind::kWrongState, "job {} {}; only one that failed or was cancelled can be retried",
+         job.id(), has_ended(job) ? "has succeeded" : "has not ended");
+  }
+  if (!has_files_of(artifacts_, ended)) {
+    fail(ErrorKind::kWrongState, "a file of job {} was damaged on the server; submit the job again",
+         job.id());
+  }
+  require_room_in_queue(job.owner());
+  files_.make_room({.name = job.owner()}, 0, unlinked);
+  v1::JobRecord record = successor_of(ended);
+  // The grant by which it had its priority may have been withdrawn.
+  if (!caller.admin && job.spec().priority() > caller.max_priority) {
+    record.mutable_job()->mutable_spec()->set_priority(caller.max_priority);
+    record.mutable_prepared()->mutable_job()->set_priority(caller.max_priority);
+  }
+  const std::string id = add_job(std::move(record), request.idempotency_key(), digest);
+  reschedule(lock);
+  lock.unlock();
+  return get(id, caller);
+}
+
+std::optional<v1::JobRecord> Coordinator::submitted_before(const std::string& owner,
+                                                           const std::string& key,
+                                                           const std::string& digest) const {
+  if (key.size() > kMaxKeyBytes) bad_input("an idempotency key has at most {} bytes", kMaxKeyBytes);
+  std::optional<v1::JobRecord> record = store_.find_by_key(owner, key);
+  if (record && record->request_sha256() != digest) {
     bad_input("the idempotency key \"{}\" was used for a different job, {}", key,
               record->job().id());
   }
   return record;
+}
+
+void Coordinator::require_room_in_queue(const std::string& owner) const {
+  if (jobs_.queued().size() < options_.max_queued_jobs) return;
+  std::map<std::string, size_t> queued;
+  for (const auto& [place, job] : jobs_.queued()) ++queued[job->record.job().owner()];
+  if (has_room_for(owner, queued, options_.max_queued_jobs)) return;
+  options_.observer->refused(Observer::Refusal::kQueueFull);
+  fail(ErrorKind::kLimitReached, "the queue is full, at {} jobs", options_.max_queued_jobs);
+}
+
+std::string Coordinator::add_job(v1::JobRecord record, const std::string& key,
+                                 const std::string& digest) {
+  record.set_idempotency_key(key);
+  record.set_request_sha256(digest);
+  return jobs_.add(std::move(record));
 }
 
 // Notes in the record if the job fits, and in what precision. Nothing is refused while its workers
@@ -126,9 +200,15 @@ std::optional<v1::Plan> Coordinator::refusal_of(Lock& lock, v1::JobRecord& recor
   return std::nullopt;
 }
 
-v1::Plan Coordinator::plan(const v1::PlanJobRequest& request, const Abandoned& abandoned) {
-  const v1::PreparedJob job = admission_.inspect(request.spec(), request.inputs(), abandoned);
+v1::Plan Coordinator::plan(const v1::PlanJobRequest& request, const Abandoned& abandoned,
+                           const Caller& caller) {
   Lock lock(mutex_);
+  files_.require_inputs(caller, request.inputs());
+  janitor_.spend(caller, digests_of(request.inputs()));
+  lock.unlock();
+  const v1::PreparedJob job =
+      admission_.inspect(request.spec(), request.inputs(), caller.name, abandoned);
+  lock.lock();
   const Cluster registered = roster_.cluster();
   lock.unlock();
   if (const std::string& pool = job.job().pool(); !has_devices_for(registered, pool)) {
@@ -139,93 +219,6 @@ v1::Plan Coordinator::plan(const v1::PlanJobRequest& request, const Abandoned& a
   v1::Plan plan = plan_on_whole_cluster(registered, job, options_.planner);
   *plan.mutable_data() = job.data();  // With its sample.
   return plan;
-}
-
-v1::Job Coordinator::get(const std::string& job_id) const {
-  return std::move(*stored_job(job_id).mutable_job());
-}
-
-v1::ListJobsResponse Coordinator::list_jobs(const v1::ListJobsRequest& request) const {
-  int64_t before = std::numeric_limits<int64_t>::max();
-  if (const std::string_view token = request.page_token(); !token.empty()) {
-    const auto [end, error] = std::from_chars(token.begin(), token.end(), before);
-    if (error != std::errc() || end != token.end()) bad_input("that is not a page token");
-  }
-  const int size =
-      request.page_size() > 0 ? std::min(request.page_size(), kMaxPageSize) : kMaxPageSize;
-  v1::ListJobsResponse page;
-  size_t bytes = 0;
-  for (const v1::JobRecord& record : store_.jobs_before(before, size + 1)) {
-    // Jobs with very many labels make for shorter pages, not for one too large to receive.
-    if (page.jobs_size() == size || bytes > kMaxSubmissionBytes) {
-      page.set_next_page_token(std::to_string(record.number() + 1));
-      break;
-    }
-    v1::Job& listed = *page.add_jobs() = record.job();
-    listed.clear_plan();
-    bytes += listed.ByteSizeLong();
-  }
-  return page;
-}
-
-std::optional<std::vector<v1::JobEvent>> Coordinator::events_after(const std::string& job_id,
-                                                                   int64_t sequence) {
-  if (!await_entries(job_id, sequence, &v1::JobRecord::last_sequence)) return std::nullopt;
-  return store_.events_after(job_id, sequence, kEventsPerRead);
-}
-
-std::optional<std::vector<v1::LogLine>> Coordinator::logs_after(const std::string& job_id,
-                                                                int64_t sequence, bool follow) {
-  const bool more = follow ? await_entries(job_id, sequence, &v1::JobRecord::last_log)
-                           : stored_job(job_id).last_log() > std::max<int64_t>(sequence, 0);
-  if (!more) return std::nullopt;
-  return store_.logs_after(job_id, sequence, kLogLinesPerRead);
-}
-
-bool Coordinator::await_entries(const std::string& job_id, int64_t sequence,
-                                int64_t (v1::JobRecord::*count)() const) {
-  const auto has_more = [&](const v1::JobRecord& record) {
-    return (record.*count)() > std::max<int64_t>(sequence, 0);
-  };
-  Lock lock(mutex_);
-  LiveJobPtr job;
-  wait_until(lock, jobs_news_, job_id, [&] {
-    job = jobs_.find_live(job_id);
-    return !job || has_more(job->record);
-  });
-  lock.unlock();
-  return job || has_more(stored_job(job_id));
-}
-
-std::shared_ptr<void> Coordinator::admit_watcher() {
-  const size_t before = watchers_++;
-  std::shared_ptr<void> seat(this, [](Coordinator* self) { --self->watchers_; });
-  if (before >= options_.max_watchers) {
-    fail(ErrorKind::kLimitReached, "the server already has its limit of {} watchers",
-         options_.max_watchers);
-  }
-  return seat;
-}
-
-v1::Job Coordinator::cancel(const std::string& job_id, const Caller& caller) {
-  Lock lock(mutex_);
-  v1::JobRecord record = own_job(job_id, caller);
-  if (has_ended(record.job())) return record.job();
-  jobs_.cancel(std::move(record));
-  v1::Job cancelled = get(job_id);
-  reschedule(lock);
-  return cancelled;
-}
-
-void Coordinator::delete_job(const std::string& job_id, const Caller& caller) {
-  const Lock lock(mutex_);
-  const v1::JobRecord record = own_job(job_id, caller);
-  if (!has_ended(record.job())) {
-    fail(ErrorKind::kWrongState, "job {} has not ended: cancel it first", job_id);
-  }
-  store_.erase(record);
-  for (const std::string& sha256 : files_of(record)) janitor_.release(sha256);
-  options_.log({.text = fmt::format("job {} is deleted", job_id), .job_id = job_id});
 }
 
 Census Coordinator::census() const {
@@ -244,46 +237,11 @@ Census Coordinator::census() const {
   return census;
 }
 
-v1::HasArtifactsResponse Coordinator::has_artifacts(const v1::HasArtifactsRequest& request) {
-  const Lock lock(mutex_);
-  v1::HasArtifactsResponse response;
-  std::set<std::string> present;
-  for (const std::string& sha256 : request.sha256()) {
-    if (!artifacts_.has(sha256)) {
-      response.add_missing(sha256);
-    } else if (present.insert(sha256).second) {
-      janitor_.claim(sha256);
-    }
-  }
-  return response;
-}
-
-void Coordinator::expect_upload(const std::string& sha256) {
-  const std::string checked = artifacts_.path(sha256).filename();
-  const Lock lock(mutex_);
-  janitor_.claim(checked);
-}
-
 void Coordinator::stop() {
   const Lock lock(mutex_);
   stopped_ = true;
   workers_news_.notify_all();
   jobs_news_.notify_all();
-}
-
-v1::JobRecord Coordinator::stored_job(const std::string& job_id) const {
-  std::optional<v1::JobRecord> record = store_.find(job_id);
-  if (!record) throw NotFound(fmt::format("there is no job \"{:.64}\"", job_id));
-  return std::move(*record);
-}
-
-v1::JobRecord Coordinator::own_job(const std::string& job_id, const Caller& caller) const {
-  v1::JobRecord record = stored_job(job_id);
-  if (!caller.admin && record.job().owner() != caller.name) {
-    fail(ErrorKind::kDenied, "job {} is not yours: only its owner or an admin may change it",
-         job_id);
-  }
-  return record;
 }
 
 // Gives up after a part of a lease, so that a worker's next heartbeat is always in time.

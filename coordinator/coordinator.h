@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <functional>
@@ -10,14 +9,19 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "coordinator/admission.h"
+#include "coordinator/caller.h"
 #include "coordinator/census.h"
+#include "coordinator/fair_share.h"
+#include "coordinator/file_keeper.h"
 #include "coordinator/janitor.h"
 #include "coordinator/job_table.h"
 #include "coordinator/plan_cache.h"
 #include "coordinator/roster.h"
+#include "coordinator/seats.h"
 #include "coordinator/signals.h"
 
 namespace berth {
@@ -50,12 +54,6 @@ struct CoordinatorOptions {
   std::chrono::milliseconds longest_wait = std::chrono::seconds(2);
 };
 
-// Who makes a request. A server without tokens has one caller, a nameless admin.
-struct Caller {
-  std::string name;
-  bool admin = false;
-};
-
 // Everything behind the API, whose calls these methods mirror; see api.proto and worker.proto. Any
 // thread may call any of them. Running jobs are in the store and workers are not: after a restart,
 // the workers have one lease in which to register again, and their jobs carry on.
@@ -69,37 +67,53 @@ class Coordinator {
   // The caller owns the job, and has idempotency keys of its own. A full queue is kLimitReached.
   v1::SubmitJobResponse submit(const v1::SubmitJobRequest& request, const Abandoned& abandoned,
                                const Caller& caller = {});
-  v1::Plan plan(const v1::PlanJobRequest& request, const Abandoned& abandoned);
-  v1::Job get(const std::string& job_id) const;
-  v1::ListJobsResponse list_jobs(const v1::ListJobsRequest& request) const;
-  // The next few events, after a short wait if there are none yet. Nothing, if there never will be.
-  std::optional<std::vector<v1::JobEvent>> events_after(const std::string& job_id,
-                                                        int64_t sequence);
+  v1::Plan plan(const v1::PlanJobRequest& request, const Abandoned& abandoned,
+                const Caller& caller = {});
+  // `name` is an id, the start of one, or a run_name. Throws kDenied for the whole id of a job that
+  // the caller may not read; by any other name, such a job is not found.
+  v1::Job get(const std::string& name, const Caller& caller = {}) const;
+  v1::ListJobsResponse list_jobs(const v1::ListJobsRequest& request,
+                                 const Caller& caller = {}) const;
+  // The next few events of a job that get() has given, after a short wait if there are none yet.
+  // Nothing, if there never will be. Throws kDenied once the job is no longer shared.
+  std::optional<std::vector<v1::JobEvent>> events_after(const std::string& job_id, int64_t sequence,
+                                                        const Caller& caller = {});
   // The same for its log. Unless `follow`, there is no wait, and nothing once all has been read.
   std::optional<std::vector<v1::LogLine>> logs_after(const std::string& job_id, int64_t sequence,
-                                                     bool follow);
+                                                     bool follow, const Caller& caller = {});
   // To be held for as long as a stream follows events or logs. Throws kLimitReached.
-  [[nodiscard]] std::shared_ptr<void> admit_watcher();
-  // These two throw kDenied unless the caller owns the job or is an admin.
-  v1::Job cancel(const std::string& job_id, const Caller& caller = {});
-  // Throws kWrongState for a job that has not ended.
-  void delete_job(const std::string& job_id, const Caller& caller);
+  [[nodiscard]] std::shared_ptr<void> admit_watcher(const Caller& caller = {});
+  // These four take any name of a job, and throw kDenied unless the caller owns it or is an admin.
+  // The last two throw kWrongState for one that has not ended.
+  v1::Job cancel(const std::string& name, const Caller& caller = {});
+  v1::Job share(const v1::ShareJobRequest& request, const Caller& caller = {});
+  v1::Job retry(const v1::RetryJobRequest& request, const Caller& caller = {});
+  void delete_job(const std::string& name, const Caller& caller);
   v1::ListWorkersResponse list_workers() const;
   v1::DrainWorkerResponse drain(const v1::DrainWorkerRequest& request);
   // Copies no job's record, and reads nothing from the store.
   Census census() const;
 
-  // Both keep the files from being cleaned up for a while. The second comes just before an
-  // upload is stored.
-  v1::HasArtifactsResponse has_artifacts(const v1::HasArtifactsRequest& request);
-  void expect_upload(const std::string& sha256);
+  // Keeps those that the caller may use from being cleaned up for a while.
+  v1::HasArtifactsResponse has_artifacts(const v1::HasArtifactsRequest& request,
+                                         const Caller& caller = {});
+  // Throws NotFound unless the file is there, and the caller may have it.
+  void require_download(const std::string& sha256, const Caller& caller) const;
+  // Has `receive` verify and store the file, leaving so many bytes of the disk free. Only then may
+  // the caller use it. Throws kDoesNotFit if it would pass the caller's share of the disk.
+  void take_upload(const std::string& sha256, int64_t size, const Caller& caller,
+                   const std::function<void(int64_t kept_free)>& receive);
+  // Whether a worker with that credential runs an attempt.
+  bool awaits_uploads_from(const std::string& credential) const;
 
-  void register_worker(const v1::RegisterWorkerRequest& request);
-  v1::HeartbeatResponse heartbeat(const v1::HeartbeatRequest& request);
-  void deregister_worker(const std::string& worker_id);
-  void report(const v1::ReportAttemptRequest& request);
-  void put_rendezvous(const v1::PutRendezvousRequest& request);
-  v1::GetRendezvousResponse get_rendezvous(const v1::GetRendezvousRequest& request);
+  // Each throws kDenied if the caller speaks for another worker.
+  void register_worker(v1::RegisterWorkerRequest request, const Caller& caller = {});
+  v1::HeartbeatResponse heartbeat(const v1::HeartbeatRequest& request, const Caller& caller = {});
+  void deregister_worker(const std::string& worker_id, const Caller& caller = {});
+  void report(const v1::ReportAttemptRequest& request, const Caller& caller = {});
+  void put_rendezvous(const v1::PutRendezvousRequest& request, const Caller& caller = {});
+  v1::GetRendezvousResponse get_rendezvous(const v1::GetRendezvousRequest& request,
+                                           const Caller& caller = {});
 
   // The only clock that leases and deadlines see. Its caller counts ticks rather than reading the
   // time, so that a coordinator that was itself suspended does not wake to find every worker lost.
@@ -111,26 +125,39 @@ class Coordinator {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  v1::JobRecord stored_job(const std::string& job_id) const;
-  v1::JobRecord own_job(const std::string& job_id, const Caller& caller) const;
+  v1::JobRecord readable_job(const std::string& name, const Caller& caller) const;
+  v1::JobRecord own_job(const std::string& name, const Caller& caller) const;
+  // With its place in the queue.
+  v1::Job shown(v1::JobRecord record) const;
   // Whether the job has more than `sequence` entries by that count, or may yet.
   bool await_entries(const std::string& job_id, int64_t sequence,
-                     int64_t (v1::JobRecord::*count)() const);
+                     int64_t (v1::JobRecord::*count)() const, const Caller& caller);
 
   // These are called with the lock held. Those that take it may let it go for a while.
-  std::optional<v1::JobRecord> submitted_before(const v1::SubmitJobRequest& request,
-                                                const std::string& digest,
-                                                const Caller& caller) const;
+  std::optional<v1::JobRecord> submitted_before(const std::string& owner, const std::string& key,
+                                                const std::string& digest) const;
+  void require_room_in_queue(const std::string& owner) const;
+  std::string add_job(v1::JobRecord record, const std::string& key, const std::string& digest);
+  void log_trouble(const std::string& what, const std::exception& error);
+  void require_voice(const Caller& caller, const std::string& worker_id) const;
+  LiveJobPtr own_attempt(const v1::AttemptId& attempt, const Caller& caller) const;
   std::optional<v1::Plan> refusal_of(Lock& lock, v1::JobRecord& record);
   void follow(const v1::JobRecord& before, const JobChange& change);
-  void take_news(const v1::JobRecord& record, const v1::ReportAttemptRequest& request);
-  void take_failure(v1::JobRecord record, const std::string& worker_id, v1::Failure failure);
+  void take_news(const v1::JobRecord& record, const v1::ReportAttemptRequest& request,
+                 const Caller& caller);
+  void take_failure(const v1::JobRecord& record, const v1::ReportAttemptRequest& request);
+  // Both tell the standings of the workers. The first fills in Loss::workers_were_proven.
+  void lose_attempt(v1::JobRecord record, Loss loss);
+  void prove_workers(const v1::JobRecord& record);
+  void count_against(const std::string& worker_id, const std::string& job_id);
   void lose_worker(const std::string& worker_id, std::string_view why);
   void remove_worker(const std::string& worker_id, std::string_view why, LogLevel level);
   void end_overdue_attempts();
   void note_waits_that_ran_out(Millis elapsed);
   void reschedule(Lock& lock);
   void run_round(Lock& lock);
+  QueuedJob as_queued(const LiveJob& job) const;
+  void publish_positions(const std::vector<LiveJobPtr>& queued, const Decisions& decisions);
   void apply(const std::vector<LiveJobPtr>& queued, const std::vector<LiveJobPtr>& running,
              int64_t generation, const Decisions& decisions);
   void wait_until(Lock& lock, Signals& signals, const std::string& key,
@@ -141,13 +168,18 @@ class Coordinator {
   Store& store_;
   Admission admission_;
   PlanCache plans_;
-  std::atomic<size_t> watchers_ = 0;
+  Seats watchers_;
+  mutable std::mutex positions_mutex_;
+  std::unordered_map<int64_t, int> positions_;  // In the queue, by job number.
 
   mutable std::mutex mutex_;  // Guards all that follows, and writes to the store.
   Millis now_{0};
   JobTable jobs_;
   Roster roster_;
+  FairShare fair_share_;
   Janitor janitor_;
+  FileKeeper files_;
+  std::map<std::string, Millis> troubles_;  // When each may next be logged.
   // Shapes that fit the devices of that generation of the roster.
   std::map<std::string, std::string> fitting_shapes_;  // Each with its precision.
   int64_t fitting_generation_ = 0;

@@ -26,18 +26,6 @@ bool is_up_to_date(const v1::HeartbeatRequest& request, const std::vector<LiveJo
          });
 }
 
-std::set<std::string> digests_of(const google::protobuf::RepeatedPtrField<v1::Artifact>& files) {
-  std::set<std::string> digests;
-  for (const v1::Artifact& file : files) digests.insert(file.sha256());
-  return digests;
-}
-
-void blame(const std::string& worker_id, v1::JobRecord& record) {
-  if (std::ranges::count(record.faulty_workers(), worker_id) == 0) {
-    record.add_faulty_workers(worker_id);
-  }
-}
-
 // A job whose news cannot be stored, as on a full disk, is not silent. Otherwise the watchdog would
 // end every running job as soon as the store could be written again.
 void store_news(JobTable& jobs, const LiveJobPtr& job, const std::function<void()>& write) {
@@ -53,16 +41,35 @@ void store_news(JobTable& jobs, const LiveJobPtr& job, const std::function<void(
 
 }  // namespace
 
-void Coordinator::register_worker(const v1::RegisterWorkerRequest& request) {
+void Coordinator::require_voice(const Caller& caller, const std::string& worker_id) const {
+  if (roster_.may_speak_for(caller, worker_id)) return;
+  fail(ErrorKind::kDenied, "the id {:.64} is another worker's", worker_id);
+}
+
+LiveJobPtr Coordinator::own_attempt(const v1::AttemptId& attempt, const Caller& caller) const {
+  LiveJobPtr job = jobs_.find_running(attempt);
+  const auto is_the_callers = [&](const v1::Slot& slot) {
+    return caller.admin || slot.credential() == caller.credential;
+  };
+  if (std::ranges::none_of(job->record.slots(), is_the_callers)) {
+    fail(ErrorKind::kDenied, "this worker has no part in that attempt");
+  }
+  return job;
+}
+
+void Coordinator::register_worker(v1::RegisterWorkerRequest request, const Caller& caller) {
   const v1::Worker& worker = request.worker();
   Roster::check(worker);
   Lock lock(mutex_);
+  require_voice(caller, worker.id());
+  // Its predecessor may have had a token of another name, and is then left to its lease.
+  if (!roster_.may_speak_for(caller, request.previous_id())) request.clear_previous_id();
   if (request.previous_id() != worker.id()) lose_worker(request.previous_id(), "was restarted");
   if (!roster_.contains(worker.id()) && roster_.size() >= options_.max_workers) {
     fail(ErrorKind::kLimitReached, "the server already has its limit of {} workers",
          options_.max_workers);
   }
-  roster_.enrol(request);
+  roster_.enrol(request, caller);
   options_.log({.text = fmt::format("worker {} ({}) has registered {} {} device(s)", worker.id(),
                                     worker.name(), worker.devices_size(), worker.devices(0).kind()),
                 .worker_id = worker.id()});
@@ -70,9 +77,11 @@ void Coordinator::register_worker(const v1::RegisterWorkerRequest& request) {
   schedule_is_stale_ = true;
 }
 
-v1::HeartbeatResponse Coordinator::heartbeat(const v1::HeartbeatRequest& request) {
+v1::HeartbeatResponse Coordinator::heartbeat(const v1::HeartbeatRequest& request,
+                                             const Caller& caller) {
   const std::string& id = request.worker_id();
   Lock lock(mutex_);
+  require_voice(caller, id);
   if (roster_.hear(request)) reschedule(lock);
 
   const auto is_over = [&](const std::string& job_id) { return !jobs_.find_live(job_id); };
@@ -91,15 +100,20 @@ v1::HeartbeatResponse Coordinator::heartbeat(const v1::HeartbeatRequest& request
   for (const std::string& job_id : request.kept_jobs()) {
     if (is_over(job_id)) response.add_ended_jobs(job_id);
   }
+  std::vector<std::string> peers;
+  peers.reserve(wanted.size());
+  for (const LiveJobPtr& job : wanted) peers.push_back(roster_.peer_address_of(job->record));
   lock.unlock();
-  for (const LiveJobPtr& job : wanted) {
-    *response.add_assignments() = assignment_for(job->record, id);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    (*response.add_assignments() = assignment_for(wanted[i]->record, id))
+        .set_peer_address(peers[i]);
   }
   return response;
 }
 
-void Coordinator::deregister_worker(const std::string& worker_id) {
+void Coordinator::deregister_worker(const std::string& worker_id, const Caller& caller) {
   Lock lock(mutex_);
+  require_voice(caller, worker_id);
   if (roster_.contains(worker_id)) remove_worker(worker_id, "was stopped", LogLevel::kInfo);
   reschedule(lock);
 }
@@ -115,13 +129,17 @@ void Coordinator::lose_worker(const std::string& worker_id, std::string_view why
 void Coordinator::remove_worker(const std::string& worker_id, std::string_view why,
                                 LogLevel level) {
   schedule_is_stale_ = true;
+  std::string lost_job;
   for (const LiveJobPtr& job : roster_.jobs_on(worker_id)) {
     const int first_rank = ranks_on(job->record, worker_id).front();
     if (first_rank != 0 && is_halting(job->record)) continue;
     const std::string& name = job->record.job().workers(first_rank);
     const Error loss(ErrorKind::kPeerLost, fmt::format("worker {} ({}) {}", worker_id, name, why));
-    jobs_.lose(job->record, to_failure(loss));
+    jobs_.lose(job->record, {.failure = to_failure(loss), .workers = {worker_id}});
+    if (!is_halting(job->record)) lost_job = job->record.job().id();
   }
+  // However many jobs it had, that was one fault.
+  if (!lost_job.empty()) count_against(worker_id, lost_job);
   // Only now, so that if the store has failed above, the next tick finds the worker still to lose.
   roster_.remove(worker_id);
   options_.log({.text = fmt::format("worker {} {}", worker_id, why),
@@ -138,7 +156,8 @@ v1::ListWorkersResponse Coordinator::list_workers() const {
 
 v1::DrainWorkerResponse Coordinator::drain(const v1::DrainWorkerRequest& request) {
   Lock lock(mutex_);
-  const std::set<std::string> ids = roster_.drain(request);
+  std::set<std::string> ids;
+  store_.drawing_on_reserve([&] { ids = roster_.drain(request); });
   v1::DrainWorkerResponse response;
   for (v1::WorkerStatus& status : roster_.statuses()) {
     const std::string& id = status.worker().id();
@@ -151,20 +170,22 @@ v1::DrainWorkerResponse Coordinator::drain(const v1::DrainWorkerRequest& request
   return response;
 }
 
-void Coordinator::report(const v1::ReportAttemptRequest& request) {
+void Coordinator::report(const v1::ReportAttemptRequest& request, const Caller& caller) {
   Lock lock(mutex_);
-  const LiveJobPtr job = jobs_.find_running(request.attempt());
+  require_voice(caller, request.worker_id());
+  const LiveJobPtr job = own_attempt(request.attempt(), caller);
   const std::vector<int> ranks = ranks_on(job->record, request.worker_id());
   const bool from_any_rank = request.has_failure() || request.has_shortage() || request.has_logs();
   if (ranks.empty() || (!from_any_rank && ranks.front() != 0)) {
     bad_input("worker {:.64} has no rank that makes such a report", request.worker_id());
   }
-  store_news(jobs_, job, [&] { take_news(job->record, request); });
+  store_news(jobs_, job, [&] { take_news(job->record, request, caller); });
   const LiveJobPtr after = jobs_.find_live(request.attempt().job_id());
   if (!after || !is_running(after->record)) reschedule(lock);
 }
 
-void Coordinator::take_news(const v1::JobRecord& record, const v1::ReportAttemptRequest& request) {
+void Coordinator::take_news(const v1::JobRecord& record, const v1::ReportAttemptRequest& request,
+                            const Caller& caller) {
   switch (request.news_case()) {
     case v1::ReportAttemptRequest::kProgress:
       return jobs_.add_progress(record, request.progress());
@@ -176,55 +197,94 @@ void Coordinator::take_news(const v1::JobRecord& record, const v1::ReportAttempt
         bad_input("a checkpoint needs a step and files");
       }
       if (checkpoint.step() <= record.last_checkpoint()) return;  // Repeated, or late.
+      files_.require_reported(caller, digests_of(checkpoint));
       require_folder(artifacts_, checkpoint.files());
+      require_folder(artifacts_, checkpoint.description());
       jobs_.add_checkpoint(record, checkpoint);
-      return janitor_.redeem(digests_of(checkpoint.files()));
+      // Sending the checkpoint that it resumed from shows nothing of how its ranks fare.
+      if (checkpoint.step() > record.job().checkpoint_step()) prove_workers(record);
+      return janitor_.redeem(caller, digests_of(checkpoint));
     }
     case v1::ReportAttemptRequest::kSuccess:
+      files_.require_reported(caller, digests_of(request.success().outputs()));
       require_folder(artifacts_, request.success().outputs());
       jobs_.succeed(record, request.success());
-      return janitor_.redeem(digests_of(request.success().outputs()));
+      prove_workers(record);
+      return janitor_.redeem(caller, digests_of(request.success().outputs()));
     case v1::ReportAttemptRequest::kHalted:
       return jobs_.halted(record, "has halted");
     case v1::ReportAttemptRequest::kFailure:
-      return take_failure(record, request.worker_id(), request.failure());
-    case v1::ReportAttemptRequest::kShortage: {
-      v1::JobRecord blamed = record;
-      if (request.shortage().disk()) blame(request.worker_id(), blamed);
-      jobs_.put_back(std::move(blamed), request.shortage());
+      return take_failure(record, request);
+    case v1::ReportAttemptRequest::kShortage:
+      jobs_.put_back(record, request.worker_id(), request.shortage());
       return roster_.note_shortage(request.worker_id(), request.shortage());
-    }
     case v1::ReportAttemptRequest::NEWS_NOT_SET:
       bad_input("the report has no news");
   }
 }
 
-// The job was planned to fit, so a worker that finds no room for it has a fault of its own.
-void Coordinator::take_failure(v1::JobRecord record, const std::string& worker_id,
-                               v1::Failure failure) {
-  failure.set_message(printable_lines(failure.message().substr(0, kMaxFailureBytes)));
-  const bool machines_fault =
-      failure.kind() == v1::FAILURE_KIND_SYSTEM || failure.kind() == v1::FAILURE_KIND_DOES_NOT_FIT;
-  if (machines_fault) blame(worker_id, record);
-  if (machines_fault || failure.kind() == v1::FAILURE_KIND_PEER_LOST) {
-    jobs_.lose(std::move(record), std::move(failure));
-  } else {
-    jobs_.fail(std::move(record), failure);
+void Coordinator::take_failure(const v1::JobRecord& record,
+                               const v1::ReportAttemptRequest& request) {
+  Loss loss{.failure = request.failure(), .workers = {request.worker_id()}};
+  loss.failure.set_message(printable_lines(loss.failure.message().substr(0, kMaxFailureBytes)));
+  switch (loss.failure.kind()) {
+    // The job was planned to fit, so a worker that finds no room for it has a fault of its own.
+    case v1::FAILURE_KIND_DOES_NOT_FIT:
+    case v1::FAILURE_KIND_SYSTEM:
+      break;
+    case v1::FAILURE_KIND_PEER_LOST:
+      if (request.symptom() == v1::SYMPTOM_LOST_TOUCH) {
+        loss.workers = workers_of(record);
+      } else {
+        loss.cause =
+            request.symptom() == v1::SYMPTOM_CRASH ? Loss::Cause::kCrash : Loss::Cause::kDeath;
+      }
+      break;
+    default:
+      return jobs_.fail(record, loss.failure);
+  }
+  lose_attempt(record, std::move(loss));
+}
+
+void Coordinator::lose_attempt(v1::JobRecord record, Loss loss) {
+  const std::string job_id = record.job().id();
+  const bool was_halting = is_halting(record);
+  loss.workers_were_proven = std::ranges::all_of(
+      loss.workers, [&](const std::string& id) { return roster_.standings().is_proven(id); });
+  jobs_.lose(std::move(record), loss);
+  if (was_halting) return;
+  for (const std::string& id : loss.workers) count_against(id, job_id);
+}
+
+void Coordinator::count_against(const std::string& worker_id, const std::string& job_id) {
+  if (!roster_.standings().lose(worker_id, job_id)) return;
+  options_.log({.text = fmt::format("worker {} is set aside: {}", worker_id,
+                                    roster_.standings().why_set_aside(worker_id)),
+                .level = LogLevel::kWarning,
+                .worker_id = worker_id});
+}
+
+void Coordinator::prove_workers(const v1::JobRecord& record) {
+  for (const std::string& id : workers_of(record)) {
+    if (!roster_.contains(id) || !roster_.standings().prove(id)) continue;
+    schedule_is_stale_ = true;
+    options_.log({.text = fmt::format("worker {} has proved itself again", id), .worker_id = id});
   }
 }
 
-void Coordinator::put_rendezvous(const v1::PutRendezvousRequest& request) {
+void Coordinator::put_rendezvous(const v1::PutRendezvousRequest& request, const Caller& caller) {
   const Lock lock(mutex_);
-  const LiveJobPtr job = jobs_.find_running(request.attempt());
+  const LiveJobPtr job = own_attempt(request.attempt(), caller);
   store_news(jobs_, job,
              [&] { jobs_.put_rendezvous(job->record, request.key(), request.value()); });
 }
 
-v1::GetRendezvousResponse Coordinator::get_rendezvous(const v1::GetRendezvousRequest& request) {
+v1::GetRendezvousResponse Coordinator::get_rendezvous(const v1::GetRendezvousRequest& request,
+                                                      const Caller& caller) {
   Lock lock(mutex_);
   v1::GetRendezvousResponse response;
   wait_until(lock, jobs_news_, request.attempt().job_id(), [&] {
-    const LiveJobPtr job = jobs_.find_running(request.attempt());
+    const LiveJobPtr job = own_attempt(request.attempt(), caller);
     const auto entry = job->record.rendezvous().find(request.key());
     if (entry != job->record.rendezvous().end()) response.set_value(entry->second);
     return response.has_value();

@@ -14,6 +14,10 @@ std::string describe_change(const v1::Job& job, const v1::StateChange& news) {
   const std::string cause = news.has_failure() ? ": " + news.failure().message() : "";
   switch (news.state()) {
     case v1::JOB_STATE_QUEUED:
+      if (job.attempt() == 0 && !job.retry_of().empty()) {
+        return fmt::format("is queued, to carry on from step {} of job {}", job.step(),
+                           job.retry_of());
+      }
       return "is queued" + cause;
     case v1::JOB_STATE_RUNNING: {
       const std::set<std::string> names(job.workers().begin(), job.workers().end());
@@ -25,6 +29,18 @@ std::string describe_change(const v1::Job& job, const v1::StateChange& news) {
       return "is cancelled";
     default:
       return "has failed" + cause;
+  }
+}
+
+// For `berth retry`, and as a model.
+void keep_newest_checkpoint(v1::JobRecord& record) {
+  record.mutable_checkpoints()->DeleteSubrange(1, record.checkpoints_size() - 1);
+  const v1::StoredCheckpoint& newest = record.checkpoints(0);
+  if (newest.description().empty()) return;
+  auto& model = *record.mutable_job()->mutable_checkpoint_model() = newest.description();
+  for (const v1::Artifact& file : newest.files()) {
+    const std::string name = fs::path(file.name()).filename();
+    if (name == "model.safetensors") (*model.Add() = file).set_name(name);
   }
 }
 
@@ -64,9 +80,11 @@ JobChange entering(v1::JobRecord record, v1::StateChange news) {
     record.clear_last_checkpoint();
     record.clear_last_log_batches();
   }
-  if (has_ended(job)) {
+  if (news.state() == v1::JOB_STATE_SUCCEEDED) {
     record.clear_checkpoints();
     job.clear_checkpoint_step();
+  } else if (has_ended(job) && !record.checkpoints().empty()) {
+    keep_newest_checkpoint(record);
   }
   JobChange change{.record = std::move(record)};
   tell_log(change, describe_change(change.record.job(), news));

@@ -2,19 +2,95 @@
 
 namespace berth {
 
-std::set<std::string> files_of(const v1::JobRecord& record) {
-  std::set<std::string> digests;
-  const auto add = [&](const auto& files) {
-    for (const v1::Artifact& file : files) digests.insert(file.sha256());
+namespace {
+
+using FileSizes = std::map<std::string, int64_t>;
+
+void add_sizes(FileSizes& sizes, const google::protobuf::RepeatedPtrField<v1::Artifact>& files) {
+  for (const v1::Artifact& file : files) sizes.emplace(file.sha256(), file.size_bytes());
+}
+
+void add_sizes(FileSizes& sizes, const v1::JobInputs& inputs) {
+  add_sizes(sizes, inputs.model_files());
+  const auto add = [&](const v1::Artifact& file) {
+    sizes.emplace(file.sha256(), file.size_bytes());
   };
-  const v1::JobInputs& inputs = record.inputs();
-  add(inputs.model_files());
-  if (inputs.has_train_file()) digests.insert(inputs.train_file().sha256());
-  if (inputs.has_validation_file()) digests.insert(inputs.validation_file().sha256());
-  add(record.token_files());
-  for (const v1::StoredCheckpoint& checkpoint : record.checkpoints()) add(checkpoint.files());
-  add(record.job().outputs());
+  if (inputs.has_train_file()) add(inputs.train_file());
+  if (inputs.has_validation_file()) add(inputs.validation_file());
+}
+
+void add_sizes(FileSizes& sizes, const v1::StoredCheckpoint& checkpoint) {
+  add_sizes(sizes, checkpoint.files());
+  add_sizes(sizes, checkpoint.description());
+}
+
+template <typename... Parts>
+FileSizes sizes_in(const Parts&... parts) {
+  FileSizes sizes;
+  (add_sizes(sizes, parts), ...);
+  return sizes;
+}
+
+FileSizes workers_sizes_of(const v1::JobRecord& record) {
+  FileSizes sizes =
+      sizes_in(record.inputs().model_files(), record.token_files(), record.job().outputs());
+  for (const v1::StoredCheckpoint& checkpoint : record.checkpoints()) add_sizes(sizes, checkpoint);
+  return sizes;
+}
+
+std::set<std::string> digests_in(const FileSizes& sizes) {
+  std::set<std::string> digests;
+  for (const auto& [sha256, size] : sizes) digests.insert(digests.end(), sha256);
   return digests;
+}
+
+}  // namespace
+
+std::set<std::string> digests_of(const google::protobuf::RepeatedPtrField<v1::Artifact>& files) {
+  return digests_in(sizes_in(files));
+}
+
+std::set<std::string> digests_of(const v1::JobInputs& inputs) {
+  return digests_in(sizes_in(inputs));
+}
+
+std::set<std::string> digests_of(const v1::StoredCheckpoint& checkpoint) {
+  return digests_in(sizes_in(checkpoint));
+}
+
+std::map<std::string, int64_t> file_sizes_of(const v1::JobRecord& record) {
+  FileSizes sizes = workers_sizes_of(record);
+  add_sizes(sizes, record.inputs());
+  return sizes;
+}
+
+std::set<std::string> files_of(const v1::JobRecord& record) {
+  return digests_in(file_sizes_of(record));
+}
+
+std::set<std::string> workers_files_of(const v1::JobRecord& record) {
+  return digests_in(workers_sizes_of(record));
+}
+
+v1::JobRecord successor_of(const v1::JobRecord& ended) {
+  v1::JobRecord record;
+  *record.mutable_prepared() = ended.prepared();
+  *record.mutable_inputs() = ended.inputs();
+  *record.mutable_token_files() = ended.token_files();
+  record.set_precision(ended.precision());
+  record.set_has_fitted(ended.has_fitted());
+  v1::Job& job = *record.mutable_job();
+  *job.mutable_spec() = ended.job().spec();
+  job.set_owner(ended.job().owner());
+  job.set_shared(ended.job().shared());
+  job.set_retry_of(ended.job().id());
+  if (ended.checkpoints().empty()) return record;
+  *record.mutable_checkpoints() = ended.checkpoints();
+  record.set_furthest_checkpoint(ended.job().checkpoint_step());
+  record.set_checkpoint_ms(ended.checkpoint_ms());
+  job.set_checkpoint_step(ended.job().checkpoint_step());
+  *job.mutable_plan() = ended.job().plan();
+  return record;
 }
 
 std::set<std::string> workers_of(const v1::JobRecord& record) {

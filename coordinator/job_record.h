@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -18,8 +20,18 @@ inline bool is_running(const v1::JobRecord& record) {
 }
 inline bool is_halting(const v1::JobRecord& record) { return !record.halt_reason().empty(); }
 
-// The digests of its inputs, token files, checkpoints and outputs.
+std::set<std::string> digests_of(const google::protobuf::RepeatedPtrField<v1::Artifact>& files);
+std::set<std::string> digests_of(const v1::JobInputs& inputs);
+std::set<std::string> digests_of(const v1::StoredCheckpoint& checkpoint);
+
+// Its inputs, token files, checkpoints and outputs: their sizes by digest, and their digests.
+std::map<std::string, int64_t> file_sizes_of(const v1::JobRecord& record);
 std::set<std::string> files_of(const v1::JobRecord& record);
+// Those that its workers read or write, which the data as it was submitted is not.
+std::set<std::string> workers_files_of(const v1::JobRecord& record);
+
+// The record of a job that carries on where this one ended, for JobTable::add.
+v1::JobRecord successor_of(const v1::JobRecord& ended);
 
 // These three are for a running job.
 std::set<std::string> workers_of(const v1::JobRecord& record);

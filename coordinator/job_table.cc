@@ -91,6 +91,13 @@ std::string JobTable::add(v1::JobRecord record) {
 
 void JobTable::cancel(v1::JobRecord record) { enter(std::move(record), v1::JOB_STATE_CANCELLED); }
 
+void JobTable::share(v1::JobRecord record, bool shared) {
+  record.mutable_job()->set_shared(shared);
+  JobChange change{.record = std::move(record)};
+  if (has_ended(change.record.job())) return store_.save({&change, 1});
+  commit(std::move(change));
+}
+
 void JobTable::wait(std::span<const std::pair<LiveJobPtr, Wait>> waits) {
   std::vector<JobChange> changes;
   for (const auto& [job, wait] : waits) {

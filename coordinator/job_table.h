@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "common/log.h"
-#include "common/retries.h"
 #include "coordinator/scheduler.h"
+#include "coordinator/setbacks.h"
 #include "coordinator/store.h"
 
 namespace berth {
@@ -59,6 +59,8 @@ class JobTable {
   // Gives the job its id and number, and returns the id.
   std::string add(v1::JobRecord record);
   void cancel(v1::JobRecord record);
+  // For a job in any state.
+  void share(v1::JobRecord record, bool shared);
 
   // For queued jobs. The first makes one write for them all.
   void wait(std::span<const std::pair<LiveJobPtr, Wait>> waits);
@@ -78,12 +80,11 @@ class JobTable {
   // For running jobs, whose attempt is then over.
   void succeed(v1::JobRecord record, const v1::Success& success);
   void fail(v1::JobRecord record, const v1::Failure& failure);
-  // Queues the job again if it has tries left, and otherwise fails it with the first cause.
-  // Storing a later checkpoint gives it all its tries back.
-  void lose(v1::JobRecord record, v1::Failure failure);
-  // The same for an attempt that was short of room, which does not use up one of those.
-  void put_back(v1::JobRecord record, const v1::Shortage& shortage);
-  // Queues the job again at no cost. `outcome` says how the halt went.
+  // Queues the job again, unless count_loss() finds that it keeps ending its own attempts.
+  void lose(v1::JobRecord record, const Loss& loss);
+  // Queues it again after an attempt that was short of room on that worker.
+  void put_back(v1::JobRecord record, const std::string& worker_id, const v1::Shortage& shortage);
+  // Queues it again after a halt. `outcome` says how that went.
   void halted(v1::JobRecord record, const std::string& outcome);
 
  private:

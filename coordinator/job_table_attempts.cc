@@ -86,10 +86,7 @@ void JobTable::add_checkpoint(v1::JobRecord record, const v1::StoredCheckpoint& 
   record.mutable_job()->set_checkpoint_step(checkpoint.step());
   if (checkpoint.step() > record.furthest_checkpoint()) {
     record.set_furthest_checkpoint(checkpoint.step());
-    record.clear_losses();
-    record.clear_first_loss();
-    record.clear_faulty_workers();
-    record.clear_shortages();
+    record.clear_setbacks();
   }
   commit({.record = std::move(record)});
 }
@@ -118,23 +115,17 @@ void JobTable::fail(v1::JobRecord record, const v1::Failure& failure) {
   enter(std::move(record), v1::JOB_STATE_FAILED, because_of(failure));
 }
 
-void JobTable::lose(v1::JobRecord record, v1::Failure failure) {
-  // A job is not charged for an attempt that was being taken from it anyway.
-  if (!is_halting(record)) {
-    record.set_losses(record.losses() + 1);
-    if (!record.has_first_loss()) *record.mutable_first_loss() = failure;
+void JobTable::lose(v1::JobRecord record, const Loss& loss) {
+  if (const std::optional<v1::Failure> last_word = count_loss(record, loss)) {
+    return fail(std::move(record), *last_word);
   }
-  if (record.losses() < kMaxLosses) {
-    return enter(std::move(record), v1::JOB_STATE_QUEUED, because_of(std::move(failure)));
-  }
-  const v1::Failure last_word = too_many_losses(record.first_loss(), failure, record.losses());
-  fail(std::move(record), last_word);
+  enter(std::move(record), v1::JOB_STATE_QUEUED, because_of(loss.failure));
 }
 
-void JobTable::put_back(v1::JobRecord record, const v1::Shortage& shortage) {
-  record.set_shortages(record.shortages() + 1);
-  if (record.shortages() >= kMaxShortages) {
-    return fail(std::move(record), too_many_shortages(shortage));
+void JobTable::put_back(v1::JobRecord record, const std::string& worker_id,
+                        const v1::Shortage& shortage) {
+  if (shortage.disk() && shortage.pools().empty()) {
+    count_small_disk(*record.mutable_setbacks(), worker_id);
   }
   enter(std::move(record), v1::JOB_STATE_QUEUED,
         because_of(to_failure(Error(ErrorKind::kDoesNotFit, shortage.message()))));

@@ -1,9 +1,14 @@
 #include "coordinator/migrations.h"
 
+#include <SQLiteCpp/Statement.h>
 #include <SQLiteCpp/Transaction.h>
+#include <SQLiteCpp/VariadicBind.h>
 #include <fmt/core.h>
 
 #include <array>
+
+#include "common/error.h"
+#include "coordinator/job_record.h"
 
 namespace berth {
 namespace {
@@ -37,8 +42,46 @@ constexpr const char* kFirstSchema = R"(
   CREATE TABLE drained_workers (id TEXT PRIMARY KEY) WITHOUT ROWID;
 )";
 
+// Version 3 finds jobs by name and state, and knows whose each file is.
+void add_owners_and_names(SQLite::Database& database) {
+  database.exec(R"(
+    ALTER TABLE jobs ADD state INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD run_name TEXT NOT NULL DEFAULT '';
+    ALTER TABLE jobs ADD shared INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE files ADD owner TEXT NOT NULL DEFAULT '';
+    ALTER TABLE files ADD bytes INTEGER NOT NULL DEFAULT 0;
+    CREATE TABLE uploads (
+      owner TEXT NOT NULL,
+      sha256 TEXT NOT NULL,
+      PRIMARY KEY (owner, sha256)) WITHOUT ROWID;
+  )");
+  SQLite::Statement set_job(database, "UPDATE jobs SET state = ?, run_name = ? WHERE number = ?");
+  SQLite::Statement set_file(database,
+                             "UPDATE files SET owner = ?, bytes = ? WHERE sha256 = ? AND job = ?");
+  const auto run = [](SQLite::Statement& statement, const auto&... values) {
+    SQLite::bind(statement, values...);
+    statement.exec();
+    statement.reset();
+  };
+  for (SQLite::Statement jobs(database, "SELECT record FROM jobs"); jobs.executeStep();) {
+    v1::JobRecord record;
+    if (!record.ParseFromString(jobs.getColumn(0).getString())) {
+      fail(ErrorKind::kSystem, "the job store holds a damaged {}", record.GetTypeName());
+    }
+    const v1::Job& job = record.job();
+    run(set_job, int{job.state()}, job.spec().run_name(), record.number());
+    for (const auto& [sha256, bytes] : file_sizes_of(record)) {
+      run(set_file, job.owner(), bytes, sha256, record.number());
+    }
+  }
+  database.exec(R"(
+    CREATE INDEX jobs_by_name ON jobs (run_name);
+    CREATE INDEX files_by_owner ON files (owner, sha256, bytes);
+  )");
+}
+
 // Each step leads to the next version. Neither a released one nor the first schema ever changes.
-constexpr std::array<void (*)(SQLite::Database&), 0> kMigrations = {};
+constexpr std::array kMigrations = {add_owners_and_names};
 static_assert(kFirstSchemaVersion + kMigrations.size() == kSchemaVersion);
 
 }  // namespace

@@ -19,7 +19,8 @@ Roster::Roster(Store& store, const JobTable& jobs, const Millis& now, Millis lea
       now_(now),
       lease_(lease),
       restarted_(store.last_number() > 0),
-      drained_(store.drained_workers()) {
+      drained_(store.drained_workers()),
+      standings_(now, lease) {
   for (const auto& [number, job] : jobs_.running()) occupy(job->record);
 }
 
@@ -38,14 +39,33 @@ const std::string& Roster::name_of(const std::string& worker_id) const {
   return members_.at(worker_id).registration->worker().name();
 }
 
+const std::string& Roster::credential_of(const std::string& worker_id) const {
+  return members_.at(worker_id).credential;
+}
+
+bool Roster::may_speak_for(const Caller& caller, const std::string& worker_id) const {
+  const auto found = members_.find(worker_id);
+  return caller.admin || found == members_.end() || found->second.credential.empty() ||
+         found->second.credential == caller.credential;
+}
+
+std::string Roster::peer_address_of(const v1::JobRecord& record) const {
+  for (const std::string& id : workers_of(record)) {
+    if (!is_registered(id)) continue;
+    const std::string& address = members_.at(id).registration->address();
+    if (!address.empty()) return address;
+  }
+  return "";
+}
+
 void Roster::check(const v1::Worker& worker) {
   if (std::max({worker.id().size(), worker.name().size(), worker.pool().size()}) >
       kMaxWorkerNameBytes) {
     bad_input("a worker's id, name and pool have at most {} bytes each", kMaxWorkerNameBytes);
   }
   if (worker.version() != BERTH_VERSION) {
-    bad_input("worker {} runs berth {:.64}, and the server runs {}", worker.name(),
-              worker.version(), BERTH_VERSION);
+    fail(ErrorKind::kWrongState, "worker {} runs berth {:.64}, and the server runs {}",
+         worker.name(), worker.version(), BERTH_VERSION);
   }
   if (worker.id().empty()) bad_input("worker {} has no id", worker.name());
   if (worker.devices().empty() || worker.devices_size() > kMaxWorkerDevices) {
@@ -60,7 +80,7 @@ void Roster::check(const v1::Worker& worker) {
   }
 }
 
-void Roster::enrol(const v1::RegisterWorkerRequest& request) {
+void Roster::enrol(const v1::RegisterWorkerRequest& request, const Caller& caller) {
   const std::string& id = request.worker().id();
   if (request.previous_id() != id && drained_.contains(request.previous_id())) {
     set_drained({id}, true);
@@ -68,13 +88,16 @@ void Roster::enrol(const v1::RegisterWorkerRequest& request) {
   }
   Member& member = members_[id];
   member.registration = std::make_shared<const v1::RegisterWorkerRequest>(request);
+  member.credential = caller.credential;
   member.last_heard = now_;
+  standings_.enrol(id, request.previous_id());
   note_change_of_devices();
 }
 
 void Roster::remove(const std::string& worker_id) {
   const auto member = members_.extract(worker_id);
   for (const AttemptKey& attempt : member.mapped().remains) release(worker_id, attempt);
+  standings_.retire(worker_id);
   note_change_of_devices();
 }
 
@@ -106,6 +129,9 @@ std::set<std::string> Roster::drain(const v1::DrainWorkerRequest& request) {
   }
   if (ids.empty()) throw NotFound(fmt::format("there is no worker \"{:.64}\"", request.worker()));
   set_drained(ids, !request.undo());
+  for (const std::string& id : ids) {
+    if (request.undo() && standings_.of(id) != Standing::kSound) standings_.pardon(id);
+  }
   return {ids.begin(), ids.end()};
 }
 
@@ -124,7 +150,7 @@ void Roster::note_shortage(const std::string& worker_id, const v1::Shortage& sho
 }
 
 bool Roster::expire() {
-  bool changed = false;
+  bool changed = standings_.expire();
   for (auto& [id, member] : members_) {
     if (member.lowered_rooms.empty() || now_ < member.lowered_until) continue;
     member.lowered_rooms.clear();
@@ -152,8 +178,10 @@ std::vector<std::string> Roster::silent_workers() const {
 }
 
 void Roster::occupy(const v1::JobRecord& record) {
-  for (const std::string& id : workers_of(record)) {
-    members_[id].running.emplace(record.job().id(), record.job().attempt());
+  for (const v1::Slot& slot : record.slots()) {
+    Member& member = members_[slot.worker_id()];
+    member.running.emplace(record.job().id(), record.job().attempt());
+    if (!member.registration) member.credential = slot.credential();
   }
 }
 
@@ -181,6 +209,23 @@ std::vector<LiveJobPtr> Roster::jobs_on(const std::string& worker_id) const {
   return jobs;
 }
 
+std::vector<LiveJobPtr> Roster::jobs_of(const Caller& caller) const {
+  std::vector<LiveJobPtr> jobs;
+  for (const auto& [job_id, number] : attempts_of(caller)) jobs.push_back(jobs_.find_live(job_id));
+  return jobs;
+}
+
+AttemptKeys Roster::attempts_of(const Caller& caller) const {
+  AttemptKeys attempts;
+  if (!caller.is_worker()) return attempts;
+  for (const auto& [id, member] : members_) {
+    if (member.credential == caller.credential) {
+      attempts.insert(member.running.begin(), member.running.end());
+    }
+  }
+  return attempts;
+}
+
 bool Roster::holds_a_stray(const v1::HeartbeatRequest& request) const {
   const auto member = members_.find(request.worker_id());
   return member == members_.end() || has_stray(member->second, held_in(request));
@@ -189,7 +234,7 @@ bool Roster::holds_a_stray(const v1::HeartbeatRequest& request) const {
 bool Roster::takes_jobs(const std::string& worker_id) const {
   const auto member = members_.find(worker_id);
   return member != members_.end() && is_ready(member->second) &&
-         !is_draining(worker_id, member->second);
+         !is_draining(worker_id, member->second) && standings_.of(worker_id) != Standing::kResting;
 }
 
 Cluster Roster::cluster() const {
@@ -199,7 +244,8 @@ Cluster Roster::cluster() const {
     if (!member.registration) continue;
     ClusterDevice entry{.registration = member.registration,
                         .state = is_ready(member) ? DeviceState::kFree : DeviceState::kUnready,
-                        .draining = is_draining(id, member)};
+                        .draining = is_draining(id, member),
+                        .standing = standings_.of(id)};
     const int count = entry.worker().devices_size();
     ranges.emplace_hint(ranges.end(), id, std::pair(cluster.devices.size(), count));
     for (; entry.index < count; ++entry.index) {
@@ -235,6 +281,7 @@ std::vector<v1::WorkerStatus> Roster::statuses() const {
     v1::WorkerStatus& status = statuses.emplace_back();
     *status.mutable_worker() = member.registration->worker();
     status.set_draining(is_draining(id, member));
+    status.set_set_aside_reason(standings_.why_set_aside(id));
     while (status.job_ids_size() < status.worker().devices_size()) {
       status.add_job_ids();
       status.add_memory();
@@ -256,7 +303,7 @@ std::vector<v1::WorkerStatus> Roster::statuses() const {
   return statuses;
 }
 
-Roster::AttemptKeys Roster::held_in(const v1::HeartbeatRequest& request) {
+AttemptKeys Roster::held_in(const v1::HeartbeatRequest& request) {
   AttemptKeys held;
   for (const v1::AttemptId& attempt : request.held()) {
     held.emplace(attempt.job_id(), attempt.number());

@@ -8,7 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "coordinator/caller.h"
 #include "coordinator/job_table.h"
+#include "coordinator/standings.h"
 
 namespace berth {
 
@@ -35,10 +37,17 @@ class Roster {
   int64_t generation() const { return generation_; }
   // For a registered worker.
   const std::string& name_of(const std::string& worker_id) const;
+  const std::string& credential_of(const std::string& worker_id) const;
+  // Anyone may speak for an id that is not known.
+  bool may_speak_for(const Caller& caller, const std::string& worker_id) const;
+  // See Assignment.peer_address.
+  std::string peer_address_of(const v1::JobRecord& record) const;
+  Standings& standings() { return standings_; }
 
-  // Throws kBadInput for a worker of another version, or one that makes no sense.
+  // Throws kWrongState for a worker of another version, which waits for the upgrade to end, and
+  // kBadInput for one that makes no sense.
   static void check(const v1::Worker& worker);
-  void enrol(const v1::RegisterWorkerRequest& request);
+  void enrol(const v1::RegisterWorkerRequest& request, const Caller& caller);
   void remove(const std::string& worker_id);
   // Renews the lease, and returns whether there is now reason to schedule. Throws NotFound.
   bool hear(const v1::HeartbeatRequest& request);
@@ -55,6 +64,9 @@ class Roster {
   void vacate(const v1::JobRecord& record);
 
   std::vector<LiveJobPtr> jobs_on(const std::string& worker_id) const;
+  // Those on the workers that have the caller's credential, of which a user has none.
+  std::vector<LiveJobPtr> jobs_of(const Caller& caller) const;
+  AttemptKeys attempts_of(const Caller& caller) const;
   // Whether an attempt that the worker reports may be on any of its devices, for all that we know.
   bool holds_a_stray(const v1::HeartbeatRequest& request) const;
   bool takes_jobs(const std::string& worker_id) const;
@@ -66,12 +78,10 @@ class Roster {
   std::vector<v1::WorkerStatus> statuses() const;
 
  private:
-  using AttemptKey = std::pair<std::string, int>;
-  using AttemptKeys = std::set<AttemptKey>;
-
   struct Member {
     // Null if only the store knows of it, from before a restart.
     std::shared_ptr<const v1::RegisterWorkerRequest> registration;
+    std::string credential;
     Millis last_heard{0};
     std::optional<AttemptKeys> held;  // Unset until its first heartbeat.
     bool leaving = false;
@@ -107,6 +117,7 @@ class Roster {
   std::map<std::string, Member> members_;
   std::map<AttemptKey, Remains> remains_;
   std::set<std::string> drained_;
+  Standings standings_;
   std::optional<Millis> settles_at_;
   int64_t generation_ = 0;
 };

@@ -18,10 +18,18 @@ std::string name_worker(const ClusterDevice& entry) {
   return fmt::format("worker {} ({})", entry.worker().id(), entry.worker().name());
 }
 
+bool is_among(const ClusterDevice& entry, const std::vector<std::string>& worker_ids) {
+  return std::ranges::any_of(worker_ids,
+                             [&](const std::string& id) { return entry.belongs_to(id); });
+}
+
+// A worker on trial gets a job that it would run at most this much slower than others would.
+constexpr double kSlowestTrial = 1.25;
+
 // One pass over the queue. Each decision is charged to the devices before the next is made.
 class Round {
  public:
-  Round(const Cluster& cluster, const Planner& planner)
+  Round(const Cluster& cluster, std::span<const QueuedJob> queue, const Planner& planner)
       : cluster_(cluster), fitter_(cluster, planner), reserved_(cluster.devices.size()) {
     for (const RunningJob& job : cluster.running) halting_.push_back(job.halting);
     for (const ClusterDevice& entry : cluster.devices) {
@@ -30,38 +38,55 @@ class Round {
         halt(entry.holder, name_worker(entry) + " is draining");
       }
     }
+    for (size_t i = 0; i < states_.size(); ++i) {
+      has_trials_ |= is_on_trial(i);
+      if (states_[i] == DeviceState::kBusy) close_trial(i);
+    }
+    for (const QueuedJob& job : queue) {
+      if (has_trials_ && job.faulty_workers.empty() && job.held_because.empty()) {
+        pools_with_unharmed_jobs_.insert(job.job->job().pool());
+      }
+    }
   }
 
   Decision decide(QueuedJob job) {
     if (job.lingers) return Wait{"the processes of its last attempt are still ending"};
+    if (!job.held_because.empty()) return Wait{job.held_because};
     Line& line = line_for(job.job->job().pool());
     if (!line.closed_because.empty()) return Wait{line.closed_because};
     if (line.waiting >= kBackfillDepth) return Wait{kBehind};
 
     // A job fares no better than an earlier one of its shape, unless its past sets it apart.
-    const bool plain =
-        !job.shape.empty() && job.previous_plan == nullptr && job.faulty_workers.empty();
+    const bool plain = !job.shape.empty() && job.previous_plan == nullptr &&
+                       job.faulty_workers.empty() && job.small_disks.empty();
     if (plain && blocked_shapes_.contains(job.shape)) return Wait{kBehind, /*fits=*/true};
     if (plain && misfits_.contains(job.shape)) return turn_down(job, misfits_.at(job.shape));
     settle_precision(job);
 
-    Fitter::Filter usable = [&](size_t i) { return cluster_.devices[i].in_service(); };
-    if (!job.faulty_workers.empty() && !job.overdue) {
-      const auto sound = [&, usable](size_t i) {
-        return usable(i) && std::ranges::none_of(job.faulty_workers, [&](const std::string& id) {
-                 return cluster_.devices[i].belongs_to(id);
-               });
-      };
-      if (fitter_.fit(job, sound).fits()) {
-        usable = sound;
-      } else if (job.failed_lately && fitter_.fit(job, usable).fits()) {
-        return Wait{"a machine failed it, and it will be tried there again shortly"};
+    // A job that may itself be at fault makes a poor trial, so it leaves those to others.
+    const bool shuns_trials = !job.faulty_workers.empty() && !job.overdue &&
+                              pools_with_unharmed_jobs_.contains(job.job->job().pool());
+    Fitter::Filter usable = [&](size_t i) {
+      const ClusterDevice& entry = cluster_.devices[i];
+      return entry.in_service() && !is_among(entry, job.small_disks) &&
+             !(shuns_trials && is_on_trial(i));
+    };
+    if (!job.faulty_workers.empty()) {
+      for (const bool shuns_faulty : {true, false}) {
+        const auto better = [&, usable, shuns_faulty](size_t i) {
+          return usable(i) && !is_on_trial(i) &&
+                 !(shuns_faulty && is_among(cluster_.devices[i], job.faulty_workers));
+        };
+        if (Fit now = fit_free(job, better); now.fits()) return start(std::move(now));
+        if (job.waits_for_others && !job.overdue && fitter_.fit(job, better).fits()) {
+          usable = better;
+          break;
+        }
       }
     }
-
-    const auto free = [&](size_t i) { return states_[i] == DeviceState::kFree && usable(i); };
-    Fit now = fitter_.fit(job, [&](size_t i) { return !reserved_[i] && free(i); });
-    if (now.fits()) return start(std::move(now));
+    if (Fit now = fit_free(job, usable); now.fits()) {
+      return start(has_trials_ ? as_trial(job, usable, std::move(now)) : std::move(now));
+    }
 
     const Fit ever = fitter_.fit(job, usable);
     if (!ever.fits()) {
@@ -74,6 +99,7 @@ class Round {
       return Wait{"other jobs are leaving the devices that it needs", /*fits=*/true};
     }
     if (plain) blocked_shapes_.insert(job.shape);
+    const auto free = [&](size_t i) { return states_[i] == DeviceState::kFree && usable(i); };
     const bool kept_out = fitter_.fit(job, free).fits();
     if (job.overdue) reserve_all_like(job, ever, usable);
     return Wait{kept_out ? kBehind : "the devices that it needs are busy with other jobs",
@@ -106,9 +132,16 @@ class Round {
     if (!has_devices_for(cluster_, pool)) {
       line.closed_because = fmt::format("no worker{} is registered", of_pool);
     } else if (std::ranges::none_of(cluster_.devices, takes_jobs)) {
-      line.closed_because = fmt::format("every worker{} is draining or not ready", of_pool);
+      line.closed_because = fmt::format("every worker{} is {}", of_pool, why_out_of_service(pool));
     }
     return line;
+  }
+
+  std::string why_out_of_service(const std::string& pool) const {
+    const bool some_are_set_aside = std::ranges::any_of(cluster_.devices, [&](const auto& entry) {
+      return entry.serves(pool) && entry.standing != Standing::kSound;
+    });
+    return some_are_set_aside ? "set aside, draining or not ready" : "draining or not ready";
   }
 
   // For a job that was admitted before its workers were there. Precision shapes the result, so it
@@ -121,10 +154,38 @@ class Round {
     if (whole.fits()) job.precision = whole.plan.precision();
   }
 
+  Fit fit_free(const QueuedJob& job, const Fitter::Filter& usable) const {
+    return fitter_.fit(job, [&](size_t i) {
+      return states_[i] == DeviceState::kFree && !reserved_[i] && usable(i);
+    });
+  }
+
+  bool is_on_trial(size_t device) const {
+    return cluster_.devices[device].standing == Standing::kOnTrial;
+  }
+
+  // A worker that is never chosen could never prove itself.
+  Fit as_trial(const QueuedJob& job, const Fitter::Filter& usable, Fit usual) const {
+    Fit trial = fit_free(job, [&](size_t i) { return is_on_trial(i) && usable(i); });
+    const bool will_do = trial.fits() && trial.plan.predicted_step_seconds() <=
+                                             kSlowestTrial * usual.plan.predicted_step_seconds();
+    return will_do ? std::move(trial) : std::move(usual);
+  }
+
+  // The device has a job, so if its worker is on trial, that gets no other.
+  void close_trial(size_t device) {
+    if (!is_on_trial(device)) return;
+    for (size_t i = 0; i < reserved_.size(); ++i) {
+      if (cluster_.devices[i].belongs_to(cluster_.devices[device].worker().id()))
+        reserved_[i] = true;
+    }
+  }
+
   Start start(Fit fit) {
     Start decision{.plan = std::move(fit.plan)};
     for (const size_t i : fit.devices) {
       states_[i] = DeviceState::kBusy;
+      close_trial(i);
       v1::Slot& slot = decision.slots.emplace_back();
       slot.set_worker_id(cluster_.devices[i].worker().id());
       slot.set_device(cluster_.devices[i].index);
@@ -136,7 +197,18 @@ class Round {
     Fit whole = fitter_.fit(job, any_device, Fitter::Limits::kFull);
     if (!whole.fits()) return {.refusal = std::move(whole.plan)};
     if (fitter_.fit(job, any_device).fits()) {
-      return {.passing_cause = "workers that it needs are draining or not ready"};
+      const auto has_room = [&](size_t i) {
+        return !is_among(cluster_.devices[i], job.small_disks);
+      };
+      if (!job.small_disks.empty() && !fitter_.fit(job, has_room).fits()) {
+        const auto small = std::ranges::find_if(cluster_.devices, [&](const ClusterDevice& entry) {
+          return is_among(entry, job.small_disks);
+        });
+        return {.passing_cause =
+                    fmt::format("the disk of {} has too little room for it", name_worker(*small))};
+      }
+      return {.passing_cause =
+                  "workers that it needs are " + why_out_of_service(job.job->job().pool())};
     }
     const auto disk_is_full = [&](const ClusterDevice& entry) {
       return entry.disk_is_full && entry.serves(job.job->job().pool());
@@ -241,6 +313,8 @@ class Round {
   std::vector<bool> reserved_;       // For an earlier job that waits.
   std::vector<bool> halting_;        // By running job.
   std::vector<Halt> halts_;
+  bool has_trials_ = false;
+  std::set<std::string_view> pools_with_unharmed_jobs_;  // Only if there are trials.
   std::map<std::string_view, Line> lines_;
   std::set<std::string_view> blocked_shapes_;
   std::map<std::string_view, Misfit> misfits_;
@@ -250,7 +324,7 @@ class Round {
 
 Decisions schedule(const Cluster& cluster, std::span<const QueuedJob> queue,
                    const Planner& planner) {
-  Round round(cluster, planner);
+  Round round(cluster, queue, planner);
   Decisions decisions;
   decisions.queue.reserve(queue.size());
   for (const QueuedJob& job : queue) decisions.queue.push_back(round.decide(job));

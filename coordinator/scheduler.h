@@ -37,13 +37,14 @@ struct Decisions {
   std::vector<Halt> halts;
 };
 
-// A pure function. `queue` has the highest priority first, and then the earliest submission.
+// A pure function. `queue` is in the order in which jobs are to be served, and so by priority.
 //
 // A job starts on free devices, with all of its ranks or none. Otherwise it claims devices that
 // are being vacated, halting the fewest and least jobs of lower priority that make room. Otherwise
 // it waits, and later jobs go ahead until it is overdue; from then on they get no device that it
 // could use. A job that fits nowhere holds nobody up: it waits if it has ever fitted, and is
-// otherwise refused once the cluster settles. Jobs on draining workers are halted.
+// otherwise refused once the cluster settles. Jobs on draining workers are halted. A job that
+// has lost attempts prefers other workers, and a worker on trial has one job at a time.
 Decisions schedule(const Cluster& cluster, std::span<const QueuedJob> queue,
                    const Planner& planner);
 

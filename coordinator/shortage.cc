@@ -17,7 +17,8 @@ void lower_limits(Cluster& cluster, const std::string& worker_id, const v1::Shor
     for (ClusterDevice& entry : cluster.devices) {
       const bool reaches = entry.worker().id() == worker_id ||
                            (pool.whole_node() && !node.empty() && entry.device().node() == node);
-      if (reaches && entry.state != DeviceState::kBusy && entry.device().name() == pool.device()) {
+      if (reaches && entry.state != DeviceState::kBusy &&
+          (shortage.disk() || entry.device().name() == pool.device())) {
         sharers.push_back(&(lowered[&entry] = entry.device_now()));
       }
     }

@@ -14,8 +14,8 @@ target_link_libraries(berth_health_proto PRIVATE protobuf::libprotobuf)
 target_compile_options(berth_health_proto PRIVATE -w -O0)
 
 berth_library(berth_server
-  SOURCES artifact_service.cc call_timer.cc gate.cc job_service.cc server.cc tokens.cc
-          worker_service.cc
+  SOURCES artifact_service.cc call_timer.cc gate.cc job_service.cc peer_user.cc server.cc
+          tokens.cc worker_service.cc
   PUBLIC berth_client berth_coordinator
   PRIVATE berth_grpc ${GRPC_REFLECTION} OpenSSL::Crypto)
 target_link_libraries(berth_server INTERFACE $<TARGET_OBJECTS:berth_health_proto>)

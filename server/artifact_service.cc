@@ -12,11 +12,17 @@ namespace {
 using grpc::ServerContext;
 using grpc::Status;
 
+// No user's name has a space.
+constexpr std::string_view kWorkerSender = "worker ";
+
+std::string sender_of(const Caller& caller) {
+  return caller.is_worker() ? std::string(kWorkerSender) + caller.credential : caller.name;
+}
+
 // Reads the whole file, and gives the sink whatever of each piece lies at `from` or beyond. A file
 // that has been damaged is removed, so that nobody is told that it need not be uploaded again.
 void read_checked(const ArtifactStore& artifacts, const std::string& sha256, int64_t from,
                   const ByteSink& sink) {
-  if (!artifacts.has(sha256)) throw NotFound("the server has no artifact " + sha256);
   File file = File::open(artifacts.path(sha256));
   if (from < 0 || from > file.size()) {
     bad_input("offset {} is outside an artifact of {} bytes", from, file.size());
@@ -45,8 +51,9 @@ class ArtifactFront final : public v1::ArtifactService::Service {
 
   Status HasArtifacts(ServerContext* context, const v1::HasArtifactsRequest* request,
                       v1::HasArtifactsResponse* response) override {
-    return gate_.serve(context, kAnyRole,
-                       [&](const Caller&) { *response = coordinator_.has_artifacts(*request); });
+    return gate_.serve(context, kAnyRole, [&](const Caller& caller) {
+      *response = coordinator_.has_artifacts(*request, caller);
+    });
   }
 
   Status UploadArtifact(ServerContext* context,
@@ -58,23 +65,26 @@ class ArtifactFront final : public v1::ArtifactService::Service {
       const auto chunks = [&](const ByteSink& sink) {
         sink(first.chunk());
         for (v1::UploadArtifactRequest piece; reader->Read(&piece);) sink(piece.chunk());
-        // Only now, since the upload may have taken longer than the time that this grants.
-        coordinator_.expect_upload(first.sha256());
       };
-      uploads_.receive(caller.name, first.sha256(), first.size_bytes(), first.offset(), chunks);
+      uploads_.require_storable(first.sha256(), first.size_bytes());
+      coordinator_.take_upload(first.sha256(), first.size_bytes(), caller, [&](int64_t kept_free) {
+        uploads_.receive(sender_of(caller), first.sha256(), first.size_bytes(), first.offset(),
+                         chunks, kept_free);
+      });
     });
   }
 
   Status GetUpload(ServerContext* context, const v1::GetUploadRequest* request,
                    v1::GetUploadResponse* response) override {
     return gate_.serve(context, kAnyRole, [&](const Caller& caller) {
-      response->set_received_bytes(uploads_.received(caller.name, request->sha256()));
+      response->set_received_bytes(uploads_.received(sender_of(caller), request->sha256()));
     });
   }
 
   Status DownloadArtifact(ServerContext* context, const v1::DownloadArtifactRequest* request,
                           grpc::ServerWriter<v1::DownloadArtifactResponse>* writer) override {
-    return gate_.serve_transfer(context, kAnyRole, [&](const Caller&) {
+    return gate_.serve_transfer(context, kAnyRole, [&](const Caller& caller) {
+      coordinator_.require_download(request->sha256(), caller);
       v1::DownloadArtifactResponse piece;
       read_checked(artifacts_, request->sha256(), request->offset(), [&](std::string_view bytes) {
         if (context->IsCancelled()) throw Stopped();
@@ -97,6 +107,14 @@ std::unique_ptr<grpc::Service> make_artifact_service(Gate& gate, Coordinator& co
                                                      ArtifactStore& artifacts,
                                                      PartialUploads& uploads) {
   return std::make_unique<ArtifactFront>(gate, coordinator, artifacts, uploads);
+}
+
+void drop_stale_uploads(std::chrono::milliseconds elapsed, PartialUploads& uploads,
+                        const Coordinator& coordinator) {
+  uploads.pass_time(elapsed, [&](const std::string& sender) {
+    return sender.starts_with(kWorkerSender) &&
+           !coordinator.awaits_uploads_from(sender.substr(kWorkerSender.size()));
+  });
 }
 
 }  // namespace berth

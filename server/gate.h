@@ -2,11 +2,12 @@
 
 #include <grpcpp/server_context.h>
 
-#include <atomic>
 #include <functional>
+#include <future>
 #include <initializer_list>
 #include <optional>
 
+#include "client/address.h"
 #include "coordinator/coordinator.h"
 #include "server/tokens.h"
 
@@ -25,9 +26,15 @@ class Gate {
  public:
   using Handler = std::function<void(const Caller&)>;
 
-  // Without tokens, anyone may make any call.
-  Gate(std::optional<Tokens> tokens, int max_transfers)
-      : tokens_(std::move(tokens)), max_transfers_(max_transfers) {}
+  // Without tokens, the server's own user may make any call. Others may only if it `is_open`.
+  Gate(std::optional<Tokens> tokens, bool is_open, size_t max_transfers)
+      : tokens_(std::move(tokens)),
+        is_open_(is_open),
+        workers_transfers_(max_transfers),
+        peoples_transfers_(max_transfers) {}
+
+  // Calls wait for this, which is not known until the server has begun to take them.
+  void listens_on(const Address& address) { bound_.set_value(address); }
 
   grpc::Status serve(grpc::ServerContext* context, Roles roles, const Handler& handle) const;
 
@@ -36,12 +43,15 @@ class Gate {
   grpc::Status serve_transfer(grpc::ServerContext* context, Roles roles, const Handler& handle);
 
  private:
-  TokenHolder identify(const grpc::ServerContext& context, Roles roles) const;
+  Caller identify(const grpc::ServerContext& context, Roles roles) const;
+  void require_own_user(const grpc::ServerContext& context) const;
 
   const std::optional<Tokens> tokens_;
-  const int max_transfers_;
-  std::atomic<int> workers_transfers_ = 0;
-  std::atomic<int> peoples_transfers_ = 0;
+  const bool is_open_;
+  std::promise<Address> bound_;
+  const std::shared_future<Address> address_ = bound_.get_future();
+  Seats workers_transfers_;
+  Seats peoples_transfers_;
 };
 
 }  // namespace berth

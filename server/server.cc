@@ -34,7 +34,7 @@ void keep_time(const std::stop_token& stop, Coordinator& coordinator, PartialUpl
     while (true) {
       sleep_or_stop(kTick, stop);
       coordinator.pass_time(kTick);
-      uploads.pass_time(kTick);
+      drop_stale_uploads(kTick, uploads, coordinator);
     }
   } catch (const Stopped&) {
     return;
@@ -58,7 +58,7 @@ Server::Server(Address address, Coordinator& coordinator, ArtifactStore& artifac
                const ServerOptions& options)
     : address_(std::move(address)),
       parts_(new Parts{.coordinator = coordinator,
-                       .gate{options.tokens, options.max_transfers},
+                       .gate{options.tokens, options.is_open, options.max_transfers},
                        .uploads{artifacts, options.uploads}}) {
   Parts& parts = *parts_;
   parts.services.push_back(
@@ -96,6 +96,7 @@ Server::Server(Address address, Coordinator& coordinator, ArtifactStore& artifac
     }
   }
   address_.port = port;
+  parts.gate.listens_on(address_);
   parts.clock = std::jthread(keep_time, std::ref(coordinator), std::ref(parts.uploads));
 }
 

@@ -20,10 +20,12 @@ using CallListener = std::function<void(const std::string& method, const std::st
 
 struct ServerOptions {
   std::optional<TlsIdentity> tls;
-  std::optional<Tokens> tokens;  // Without them, anyone who can connect may do anything.
+  // Without tokens, only this process's user may call, over loopback; or anyone, if it is open.
+  std::optional<Tokens> tokens;
+  bool is_open = false;
   UploadLimits uploads;
   // How many files may be on the move or being read at once for workers, and as many for people.
-  int max_transfers = 256;
+  size_t max_transfers = 256;
   CallListener on_call;  // May be empty.
 };
 

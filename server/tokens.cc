@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <map>
+#include <span>
 
 #include "client/credentials.h"
 #include "common/error.h"
@@ -16,7 +18,7 @@ namespace berth {
 namespace {
 
 constexpr std::array kRoleNames = {"worker", "user", "admin"};
-constexpr std::array kColumns = {"name", "role", "token"};
+constexpr std::array kColumns = {"name", "role", "token", "priority"};
 constexpr size_t kLongestName = 64;
 
 bool same_word(const std::string& text, const char* word) {
@@ -24,9 +26,9 @@ bool same_word(const std::string& text, const char* word) {
 }
 
 TokenHolder read_holder(const TokenLine& line) {
-  if (line.fields.size() != kColumns.size()) {
-    bad_input("{}: a line has three words, NAME ROLE TOKEN, and this has {}", line.place,
-              line.fields.size());
+  if (line.fields.size() != kColumns.size() && line.fields.size() != kColumns.size() - 1) {
+    bad_input("{}: a line has three words, NAME ROLE TOKEN, and perhaps a PRIORITY; this has {}",
+              line.place, line.fields.size());
   }
   const auto* role = std::ranges::find_if(
       kRoleNames, [&](const char* word) { return same_word(line.fields[1], word); });
@@ -37,7 +39,18 @@ TokenHolder read_holder(const TokenLine& line) {
   if (name.size() > kLongestName || printable(name) != name) {
     bad_input("{}: a name is at most {} bytes of printable UTF-8", line.place, kLongestName);
   }
-  return {name, static_cast<Role>(role - kRoleNames.begin())};
+  TokenHolder holder{name, static_cast<Role>(role - kRoleNames.begin())};
+  if (line.fields.size() < kColumns.size()) return holder;
+  const std::string_view priority = line.fields.back();
+  const auto [end, error] = std::from_chars(priority.begin(), priority.end(), holder.max_priority);
+  if (error != std::errc() || end != priority.end() || holder.max_priority < 0 ||
+      holder.role != Role::kUser) {
+    bad_input(
+        "{}: a line has three words, NAME ROLE TOKEN. Only a user's may have a fourth, the highest "
+        "priority allowed, from 0 up",
+        line.place);
+  }
+  return holder;
 }
 
 }  // namespace
@@ -47,7 +60,8 @@ std::string_view role_name(Role role) { return kRoleNames.at(static_cast<size_t>
 Tokens::Tokens(const fs::path& file) {
   std::map<std::string, std::string> places;
   for (const TokenLine& line : read_token_lines(file, "--tokens-file")) {
-    if (std::ranges::equal(line.fields, kColumns, same_word)) continue;  // A heading.
+    const auto heading = std::span(kColumns).first(std::clamp<size_t>(line.fields.size(), 3, 4));
+    if (std::ranges::equal(line.fields, heading, same_word)) continue;
     TokenHolder holder = read_holder(line);
     const std::string& token = line.fields[2];
     require_token(token, line.place);

@@ -17,12 +17,14 @@ std::string_view role_name(Role role);
 struct TokenHolder {
   std::string name;
   Role role;
+  int max_priority = 0;
 };
 
 // A server's tokens, of which it keeps only the digests.
 class Tokens {
  public:
-  // Each line is a name, a role and a token. Throws kBadInput, naming a line but never quoting it.
+  // Each line is a name, a role, a token and, for a user, perhaps the highest priority allowed.
+  // Throws kBadInput, naming a line but never quoting it.
   explicit Tokens(const fs::path& file);
 
   // Null if nobody has the token. The time taken tells nothing about any that is known.

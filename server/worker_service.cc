@@ -13,39 +13,46 @@ class WorkerFront final : public v1::WorkerService::Service {
 
   Status RegisterWorker(ServerContext* context, const v1::RegisterWorkerRequest* request,
                         v1::RegisterWorkerResponse*) override {
-    return serve(context, [&] { coordinator_.register_worker(*request); });
+    return gate_.serve(context, kWorkers, [&](const Caller& caller) {
+      coordinator_.register_worker(*request, caller);
+    });
   }
 
   Status Heartbeat(ServerContext* context, const v1::HeartbeatRequest* request,
                    v1::HeartbeatResponse* response) override {
-    return serve(context, [&] { *response = coordinator_.heartbeat(*request); });
+    return gate_.serve(context, kWorkers, [&](const Caller& caller) {
+      *response = coordinator_.heartbeat(*request, caller);
+    });
   }
 
   Status DeregisterWorker(ServerContext* context, const v1::DeregisterWorkerRequest* request,
                           v1::DeregisterWorkerResponse*) override {
-    return serve(context, [&] { coordinator_.deregister_worker(request->worker_id()); });
+    return gate_.serve(context, kWorkers, [&](const Caller& caller) {
+      coordinator_.deregister_worker(request->worker_id(), caller);
+    });
   }
 
   Status ReportAttempt(ServerContext* context, const v1::ReportAttemptRequest* request,
                        v1::ReportAttemptResponse*) override {
-    return serve(context, [&] { coordinator_.report(*request); });
+    return gate_.serve(context, kWorkers,
+                       [&](const Caller& caller) { coordinator_.report(*request, caller); });
   }
 
   Status PutRendezvous(ServerContext* context, const v1::PutRendezvousRequest* request,
                        v1::PutRendezvousResponse*) override {
-    return serve(context, [&] { coordinator_.put_rendezvous(*request); });
+    return gate_.serve(context, kWorkers, [&](const Caller& caller) {
+      coordinator_.put_rendezvous(*request, caller);
+    });
   }
 
   Status GetRendezvous(ServerContext* context, const v1::GetRendezvousRequest* request,
                        v1::GetRendezvousResponse* response) override {
-    return serve(context, [&] { *response = coordinator_.get_rendezvous(*request); });
+    return gate_.serve(context, kWorkers, [&](const Caller& caller) {
+      *response = coordinator_.get_rendezvous(*request, caller);
+    });
   }
 
  private:
-  Status serve(ServerContext* context, const std::function<void()>& handle) const {
-    return gate_.serve(context, kWorkers, [&](const Caller&) { handle(); });
-  }
-
   Gate& gate_;
   Coordinator& coordinator_;
 };

@@ -1,7 +1,6 @@
 #include "worker/attempt.h"
 
 #include <optional>
-#include <set>
 
 #include "common/disk.h"
 #include "common/failure.h"
@@ -25,20 +24,29 @@ v1::ReportAttemptRequest report_heading(const WorkerContext& context, const v1::
   return heading;
 }
 
-// It takes the attempt's devices out of use for a while, and costs the job none of its tries.
-v1::Shortage disk_shortage(const v1::Assignment& assignment, const std::exception& error) {
-  v1::Shortage shortage;
-  shortage.set_disk(true);
-  shortage.set_message(printable(error.what()));
-  std::set<std::string> devices;
-  for (const int rank : assignment.ranks()) {
-    const std::string& name = assignment.plan().devices(rank).device().name();
-    if (devices.insert(name).second) shortage.add_pools()->set_device(name);
+// A worker beside the server may reach it over loopback, as when its name is 127.0.1.1, and ranks
+// elsewhere could not connect to that.
+std::string address_for(const WorkerContext& context, const v1::Assignment& assignment) {
+  const Address own{.host = own_address(context)};
+  if (!own.is_local() || !context.advertised_address.empty() || assignment.peer_address().empty()) {
+    return own.host;
   }
-  return shortage;
+  return own_address_towards(
+      {.host = assignment.peer_address(), .port = context.client.address().port});
+}
+
+v1::Symptom symptom_of(const std::exception& error) {
+  if (dynamic_cast<const LostTouch*>(&error) != nullptr) return v1::SYMPTOM_LOST_TOUCH;
+  return dynamic_cast<const RankCrashed*>(&error) != nullptr ? v1::SYMPTOM_CRASH
+                                                             : v1::SYMPTOM_UNSPECIFIED;
 }
 
 }  // namespace
+
+std::string own_address(const WorkerContext& context) {
+  return context.advertised_address.empty() ? own_address_towards(context.client.address())
+                                            : context.advertised_address;
+}
 
 // All that an attempt does, on its thread.
 class Attempt::Work final : private RendezvousTable {
@@ -59,15 +67,15 @@ class Attempt::Work final : private RendezvousTable {
       carry_out();
     } catch (const LostTouch& complaint) {
       await_the_cause(complaint);
-      report_failure(complaint);
+      report_failure(complaint, symptom_of(complaint));
     } catch (const ShortOfMemory& lack) {
       report_shortage(lack.shortage());
     } catch (const std::exception& error) {
       if (abandon_.stop_requested()) throw Stopped();
       if (is_disk_full(error) || (!ranks_ && kind_of(error) == ErrorKind::kDoesNotFit)) {
-        return report_shortage(disk_shortage(assignment_, error));
+        return report_disk_shortage(error);
       }
-      report_failure(Error(whose_fault(error), error.what()));
+      report_failure(Error(whose_fault(error), error.what()), symptom_of(error));
     }
   }
 
@@ -81,6 +89,11 @@ class Attempt::Work final : private RendezvousTable {
   }
 
   void carry_out() {
+    if (const auto result =
+            has_first_rank_ ? context_.checkpoints.result_of(job_id()) : std::nullopt) {
+      outbox_.note("An earlier attempt finished the model, which is now sent to the server.");
+      return report_success(*result);
+    }
     // Until rank 0 has made a step there is nothing to save, so a halt need not wait for one.
     std::stop_source give_up;
     const std::stop_callback on_abandon(abandon_, [&] { give_up.request_stop(); });
@@ -97,7 +110,8 @@ class Attempt::Work final : private RendezvousTable {
     }
     if (!has_first_rank_) return outbox_.flush(abandon_);
     if (!finished) return report_halt();
-    report_success(order.output_dir());
+    if (uploader_) uploader_->cancel();
+    report_success(context_.checkpoints.keep_result(job_id(), order.output_dir()));
   }
 
   v1::RankOrder prepare(const Client& client) {
@@ -108,12 +122,12 @@ class Attempt::Work final : private RendezvousTable {
     fetch_inputs(assignment_, cache, client, outbox_);
     folder_.emplace(cache.scratch(), "attempt-");
     v1::RankOrder order = lay_out_folders(assignment_, cache, folder_->path());
-    order.set_host(own_address_towards(client.address()));
+    order.set_host(address_for(context_, assignment_));
     order.set_stops_at_once(true);
     if (has_first_rank_) {
       KeptCheckpoints::Place place = context_.checkpoints.prepare(assignment_, client, outbox_);
       order.set_checkpoint_dir(place.folder);
-      uploader_.emplace(std::move(place), context_.client, outbox_);
+      uploader_.emplace(std::move(place), order.description_dir(), context_.client, outbox_);
     }
     return order;
   }
@@ -177,15 +191,14 @@ class Attempt::Work final : private RendezvousTable {
     outbox_.add_line(rank, line);
   }
 
-  void report_success(const fs::path& output_dir) {
-    if (uploader_) uploader_->cancel();
+  void report_success(const KeptCheckpoints::Result& result) {
     v1::ReportAttemptRequest report = outbox_.new_report();
-    *report.mutable_success() = describe_outputs(output_dir);
+    *report.mutable_success() = result.files;
     const Client client = context_.client.until(abandon_);
     try {
       outbox_.insist("upload the result", abandon_, [&] {
         for (const v1::Artifact& file : report.success().outputs()) {
-          client.upload(file, output_dir / file.name());
+          client.upload(file, result.folder / file.name());
         }
       });
       conclude(report, "has finished");
@@ -212,11 +225,29 @@ class Attempt::Work final : private RendezvousTable {
     sleep_or_stop(kTimeForTheCause, abandon_);
   }
 
-  void report_failure(const Error& error) {
+  void report_failure(const Error& error, v1::Symptom symptom) {
     if (uploader_) uploader_->cancel();
     v1::ReportAttemptRequest report = outbox_.new_report();
     *report.mutable_failure() = to_failure(error);
+    report.set_symptom(symptom);
     conclude(report, fmt::format("has failed: {}", error.what()));
+  }
+
+  // A job that is too large for this disk must not keep smaller ones off it, so it takes its
+  // checkpoints away. Only a disk that would take no job at all puts the worker out of use.
+  void report_disk_shortage(const std::exception& error) {
+    int64_t stored = assignment_.checkpoints().empty() ? 0 : assignment_.checkpoints(0).step();
+    if (uploader_) stored = std::max(stored, uploader_->finish(abandon_));
+    context_.checkpoints.discard_before(job_id(), stored + 1);
+    v1::Shortage shortage;
+    shortage.set_disk(true);
+    shortage.set_message(printable(error.what()));
+    const int64_t least = output_disk_bytes(assignment_.plan(), /*rank=*/1);
+    if (!ranks_ && !folder_ && free_disk_bytes(context_.cache.scratch()) < least) {
+      shortage.add_pools()->set_device(
+          assignment_.plan().devices(assignment_.ranks(0)).device().name());
+    }
+    report_shortage(shortage);
   }
 
   void report_shortage(const v1::Shortage& shortage) {

@@ -17,6 +17,7 @@ namespace berth {
 struct WorkerContext {
   std::string worker_id;
   std::string machine;
+  std::string advertised_address;  // See WorkerOptions.
   Client client;
   ArtifactStore& cache;
   KeptCheckpoints checkpoints;
@@ -24,6 +25,9 @@ struct WorkerContext {
   DeviceMeter& meter;
   Log log;
 };
+
+// Where the worker's ranks listen, as far as it can tell by itself.
+std::string own_address(const WorkerContext& context);
 
 // This worker's part in one attempt, on threads of its own: it fetches the inputs and a checkpoint,
 // runs a process for each rank, uploads what they save, and reports how things ended. Only the

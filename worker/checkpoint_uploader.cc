@@ -6,6 +6,7 @@
 #include "common/failure.h"
 #include "common/sha256.h"
 #include "engine/train/checkpoint/store.h"
+#include "worker/job_files.h"
 
 namespace berth {
 namespace {
@@ -19,9 +20,10 @@ fs::path lasting_path(const File& file) {
 
 }  // namespace
 
-CheckpointUploader::CheckpointUploader(KeptCheckpoints::Place place, const Client& client,
-                                       Outbox& outbox)
+CheckpointUploader::CheckpointUploader(KeptCheckpoints::Place place, fs::path description,
+                                       const Client& client, Outbox& outbox)
     : place_(std::move(place)),
+      description_(std::move(description)),
       client_(client),
       outbox_(outbox),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
@@ -32,11 +34,12 @@ void CheckpointUploader::offer(int64_t step) {
   changed_.notify_all();
 }
 
-void CheckpointUploader::finish(const std::stop_token& stop) {
+int64_t CheckpointUploader::finish(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   finishing_ = true;
   changed_.notify_all();
   if (!changed_.wait(lock, stop, [&] { return settled_ == offered_; })) throw Stopped();
+  return stored_;
 }
 
 void CheckpointUploader::run(const std::stop_token& stop) {
@@ -85,7 +88,7 @@ bool CheckpointUploader::try_to_store(int64_t step, const std::stop_token& stop)
 
 // The files go under the digests that they had when they were written, so the coordinator refuses
 // any that has been damaged since.
-void CheckpointUploader::store(int64_t step, const Client& client) const {
+void CheckpointUploader::store(int64_t step, const Client& client) {
   Checkpoint checkpoint = read_manifest(checkpoint_folder(place_.folder, step), step);
   if (!checkpoint.damage.empty()) bad_input("{}", checkpoint.damage);
   for (const char* name : {kManifestFile, kManifestHashFile}) {
@@ -107,7 +110,11 @@ void CheckpointUploader::store(int64_t step, const Client& client) const {
   for (int i = 0; i < stored.files_size(); ++i) {
     client.upload(stored.files(i), lasting_path(files[i]));
   }
+  *stored.mutable_description() = describe_outputs(description_).outputs();
+  for (const v1::Artifact& file : stored.description())
+    client.upload(file, description_ / file.name());
   client.report(report);
+  stored_ = step;
   if (place_.is_cramped && fs::exists(checkpoint.folder)) discard_checkpoint(checkpoint);
 }
 

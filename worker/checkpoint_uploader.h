@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
@@ -16,23 +17,29 @@ namespace berth {
 // the newest. A failure is noted and tried again, and never ends the attempt.
 class CheckpointUploader {
  public:
-  CheckpointUploader(KeptCheckpoints::Place place, const Client& client, Outbox& outbox);
+  // With each goes the `description` that rank 0 wrote before it began, so that it can serve as a
+  // model.
+  CheckpointUploader(KeptCheckpoints::Place place, fs::path description, const Client& client,
+                     Outbox& outbox);
 
   // The checkpoint of this step is whole on the disk, and the rank is not reading it.
   void offer(int64_t step);
-  // Returns once the last one offered is stored, or has failed once more. Throws Stopped.
-  void finish(const std::stop_token& stop);
+  // Waits until the last one offered is stored, or has failed once more. Returns the step of the
+  // last that was stored, or 0. Throws Stopped.
+  int64_t finish(const std::stop_token& stop);
   // Drops the upload in hand, and makes no more.
   void cancel() { thread_.request_stop(); }
 
  private:
   void run(const std::stop_token& stop);
   bool try_to_store(int64_t step, const std::stop_token& stop);
-  void store(int64_t step, const Client& client) const;
+  void store(int64_t step, const Client& client);
 
   const KeptCheckpoints::Place place_;
+  const fs::path description_;
   const Client client_;
   Outbox& outbox_;
+  std::atomic<int64_t> stored_ = 0;
   bool in_trouble_ = false;  // Whether the user has been told that uploads are failing.
 
   std::mutex mutex_;  // Guards the next three.

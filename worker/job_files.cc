@@ -44,6 +44,7 @@ v1::RankOrder lay_out_folders(const v1::Assignment& assignment, const ArtifactSt
   order.set_model_dir(folder / "model");
   order.set_tokens_dir(folder / "tokens");
   order.set_output_dir(folder / "output");
+  order.set_description_dir(folder / "description");
   for (const v1::Artifact& file : assignment.model_files()) {
     cache.link(file.sha256(), order.model_dir(), file.name());
   }
@@ -51,6 +52,7 @@ v1::RankOrder lay_out_folders(const v1::Assignment& assignment, const ArtifactSt
     cache.link(file.sha256(), order.tokens_dir(), file.name());
   }
   fs::create_directory(order.output_dir());
+  fs::create_directory(order.description_dir());
   return order;
 }
 

@@ -5,10 +5,18 @@
 #include "common/artifact_store.h"
 #include "common/disk.h"
 #include "common/error.h"
+#include "common/sha256.h"
 #include "engine/train/checkpoint/store.h"
+#include "worker/job_files.h"
 
 namespace berth {
 namespace {
+
+// A result's folder is named for its list of files, so that it vouches for itself, and keeping it
+// takes no room.
+fs::path result_name(const v1::Success& files) {
+  return "result-" + Sha256().update(files.SerializeAsString()).finish();
+}
 
 // A checkpoint that an attempt might resume from.
 struct Candidate {
@@ -88,6 +96,31 @@ int64_t KeptCheckpoints::bytes_of(const std::string& job_id) const {
 
 void KeptCheckpoints::remove(const std::string& job_id) const { fs::remove_all(folder_of(job_id)); }
 
+void KeptCheckpoints::discard_before(const std::string& job_id, int64_t step) const {
+  for (const Checkpoint& kept : list_checkpoints(folder_of(job_id))) {
+    if (kept.step < step) discard_checkpoint(kept);
+  }
+}
+
+KeptCheckpoints::Result KeptCheckpoints::keep_result(const std::string& job_id,
+                                                     const fs::path& output_dir) const {
+  Result result{.files = describe_outputs(output_dir)};
+  result.folder = folder_of(job_id) / result_name(result.files);
+  fs::rename(output_dir, result.folder);
+  return result;
+}
+
+std::optional<KeptCheckpoints::Result> KeptCheckpoints::result_of(const std::string& job_id) const {
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(folder_of(job_id), absent)) {
+    if (!entry.path().filename().string().starts_with("result-")) continue;
+    Result result{.folder = entry.path(), .files = describe_outputs(entry.path())};
+    if (result.folder.filename() == result_name(result.files)) return result;
+    fs::remove_all(result.folder);
+  }
+  return std::nullopt;
+}
+
 KeptCheckpoints::Place KeptCheckpoints::prepare(const v1::Assignment& assignment,
                                                 const Client& client, Outbox& outbox) const {
   const fs::path folder = folder_of(assignment.attempt().job_id());
@@ -101,10 +134,8 @@ KeptCheckpoints::Place KeptCheckpoints::prepare(const v1::Assignment& assignment
   if (is_cramped) {
     outbox.note(fmt::format("This worker keeps a checkpoint only until it is uploaded: {}.", lack));
     // Those that the coordinator has outdone make room.
-    for (const Checkpoint& kept : list_checkpoints(folder)) {
-      if (!assignment.checkpoints().empty() && kept.step < assignment.checkpoints(0).step()) {
-        discard_checkpoint(kept);
-      }
+    if (!assignment.checkpoints().empty()) {
+      discard_before(assignment.attempt().job_id(), assignment.checkpoints(0).step());
     }
   }
 

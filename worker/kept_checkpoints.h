@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,8 @@
 namespace berth {
 
 // The checkpoints that a worker keeps for the jobs whose rank 0 it has run, in a folder for each.
-// They outlive attempts and the worker's process, and go when the job has ended.
+// So too a finished model, until the server has it. They outlive attempts and the worker's process,
+// and go when the job has ended.
 class KeptCheckpoints {
  public:
   // The folder need not exist.
@@ -19,6 +21,16 @@ class KeptCheckpoints {
   std::vector<std::string> jobs() const;
   int64_t bytes_of(const std::string& job_id) const;
   void remove(const std::string& job_id) const;
+  void discard_before(const std::string& job_id, int64_t step) const;
+
+  struct Result {
+    fs::path folder;
+    v1::Success files;
+  };
+  // Moves the ranks' output in, from the same file system.
+  Result keep_result(const std::string& job_id, const fs::path& output_dir) const;
+  // Nothing, unless one is kept and is still as it was.
+  std::optional<Result> result_of(const std::string& job_id) const;
 
   struct Place {
     fs::path folder;

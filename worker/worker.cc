@@ -45,6 +45,7 @@ Worker::Worker(const Client& client, ArtifactStore& cache, WorkerOptions options
       meter_(options_.devices),
       context_{.worker_id = options_.id,
                .machine = printable(host_name()),
+               .advertised_address = options_.advertised_address,
                .client = client.with(kEndless),
                .cache = cache,
                .checkpoints = KeptCheckpoints(options_.checkpoints),
@@ -57,6 +58,8 @@ Worker::Worker(const Client& client, ArtifactStore& cache, WorkerOptions options
 void Worker::enrol(const std::stop_token& stop) {
   v1::RegisterWorkerRequest request;
   if (fs::exists(options_.id_file)) request.set_previous_id(printable(read_file(options_.id_file)));
+  if (const Address own{.host = own_address(context_)}; !own.is_local())
+    request.set_address(own.host);
   v1::Worker& worker = *request.mutable_worker();
   worker.set_id(options_.id);
   worker.set_name(context_.machine);

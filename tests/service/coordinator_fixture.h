@@ -35,17 +35,20 @@ class CoordinatorTest : public testing::Test {
     coordinator.emplace(*store, artifacts, options);
   }
 
-  v1::Artifact upload(const std::string& contents, const std::string& name = "") {
-    v1::Artifact artifact = put_artifact(artifacts, contents, name);
-    coordinator->expect_upload(artifact.sha256());
-    return artifact;
+  v1::Artifact upload(const std::string& contents, const std::string& name = "",
+                      const Caller& caller = kOperator) {
+    return upload_artifact(*coordinator, artifacts, contents, name, caller);
+  }
+  // Workers whose ids begin alike have one key, as those of one state folder do.
+  static Caller as_worker(const std::string& id) {
+    return {.name = "rack", .credential = id.substr(0, 1)};
   }
 
   v1::SubmitJobResponse offer(const v1::JobSpec& spec, const std::string& key = "",
-                              const Caller& caller = {}) {
+                              const Caller& caller = kOperator) {
     v1::SubmitJobRequest request;
     *request.mutable_spec() = spec;
-    *request.mutable_inputs()->mutable_train_file() = rows;
+    *request.mutable_inputs()->mutable_train_file() = upload(rows, "", caller);
     request.set_idempotency_key(key);
     v1::SubmitJobResponse response = coordinator->submit(
         request, [] { return false; }, caller);
@@ -69,7 +72,7 @@ class CoordinatorTest : public testing::Test {
     v1::RegisterWorkerRequest request = registration(id);
     request.set_previous_id(previous_id);
     request.mutable_worker()->set_version(version);
-    coordinator->register_worker(request);
+    coordinator->register_worker(request, as_worker(id));
     workers.erase(previous_id);
     workers[id] = {};
     settle();
@@ -84,10 +87,10 @@ class CoordinatorTest : public testing::Test {
     for (const v1::Assignment& held : worker.held) *request.add_held() = held.attempt();
     v1::HeartbeatResponse response;
     try {
-      response = coordinator->heartbeat(request);
+      response = coordinator->heartbeat(request, as_worker(id));
     } catch (const NotFound&) {
-      coordinator->register_worker(registration(id));
-      response = coordinator->heartbeat(request);
+      coordinator->register_worker(registration(id), as_worker(id));
+      response = coordinator->heartbeat(request, as_worker(id));
     }
     std::vector<v1::Assignment> wanted(response.assignments().begin(),
                                        response.assignments().end());
@@ -116,7 +119,7 @@ class CoordinatorTest : public testing::Test {
     return report;
   }
   void tell(const v1::ReportAttemptRequest& report) {
-    coordinator->report(report);
+    coordinator->report(report, as_worker(report.worker_id()));
     settle();
   }
   void report_step(const std::string& worker, const std::string& job, int attempt, int step) {
@@ -131,7 +134,8 @@ class CoordinatorTest : public testing::Test {
     v1::ReportAttemptRequest report = news(worker, job, attempt);
     const std::string name = fmt::format("checkpoint-{}/model.safetensors", step);
     report.mutable_checkpoint()->set_step(step);
-    *report.mutable_checkpoint()->add_files() = upload(job + name, name);
+    *report.mutable_checkpoint()->add_files() = upload(job + name, name, as_worker(worker));
+    *report.mutable_checkpoint()->add_description() = upload(job, "config.json", as_worker(worker));
     tell(report);
     return report.checkpoint().files(0).sha256();
   }
@@ -146,14 +150,16 @@ class CoordinatorTest : public testing::Test {
     tell(report);
   }
   void report_failure(const std::string& worker, const std::string& job, int attempt,
-                      ErrorKind kind, const std::string& message) {
+                      ErrorKind kind, const std::string& message,
+                      v1::Symptom symptom = v1::SYMPTOM_UNSPECIFIED) {
     v1::ReportAttemptRequest report = news(worker, job, attempt);
+    report.set_symptom(symptom);
     *report.mutable_failure() = to_failure(Error(kind, message));
     tell(report);
   }
   void report_shortage(const std::string& worker, const std::string& job, int free_bytes,
                        bool disk = false) {
-    v1::ReportAttemptRequest report = news(worker, job, coordinator->get(job).attempt());
+    v1::ReportAttemptRequest report = news(worker, job, get(job).attempt());
     report.mutable_shortage()->set_message("taken");
     report.mutable_shortage()->set_disk(disk);
     v1::MemoryPool& pool = *report.mutable_shortage()->add_pools();
@@ -162,10 +168,11 @@ class CoordinatorTest : public testing::Test {
     tell(report);
   }
 
+  v1::Job get(const std::string& job) const { return coordinator->get(job, kOperator); }
   int64_t limit_planned(const std::string& job) {
-    return coordinator->get(job).plan().devices(0).device().limit_bytes();
+    return get(job).plan().devices(0).device().limit_bytes();
   }
-  v1::JobState state(const std::string& job) { return coordinator->get(job).state(); }
+  v1::JobState state(const std::string& job) { return get(job).state(); }
 
   // Follows the job to its end.
   std::vector<v1::JobEvent> watch(const std::string& job, int64_t after = 0) {
@@ -210,7 +217,7 @@ class CoordinatorTest : public testing::Test {
   fs::path file = folder.path() / "jobs.sqlite";
   ArtifactStore artifacts{folder.path() / "files", folder.path() / "scratch",
                           Durability::kThrowAway};
-  v1::Artifact rows = put_artifact(artifacts, "rows");
+  std::string rows = "rows";
   std::optional<Store> store;
   std::optional<Coordinator> coordinator;
   std::map<std::string, FakeWorker> workers;

@@ -14,15 +14,15 @@ v1::JobSpec job_of_priority(int priority) {
 TEST_F(CoordinatorTest, APreemptedJobCheckpointsFirstAndResumesAtNoCost) {
   enrol("a");
   const std::string victim = submit();
-  for (int attempt = 1; attempt <= 2 * kMaxLosses; ++attempt) {
+  for (int attempt = 1; attempt <= 2 * kLossesToSetAside; ++attempt) {
     const std::string urgent = offer(job_of_priority(1)).job().id();
     restart();
     pass(kTestLease);
     EXPECT_TRUE(assigned("a").at(0).halt());
-    EXPECT_THAT(coordinator->get(urgent).wait_reason(), HasSubstr("leaving the devices"));
+    EXPECT_THAT(get(urgent).wait_reason(), HasSubstr("leaving the devices"));
     report_checkpoint("a", victim, attempt, 5);
     report_halted("a", victim, attempt);
-    EXPECT_EQ(coordinator->get(victim).step(), 5);
+    EXPECT_EQ(get(victim).step(), 5);
     report_success("a", urgent, 1);
     const v1::Assignment resumed = assigned("a").at(0);
     EXPECT_FALSE(resumed.halt());
@@ -31,7 +31,7 @@ TEST_F(CoordinatorTest, APreemptedJobCheckpointsFirstAndResumesAtNoCost) {
   const auto is_a_halt = [](const v1::LogLine& line) {
     return line.text() == "is to checkpoint and halt: a job of priority 1 needs its devices";
   };
-  EXPECT_EQ(std::ranges::count_if(read_log(victim), is_a_halt), 2 * kMaxLosses);
+  EXPECT_EQ(std::ranges::count_if(read_log(victim), is_a_halt), 2 * kLossesToSetAside);
 }
 
 TEST_F(CoordinatorTest, AJobThatWillNotHaltIsEndedAnyway) {
@@ -59,7 +59,7 @@ TEST_F(CoordinatorTest, ADrainOutlastsRestartsOfTheCoordinatorAndOfTheWorker) {
 
   restart();
   enrol("b", /*previous_id=*/"a");
-  EXPECT_EQ(coordinator->get(job).wait_reason(), "every worker is draining or not ready");
+  EXPECT_EQ(get(job).wait_reason(), "every worker is draining or not ready");
   request.set_worker("b");
   request.set_undo(true);
   EXPECT_FALSE(coordinator->drain(request).workers(0).draining());
@@ -75,11 +75,11 @@ TEST_F(CoordinatorTest, AWorkerMayLeaveWhileRankZeroIsStillUploading) {
   settle();
   EXPECT_TRUE(assigned("b").at(0).halt());
   workers.erase("a");
-  coordinator->deregister_worker("a");
+  coordinator->deregister_worker("a", as_worker("a"));
   report_checkpoint("b", job, 1, 9);
   report_halted("b", job, 1);
   EXPECT_EQ(state(job), v1::JOB_STATE_QUEUED);
-  EXPECT_EQ(coordinator->get(job).checkpoint_step(), 9);
+  EXPECT_EQ(get(job).checkpoint_step(), 9);
 }
 
 }  // namespace

@@ -8,9 +8,9 @@ namespace {
 TEST_F(CoordinatorTest, AJobWaitsForAWorkerRunsAndFreesItsDevice) {
   const std::string first = submit();
   const std::string second = submit();
-  EXPECT_EQ(coordinator->get(first).wait_reason(), "no worker is registered");
+  EXPECT_EQ(get(first).wait_reason(), "no worker is registered");
   enrol("a");
-  EXPECT_THAT(coordinator->get(second).wait_reason(), HasSubstr("busy"));
+  EXPECT_THAT(get(second).wait_reason(), HasSubstr("busy"));
   const v1::Assignment assignment = assigned("a").at(0);
   EXPECT_EQ(assignment.attempt().job_id(), first);
   EXPECT_EQ(read_file(artifacts.path(assignment.token_files(0).sha256())), "rows!");
@@ -48,7 +48,7 @@ TEST_F(CoordinatorTest, UsersHaveTheirOwnKeysAndChangeOnlyTheirOwnJobs) {
               FailsWith(ErrorKind::kDenied, "owner"));
   coordinator->cancel(bobs.id(), {"root", /*admin=*/true});
   coordinator->delete_job(bobs.id(), bob);
-  EXPECT_THROW(coordinator->get(bobs.id()), NotFound);
+  EXPECT_THROW(get(bobs.id()), NotFound);
   EXPECT_THROW(watch(bobs.id()), NotFound);
 
   // The next job takes the deleted one's number, and nothing else of it.
@@ -62,8 +62,14 @@ TEST_F(CoordinatorTest, RefusesAtSubmissionWhatCouldNeverRun) {
   enrol("a");
   EXPECT_EQ(offer(job_needing(1, 9)).refusal().refusal(), "too small");
   EXPECT_THAT([&] { submit(2); }, FailsWith(ErrorKind::kBadInput, "data_parallel"));
-  rows.set_sha256(std::string(64, '0'));
-  EXPECT_THAT([&] { submit(); }, FailsWith(ErrorKind::kBadInput, "not been uploaded"));
+  v1::SubmitJobRequest request;
+  *request.mutable_inputs()->mutable_train_file() = describe_artifact("never sent");
+  EXPECT_THAT(
+      [&] {
+        coordinator->submit(
+            request, [] { return false; }, kOperator);
+      },
+      FailsWith(ErrorKind::kBadInput, "not been uploaded"));
   EXPECT_TRUE(coordinator->list_jobs({}).jobs().empty());
 }
 
@@ -88,7 +94,7 @@ TEST_F(CoordinatorTest, AQueuedJobGetsOneLeaseForItsWorkersToRegister) {
   pass(kTestLease / 2);
   EXPECT_EQ(state(triple), v1::JOB_STATE_QUEUED);
   pass(kTestLease / 2);
-  EXPECT_EQ(coordinator->get(triple).failure().kind(), v1::FAILURE_KIND_DOES_NOT_FIT);
+  EXPECT_EQ(get(triple).failure().kind(), v1::FAILURE_KIND_DOES_NOT_FIT);
 }
 
 TEST_F(CoordinatorTest, AJobThatBreaksThePlannerHoldsNobodyUp) {
@@ -101,7 +107,7 @@ TEST_F(CoordinatorTest, AJobThatBreaksThePlannerHoldsNobodyUp) {
   const std::string sound = submit();
   enrol("a");
   pass(kTestLease);
-  EXPECT_EQ(coordinator->get(broken).failure().message(), "a bug");
+  EXPECT_EQ(get(broken).failure().message(), "a bug");
   EXPECT_EQ(state(sound), v1::JOB_STATE_RUNNING);
 }
 
@@ -150,7 +156,7 @@ TEST_F(CoordinatorTest, TurnsAwayWorkersAndWatchersBeyondTheLimits) {
   restart();
   enrol("a");
   EXPECT_THAT([&] { enrol("b"); }, FailsWith(ErrorKind::kLimitReached, "1 workers"));
-  EXPECT_NO_THROW(enrol("b", /*previous_id=*/"a"));
+  EXPECT_NO_THROW(enrol("a2", /*previous_id=*/"a"));
   for (int round = 0; round < 2; ++round) {
     const auto seat = coordinator->admit_watcher();
     EXPECT_THAT([&] { return coordinator->admit_watcher(); },
@@ -160,7 +166,7 @@ TEST_F(CoordinatorTest, TurnsAwayWorkersAndWatchersBeyondTheLimits) {
 
 TEST_F(CoordinatorTest, TurnsAwayAnotherVersionAndAFullQueue) {
   EXPECT_THAT([&] { enrol("a", "", "0.0.1"); },
-              FailsWith(ErrorKind::kBadInput, "node-a runs berth 0.0.1"));
+              FailsWith(ErrorKind::kWrongState, "node-a runs berth 0.0.1"));
   options.max_queued_jobs = 30;
   restart();
   std::vector<std::string> newest_first;
@@ -185,7 +191,7 @@ TEST_F(CoordinatorTest, ALongQueueIsScheduledByTheClock) {
   EXPECT_EQ(state(jobs.front()), v1::JOB_STATE_QUEUED);
   pass(Millis(1));
   EXPECT_EQ(state(jobs.front()), v1::JOB_STATE_RUNNING);
-  EXPECT_EQ(coordinator->get(jobs.back()).wait_reason(), "earlier jobs are waiting for devices");
+  EXPECT_EQ(get(jobs.back()).wait_reason(), "earlier jobs are waiting for devices");
 }
 
 TEST_F(CoordinatorTest, ALongQueueThatFitsNowhereIsRefusedAFewAtATime) {

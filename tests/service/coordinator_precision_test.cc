@@ -33,14 +33,12 @@ class PrecisionTest : public CoordinatorTest {
   void enrol_gpu(const std::string& id) {
     v1::RegisterWorkerRequest request = registration(id);
     *request.mutable_worker()->mutable_devices(0) = device_with(8, "cuda");
-    coordinator->register_worker(request);
+    coordinator->register_worker(request, as_worker(id));
     workers[id] = {};
     settle();
   }
 
-  std::string precision_of(const std::string& job) const {
-    return coordinator->get(job).plan().precision();
-  }
+  std::string precision_of(const std::string& job) const { return get(job).plan().precision(); }
 };
 
 TEST_F(PrecisionTest, AJobWaitsForTheBusyGpuRatherThanChangePrecision) {
@@ -53,7 +51,7 @@ TEST_F(PrecisionTest, AJobWaitsForTheBusyGpuRatherThanChangePrecision) {
   EXPECT_EQ(state(submit_in("fp32")), v1::JOB_STATE_RUNNING);
   report_success("gpu", first, 1);
   EXPECT_EQ(precision_of(second), "bf16");
-  EXPECT_EQ(coordinator->get(second).spec().precision(), "auto");
+  EXPECT_EQ(get(second).spec().precision(), "auto");
 }
 
 TEST_F(PrecisionTest, ItIsKeptWhenOtherWorkersComeAndTheServerRestarts) {

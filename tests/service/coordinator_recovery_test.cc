@@ -1,41 +1,11 @@
 // Lost workers, failed and stalled attempts, shortages, and restarts of the coordinator.
 
+#include "common/disk.h"
 #include "coordinator/watchdog.h"
 #include "tests/service/coordinator_fixture.h"
 
 namespace berth {
 namespace {
-
-TEST_F(CoordinatorTest, LostWorkersAreRetriedABoundedNumberOfTimesAndTheFirstCauseIsTold) {
-  const std::string job = submit();
-  enrol("a");
-  report_step("a", job, 1, 7);
-  workers.erase("a");
-  pass(kTestLease);
-  EXPECT_EQ(state(job), v1::JOB_STATE_QUEUED);
-  EXPECT_EQ(coordinator->get(job).step(), 0);
-
-  enrol("a");
-  EXPECT_THROW(report_success("a", job, 1), NotFound);
-  enrol("b", /*previous_id=*/"a");
-  EXPECT_EQ(coordinator->get(job).attempt(), kMaxLosses);
-  coordinator->deregister_worker("b");
-  EXPECT_EQ(coordinator->get(job).failure().message(),
-            "worker a (node-a) stopped answering; giving up after 3 attempts; in the last, worker "
-            "b (node-b) was stopped");
-}
-
-TEST_F(CoordinatorTest, OnlyALaterCheckpointRenewsTheTries) {
-  enrol("a");
-  const std::string job = submit();
-  for (const int step : {10, 20, 30, 40, 50, 50, 40}) {
-    const int attempt = coordinator->get(job).attempt();
-    ASSERT_EQ(state(job), v1::JOB_STATE_RUNNING);
-    report_checkpoint("a", job, attempt, step);
-    report_failure("a", job, attempt, ErrorKind::kPeerLost, "lost");
-  }
-  EXPECT_EQ(coordinator->get(job).failure().message(), "lost; giving up after 3 attempts");
-}
 
 TEST_F(CoordinatorTest, AJobThatHasFittedWaitsForWorkersToComeBack) {
   enrol("a");
@@ -45,11 +15,11 @@ TEST_F(CoordinatorTest, AJobThatHasFittedWaitsForWorkersToComeBack) {
   workers.erase("b");
   pass(4 * kTestLease);
   for (const std::string& job : {running, queued}) {
-    EXPECT_EQ(coordinator->get(job).wait_reason(),
+    EXPECT_EQ(get(job).wait_reason(),
               "the workers that remain cannot run it: data_parallel 2 needs more devices");
   }
   enrol("c");
-  EXPECT_THAT(coordinator->get(running).workers(), UnorderedElementsAre("node-a", "node-c"));
+  EXPECT_THAT(get(running).workers(), UnorderedElementsAre("node-a", "node-c"));
 }
 
 TEST_F(CoordinatorTest, ADeviceIsReusedOnlyOnceItsProcessIsGone) {
@@ -67,7 +37,7 @@ TEST_F(CoordinatorTest, ADeviceIsReusedOnlyOnceItsProcessIsGone) {
   // A heartbeat from before the first job, arriving only now, misleads nobody into acting.
   v1::HeartbeatRequest late;
   late.set_worker_id("a");
-  coordinator->heartbeat(late);
+  coordinator->heartbeat(late, as_worker("a"));
   EXPECT_THAT(assigned("a"), testing::IsEmpty());
   workers.at("a").stuck = false;
   settle();
@@ -83,19 +53,7 @@ TEST_F(CoordinatorTest, AMachinesFaultIsRetriedElsewhereEvenIfThatMeansWaiting) 
   pass(2 * kTestLease);
   EXPECT_EQ(state(job), v1::JOB_STATE_QUEUED);
   report_success("a", other, 1);
-  EXPECT_THAT(coordinator->get(job).workers(), ElementsAre("node-a"));
-}
-
-TEST_F(CoordinatorTest, TheOnlyMachineIsTriedAgainAfterAPause) {
-  enrol("a");
-  const std::string job = submit();
-  for (int attempt = 1; attempt < kMaxLosses; ++attempt) {
-    report_failure("a", job, attempt, ErrorKind::kSystem, "I/O error");
-    EXPECT_THAT(coordinator->get(job).wait_reason(), HasSubstr("again shortly"));
-    pass(kTestLease);
-  }
-  report_failure("a", job, kMaxLosses, ErrorKind::kPeerLost, "lost");
-  EXPECT_EQ(coordinator->get(job).failure().kind(), v1::FAILURE_KIND_SYSTEM);
+  EXPECT_THAT(get(job).workers(), ElementsAre("node-a"));
 }
 
 TEST_F(CoordinatorTest, TheWatchdogEndsASilentAttemptAndIsMorePatientWithTheNext) {
@@ -103,14 +61,14 @@ TEST_F(CoordinatorTest, TheWatchdogEndsASilentAttemptAndIsMorePatientWithTheNext
   const std::string job = submit();
   const Millis margin = options.stall_timeout / 10;
   pass(options.stall_timeout - margin);
-  EXPECT_EQ(coordinator->get(job).attempt(), 1);
+  EXPECT_EQ(get(job).attempt(), 1);
   pass(2 * margin);
   EXPECT_THAT(read_log(job).at(2).text(), HasSubstr("no progress for 6"));
   EXPECT_THAT(read_log(job).at(2).text(), HasSubstr("before its first step"));
 
   report_step("a", job, 2, 1);
   pass(2 * options.stall_timeout - margin);
-  EXPECT_EQ(coordinator->get(job).attempt(), 2);
+  EXPECT_EQ(get(job).attempt(), 2);
   pass(2 * margin);
   EXPECT_THAT(read_log(job).at(4).text(), HasSubstr("after step 1"));
 }
@@ -126,9 +84,9 @@ TEST_F(CoordinatorTest, AJobIsNotSilentWhileItsNewsCannotBeStored) {
   }
   run_sql(file, "DROP TRIGGER no_room");
   pass(kTestLease);
-  EXPECT_EQ(coordinator->get(job).attempt(), 1);
+  EXPECT_EQ(get(job).attempt(), 1);
   pass(options.stall_timeout);
-  EXPECT_EQ(coordinator->get(job).attempt(), 2);
+  EXPECT_EQ(get(job).attempt(), 2);
 }
 
 TEST(Watchdog, AllowsForSlowStepsLongEvaluationsAndLargeFiles) {
@@ -155,39 +113,34 @@ TEST(Watchdog, AllowsForSlowStepsLongEvaluationsAndLargeFiles) {
             600);
 }
 
-TEST_F(CoordinatorTest, AShortageAtLaunchMakesANewPlanAndCostsNoTry) {
+TEST_F(CoordinatorTest, AShortageAtLaunchMakesANewPlanAndIsNoLoss) {
   enrol("a");
   const std::string job = submit();
   for (const int free_bytes : {6, 5, 4}) {
     report_shortage("a", job, free_bytes);
     EXPECT_EQ(limit_planned(job), free_bytes);
   }
-  restart();
-  settle();
-  for (int attempt = 4; attempt < 4 + kMaxLosses; ++attempt) {
-    EXPECT_EQ(state(job), v1::JOB_STATE_RUNNING);
-    report_failure("a", job, attempt, ErrorKind::kPeerLost, "lost");
-  }
-  EXPECT_EQ(coordinator->get(job).failure().message(), "lost; giving up after 3 attempts");
+  EXPECT_EQ(store->find(job).value().setbacks().losses(), 0);
+  coordinator->cancel(job);
   const v1::StateChange told = watch(job).at(2).state_change();
   EXPECT_EQ(told.state(), v1::JOB_STATE_QUEUED);
   EXPECT_EQ(told.failure().kind(), v1::FAILURE_KIND_DOES_NOT_FIT);
   EXPECT_EQ(told.failure().message(), "taken");
 }
 
-TEST_F(CoordinatorTest, ALoweredLimitIsLiftedAndWaitingForMemoryIsBounded) {
+TEST_F(CoordinatorTest, ALoweredLimitIsLiftedAndNoShortageFailsTheJob) {
   enrol("a");
   const std::string job = offer(job_needing(1, 8)).job().id();
-  for (int shortage = 1; shortage < kMaxShortages; ++shortage) {
+  for (int shortage = 1; shortage < 30; ++shortage) {
     report_shortage("a", job, 4);
     pass((kShortageLeases - 1) * kTestLease);
-    EXPECT_THAT(coordinator->get(job).wait_reason(), HasSubstr("memory"));
+    EXPECT_THAT(get(job).wait_reason(), HasSubstr("memory"));
     pass(kTestLease);
     ASSERT_EQ(state(job), v1::JOB_STATE_RUNNING);
     EXPECT_EQ(limit_planned(job), 8);
   }
   report_shortage("a", job, 4);
-  EXPECT_EQ(coordinator->get(job).failure().kind(), v1::FAILURE_KIND_DOES_NOT_FIT);
+  EXPECT_EQ(state(job), v1::JOB_STATE_QUEUED);
   // A passing shortage is no reason to turn a job away.
   EXPECT_EQ(offer(job_needing(1, 8)).job().state(), v1::JOB_STATE_QUEUED);
 }
@@ -197,10 +150,41 @@ TEST_F(CoordinatorTest, AFullDiskKeepsEveryJobOffItsWorkerAndIsNamed) {
   const std::string job = submit();
   report_shortage("a", job, 0, /*disk=*/true);
   for (const std::string& waiting : {job, submit()}) {
-    EXPECT_EQ(coordinator->get(waiting).wait_reason(), "the disk of worker a (node-a) is full");
+    EXPECT_EQ(get(waiting).wait_reason(), "the disk of worker a (node-a) is full");
   }
   pass(kShortageLeases * kTestLease);
   EXPECT_EQ(state(job), v1::JOB_STATE_RUNNING);
+}
+
+TEST_F(CoordinatorTest, AJobTooLargeForADiskKeepsOffItAndHoldsNobodyUp) {
+  enrol("a");
+  const std::string large = submit();
+  const std::string small = submit();
+  for (int attempt = 1; attempt < 20; ++attempt) {
+    v1::ReportAttemptRequest report = news("a", large, attempt);
+    report.mutable_shortage()->set_disk(true);
+    tell(report);
+    EXPECT_EQ(get(large).wait_reason(), "the disk of worker a (node-a) has too little room for it");
+    const std::string next = attempt == 1 ? small : submit();
+    ASSERT_EQ(state(next), v1::JOB_STATE_RUNNING);
+    report_success("a", next, 1);
+    while (state(large) == v1::JOB_STATE_QUEUED) pass(kTestLease);
+  }
+  EXPECT_EQ(state(large), v1::JOB_STATE_RUNNING);
+}
+
+TEST_F(CoordinatorTest, AResultThatWaitsForTheServersDiskIsNotSilent) {
+  enrol("a");
+  const std::string job = submit();
+  for (int retry = 0; retry < 4; ++retry) {
+    pass(options.stall_timeout / 2);
+    const auto send = [&] {
+      coordinator->take_upload(describe_artifact("model").sha256(), 5, as_worker("a"),
+                               [](int64_t) { throw DiskFull("full"); });
+    };
+    EXPECT_THROW(send(), DiskFull);
+  }
+  EXPECT_EQ(get(job).attempt(), 1);
 }
 
 TEST_F(CoordinatorTest, TheFirstCauseStandsAndBadInputIsNotRetried) {
@@ -210,7 +194,7 @@ TEST_F(CoordinatorTest, TheFirstCauseStandsAndBadInputIsNotRetried) {
   report_failure("a", job, 1, ErrorKind::kBadInput, "cause");
   EXPECT_THROW(report_failure("b", job, 1, ErrorKind::kPeerLost, "echo"), NotFound);
   EXPECT_EQ(coordinator->cancel(job).state(), v1::JOB_STATE_FAILED);
-  EXPECT_EQ(coordinator->get(job).failure().message(), "cause");
+  EXPECT_EQ(get(job).failure().message(), "cause");
   EXPECT_TRUE(assigned("b").empty());
 }
 
@@ -222,7 +206,7 @@ TEST_F(CoordinatorTest, RunningJobsCarryOnThroughARestartIfTheirWorkerReturns) {
   v1::PutRendezvousRequest put;
   *put.mutable_attempt() = news("a", kept, 1).attempt();
   put.set_value(std::string("\0\xff", 2));
-  coordinator->put_rendezvous(put);
+  coordinator->put_rendezvous(put, as_worker("a"));
 
   restart();
   workers.erase("b");
@@ -231,11 +215,11 @@ TEST_F(CoordinatorTest, RunningJobsCarryOnThroughARestartIfTheirWorkerReturns) {
   coordinator->cancel(submit(2));
   pass(kTestLease);
   EXPECT_EQ(state(orphan), v1::JOB_STATE_QUEUED);
-  v1::GetRendezvousRequest get;
-  *get.mutable_attempt() = put.attempt();
-  EXPECT_EQ(coordinator->get_rendezvous(get).value(), put.value());
+  v1::GetRendezvousRequest question;
+  *question.mutable_attempt() = put.attempt();
+  EXPECT_EQ(coordinator->get_rendezvous(question, as_worker("a")).value(), put.value());
   report_success("a", kept, 1);
-  EXPECT_EQ(coordinator->get(orphan).attempt(), 2);
+  EXPECT_EQ(get(orphan).attempt(), 2);
 }
 
 }  // namespace

@@ -21,10 +21,11 @@ TEST_F(CoordinatorTest, NewsEndsAWaitAtOnce) {
   options.lease = std::chrono::hours(1);
   options.longest_wait = std::chrono::minutes(1);
   restart();
-  coordinator->register_worker(registration("a"));
+  coordinator->register_worker(registration("a"), as_worker("a"));
   v1::HeartbeatRequest request;
   request.set_worker_id("a");
-  auto beat = std::async(std::launch::async, [&] { return coordinator->heartbeat(request); });
+  auto beat = std::async(std::launch::async,
+                         [&] { return coordinator->heartbeat(request, as_worker("a")); });
   const std::string job = submit();
   ASSERT_EQ(beat.wait_for(std::chrono::seconds(20)), std::future_status::ready);
   EXPECT_EQ(beat.get().assignments(0).attempt().job_id(), job);
@@ -55,6 +56,26 @@ TEST_F(CoordinatorTest, ASlowPlanHoldsNoLockAndIsDroppedIfItsJobIsCancelled) {
   EXPECT_THAT(assigned("a"), testing::IsEmpty());
 }
 
+TEST_F(CoordinatorTest, OneUsersLongReadsLeaveATurnForOthers) {
+  std::latch reading(1);
+  std::latch may_finish(1);
+  std::atomic<int> long_reads = 0;
+  options.preparer = [&](const v1::PreparationOrder& order, const Abandoned& abandoned) {
+    if (order.spec().data_parallel() > 1 && ++long_reads == 1) reading.count_down();
+    if (order.spec().data_parallel() > 1) may_finish.wait();
+    return fake_prepare(order, abandoned);
+  };
+  restart();
+  std::vector<std::jthread> anns;
+  for (int ranks = 2; ranks < 6; ++ranks) {
+    anns.emplace_back([&, ranks] { offer(job_needing(ranks), "", {"ann"}); });
+  }
+  reading.wait();
+  EXPECT_EQ(offer(job_needing(1), "", {"bob"}).job().owner(), "bob");
+  EXPECT_EQ(long_reads, 1);
+  may_finish.count_down();
+}
+
 // Twins submit the same keys while workers run, fail and lose jobs, and others are cancelled.
 TEST_F(CoordinatorTest, EveryJobEndsExactlyOnceUnderConcurrency) {
   constexpr int kJobs = 12;
@@ -65,14 +86,15 @@ TEST_F(CoordinatorTest, EveryJobEndsExactlyOnceUnderConcurrency) {
     request.set_worker_id(worker);
     for (int round = 0; !stop.stop_requested(); ++round) {
       try {
-        const v1::HeartbeatResponse response = coordinator->heartbeat(request);
+        const v1::HeartbeatResponse response = coordinator->heartbeat(request, as_worker(worker));
         request.clear_held();
         for (const auto& held : response.assignments()) *request.add_held() = held.attempt();
         EXPECT_LE(response.assignments_size(), 1);
         if (response.assignments().empty() || response.assignments(0).ranks(0) != 0) continue;
         const v1::AttemptId& id = response.assignments(0).attempt();
         for (int step = 1; step <= 3; ++step) report_step(worker, id.job_id(), id.number(), step);
-        if (round % 3 == 0) {
+        // The clock stands still, so a second loss would back off for good.
+        if (round % 3 == 0 && id.number() == 1) {
           report_failure(worker, id.job_id(), id.number(), ErrorKind::kPeerLost, "lost");
         } else {
           report_success(worker, id.job_id(), id.number());
@@ -84,7 +106,7 @@ TEST_F(CoordinatorTest, EveryJobEndsExactlyOnceUnderConcurrency) {
   };
   std::vector<std::jthread> threads;
   for (const char* worker : {"a", "b", "c"}) {
-    coordinator->register_worker(registration(worker));
+    coordinator->register_worker(registration(worker), as_worker(worker));
     threads.emplace_back(work, worker);
   }
   threads.emplace_back([&](const std::stop_token& stop) {

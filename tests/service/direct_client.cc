@@ -39,9 +39,11 @@ const Address& Client::address() const { return connection_->address; }
 
 void Client::upload(const v1::Artifact& artifact, const fs::path& file,
                     const std::function<void(int64_t)>& /*sent*/) const {
-  connection_->call(stop_).expect_upload(artifact.sha256());
-  connection_->server.artifacts->put(artifact.sha256(), artifact.size_bytes(),
-                                     [&](const ByteSink& sink) { read_in_pieces(file, sink); });
+  connection_->call(stop_).take_upload(artifact.sha256(), artifact.size_bytes(), {}, [&](int64_t) {
+    if (direct_uploads_fail) bad_input("the file is too large");
+    connection_->server.artifacts->put(artifact.sha256(), artifact.size_bytes(),
+                                       [&](const ByteSink& sink) { read_in_pieces(file, sink); });
+  });
 }
 
 void Client::download(const std::string& sha256, const ByteSink& sink) const {

@@ -11,6 +11,7 @@
 #include "common/artifact_store.h"
 #include "common/error.h"
 #include "common/sha256.h"
+#include "coordinator/coordinator.h"
 
 namespace berth {
 
@@ -56,13 +57,38 @@ inline v1::PreparedJob fake_prepare(const v1::PreparationOrder& order,
   return job;
 }
 
-inline v1::Artifact put_artifact(ArtifactStore& artifacts, const std::string& contents,
-                                 const std::string& name = "") {
+inline v1::Artifact describe_artifact(const std::string& contents, const std::string& name = "") {
   v1::Artifact artifact;
   artifact.set_name(name);
   artifact.set_sha256(Sha256().update(contents).finish());
   artifact.set_size_bytes(std::ssize(contents));
+  return artifact;
+}
+
+inline v1::Artifact put_artifact(ArtifactStore& artifacts, const std::string& contents,
+                                 const std::string& name = "") {
+  v1::Artifact artifact = describe_artifact(contents, name);
   write_file(artifacts.path(artifact.sha256()), contents);
+  return artifact;
+}
+
+// The one caller of a server without tokens.
+inline const Caller kOperator{.admin = true};
+
+// As a client would: the file is sent only if the caller cannot yet use it.
+inline v1::Artifact upload_artifact(Coordinator& coordinator, ArtifactStore& artifacts,
+                                    const std::string& contents, const std::string& name = "",
+                                    const Caller& caller = kOperator) {
+  v1::Artifact artifact = describe_artifact(contents, name);
+  v1::HasArtifactsRequest question;
+  question.add_sha256(artifact.sha256());
+  if (!coordinator.has_artifacts(question, caller).missing().empty()) {
+    coordinator.take_upload(artifact.sha256(), artifact.size_bytes(), caller,
+                            [&](int64_t /*kept_free*/) {
+                              artifacts.put(artifact.sha256(), artifact.size_bytes(),
+                                            [&](const ByteSink& sink) { sink(contents); });
+                            });
+  }
   return artifact;
 }
 

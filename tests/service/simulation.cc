@@ -16,7 +16,8 @@ constexpr size_t kMostLiveJobs = 7;
 constexpr size_t kMostEndedJobs = 5;
 constexpr seconds kSimulatedLease{8};
 constexpr seconds kSimulatedGrace{120};
-constexpr seconds kLongestCalm{900};
+constexpr seconds kLongestCalm{1800};
+constexpr int kLongestRestLeases = 17;
 
 // Every SQLite commit of the process passes through here.
 struct SimulatedDisk {
@@ -91,6 +92,7 @@ void Simulation::next_event() {
     return;
   } else if (dice < 15) {
     upset(machine);
+    upset_all();
     if (!fault("coordinator killed at rest", 40)) return;
     restart("restart");
     while (fault("crash during recovery", 3)) {
@@ -122,10 +124,10 @@ void Simulation::calm_down() {
   demand(artifacts_.digests().empty(), "files: none is left when no job is");
 }
 
-// The proof that nothing is still reserved, once lowered limits have had time to lapse.
+// The proof that nothing is still reserved, once lowered limits and rests have had time to lapse.
 void Simulation::take_every_device() {
   late_messages_.clear();
-  for (const Millis end = now_ + (kShortageLeases + 1) * kSimulatedLease; now_ < end; tick()) {
+  for (const Millis end = now_ + kLongestRestLeases * kSimulatedLease; now_ < end; tick()) {
     for (Machine& machine : machines_) {
       if (now_ >= machine.down_until) beat(machine);
     }
@@ -156,7 +158,13 @@ void Simulation::restart(const char* cause) {
   store_.emplace(file, Durability::kThrowAway);
   CoordinatorOptions options{.planner = fake_plan,
                              .preparer = fake_prepare,
-                             .log = [](const LogEntry&) {},
+                             .log =
+                                 [this](const LogEntry& entry) {
+                                   for (const char* news : {"is set aside", "has proved itself"}) {
+                                     if (entry.text.find(news) != std::string::npos)
+                                       ++tally_[fmt::format("worker {}", news)];
+                                   }
+                                 },
                              .lease = kSimulatedLease,
                              .stall_timeout = seconds(20),
                              .halt_timeout = seconds(10),
@@ -181,6 +189,7 @@ bool Simulation::call(const std::function<void()>& request) {
   const int64_t commits_before = disk.commits;
   disk.refusals = 0;
   if (is_doomed) disk.commits_left = below(2);
+  if (!calm_ && now_ < full_until_) disk.commits_left = 0;
   bool answered = true;
   try {
     request();
@@ -213,6 +222,10 @@ void Simulation::tick() {
   now_ += seconds(1);
   call([&] { coordinator_->pass_time(seconds(1)); });
   for (Machine& machine : machines_) {
+    if (machine.dies_at && now_ >= *machine.dies_at) {
+      boot(machine);
+      machine.down_until = now_ + kSimulatedLease + seconds(below(20));
+    }
     if (now_ < machine.down_until) continue;
     machine.processes.remove_if(
         [&](const Process& process) { return process.dies_at && now_ >= *process.dies_at; });
@@ -235,9 +248,11 @@ void Simulation::act_as_user() {
 
   // Two users may well choose the same key.
   const int number = ++names_given_;
-  const std::string name = fmt::format("job-{}", number);
+  const std::string name =
+      fmt::format("{}-{}", fault("job that crashes", 25) ? kCrashingJob : "job", number);
   Submission& submission = submissions_[name];
   submission.caller.name = number % 2 == 0 ? "ann" : "bob";
+  submission.caller.max_priority = 1;
   if (bug_ != PlantedBug::kIgnoresKeys) {
     submission.request.set_idempotency_key(std::to_string(number / 2));
   }
@@ -254,10 +269,10 @@ void Simulation::act_as_user() {
 void Simulation::submit(const Submission& submission, bool meets_clean_up) {
   v1::SubmitJobRequest request = submission.request;
   const std::string name = request.spec().run_name();
-  *request.mutable_inputs()->mutable_train_file() =
-      upload(std::to_string(request.spec().max_steps()), "");
+  *request.mutable_inputs()->mutable_train_file() = upload_artifact(
+      *coordinator_, artifacts_, std::to_string(request.spec().max_steps()), "", submission.caller);
   if (meets_clean_up) {
-    // A job that may share the upload goes. There is no crash, which would forget who wants it.
+    // A job that may share the upload goes. There is no crash, which would forget who asked for it.
     calm_ = true;
     delete_job(judge_.ended().front());
     call([&] { coordinator_->pass_time(Millis(0)); });
@@ -307,11 +322,13 @@ void Simulation::delete_job(const std::string& job_id) {
     const std::string& failure = event.state_change().failure().message();
     tell_of("lease ran out", failure, "stopped answering");
     tell_of("watchdog fired", failure, "no progress");
-    tell_of("tries ran out", failure, "giving up");
+    tell_of("job given up", failure, "giving up");
+    tell_of("backoff", event.state_change().wait_reason(), "again shortly");
     tell_of("preemption", event.progress().note(), "priority");
   }
   submissions_.erase(job.spec().run_name());
   judge_.forget(job.id());
+  full_until_ = {};  // This is what the store keeps its reserve for.
   while (store_->find(job.id())) call([&] { coordinator_->delete_job(job.id(), {job.owner()}); });
 }
 
@@ -324,12 +341,6 @@ void Simulation::drain(const Machine& machine, bool undo) {
   } catch (const NotFound&) {
     simulated_disk.commits_left.reset();
   }
-}
-
-v1::Artifact Simulation::upload(const std::string& contents, const std::string& name) {
-  v1::Artifact artifact = put_artifact(artifacts_, contents, name);
-  coordinator_->expect_upload(artifact.sha256());
-  return artifact;
 }
 
 }  // namespace berth

@@ -24,6 +24,7 @@ enum class PlantedBug {
   kForgetsWhichFilesAreUsed,
   kRetriesBadInput,
   kHasNoWatchdog,
+  kBlamesJobsForMachines,
 };
 
 // A real coordinator and store on one thread, with a fake clock, among users, workers, a network
@@ -60,8 +61,14 @@ class Simulation {
     std::list<Process> processes;
     bool registered = false;
     bool leaving = false;
-    Millis down_until{0};  // Dead, or frozen with all that it runs.
-    Millis deaf_until{0};  // Its calls arrive, but no answer does.
+    Millis down_until{0};           // Dead, or frozen with all that it runs.
+    Millis deaf_until{0};           // Its calls arrive, but no answer does.
+    std::optional<Millis> dies_at;  // In an outage.
+    Millis broken_until{0};         // Every rank on it ends, in this way:
+    int defect = 0;
+    Millis full_until{0};  // Its disk.
+
+    Caller caller() const { return {.name = "rack", .credential = registration.worker().name()}; }
   };
 
   struct Submission {
@@ -96,20 +103,21 @@ class Simulation {
 
   void boot(Machine& machine);
   void upset(Machine& machine);
+  void upset_all();
   void beat(Machine& machine);
   void obey(Machine& machine, const v1::HeartbeatResponse& response);
   void launch(Machine& machine, const v1::Assignment& assignment);
   void work(Machine& machine, Process& process);
   std::optional<v1::ReportAttemptRequest> next_report(const Machine& machine, Process& process);
   bool gang_is_whole(const v1::Assignment& assignment) const;
-  void deliver(v1::ReportAttemptRequest report);
-  v1::Artifact upload(const std::string& contents, const std::string& name);
+  void deliver(v1::ReportAttemptRequest report, const Caller& caller);
 
   std::mt19937 random_;
   Tally& tally_;
   const PlantedBug bug_;
   bool calm_ = false;
   Millis now_{0};
+  Millis full_until_{0};  // The coordinator's disk.
   TempDir folder_;
   ArtifactStore artifacts_;
   std::optional<Store> store_;

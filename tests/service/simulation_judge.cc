@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "tests/service/fakes.h"
+
 namespace berth {
 
 void Judge::observe(const Store& store, Coordinator& coordinator) {
@@ -52,7 +54,8 @@ void Judge::accepted(const v1::ReportAttemptRequest& report, const Store& store)
 
 void Judge::revisit(const std::string& job_id, size_t sequence, Coordinator& coordinator) const {
   const Case& known = cases_.at(job_id);
-  const v1::Job job = coordinator.get(job_id);
+  v1::Job job = coordinator.get(job_id, kOperator);
+  job.clear_queue_position();
   demand(job.SerializeAsString() == known.record.job().SerializeAsString(),
          "finality: a job does not change by itself");
   for (const std::string& sha256 : files_of(known.record)) {
@@ -60,14 +63,14 @@ void Judge::revisit(const std::string& job_id, size_t sequence, Coordinator& coo
   }
   while (sequence < known.events.size()) {
     const auto events =
-        coordinator.events_after(job_id, sequence).value_or(std::vector<v1::JobEvent>());
+        coordinator.events_after(job_id, sequence, kOperator).value_or(std::vector<v1::JobEvent>());
     demand(!events.empty(), "events: a watch can be resumed");
     for (const v1::JobEvent& event : events) {
       demand(event.SerializeAsString() == known.events.at(sequence++).SerializeAsString(),
              "events: they read the same every time");
     }
   }
-  demand(coordinator.events_after(job_id, sequence).has_value() != has_ended(job),
+  demand(coordinator.events_after(job_id, sequence, kOperator).has_value() != has_ended(job),
          "events: a watch ends when the job does");
 }
 
@@ -88,21 +91,20 @@ void Judge::follow(const v1::JobRecord& record, Coordinator& coordinator) {
   }
   demand(record.last_sequence() >= std::ssize(known.events), "events: none is taken back");
   check_checkpoints(known.record, record);
-  if (job.checkpoint_step() > known.furthest_checkpoint) {
-    known.furthest_checkpoint = job.checkpoint_step();
-    known.losses.clear();
-    known.shortages = 0;
-  }
   while (std::ssize(known.events) < record.last_sequence()) {
-    const auto events = coordinator.events_after(job.id(), std::ssize(known.events))
+    const auto events = coordinator.events_after(job.id(), std::ssize(known.events), kOperator)
                             .value_or(std::vector<v1::JobEvent>());
     demand(!events.empty(), "events: there is no gap");
-    for (const v1::JobEvent& event : events) check_event(known, event);
+    for (const v1::JobEvent& event : events) check_event(known, job.spec(), event);
   }
   known.record = record;
 }
 
 void Judge::check_checkpoints(const v1::JobRecord& before, const v1::JobRecord& after) const {
+  if (has_ended(after.job()) && after.job().state() != v1::JOB_STATE_SUCCEEDED) {
+    demand(after.checkpoints_size() >= std::min(before.checkpoints_size(), 1),
+           "checkpoints: a job that ends early keeps one");
+  }
   if (has_ended(after.job()) || after.last_checkpoint() == before.last_checkpoint()) return;
   demand(after.checkpoints_size() <= 2, "checkpoints: no more than two are kept");
   for (const v1::StoredCheckpoint& checkpoint : after.checkpoints()) {
@@ -116,7 +118,7 @@ void Judge::check_checkpoints(const v1::JobRecord& before, const v1::JobRecord& 
          "checkpoints: the previous one stays beside its successor");
 }
 
-void Judge::check_event(Case& known, const v1::JobEvent& event) {
+void Judge::check_event(Case& known, const v1::JobSpec& spec, const v1::JobEvent& event) {
   const v1::JobEvent& last =
       known.events.empty() ? v1::JobEvent::default_instance() : known.events.back();
   const v1::StateChange& change = event.state_change();
@@ -136,19 +138,12 @@ void Judge::check_event(Case& known, const v1::JobEvent& event) {
   if (event.progress().has_note()) {
     demand(!std::exchange(known.halting, true), "preemption: an attempt is halted once");
   }
-  const v1::FailureKind kind = change.failure().kind();
-  if (kind == v1::FAILURE_KIND_PEER_LOST || kind == v1::FAILURE_KIND_SYSTEM) {
-    if (!known.halting) known.losses.push_back(change.failure().message());
-    const bool fails = change.state() == v1::JOB_STATE_FAILED;
-    demand(fails == (known.losses.size() == 3), "retries: the third loss, and no other, is final");
-    demand(!fails || change.failure().message().starts_with(known.losses.front()),
-           "retries: the user sees the first cause");
-  }
-  if (kind == v1::FAILURE_KIND_DOES_NOT_FIT && change.has_plan()) {
+  if (change.state() == v1::JOB_STATE_FAILED && change.has_plan()) {
     demand(event.attempt() == 0, "durability: a job that has run is never refused");
-  } else if (kind == v1::FAILURE_KIND_DOES_NOT_FIT) {
-    demand((change.state() == v1::JOB_STATE_FAILED) == (++known.shortages == 10),
-           "retries: the tenth shortage, and no other, is final");
+  } else if (change.state() == v1::JOB_STATE_FAILED) {
+    demand(change.failure().kind() == v1::FAILURE_KIND_BAD_INPUT ||
+               spec.run_name().starts_with(kCrashingJob),
+           "blame: only a job's own faults fail it");
   }
   known.events.push_back(event);
 }

@@ -18,6 +18,9 @@ inline void demand(bool holds, const char* invariant) {
   if (!holds) throw Violation(invariant);
 }
 
+// How the run_name of a job begins whose rank 0 always crashes after its first step.
+inline constexpr const char* kCrashingJob = "crashing";
+
 // Follows every job of a simulation from outside, by its stored record and its events, and throws
 // Violation. Each job is known by its run_name.
 class Judge {
@@ -27,9 +30,6 @@ class Judge {
     std::vector<v1::JobEvent> events;
     int64_t step = 0;      // The last of the attempt.
     bool halting = false;  // In the attempt.
-    int64_t furthest_checkpoint = 0;
-    std::vector<std::string> losses;  // Since that last rose, as is the next.
-    int shortages = 0;
   };
 
   explicit Judge(const ArtifactStore& artifacts) : artifacts_(artifacts) {}
@@ -52,7 +52,7 @@ class Judge {
  private:
   void follow(const v1::JobRecord& record, Coordinator& coordinator);
   void check_checkpoints(const v1::JobRecord& before, const v1::JobRecord& after) const;
-  static void check_event(Case& known, const v1::JobEvent& event);
+  static void check_event(Case& known, const v1::JobSpec& spec, const v1::JobEvent& event);
 
   const ArtifactStore& artifacts_;
   std::map<std::string, Case> cases_;       // By id.

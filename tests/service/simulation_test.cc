@@ -28,6 +28,10 @@ TEST(Simulation, HoldsEveryInvariantThroughEveryFault) {
        {// Processes.
         "rank killed", "rank hung", "process slow to die", "worker killed", "worker frozen",
         "worker told to stop", "coordinator killed at rest", "bad input", "machine's fault",
+        "job that crashes",
+        // Many at once.
+        "outage of all workers", "worker that always fails", "worker's disk full",
+        "server's disk full",
         // Storage.
         "crash before a commit", "crash after a commit", "crash during recovery", "failed write",
         "damaged checkpoint", "memory or disk taken",
@@ -39,7 +43,8 @@ TEST(Simulation, HoldsEveryInvariantThroughEveryFault) {
         "halt against checkpoint", "race for a device", "rank that never starts",
         // What the coordinator did about it all.
         "drain", "preemption", "resumption", "refusal", "lease ran out", "watchdog fired",
-        "tries ran out", "JOB_STATE_SUCCEEDED", "JOB_STATE_FAILED", "JOB_STATE_CANCELLED"}) {
+        "backoff", "worker is set aside", "worker has proved itself", "job given up",
+        "JOB_STATE_SUCCEEDED", "JOB_STATE_FAILED", "JOB_STATE_CANCELLED"}) {
     EXPECT_GT(tally[name], 0) << name;
   }
   EXPECT_GT(tally["JOB_STATE_SUCCEEDED"], 2 * tally["JOB_STATE_FAILED"]);
@@ -56,6 +61,7 @@ TEST(Simulation, CatchesPlantedBugs) {
       {PlantedBug::kForgetsWhichFilesAreUsed, "files"},
       {PlantedBug::kRetriesBadInput, "retries: bad input"},
       {PlantedBug::kHasNoWatchdog, "liveness"},
+      {PlantedBug::kBlamesJobsForMachines, "blame"},
   };
   for (const auto& [bug, invariant] : bugs) {
     const auto search = [planted = bug] {

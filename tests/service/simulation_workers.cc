@@ -3,6 +3,7 @@
 #include <set>
 
 #include "common/failure.h"
+#include "tests/service/fakes.h"
 #include "tests/service/simulation.h"
 
 namespace berth {
@@ -34,6 +35,7 @@ void Simulation::boot(Machine& machine) {
   machine.processes.clear();
   machine.registered = false;
   machine.leaving = false;
+  machine.dies_at.reset();
 }
 
 void Simulation::upset(Machine& machine) {
@@ -47,19 +49,34 @@ void Simulation::upset(Machine& machine) {
     machine.deaf_until = until;
   } else if (fault("worker told to stop", 25)) {
     machine.leaving = true;
+  } else if (fault("worker that always fails", 40)) {
+    machine.broken_until = now_ + std::chrono::seconds(30 + below(90));
+    machine.defect = below(3);
+  } else if (fault("worker's disk full", 80)) {
+    machine.full_until = now_ + std::chrono::seconds(below(60));
+  }
+}
+
+void Simulation::upset_all() {
+  if (fault("outage of all workers", 100)) {
+    // In any order, and each before the first is found to have gone.
+    for (Machine& machine : machines_) machine.dies_at = now_ + std::chrono::seconds(below(7));
+  } else if (fault("server's disk full", 100)) {
+    full_until_ = now_ + std::chrono::seconds(below(40));
   }
 }
 
 void Simulation::beat(Machine& machine) {
   const std::string id = machine.registration.worker().id();
+  const Caller caller = machine.caller();
   if (!machine.registered) {
-    machine.registered =
-        send([this, request = machine.registration] { coordinator_->register_worker(request); },
-             machine);
+    machine.registered = send([this, request = machine.registration,
+                               caller] { coordinator_->register_worker(request, caller); },
+                              machine);
     return;
   }
   if (machine.leaving && machine.processes.empty()) {
-    send([this, id] { coordinator_->deregister_worker(id); }, machine);
+    send([this, id, caller] { coordinator_->deregister_worker(id, caller); }, machine);
     return boot(machine);
   }
   v1::HeartbeatRequest request;
@@ -71,9 +88,9 @@ void Simulation::beat(Machine& machine) {
     if (process.assignment.halt()) *request.add_halting() = process.assignment.attempt();
   }
   const auto response = std::make_shared<std::optional<v1::HeartbeatResponse>>();
-  const auto ask = [this, request, response] {
+  const auto ask = [this, request, response, caller] {
     try {
-      *response = coordinator_->heartbeat(request);
+      *response = coordinator_->heartbeat(request, caller);
     } catch (const NotFound&) {
       response->reset();
     }
@@ -138,14 +155,19 @@ void Simulation::launch(Machine& machine, const v1::Assignment& assignment) {
 void Simulation::work(Machine& machine, Process& process) {
   if (process.dies_at) return;
   if (!process.unsent) {
-    process.unsent = next_report(machine, process);
+    try {
+      process.unsent = next_report(machine, process);
+    } catch (const NotFound&) {
+      process.finished = true;  // Its upload was turned away, as the attempt is over.
+    }
     if (!process.unsent || below(4) == 0) return;
   }
   const v1::ReportAttemptRequest report = *process.unsent;
   if (report.has_success() && fault("cancellation against finish", 15)) {
     cancel(report.attempt().job_id());
   }
-  if (send([this, report] { deliver(report); }, machine)) process.unsent.reset();
+  if (send([this, report, caller = machine.caller()] { deliver(report, caller); }, machine))
+    process.unsent.reset();
   if (report.has_success() && fault("finish against cancellation", 15)) {
     cancel(report.attempt().job_id());
   }
@@ -163,13 +185,31 @@ std::optional<v1::ReportAttemptRequest> Simulation::next_report(const Machine& m
   };
   const std::string contents =
       fmt::format("{} {}", assignment.job().job().run_name(), process.step);
+  const auto upload = [&](const char* name) {
+    return upload_artifact(*coordinator_, artifacts_, contents, name, machine.caller());
+  };
+  const auto crash = [&] {
+    fail_with(ErrorKind::kPeerLost);
+    report.set_symptom(v1::SYMPTOM_CRASH);
+  };
   const bool save_is_due = assignment.halt() || process.step % kStepsPerCheckpoint == 0;
 
   if (fault("rank hung", 200)) {
     process.hung = true;
     return std::nullopt;
   }
-  if (fault("rank killed", 60)) {
+  if (!calm_ && now_ < machine.broken_until) {
+    if (machine.defect == 0) {
+      crash();
+    } else {
+      fail_with(machine.defect == 1 ? ErrorKind::kPeerLost : ErrorKind::kSystem);
+    }
+  } else if (!calm_ && now_ < machine.full_until) {
+    report.mutable_shortage()->set_disk(true);
+    if (below(2) == 0) report.mutable_shortage()->add_pools();
+  } else if (assignment.job().job().run_name().starts_with(kCrashingJob) && process.batches > 0) {
+    crash();
+  } else if (fault("rank killed", 60)) {
     fail_with(ErrorKind::kPeerLost);
   } else if (fault("machine's fault", 300)) {
     fail_with(ErrorKind::kSystem);
@@ -181,10 +221,10 @@ std::optional<v1::ReportAttemptRequest> Simulation::next_report(const Machine& m
   } else if (assignment.ranks(0) != 0 || !gang_is_whole(assignment)) {
     return std::nullopt;
   } else if (process.step == assignment.job().job().max_steps()) {
-    *report.mutable_success()->add_outputs() = upload(contents, "model.safetensors");
+    *report.mutable_success()->add_outputs() = upload("model.safetensors");
   } else if (save_is_due && process.step > process.saved_step) {
     report.mutable_checkpoint()->set_step(process.saved_step = process.step);
-    *report.mutable_checkpoint()->add_files() = upload(contents, "checkpoint/model.safetensors");
+    *report.mutable_checkpoint()->add_files() = upload("checkpoint/model.safetensors");
   } else if (assignment.halt()) {
     report.mutable_halted();
   } else {
@@ -208,12 +248,15 @@ bool Simulation::gang_is_whole(const v1::Assignment& assignment) const {
   return ranks == assignment.plan().devices_size();
 }
 
-void Simulation::deliver(v1::ReportAttemptRequest report) {
+void Simulation::deliver(v1::ReportAttemptRequest report, const Caller& caller) {
   const v1::ReportAttemptRequest sent = report;
   if (bug_ == PlantedBug::kTakesABatchTwice && report.has_progress()) {
     report.mutable_progress()->set_number(++names_given_);
   } else if (bug_ == PlantedBug::kRetriesBadInput && report.has_failure()) {
     report.mutable_failure()->set_kind(v1::FAILURE_KIND_PEER_LOST);
+  } else if (bug_ == PlantedBug::kBlamesJobsForMachines &&
+             report.failure().kind() == v1::FAILURE_KIND_SYSTEM) {
+    report.mutable_failure()->set_kind(v1::FAILURE_KIND_INTERNAL);
   } else if (bug_ == PlantedBug::kHearsOldAttempts) {
     const std::optional<v1::JobRecord> record = store_->find(report.attempt().job_id());
     if (record && is_running(*record) && record->job().attempt() != report.attempt().number()) {
@@ -222,7 +265,7 @@ void Simulation::deliver(v1::ReportAttemptRequest report) {
     }
   }
   try {
-    coordinator_->report(report);
+    coordinator_->report(report, bug_ == PlantedBug::kHearsOldAttempts ? kOperator : caller);
     judge_.accepted(sent, *store_);
   } catch (const NotFound&) {
     ++tally_["report from an old attempt"];

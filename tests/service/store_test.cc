@@ -47,7 +47,7 @@ TEST_F(StoreTest, KeepsJobsAndEventsAcrossReopening) {
   EXPECT_FALSE(store.find_by_key("", ""));
   const auto numbered = [](int n) { return testing::Property(&v1::JobRecord::number, n); };
   EXPECT_THAT(store.live_jobs(), testing::UnorderedElementsAre(numbered(2), numbered(3)));
-  EXPECT_THAT(store.jobs_before(3, 9), testing::ElementsAre(numbered(2), numbered(1)));
+  EXPECT_THAT(store.jobs({.before_number = 3}, 9), testing::ElementsAre(numbered(2), numbered(1)));
   const auto at = [](int n) { return testing::Property(&v1::JobEvent::sequence, n); };
   EXPECT_THAT(store.events_after("job2", 1, 2), testing::ElementsAre(at(2), at(3)));
 }

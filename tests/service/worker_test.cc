@@ -62,7 +62,8 @@ class WorkerTest : public testing::Test {
   void submit(const std::string& script, int ranks = 1) {
     v1::SubmitJobRequest request;
     (*request.mutable_spec() = job_needing(ranks)).set_run_name(script);
-    *request.mutable_inputs()->mutable_train_file() = put_artifact(artifacts, "rows");
+    *request.mutable_inputs()->mutable_train_file() =
+        upload_artifact(coordinator, artifacts, "rows");
     id = coordinator.submit(request, [] { return false; }).job().id();
   }
 
@@ -146,13 +147,27 @@ TEST_F(WorkerTest, AFrozenRankIsNamedAndItsJobCarriesOnFromItsCheckpoint) {
   EXPECT_EQ(steps_in_result(), 2);
 }
 
-TEST_F(WorkerTest, AFullDiskCostsTheJobNoTry) {
+TEST_F(WorkerTest, AFullDiskIsNoLoss) {
   start_worker("a");
   submit("fill the disk");
   ASSERT_TRUE(eventually([&] { return !setbacks().empty(); }));
   EXPECT_EQ(setbacks().front().kind(), v1::FAILURE_KIND_DOES_NOT_FIT);
   EXPECT_THAT(setbacks().front().message(), HasSubstr("No space"));
-  EXPECT_EQ(store.find(id).value().losses(), 0);
+  EXPECT_EQ(store.find(id).value().setbacks().losses(), 0);
+  // Its checkpoint has gone to the server, and left the disk to others.
+  EXPECT_EQ(job().checkpoint_step(), 1);
+}
+
+TEST_F(WorkerTest, AFinishedModelThatTheServerRefusesIsKeptAndNotTrainedAgain) {
+  start_worker("a");
+  direct_uploads_fail = true;
+  submit("finish");
+  const bool was_refused_twice = eventually([&] { return setbacks().size() == 2; });
+  direct_uploads_fail = false;
+  ASSERT_TRUE(was_refused_twice);
+  coordinator.pass_time(std::chrono::seconds(2));
+  ASSERT_TRUE(reaches(v1::JOB_STATE_SUCCEEDED));
+  EXPECT_EQ(steps_in_result(), 1);
 }
 
 TEST_F(WorkerTest, AMessageAloneDoesNotMakeADiskFull) {
@@ -160,7 +175,7 @@ TEST_F(WorkerTest, AMessageAloneDoesNotMakeADiskFull) {
   submit("speak of a full disk");
   ASSERT_TRUE(eventually([&] { return !setbacks().empty(); }));
   EXPECT_EQ(setbacks().front().kind(), v1::FAILURE_KIND_SYSTEM);
-  EXPECT_EQ(store.find(id).value().losses(), 1);
+  EXPECT_THAT(store.find(id).value().setbacks().small_disks(), testing::IsEmpty());
 }
 
 }  // namespace

@@ -1,0 +1,42 @@
+#include "coordinator/fair_share.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace berth {
+namespace {
+
+constexpr double kHalfLifeSeconds = 6 * 3600;
+constexpr double kSecondsToCome = 300;
+
+}  // namespace
+
+void FairShare::pass_time(Millis elapsed) {
+  const double seconds = std::chrono::duration<double>(elapsed).count();
+  for (auto& [user, use] : device_seconds_) use *= std::exp2(-seconds / kHalfLifeSeconds);
+  for (const auto& [number, job] : jobs_.running()) {
+    device_seconds_[job->record.job().owner()] += seconds * job->record.slots_size();
+  }
+}
+
+std::vector<LiveJobPtr> FairShare::queue() const {
+  std::map<std::string, double> use = device_seconds_;
+  for (const auto& [number, job] : jobs_.running()) {
+    use[job->record.job().owner()] += kSecondsToCome * job->record.slots_size();
+  }
+  std::vector<std::tuple<int64_t, double, int64_t, const LiveJobPtr*>> ranked;
+  ranked.reserve(jobs_.queued().size());
+  for (const auto& [place, job] : jobs_.queued()) {
+    double& owners = use[job->record.job().owner()];
+    ranked.emplace_back(place.first, owners, place.second, &job);
+    owners += kSecondsToCome;
+  }
+  std::ranges::sort(ranked);
+  std::vector<LiveJobPtr> queue;
+  queue.reserve(ranked.size());
+  for (const auto& entry : ranked) queue.push_back(*std::get<const LiveJobPtr*>(entry));
+  return queue;
+}
+
+}  // namespace berth

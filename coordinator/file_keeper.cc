@@ -1,0 +1,109 @@
+#include "coordinator/file_keeper.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "common/disk.h"
+#include "coordinator/admission.h"
+
+namespace berth {
+namespace {
+
+constexpr int64_t kMostKeptFree = 256 * kMiB;
+
+int64_t part_of_disk(const ArtifactStore& artifacts, double part) {
+  return static_cast<int64_t>(part * static_cast<double>(fs::space(artifacts.scratch()).capacity));
+}
+
+// A server without tokens has one user, who has no name and the whole disk.
+bool has_share(const Caller& caller) { return !caller.is_worker() && !caller.name.empty(); }
+
+}  // namespace
+
+FileKeeper::FileKeeper(const ArtifactStore& artifacts, const Store& store, const Roster& roster,
+                       Janitor& janitor, double user_share)
+    : artifacts_(artifacts),
+      store_(store),
+      roster_(roster),
+      janitor_(janitor),
+      user_share_(user_share) {}
+
+bool FileKeeper::may_use(const Caller& caller, const std::string& sha256) const {
+  if (janitor_.has_claim(caller, sha256)) return true;
+  if (!caller.is_worker()) return caller.admin || store_.is_used_by(caller.name, sha256);
+  return std::ranges::any_of(roster_.jobs_of(caller), [&](const LiveJobPtr& job) {
+    return workers_files_of(job->record).contains(sha256);
+  });
+}
+
+bool FileKeeper::may_download(const Caller& caller, const std::string& sha256) const {
+  if (caller.is_worker()) {
+    // Not by a claim, which would outlast the attempt while another runs on.
+    return std::ranges::any_of(roster_.jobs_of(caller), [&](const LiveJobPtr& job) {
+      return workers_files_of(job->record).contains(sha256);
+    });
+  }
+  return may_use(caller, sha256) ||
+         std::ranges::any_of(store_.shared_jobs_using(sha256), [&](const v1::JobRecord& record) {
+           return digests_of(record.job().outputs()).contains(sha256) ||
+                  digests_of(record.job().checkpoint_model()).contains(sha256);
+         });
+}
+
+void FileKeeper::require_inputs(const Caller& user, const v1::JobInputs& inputs) const {
+  for (const std::string& sha256 : digests_of(inputs)) {
+    require_sha256(sha256);
+    if (!may_use(user, sha256)) refuse_as_not_uploaded(sha256);
+  }
+}
+
+void FileKeeper::require_reported(const Caller& worker,
+                                  const std::set<std::string>& digests) const {
+  for (const std::string& sha256 : digests) {
+    require_sha256(sha256);
+    if (!may_use(worker, sha256) && !janitor_.was_found(sha256)) refuse_as_not_uploaded(sha256);
+  }
+}
+
+int64_t FileKeeper::bytes_kept_free_of(const Caller& caller) const {
+  return std::min(kMostKeptFree, part_of_disk(artifacts_, 1.0 / 16)) * (caller.is_worker() ? 1 : 2);
+}
+
+void FileKeeper::make_room(const Caller& caller, int64_t bytes, std::vector<File>& unlinked) {
+  const auto evict = [&](int64_t excess, const Caller* user) {
+    if (excess > 0) std::ranges::move(janitor_.evict(excess, user), std::back_inserter(unlinked));
+  };
+  if (has_share(caller)) {
+    const int64_t share = part_of_disk(artifacts_, user_share_);
+    const auto held = [&] {
+      return bytes_in_jobs_of(caller.name) + janitor_.unused_bytes_of(caller) +
+             bytes_in_transit_[caller.name];
+    };
+    evict(held() + bytes - share, &caller);
+    if (const int64_t now = held(); now + bytes > share) {
+      fail(ErrorKind::kDoesNotFit,
+           "the files of {} take {} of the server's disk{}, and each user's share is {}; delete "
+           "jobs that have ended, or ask for a larger --user-disk-share",
+           caller.name, format_bytes(now),
+           bytes > 0 ? fmt::format(", this needs {} more", format_bytes(bytes)) : "",
+           format_bytes(share));
+    }
+  }
+  evict(bytes + bytes_kept_free_of(caller) - free_disk_bytes(artifacts_.scratch()), nullptr);
+}
+
+void FileKeeper::count_in_transit(const Caller& caller, int64_t bytes) {
+  if (has_share(caller)) bytes_in_transit_[caller.name] += bytes;
+}
+
+bool FileKeeper::exceeds_share(const std::string& user) const {
+  return has_share({.name = user}) &&
+         bytes_in_jobs_of(user) > part_of_disk(artifacts_, user_share_);
+}
+
+int64_t FileKeeper::bytes_in_jobs_of(const std::string& user) const {
+  if (!bytes_in_jobs_.contains(user)) bytes_in_jobs_.emplace(user, store_.bytes_used_by(user));
+  return bytes_in_jobs_.at(user);
+}
+
+}  // namespace berth
