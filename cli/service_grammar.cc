@@ -31,8 +31,8 @@ void add_limit(CLI::App* command, const char* flag, Count& limit, const char* he
 double parse_percent(std::string_view text) {
   double percent = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), percent);
-  if (error != std::errc() || std::string_view(end, text.end()) != "%" ||
-      !(percent > 0 && percent <= 100)) {
+  const bool in_range = percent > 0 && percent <= 100;
+  if (error != std::errc() || std::string_view(end, text.end()) != "%" || !in_range) {
     bad_input("{:.40?} is not a share: write it as in 25%, above 0% and up to 100%", text);
   }
   return percent / 100;

@@ -20,6 +20,8 @@ struct Census {
   size_t queued_jobs = 0;
   Millis longest_wait{0};  // Of those, since each was last queued.
   std::vector<Running> running;
+  // Jobs, queued or running, that have lost attempts since their last checkpoint.
+  std::vector<LiveJobPtr> set_back;
   std::vector<ClusterDevice> devices;
 };
 

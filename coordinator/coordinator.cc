@@ -224,11 +224,16 @@ v1::Plan Coordinator::plan(const v1::PlanJobRequest& request, const Abandoned& a
 Census Coordinator::census() const {
   Lock lock(mutex_);
   Census census{.queued_jobs = jobs_.queued().size(), .devices = roster_.cluster().devices};
+  const auto note_setbacks = [&](const LiveJobPtr& job) {
+    if (job->record.setbacks().losses() > 0) census.set_back.push_back(job);
+  };
   for (const auto& [place, job] : jobs_.queued()) {
     census.longest_wait = std::max(census.longest_wait, now_ - job->entered);
+    note_setbacks(job);
   }
   for (const auto& [number, job] : jobs_.running()) {
     census.running.push_back({.job = job, .silence = now_ - job->progressed});
+    note_setbacks(job);
   }
   lock.unlock();
   for (Census::Running& running : census.running) {
