@@ -320,6 +320,28 @@ def test_credentials_and_jobs_outlast_upgrades(namespace, node, tmp_path):
     assert list(namespace.get("statefulsets,secrets,pvc")) == ["PersistentVolumeClaim/berth-server"]
 
 
+def test_the_documented_priority_holds_and_the_backup_restores(namespace, node, tmp_path):
+    values = {"server": documented_values()["server"], "pools": {"cpu": {"replicas": 0}}}
+    claim = render({})["PersistentVolumeClaim/berth-server"]
+    namespace.create(claim | {"metadata": {"name": "berth-backups"}})
+    notes = deploy(namespace, values | {"auth": documented_values()["auth"]}).stdout
+    node.roll_out()
+    client = follow_the_notes(notes, node, tmp_path)
+    kept = client.submit(TRIAL)
+    (tmp_path / "bob.token").write_text(secrets_of(namespace)["bob.token"])
+    as_bob = ("submit", TRIAL, "--token-file", tmp_path / "bob.token")
+    client.run(*as_bob, "--priority=10")
+    assert "priority" in client.run(*as_bob, "--priority=11", exit_code=2).stderr
+    page = (ROOT / "docs/kubernetes.md").read_text()
+    node.pods[SERVER].run(*re.search(f"^kubectl exec {SERVER} -- (.*)", page, re.M)[1].split())
+    later = client.submit(TRIAL)
+
+    deploy(namespace, values | {"server": {"persistence": {"existingClaim": "berth-backups"}}})
+    assert node.roll_out() == [SERVER]
+    assert client.status(kept)["state"] == "QUEUED"
+    client.run("status", later, exit_code=2)
+
+
 def test_a_rollback_brings_back_no_revoked_token_or_key(namespace):
     def servers_checksum():
         template = namespace.get("statefulsets")["StatefulSet/berth-server"]["spec"]["template"]
