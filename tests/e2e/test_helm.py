@@ -134,6 +134,7 @@ def test_each_pool_has_its_own_gpus_image_and_place():
     ("pool", "ephemeral", "claimed", "cache"),
     [
         ({}, "40Gi", None, 20 << 30),
+        ({"resources": {"limits": None}}, "40Gi", None, 20 << 30),
         ({"storage": "1.5T"}, "1.5T", None, 750 * 10**9),
         ({"resources": {"limits": {"ephemeral-storage": "10Gi"}}}, "10Gi", None, 5 << 30),
         ({"resources": {"requests": {"ephemeral-storage": 4 * 10**9}}}, 4e9, None, 2 * 10**9),
@@ -320,6 +321,7 @@ def test_credentials_and_jobs_outlast_upgrades(namespace, node, tmp_path):
     assert list(namespace.get("statefulsets,secrets,pvc")) == ["PersistentVolumeClaim/berth-server"]
 
 
+@pytest.mark.slow
 def test_the_documented_priority_holds_and_the_backup_restores(namespace, node, tmp_path):
     values = {"server": documented_values()["server"], "pools": {"cpu": {"replicas": 0}}}
     claim = render({})["PersistentVolumeClaim/berth-server"]

@@ -1,6 +1,6 @@
 {{- range $name, $pool := include "berth.pools" . | fromJson }}
 {{- $devices := "cpu" }}
-{{- $resources := deepCopy $pool.resources }}
+{{- $resources := $pool.resources | default dict | deepCopy }}
 {{- if $pool.gpus }}
   {{- /* Named, so that a worker that cannot use its cards fails instead of offering its CPU. */}}
   {{- $devices = "cuda" }}
@@ -8,15 +8,15 @@
 {{- end }}
 {{- /* A size that is given in Kubernetes' own words stands in for `storage`. */}}
 {{- $storage := required "set poolDefaults.storage, or upgrade with --reset-then-reuse-values" $pool.storage }}
-{{- $storage = dig "limits" "ephemeral-storage" $storage $resources }}
-{{- $storage = dig "requests" "ephemeral-storage" $storage $resources }}
+{{- $limit := get ($resources.limits | default dict) "ephemeral-storage" }}
+{{- $storage = coalesce (get ($resources.requests | default dict) "ephemeral-storage") $limit $storage }}
 {{- $ephemeral := $storage }}
 {{- $claim := $pool.volumeClaim }}
 {{- if $claim }}
   {{- $claim = merge (deepCopy $claim) (dict "accessModes" (list "ReadWriteOnce") "resources" (dict "requests" (dict "storage" $pool.storage))) }}
   {{- $storage = $claim.resources.requests.storage }}
   {{- /* For the log and /tmp. */}}
-  {{- $ephemeral = dig "limits" "ephemeral-storage" "1Gi" $resources }}
+  {{- $ephemeral = $limit | default "1Gi" }}
 {{- end }}
 {{- $resources = merge $resources (dict "requests" (dict "ephemeral-storage" $ephemeral)) }}
 ---
