@@ -1,10 +1,14 @@
 #include "common/disk.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "common/units.h"
 
 namespace berth {
@@ -13,6 +17,23 @@ bool is_disk_full(const std::exception& error) {
   const auto* standard = dynamic_cast<const std::system_error*>(&error);
   return standard != nullptr ? is_disk_full(standard->code())
                              : dynamic_cast<const DiskFull*>(&error) != nullptr;
+}
+
+ReservedRoom::ReservedRoom(const fs::path& folder, int64_t bytes)
+    : file_(File::create(folder / (".berth-room-" + random_hex(6)))) {
+  fs::remove(file_.path());
+  while (::fallocate(file_.descriptor(), /*mode=*/0, /*offset=*/0, bytes) != 0) {
+    const std::error_code code(errno, std::generic_category());
+    if (is_disk_full(code)) {
+      throw DiskFull(fmt::format("cannot set aside {} in {}: {}", format_bytes(bytes),
+                                 folder.string(), code.message()));
+    }
+    if (code != std::errc::interrupted) return;
+  }
+}
+
+void ReservedRoom::shrink_to(int64_t bytes) {
+  if (bytes < file_.size()) std::ignore = ::ftruncate(file_.descriptor(), bytes);
 }
 
 int64_t bytes_in_folder(const fs::path& folder) {

@@ -23,6 +23,19 @@ inline bool is_disk_full(std::error_code code) {
 // For berth's exceptions and the standard library's.
 bool is_disk_full(const std::exception& error);
 
+// Keeps room on the disk that holds `folder` from all other writers, in a file with no name. On a
+// file system that cannot allocate ahead, it keeps none.
+class ReservedRoom {
+ public:
+  // Throws DiskFull.
+  ReservedRoom(const fs::path& folder, int64_t bytes);
+
+  void shrink_to(int64_t bytes);
+
+ private:
+  File file_;
+};
+
 // The size of all the files under `folder`, or 0 if it is absent.
 int64_t bytes_in_folder(const fs::path& folder);
 

@@ -127,6 +127,16 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
 }
 
+fs::path temp_root() {
+  const char* named = std::getenv("TMPDIR");
+  const fs::path folder = named != nullptr && *named != '\0' ? named : "/tmp";
+  if (std::error_code unreachable; !fs::is_directory(folder, unreachable)) {
+    bad_input("there is no folder {} for temporary files; make it, or set TMPDIR to another",
+              folder.string());
+  }
+  return fs::absolute(folder);
+}
+
 TempDir::TempDir(const fs::path& parent, std::string_view prefix) {
   std::string pattern = parent / fmt::format("{}XXXXXX", prefix);
   if (::mkdtemp(pattern.data()) == nullptr) fail_with_errno("create a folder in", parent);
@@ -135,7 +145,7 @@ TempDir::TempDir(const fs::path& parent, std::string_view prefix) {
 
 TempDir::~TempDir() {
   std::error_code ignored;
-  fs::remove_all(path_, ignored);
+  if (!is_kept_) fs::remove_all(path_, ignored);
 }
 
 bool is_plain_name(std::string_view name) {
@@ -150,6 +160,11 @@ void read_in_pieces(const fs::path& path, const std::function<void(std::string_v
   File file = File::open(path);
   std::string buffer(64 * kKiB, '\0');
   while (const size_t got = file.read(buffer.data(), buffer.size())) sink({buffer.data(), got});
+}
+
+void copy_contents(const fs::path& from, const fs::path& to) {
+  File copy = File::create(to);
+  read_in_pieces(from, [&](std::string_view piece) { copy.write(piece); });
 }
 
 std::string read_file(const fs::path& path) {

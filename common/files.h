@@ -65,19 +65,24 @@ class MappedFile {
   std::span<std::byte> bytes_;
 };
 
+// $TMPDIR, or else /tmp. Throws kBadInput if that is no folder.
+fs::path temp_root();
+
 // A new folder that only its owner can enter, removed with its contents on destruction.
 class TempDir {
  public:
-  explicit TempDir(const fs::path& parent = fs::temp_directory_path(),
-                   std::string_view prefix = "berth-");
+  explicit TempDir(const fs::path& parent = temp_root(), std::string_view prefix = "berth-");
   TempDir(const TempDir&) = delete;
   TempDir& operator=(const TempDir&) = delete;
   ~TempDir();
 
   const fs::path& path() const { return path_; }
+  // Leaves the folder where it is.
+  void keep() { is_kept_ = true; }
 
  private:
   fs::path path_;
+  bool is_kept_ = false;
 };
 
 // Whether `name`, joined to a folder, can only be a visible file directly in it.
@@ -85,6 +90,9 @@ bool is_plain_name(std::string_view name);
 
 // Hands all of the file to `sink`, in order, through a small fixed buffer.
 void read_in_pieces(const fs::path& path, const std::function<void(std::string_view)>& sink);
+
+// Unlike fs::copy_file, it tells a full disk from other failures, and gives the usual permissions.
+void copy_contents(const fs::path& from, const fs::path& to);
 
 // For small files only.
 std::string read_file(const fs::path& path);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <system_error>
 
 #include "common/error.h"
 
@@ -20,8 +21,7 @@ bool is_still_at_its_path(const File& file) {
 
 }  // namespace
 
-// The lock is on a file because NFS locks a folder only against the same machine. A file system
-// with no locks at all, as some clusters mount theirs, must still take results.
+// The lock is on a file because NFS locks a folder only against the same machine.
 FolderLock::FolderLock(const fs::path& folder) {
   for (fs::path missing = folder; !fs::exists(missing); missing = missing.parent_path()) {
     made_.push_back(missing);
@@ -30,10 +30,13 @@ FolderLock::FolderLock(const fs::path& folder) {
   while (!file_ || !is_still_at_its_path(*file_)) {
     fs::create_directories(folder);
     file_ = File::create(folder / ".berth-lock");
-    if (::flock(file_->descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (::flock(file_->descriptor(), LOCK_EX | LOCK_NB) == 0) continue;
+    if (errno == EWOULDBLOCK) {
       bad_input("another `berth train` is using {}; wait for it, or choose another output_dir",
                 folder.string());
     }
+    failure_ = std::generic_category().message(errno);
+    return;
   }
 }
 

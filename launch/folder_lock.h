@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "common/files.h"
@@ -18,9 +19,13 @@ class FolderLock {
   FolderLock& operator=(const FolderLock&) = delete;
   ~FolderLock();
 
+  // Why the folder is not held after all, as where its file system has no locks. Usually empty.
+  const std::string& failure() const { return failure_; }
+
  private:
   std::vector<fs::path> made_;  // The innermost first.
   std::optional<File> file_;
+  std::string failure_;
 };
 
 }  // namespace berth

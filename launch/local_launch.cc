@@ -59,7 +59,7 @@ class LocalTraining {
   LocalTraining(const TrainRequest& request, TrainRun& run, LaunchView& view)
       : request_(request), run_(run), view_(view) {}
 
-  // Leaves the result in the run's result_dir(). Throws Stopped, with the ranks gone, if the job is
+  // Leaves the result for the run to publish. Throws Stopped, with the ranks gone, if the job is
   // left unfinished on request.
   void train() {
     DeviceList list = parse_devices(request_.devices, DeviceUse::kRun, run_.machine());
@@ -68,22 +68,24 @@ class LocalTraining {
     lay_out_inputs();
     plan_ = run_.plan(order_.assignment().job(), devices_);
     if (stop_on_signals().stop_requested()) throw Stopped();
-    run_.accept(plan_);
-    require_disk_room(folder_.path(), output_disk_bytes(plan_, /*rank=*/0));
+    const v1::PreparedJob& job = order_.assignment().job();
+    const ResultSize size = result_size(job, plan_, order_.model_dir());
+    require_temp_room(size.total());
+    run_.accept(job, plan_);
+    run_.result().write_in(std::move(folder_), size.at_the_end());
+    order_.set_output_dir(run_.result().source());
     order_.set_checkpoint_dir(run_.checkpoint_dir());
 
     const std::stop_callback announce(request_.stop(), [&] { announce_stop(); });
     if (!run_with_retries()) throw Stopped();
-    hand_over_result();
   }
 
  private:
   void lay_out_inputs() {
     const LocalJob& job = run_.job();
     order_.set_began_in(job.began_in);
-    order_.set_model_dir(folder_.path() / "model");
-    order_.set_tokens_dir(folder_.path() / "tokens");
-    order_.set_output_dir(folder_.path() / "output");
+    order_.set_model_dir(folder_->path() / "model");
+    order_.set_tokens_dir(folder_->path() / "tokens");
     // Weights are read at the start, and again only to judge a run that seems to have blown up.
     // The small files are needed after training.
     for (const std::string& name : job.model_files) {
@@ -91,13 +93,21 @@ class LocalTraining {
       if (holds_tensors(name)) {
         fs::create_symlink(job.files.model_dir / name, place);
       } else {
-        fs::copy_file(job.files.model_dir / name, place);
+        copy_contents(job.files.model_dir / name, place);
       }
     }
     v1::Assignment& assignment = *order_.mutable_assignment();
     for (const auto& [artifact, file] : run_.inputs().files) *assignment.add_inputs() = artifact;
     fs::create_directory(order_.tokens_dir());
     *assignment.mutable_job() = prepare_locally(job, order_.tokens_dir());
+  }
+
+  static void require_temp_room(int64_t bytes) {
+    try {
+      require_disk_room(temp_root(), bytes);
+    } catch (const Error& error) {
+      fail(error.kind(), "{}; make room, or set TMPDIR to a folder on another disk", error.what());
+    }
   }
 
   void announce_stop() const {
@@ -153,20 +163,10 @@ class LocalTraining {
     plan_ = run_.plan(order_.assignment().job(), devices_);
   }
 
-  void hand_over_result() const {
-    const fs::path output = order_.output_dir();
-    for (const std::string& name : artifact_names_in(output)) {
-      const fs::path place = make_place_for(run_.result_dir(), name);
-      std::error_code other_file_system;
-      fs::rename(output / name, place, other_file_system);
-      if (other_file_system) fs::copy_file(output / name, place);
-    }
-  }
-
   const TrainRequest& request_;
   TrainRun& run_;
   LaunchView& view_;
-  const TempDir folder_;
+  std::unique_ptr<TempDir> folder_ = std::make_unique<TempDir>();  // Until the run takes it over.
   std::vector<v1::Device> devices_;
   v1::RankOrder order_;  // All but what follows from the plan.
   v1::Plan plan_;

@@ -10,9 +10,11 @@ namespace berth {
 struct MpiLaunch {
   int rank = 0;
   int size = 1;
+  bool is_mpiruns = false;
+  bool can_join = true;  // False if srun was given no --mpi.
 };
 
-// Nothing if it was started any other way, or as srun's only task.
+// Nothing if it was started any other way, as srun's only task, or from a shell that srun started.
 std::optional<MpiLaunch> find_mpi_launch();
 
 // train_locally, as one of the launch's processes, and tried once. The first of them, the leader,

@@ -76,7 +76,7 @@ bool changes_checkpoints(const v1::Progress& progress) {
 }  // namespace
 
 void serve_first_rank(Communicator& line, const RunFolders& folders, bool same_host,
-                      const ProgressSink& show) {
+                      const ProgressSink& show, const std::function<void()>& before_result) {
   send_text(line, folders.checkpoints);
   send_text(line, folders.result);
   if (!same_host) send_checkpoints(line, folders.checkpoints, /*first_step=*/0);
@@ -89,6 +89,7 @@ void serve_first_rank(Communicator& line, const RunFolders& folders, bool same_h
     }
     show(progress);
   }
+  before_result();
   if (!same_host) receive_files(line, folders.result);
 }
 

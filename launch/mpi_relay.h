@@ -18,9 +18,10 @@ struct RunFolders {
   fs::path result;
 };
 
-// The leader's end. Returns when the first rank has closed its own.
+// The leader's end. Returns when the first rank has closed its own. `before_result` is called
+// when it has no more news, and any files of its result are about to come.
 void serve_first_rank(Communicator& line, const RunFolders& folders, bool same_host,
-                      const ProgressSink& show);
+                      const ProgressSink& show, const std::function<void()>& before_result);
 
 class LineToLeader {
  public:

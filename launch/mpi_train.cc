@@ -30,7 +30,7 @@ constexpr std::chrono::seconds kTurnToSpeak{2};
 // mpirun clears its own folder away even after it has killed us.
 fs::path scratch_folder() {
   const char* session = std::getenv("OMPI_FILE_LOCATION");
-  return session != nullptr && fs::is_directory(session) ? session : fs::temp_directory_path();
+  return session != nullptr && fs::is_directory(session) ? session : temp_root();
 }
 
 // NCCL logs to standard output, which is for the result. While this lives, that is standard error.
@@ -61,8 +61,11 @@ Message as_on_leader(const MpiTeam& team, Message message) {
 
 class MpiTraining {
  public:
-  MpiTraining(MpiWorld& world, const TrainRequest& request, LaunchView& view)
-      : team_(world), request_(request), view_(view) {}
+  MpiTraining(MpiWorld& world, const TrainRequest& request, LaunchView& view,
+              const MpiLaunch& launch)
+      : team_(world), request_(request), view_(view) {
+    task_.may_be_cut_off = launch.is_mpiruns;
+  }
 
   // Returns the leader's output folder. Throws TeamFailure, or a failure that is this process's
   // alone.
@@ -148,13 +151,34 @@ class MpiTraining {
   void agree_on_plan() {
     const std::vector<v1::Device> pool =
         pool_devices(team_, request_.devices, run_ ? run_->machine().host : measure_host(), view_);
-    on_leader([&] {
-      task_.plan = run_->plan(task_.job, pool);
-      run_->accept(task_.plan);
-      view_.show_start(with_sample(task_.plan, task_.job));
-    });
+    on_leader([&] { task_.plan = run_->plan(task_.job, pool); });
     task_.plan = as_on_leader(team_, task_.plan);
     for (const v1::DevicePlan& device : task_.plan.devices()) members_.push_back(device.position());
+    team_.together([&] {
+      if (team_.rank() == members_.front() && !writes_on_leaders_host()) require_scratch_room();
+    });
+    on_leader([&] {
+      run_->accept(task_.job, task_.plan);
+      if (!writes_on_leaders_host()) run_->result().reserve_room(size_of_result().at_the_end());
+      view_.show_start(with_sample(task_.plan, task_.job));
+      if (task_.may_be_cut_off && !run_->checkpoint_dir().empty()) {
+        view_.say(
+            "To stop with a checkpoint, send mpirun SIGUSR1. After Ctrl-C or SIGTERM it leaves "
+            "only a second for one.");
+      }
+    });
+  }
+
+  bool writes_on_leaders_host() const {
+    return team_.host_of(members_.front()) == team_.host_of(MpiTeam::kLeader);
+  }
+
+  ResultSize size_of_result() const { return result_size(task_.job, task_.plan, task_.model_dir); }
+
+  void require_scratch_room() const {
+    const int64_t result = size_of_result().total();
+    require_disk_room(scratch_folder(), result);
+    check_room_for_checkpoints(scratch_folder(), task_.job.job(), task_.plan, result);
   }
 
   // What a process that the plan leaves out returns means nothing.
@@ -172,15 +196,19 @@ class MpiTraining {
     const auto line = world.group(relays ? ends : alone, /*timeout=*/std::nullopt);
     const auto ranks = world.group(trains ? members_ : alone, kCollectiveTimeout);
     const auto rendezvous = world.rendezvous(trains ? members_ : alone);
-    const bool same_host = team_.host_of(first) == team_.host_of(MpiTeam::kLeader);
+    const bool same_host = writes_on_leaders_host();
 
     const ProgressSink show = [&](const v1::Progress& news) { view_.show_progress(news); };
     std::jthread listener;
     RunEnd end = RunEnd::kFinished;
     or_abort([&] {
       if (relays && team_.leads()) {
-        listener = std::jthread(
-            [&] { or_abort([&] { serve_first_rank(*line, folders(), same_host, show); }); });
+        listener = std::jthread([&] {
+          or_abort([&] {
+            serve_first_rank(*line, folders(), same_host, show,
+                             [&] { run_->result().release_room(); });
+          });
+        });
       }
       if (relays && me == first) {
         LineToLeader leader(*line, same_host, scratch_folder());
@@ -208,10 +236,10 @@ class MpiTraining {
   }
 
   // The leader's, for a process that may have another working directory.
-  RunFolders folders() const {
+  RunFolders folders() {
     const fs::path& checkpoints = run_->checkpoint_dir();
     return {checkpoints.empty() ? checkpoints : fs::absolute(checkpoints),
-            fs::absolute(run_->result_dir())};
+            fs::absolute(run_->result().source())};
   }
 
   void or_abort(const std::function<void()>& work) {
@@ -237,6 +265,12 @@ class MpiTraining {
 std::optional<fs::path> train_under_mpi(const TrainRequest& request, LaunchView& view,
                                         const MpiLaunch& launch) {
   stop_on_signals();  // A launcher signals every process, whatever each is doing.
+  if (!launch.can_join) {
+    bad_input(
+        "srun started {} tasks with nothing for MPI to join them by: give it --mpi=pmix. To train "
+        "in this process alone, unset SLURM_PROCID",
+        launch.size);
+  }
   const std::unique_ptr<MpiWorld> world = start_mpi();
   if (world->size() != launch.size) {
     world->finalize();
@@ -246,7 +280,7 @@ std::optional<fs::path> train_under_mpi(const TrainRequest& request, LaunchView&
   std::optional<fs::path> folder;
   std::exception_ptr failure;
   {
-    MpiTraining training(*world, request, view);
+    MpiTraining training(*world, request, view, launch);
     try {
       folder = training.run();
     } catch (const TeamFailure& of_the_team) {

@@ -1,6 +1,10 @@
 #include "launch/output_dir.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <set>
+#include <sstream>
 #include <vector>
 
 #include "common/artifact_store.h"
@@ -9,6 +13,7 @@
 #include "common/text.h"
 #include "engine/hf/folder.h"
 #include "engine/report/files.h"
+#include "launch/result_files.h"
 
 namespace berth {
 namespace {
@@ -16,9 +21,9 @@ namespace {
 using nlohmann::ordered_json;
 
 constexpr const char* kStagingPrefix = ".berth-";
-// Stands in for the report while files are moved in, so that after a crash they are known as ours.
+// Lists the old result's files and the new one's while they change places, so that after a crash
+// they are known as ours.
 constexpr const char* kPublishingMark = ".berth-publishing";
-constexpr int64_t kLargestReport = 16 * kMiB;
 
 // Every name that a result in `folder` may have, the report first.
 std::vector<std::string> result_names(const fs::path& folder) {
@@ -56,22 +61,17 @@ OutputDir::OutputDir(const fs::path& path, bool overwrite)
   } catch (const Error& error) {
     bad_input("cannot write to {}: {}", path_.string(), error.what());
   }
+  if (overwrite_ || !report()) refuse_foreign_files();
+}
+
+void OutputDir::allow_overwrite() {
+  overwrite_ = true;
   refuse_foreign_files();
 }
 
-std::optional<ordered_json> OutputDir::report() const {
-  const fs::path file = path_ / kReportName;
-  if (!fs::is_regular_file(file) || fs::file_size(file) > kLargestReport) return std::nullopt;
-  ordered_json report = ordered_json::parse(read_file(file), nullptr, /*allow_exceptions=*/false);
-  if (!report.contains("plan") || !report.contains("job") || !report["job"].contains("inputs")) {
-    return std::nullopt;
-  }
-  return report;
-}
+std::optional<ordered_json> OutputDir::report() const { return read_report(path_); }
 
-bool OutputDir::is_complete() const {
-  return fs::exists(path_ / kConfigFile) && fs::exists(path_ / kWeightsFile);
-}
+void OutputDir::tidy() const { fs::remove(path_ / kPublishingMark); }
 
 void OutputDir::protect(const fs::path& input) const {
   if (!is_taken(input)) return;
@@ -104,6 +104,7 @@ void OutputDir::adopt(const fs::path& staged) const {
   try {
     publish(staged);
   } catch (const std::exception& error) {
+    if (is_disk_full(error)) throw;
     // The folder changed while the job ran. That must not cost the user the trained model.
     const fs::path kept = nearest_existing_folder() / ("berth-result-" + random_hex(6));
     rename_durably(staged, kept);
@@ -117,16 +118,27 @@ fs::path OutputDir::nearest_existing_folder() const {
   return folder;
 }
 
+std::set<std::string> OutputDir::own_files() const {
+  std::set<std::string> names;
+  if (const std::optional<ordered_json> held = report()) names = files_of_result(*held);
+  if (is_taken(path_ / kPublishingMark)) {
+    std::istringstream lines(read_file(path_ / kPublishingMark));
+    for (std::string name; std::getline(lines, name);) names.insert(name);
+  }
+  return names;
+}
+
 void OutputDir::refuse_foreign_files() const {
-  const bool ours = report().has_value() || is_taken(path_ / kPublishingMark);
+  const std::set<std::string> ours = own_files();
   for (const std::string& name : result_names(path_)) {
     // Through a link in place of a subfolder, files elsewhere would be replaced.
     const fs::path parent = (path_ / name).parent_path();
     const bool blocked = is_taken(parent) && !fs::is_directory(fs::symlink_status(parent));
-    if (blocked || (is_taken(path_ / name) && (!ours || fs::is_directory(path_ / name)))) {
+    if (blocked ||
+        (is_taken(path_ / name) && (!ours.contains(name) || fs::is_directory(path_ / name)))) {
       bad_input(
-          "{} is not part of a result of berth's, and berth will not replace it; choose "
-          "another folder",
+          "{} is not part of a result of berth's, and berth will not replace it; move it, or "
+          "choose another folder",
           (blocked ? parent : path_ / name).string());
     }
   }
@@ -146,15 +158,24 @@ void OutputDir::publish(const fs::path& staged) const {
       bad_input("{} is in the way", (path_ / name).string());
     }
   }
-  write_file(path_ / kPublishingMark, "");
+  std::set<std::string> ours = own_files();
+  ours.insert(names.begin(), names.end());
+  const fs::path mark = staged.parent_path() / kPublishingMark;
+  write_and_sync(mark, fmt::format("{}\n", fmt::join(ours, "\n")));
+  rename_durably(mark, path_ / kPublishingMark);
   for (const std::string& name : known) fs::remove(path_ / name);
   std::error_code not_empty;
   fs::remove((path_ / kPoolingFile).parent_path(), not_empty);
   fs::remove(path_ / kChatTemplatesFolder, not_empty);
   std::erase(names, kReportName);
-  for (const std::string& name : names) fs::rename(staged / name, make_place_for(path_, name));
+  // With links, the staged result stays whole for as long as it has its report.
+  for (const std::string& name : names) {
+    std::error_code no_links;
+    fs::create_hard_link(staged / name, make_place_for(path_, name), no_links);
+    if (no_links) fs::rename(staged / name, path_ / name);
+  }
   rename_durably(staged / kReportName, path_ / kReportName);
-  fs::remove(path_ / kPublishingMark);
+  tidy();
 }
 
 }  // namespace berth

@@ -3,6 +3,8 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <set>
+#include <string>
 
 #include "berth/v1/api.pb.h"
 #include "common/files.h"
@@ -19,12 +21,13 @@ class OutputDir {
 
   const fs::path& path() const { return path_; }
 
-  void allow_overwrite() { overwrite_ = true; }
+  // Throws as the constructor would have.
+  void allow_overwrite();
 
   // The report.json of the finished job that the folder holds, if it holds one.
   std::optional<nlohmann::ordered_json> report() const;
-  // Whether the finished job's model is still there.
-  bool is_complete() const;
+  // Removes what is left of a write that was killed once the result was in place.
+  void tidy() const;
 
   // Throws kBadInput if writing the result would replace `input`.
   void protect(const fs::path& input) const;
@@ -33,15 +36,18 @@ class OutputDir {
 
   // Has `fetch` write each file out of sight, then moves them all into place. A new folder appears
   // in one rename. In one that exists, which may be a mount point or somebody's working directory,
-  // the files are renamed one by one, and report.json last.
+  // the files are moved one by one, and report.json last.
   using Fetch = std::function<void(const v1::Artifact& file, const fs::path& to)>;
   void write(const google::protobuf::RepeatedPtrField<v1::Artifact>& files,
              const Fetch& fetch) const;
-  // The same for files that are written already, in a folder on the same file system.
+  // The same for files that are written already, in a folder of a temporary folder on the same file
+  // system. On a full disk they stay there. If anything else is in the way, they move to a new
+  // folder that the error names.
   void adopt(const fs::path& staged) const;
 
  private:
   fs::path nearest_existing_folder() const;
+  std::set<std::string> own_files() const;
   void refuse_foreign_files() const;
   void publish(const fs::path& staged) const;
 

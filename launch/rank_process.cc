@@ -63,6 +63,7 @@ RankTask make_task(const v1::RankOrder& order, std::stop_token stop) {
                 .began_in = order.began_in(),
                 .host = order.host(),
                 .checkpoint_dir = order.checkpoint_dir(),
+                .can_move = order.assignment().has_attempt(),
                 .stop = std::move(stop)};
   for (const v1::Artifact& input : order.assignment().inputs()) {
     task.input_hashes[input.name()] = input.sha256();

@@ -4,6 +4,7 @@
 #include <google/protobuf/util/json_util.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include "common/disk.h"
 #include "common/failure.h"
@@ -14,6 +15,7 @@
 #include "engine/plan/planner.h"
 #include "engine/train/checkpoint/store.h"
 #include "launch/interruption.h"
+#include "launch/result_files.h"
 
 namespace berth {
 namespace {
@@ -23,7 +25,6 @@ constexpr const char* kCheckpointsFolder = "berth-checkpoints";
 // An empty file among checkpoints whose job has finished. Without it, checkpoints beside a result
 // belong to a job that is on its way to replacing that result.
 constexpr const char* kFinishedMark = "finished";
-constexpr const char* kResultPrefix = ".berth-result-";
 
 fs::path output_path(const v1::JobSpec& spec, const fs::path& job_file) {
   return spec.output_dir().empty() ? job_file.parent_path() / "out" : fs::path(spec.output_dir());
@@ -52,7 +53,22 @@ StoredRun run_of_report(const nlohmann::ordered_json& report) {
             what, fmt::join(differences, "; "));
 }
 
+bool requires_checkpoints(const v1::JobSpec& job) {
+  return save_policy(job, /*total_steps=*/1).is_required;
+}
+
 }  // namespace
+
+std::string check_room_for_checkpoints(const fs::path& folder, const v1::JobSpec& job,
+                                       const v1::Plan& plan, int64_t other_bytes) {
+  std::string lack =
+      lack_of_room_for_checkpoints(folder, checkpoint_disk_bytes(job, plan), other_bytes);
+  if (lack.empty() || !requires_checkpoints(job)) return lack;
+  fail(ErrorKind::kDoesNotFit,
+       "{}. Make room, lower save_total_limit, use another disk, or set `require_checkpoints: "
+       "false` to train without them",
+       lack);
+}
 
 std::stop_token TrainRequest::stop() const {
   return time_limit ? stop_on_signals_or_after(*time_limit) : stop_on_signals();
@@ -72,9 +88,15 @@ TrainRun::TrainRun(const TrainRequest& request, LaunchView& view)
       output_(output_path(draft_.written(), request.job_file), request.overwrite) {
   if (!take_up_migrated_run()) open(draft_.resolve());
   if (finished_) {
+    if (lock_->failure().empty()) {
+      remove_leftovers();
+      remove_spent_checkpoints();
+      output_.tidy();
+    }
     view_.say("This job has already finished; pass --overwrite to train it again.");
     return;
   }
+  require_lock();
   output_.protect(request.job_file);
   for (const auto& [artifact, file] : inputs_.files) {
     output_.protect(file);
@@ -96,11 +118,11 @@ Machine TrainRun::machine() const {
   const int copies =
       (job_.spec.optim() == "adafactor" ? 1 : 3) + (job_.spec.load_best_model_at_end() ? 1 : 0);
   for (const auto& [artifact, file] : inputs_.files) {
-    if (is_in_memory(fs::temp_directory_path())) {
+    if (is_in_memory(temp_root())) {
       machine.host.memory_bytes -= 2 * artifact.size_bytes();
     }
     if (holds_tensors(artifact.name()) && is_in_memory(output_.path())) {
-      machine.host.memory_bytes -= copies * checkpoints_at_once * artifact.size_bytes();
+      machine.host.memory_bytes -= (copies * checkpoints_at_once + 1) * artifact.size_bytes();
     }
   }
   return machine;
@@ -146,7 +168,8 @@ TrainRun::Holdings TrainRun::holdings() const {
 
 void TrainRun::examine_folder() {
   const auto [result, checkpoint] = holdings();
-  if (!checkpoint && !result) return;
+  const std::optional<Unpublished> unpublished = find_unpublished();
+  if (!checkpoint && !result && !unpublished) return;
 
   const v1::PreparedJob prepared = prepare_locally(job_);
   const InputHashes hashes = hashes_by_name(inputs_);
@@ -154,13 +177,24 @@ void TrainRun::examine_folder() {
   const auto differences_from = [&](const StoredRun& stored) {
     return run_differences(migration_ ? migrated(stored, hashes) : stored, wanted, prepared.data());
   };
-  std::vector<std::string> from_report;
-  if (result) {
-    from_report =
-        migration_ ? differences_from(*result) : record_differences(result->record, wanted);
+  const auto differences_from_finished = [&](const StoredRun& stored) {
+    return migration_ ? differences_from(stored) : record_differences(stored.record, wanted);
+  };
+  if (unpublished) {
+    const std::vector<std::string> differences = differences_from_finished(unpublished->run);
+    if (differences.empty()) return take_up(*unpublished);
+    if (!request_.overwrite) {
+      refuse_other_job(unpublished->folder, "the finished model of a different job", differences);
+    }
   }
-  finished_ = result && from_report.empty() && output_.is_complete();
-  if (finished_) return;
+  std::vector<std::string> from_report;
+  std::string damage;
+  if (result) {
+    from_report = differences_from_finished(*result);
+    if (from_report.empty()) damage = damage_to_result(output_.path(), output_.report().value());
+    finished_ = from_report.empty() && damage.empty();
+    if (finished_) return;
+  }
 
   if (checkpoint) {
     const std::vector<std::string> from_checkpoint = differences_from(checkpoint->run());
@@ -178,8 +212,44 @@ void TrainRun::examine_folder() {
     return;
   }
   if (!from_report.empty()) refuse_other_job(output_.path(), "a different job", from_report);
-  bad_input("{} holds this job's report but not its model; pass --overwrite to train it again",
-            output_.path().string());
+  if (damage.empty()) return;
+  bad_input("{} holds this job's result, but {}; pass --overwrite to train it again",
+            output_.path().string(), damage);
+}
+
+std::optional<TrainRun::Unpublished> TrainRun::find_unpublished() const {
+  for (const Leftover& leftover : leftovers_in(output_.path())) {
+    const std::optional<fs::path> folder = leftover.finished_result();
+    const std::optional<nlohmann::ordered_json> report =
+        folder ? read_report(*folder) : std::nullopt;
+    if (report && report != output_.report()) {
+      return Unpublished{leftover, *folder, run_of_report(*report)};
+    }
+  }
+  return std::nullopt;
+}
+
+void TrainRun::take_up(const Unpublished& unpublished) {
+  view_.say(fmt::format("An earlier run finished training. Its model is taken from {}.",
+                        unpublished.folder.string()));
+  // It can have trained beside another result only with --overwrite.
+  output_.allow_overwrite();
+  staged_.emplace(output_.path());
+  publish(unpublished.folder);
+  unpublished.leftover.remove();
+  finished_ = true;
+}
+
+void TrainRun::require_lock() const {
+  if (lock_->failure().empty()) return;
+  const std::string danger = fmt::format(
+      "{} cannot be locked ({}), so a second run there could remove this one's checkpoints",
+      output_.path().string(), lock_->failure());
+  if (requires_checkpoints(job_.spec)) {
+    bad_input("{}. Choose another output_dir, or set `require_checkpoints: false` to take the risk",
+              danger);
+  }
+  view_.say(danger + ".");
 }
 
 v1::Plan TrainRun::plan(const v1::PreparedJob& job, std::span<const v1::Device> devices) const {
@@ -190,42 +260,72 @@ v1::Plan TrainRun::plan(const v1::PreparedJob& job, std::span<const v1::Device> 
   return plan;
 }
 
-void TrainRun::accept(const v1::Plan& plan) {
-  // The lock shows that these are what a killed run left.
-  for (const auto& entry : fs::directory_iterator(output_.path())) {
-    if (entry.path().filename().string().starts_with(kResultPrefix)) fs::remove_all(entry.path());
-  }
-  if (has_room_for_checkpoints(plan)) checkpoint_dir_ = checkpoints();
+void TrainRun::accept(const v1::PreparedJob& job, const v1::Plan& plan) {
+  // Unless one is a finished model, which only an accepted job may cost.
+  if (!find_unpublished()) remove_leftovers();
+  if (has_room_for_checkpoints(job, plan)) checkpoint_dir_ = checkpoints();
+  remove_leftovers();
   if (!resumes_ && request_.overwrite) remove_checkpoints(checkpoints());
   fs::remove(checkpoints() / kFinishedMark);
-  result_dir_.emplace(output_.path(), kResultPrefix);
+  staged_.emplace(output_.path());
 }
 
-// Throws if there is no room for the result, or for checkpoints that the user counts on.
-bool TrainRun::has_room_for_checkpoints(const v1::Plan& plan) const {
+// Throws if there is no room for the result, or for checkpoints that the job requires.
+bool TrainRun::has_room_for_checkpoints(const v1::PreparedJob& job, const v1::Plan& plan) const {
   // The checkpoints that are there now are either removed or among those counted.
-  const int64_t result = plan.parameters() * int64_t{sizeof(float)};
+  const int64_t result = result_size(job, plan, job_.files.model_dir).total();
   const int64_t held = bytes_in_folder(checkpoints());
-  output_.require_room(result - held);
-  const std::string lack = lack_of_room_for_checkpoints(
-      output_.path(), checkpoint_disk_bytes(job_.spec, plan), result - held);
+  output_.require_room(resumes_ ? result : result - held);
+  const std::string lack =
+      check_room_for_checkpoints(output_.path(), job_.spec, plan, result - held);
   if (lack.empty()) return true;
-  if (job_.spec.save_steps() > 0 || request_.time_limit || resumes_) {
-    fail(ErrorKind::kDoesNotFit,
-         "{}; make room, lower save_total_limit or choose another output_dir", lack);
-  }
-  view_.say(fmt::format("This run keeps no checkpoints, and cannot be resumed: {}.", lack));
-  return false;
+  const bool tries = job_.spec.save_steps() > 0 || request_.time_limit || resumes_;
+  view_.say(tries ? fmt::format("This run may fail to save itself: {}.", lack)
+                  : fmt::format("This run keeps no checkpoints, and cannot be resumed: {}.", lack));
+  return tries;
 }
 
-void TrainRun::publish() {
-  output_.adopt(result_dir());
-  if (job_.spec.save_steps() > 0 && newest_checkpoint(checkpoints())) {
-    write_file(checkpoints() / kFinishedMark, "");
-    view_.say(fmt::format("The last checkpoints are kept in {}", checkpoints().string()));
-  } else {
-    remove_checkpoints(checkpoints());
+void TrainRun::publish(const fs::path& finished) {
+  bool is_gathered = false;
+  try {
+    staged_->gather(finished);
+    is_gathered = true;
+    if (fs::is_directory(checkpoints())) write_file(checkpoints() / kFinishedMark, "");
+    output_.adopt(staged_->path());
+  } catch (const std::exception& error) {
+    if (is_gathered && !fs::exists(staged_->path())) {
+      staged_->discard();  // It has been moved to where the message says.
+      throw;
+    }
+    fail(ErrorKind::kSystem,
+         "training has finished, but {} cannot take the model: {}. It is safe in {}. {} and run "
+         "the same command again, which will not train again",
+         output_.path().string(), error.what(), finished.string(),
+         is_disk_full(error) ? "Make room on that disk" : "Mend that");
   }
+  staged_->discard();
+  remove_spent_checkpoints();
+  if (newest_checkpoint(checkpoints())) {
+    view_.say(fmt::format("The last checkpoints are kept in {}", checkpoints().string()));
+  }
+  staged_.reset();
+}
+
+// Only the lock shows that these are not another run's.
+void TrainRun::remove_leftovers() const {
+  if (!lock_->failure().empty()) return;
+  for (const Leftover& leftover : leftovers_in(output_.path())) leftover.remove();
+}
+
+// The mark goes last, so that the next run carries on with this after a kill.
+void TrainRun::remove_spent_checkpoints() const {
+  if (fs::exists(checkpoints() / kFinishedMark)) {
+    const bool are_wanted = output_.report().value()["job"].contains("save_steps");
+    if (are_wanted && newest_checkpoint(checkpoints())) return;
+    remove_checkpoints(checkpoints());
+    fs::remove(checkpoints() / kFinishedMark);
+  }
+  ::rmdir(checkpoints().c_str());  // It fails, as it should, unless that is an empty folder.
 }
 
 void TrainRun::throw_stop() const {

@@ -12,9 +12,11 @@
 #include "engine/devices/devices.h"
 #include "engine/job/job_file.h"
 #include "engine/train/checkpoint/manifest.h"
+#include "engine/train/result_size.h"
 #include "launch/folder_lock.h"
 #include "launch/local_job.h"
 #include "launch/output_dir.h"
+#include "launch/staged_result.h"
 #include "launch/view.h"
 
 namespace berth {
@@ -56,13 +58,18 @@ class StoppedWithCheckpoint : public std::runtime_error {
   Checkpoint checkpoint_;
 };
 
+// Whether the disk that holds `folder` can take the job's checkpoints and `other_bytes`. If not, it
+// throws kDoesNotFit, or gives the reason where the job does not require checkpoints.
+std::string check_room_for_checkpoints(const fs::path& folder, const v1::JobSpec& job,
+                                       const v1::Plan& plan, int64_t other_bytes);
+
 // One `berth train` as its output folder sees it, whoever runs the ranks. Under mpirun it belongs
 // to the leader alone. The calls come in this order:
 //
 //   TrainRun run(request, view);
 //   if (!run.is_finished()) {
-//     run.accept(run.plan(job, devices));
-//     train, with checkpoint_dir(); if the ranks stop early, run.throw_stop()
+//     run.accept(job, run.plan(job, devices));
+//     train, with checkpoint_dir() and result(); if the ranks stop early, run.throw_stop()
 //     run.publish();
 //   }
 //
@@ -70,7 +77,8 @@ class StoppedWithCheckpoint : public std::runtime_error {
 class TrainRun {
  public:
   // Reads the job, finds and hashes its files, locks the folder and sees what it holds. Throws
-  // kBadInput if it is in use, or holds a different job and --overwrite was not given.
+  // kBadInput if it is in use, or holds a different job and --overwrite was not given. If an
+  // earlier run of this job trained to the end and could not publish, this one does so now.
   TrainRun(const TrainRequest& request, LaunchView& view);
 
   const fs::path& folder() const { return output_.path(); }
@@ -89,16 +97,17 @@ class TrainRun {
   v1::Plan plan(const v1::PreparedJob& job, std::span<const v1::Device> devices) const;
   // Throws kDoesNotFit if the disk is too small. Otherwise removes the checkpoints that --overwrite
   // gave up. No rank may start before it returns.
-  void accept(const v1::Plan& plan);
+  void accept(const v1::PreparedJob& job, const v1::Plan& plan);
 
-  // For RankTask::checkpoint_dir, after accept(). Empty if the disk has no room for checkpoints
-  // that nobody asked for.
+  // For RankTask::checkpoint_dir, after accept(). Empty if the disk has no room for checkpoints,
+  // and the job can do without.
   const fs::path& checkpoint_dir() const { return checkpoint_dir_; }
-  // For RankTask::output_dir, after accept(): an empty folder, hidden in the output folder.
-  const fs::path& result_dir() const { return result_dir_->path(); }
+  // After accept(). Its source() is for RankTask::output_dir.
+  StagedResult& result() { return *staged_; }
 
-  // Makes the files in result_dir() the result. Checkpoints are kept only if save_steps is set.
-  void publish();
+  // Makes those files the result. Checkpoints are kept only if save_steps is set. If it throws, the
+  // message says where the model is.
+  void publish() { publish(staged_->source()); }
 
   // Throws StoppedWithCheckpoint, or Stopped if there is no checkpoint.
   [[noreturn]] void throw_stop() const;
@@ -109,12 +118,24 @@ class TrainRun {
     std::optional<StoredRun> result;
     std::optional<Checkpoint> checkpoint;
   };
+  // A finished result that never got into place.
+  struct Unpublished {
+    Leftover leftover;
+    fs::path folder;
+    StoredRun run;
+  };
 
   bool take_up_migrated_run();
   void open(const v1::JobSpec& spec);
   Holdings holdings() const;
   void examine_folder();
-  bool has_room_for_checkpoints(const v1::Plan& plan) const;
+  std::optional<Unpublished> find_unpublished() const;
+  void take_up(const Unpublished& unpublished);
+  void require_lock() const;
+  bool has_room_for_checkpoints(const v1::PreparedJob& job, const v1::Plan& plan) const;
+  void publish(const fs::path& finished);
+  void remove_leftovers() const;
+  void remove_spent_checkpoints() const;
   std::optional<Checkpoint> own_checkpoint() const;
   fs::path checkpoints() const;
 
@@ -126,7 +147,7 @@ class TrainRun {
   LocalJob job_;
   HashedInputs inputs_;
   std::optional<FolderLock> lock_;
-  std::optional<TempDir> result_dir_;
+  std::optional<StagedResult> staged_;
   bool finished_ = false;
   bool resumes_ = false;
   fs::path checkpoint_dir_;

@@ -1,6 +1,7 @@
 #include "engine/hf/settings_file.h"
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "common/error.h"
@@ -42,6 +43,14 @@ nlohmann::json read_settings(const fs::path& folder, const std::string& name) {
 void write_settings(const fs::path& folder, const std::string& name, const nlohmann::json& value) {
   fs::create_directories((folder / name).parent_path());
   write_file(folder / name, value.dump(2) + "\n");
+}
+
+void erase_paths(nlohmann::json& settings) {
+  std::erase_if(settings.get_ref<nlohmann::json::object_t&>(), [](const auto& entry) {
+    const auto names_a_place = [&](const char* suffix) { return entry.first.ends_with(suffix); };
+    return entry.second.is_string() &&
+           std::ranges::any_of(std::array{"_path", "_file", "_dir"}, names_a_place);
+  });
 }
 
 }  // namespace berth

@@ -20,4 +20,7 @@ nlohmann::json read_settings(const fs::path& folder, const std::string& name);
 
 void write_settings(const fs::path& folder, const std::string& name, const nlohmann::json& value);
 
+// Removes the keys in which transformers notes where a model's files were on somebody's machine.
+void erase_paths(nlohmann::json& settings);
+
 }  // namespace berth

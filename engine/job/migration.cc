@@ -72,6 +72,10 @@ std::optional<Migration> migration_of(const StoredRun& stored, const v1::JobSpec
   if (!has_old_defaults(migration.began_in)) return std::nullopt;
 
   migration.keys = keys_of_old_defaults(*begun, stored.plan);
+  // The notes that told which column it was are not stored any more, but the key is.
+  if (release.is_string() && !migration.keys.text_columns().empty()) {
+    *migration.keys.mutable_text_columns() = begun->text_columns();
+  }
   std::vector<const google::protobuf::FieldDescriptor*> given;
   v1::JobSpec::GetReflection()->ListFields(job, &given);
   for (const auto* field : given) {

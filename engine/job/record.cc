@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/data/format.h"
 #include "engine/data/text.h"
 #include "engine/job/json.h"
 #include "engine/job/keys.h"
@@ -87,11 +88,39 @@ std::vector<std::string> data_differences(const v1::DataSummary& before,
   return differences;
 }
 
+v1::JobSpec without_private_names(v1::JobSpec job) {
+  // A hub model's revision is always pinned, and a folder has none.
+  if (!job.has_model_revision() || fs::path(job.model()).is_absolute()) job.clear_model();
+  if (job.has_train_file()) job.set_train_file("*" + data_extension(job.train_file()));
+  if (job.has_validation_file()) {
+    job.set_validation_file("*" + data_extension(job.validation_file()));
+  }
+  job.clear_output_dir();
+  job.clear_pool();
+  return job;
+}
+
 }  // namespace
+
+v1::Plan publishable_plan(v1::Plan plan, const v1::PreparedJob& job) {
+  *plan.mutable_notes() = job.notes();
+  if (plan.has_data()) {
+    plan.mutable_data()->clear_notes();
+    plan.mutable_data()->clear_sample();
+  }
+  std::map<std::string, size_t> numbers;
+  for (v1::DevicePlan& part : *plan.mutable_devices()) {
+    if (part.device().node().empty()) continue;
+    const size_t number =
+        numbers.try_emplace(part.device().node(), numbers.size() + 1).first->second;
+    part.mutable_device()->set_node(fmt::format("node{}", number));
+  }
+  return plan;
+}
 
 std::string job_record(const v1::JobSpec& job, const InputHashes& input_hashes,
                        const std::string& began_in) {
-  ordered_json record = to_json(job);
+  ordered_json record = to_json(without_private_names(job));
   if (!began_in.empty()) record["began_in"] = began_in;
   record["inputs"] = input_hashes;
   return record.dump();

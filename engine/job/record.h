@@ -15,9 +15,15 @@ namespace berth {
 using InputHashes = std::map<std::string, std::string>;
 
 // A JSON object of a prepared job's keys, with the hashes under "inputs". A migrated run also has
-// "began_in", the release that began it.
+// "began_in", the release that began it. People publish results, so a record names nothing on the
+// user's machines: it has `model` only if that is on the hub, and of a data file only the
+// extension.
 std::string job_record(const v1::JobSpec& job, const InputHashes& input_hashes,
                        const std::string& began_in = "");
+
+// The plan as a result or a checkpoint has it. Hosts are numbered, and the only notes are the job's
+// about its model, since the others may quote rows and paths.
+v1::Plan publishable_plan(v1::Plan plan, const v1::PreparedJob& job);
 
 // How two records differ in all that shapes the result, a phrase for each key or file.
 std::vector<std::string> record_differences(const std::string& earlier, const std::string& now,

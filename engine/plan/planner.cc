@@ -167,10 +167,9 @@ v1::Plan plan_resumed_job(const v1::PreparedJob& job, std::span<const v1::Device
   DryRuns runs(same_precision);
   std::optional<v1::Plan> kept = moved_to(devices, runs, previous);
   if (!kept) return fresh;
-  *kept->mutable_data() = fresh.data();
-  kept->set_steps(fresh.steps());
-  kept->set_parameters(fresh.parameters());
-  kept->set_smallest_device(fresh.smallest_device());
+  kept->clear_notes();
+  describe_job(runs, devices.front(), *kept);
+  if (layout_of(*kept) == layout_of(fresh)) *kept->mutable_notes() = fresh.notes();
   return std::move(*kept);
 }
 

@@ -153,7 +153,7 @@ Html job_section(const ordered_json& job) {
 
 std::string report_page(const ordered_json& report, const v1::Plan& plan, const fs::path& folder) {
   const ordered_json& job = report.at("job");
-  const std::string model = job.value("model", "");
+  const std::string model = job.value("model", "a local model");
   Html sections = totals_section(report, plan);
   sections += charts_section(folder, report.at("steps"));
   sections += plan_section(report, plan);
@@ -168,15 +168,15 @@ std::string report_page(const ordered_json& report, const v1::Plan& plan, const 
 <style>{1}</style>
 </head>
 <body>
-<header><h1>{0}</h1><p>{2}, from {3} on {4}</p></header>
+<header><h1>{0}</h1><p>{2}, from {3}</p></header>
 <main>
-{5}</main>
-<footer>Trained by berth {6}. The figures are in report.json and the logs beside it.</footer>
+{4}</main>
+<footer>Trained by berth {5}. The figures are in report.json and the logs beside it.</footer>
 </body>
 </html>
 )",
               job.value("run_name", model), Html{kReportStyle}, job.value("task", ""), model,
-              job.value("train_file", ""), sections, unquoted(report.at("berth_version")))
+              sections, unquoted(report.at("berth_version")))
       .source;
 }
 

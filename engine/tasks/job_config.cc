@@ -4,6 +4,7 @@
 
 #include "engine/hf/folder.h"
 #include "engine/hf/sentence_folder.h"
+#include "engine/hf/settings_file.h"
 #include "engine/models/config.h"
 #include "engine/tasks/cross_encoder.h"
 #include "engine/tasks/task.h"
@@ -51,8 +52,8 @@ void follow_model_folder(const Preparation& given) {
 std::string finetuned_config_json(const v1::PreparedJob& job) {
   const ModelConfig config = config_for_job(job);
   nlohmann::json fields = nlohmann::json::parse(job.model_config());
-  for (const char* stale :
-       {"_name_or_path", "_num_labels", "num_labels", "id2label", "label2id", "problem_type"}) {
+  erase_paths(fields);
+  for (const char* stale : {"_num_labels", "num_labels", "id2label", "label2id", "problem_type"}) {
     fields.erase(stale);
   }
   for (const char* key : {"dtype", "torch_dtype"}) {

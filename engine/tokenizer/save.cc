@@ -49,6 +49,7 @@ Json explicit_config(const TokenizerFiles& files, const TokenizerParts& parts, b
                                             : Json::array({"input_ids", "attention_mask"});
   if (files.is_byte_level()) config["add_prefix_space"] = parts.byte_level.add_prefix_space;
   spell_out_special_tokens(files, config);
+  erase_paths(config);
   // With this, both versions ignore special_tokens_map.json and added_tokens.json.
   Json& added = config["added_tokens_decoder"] = Json::object();
   for (const AddedToken& token : parts.added) {

@@ -17,6 +17,7 @@
 #include "engine/tasks/prompts.h"
 #include "engine/tasks/task.h"
 #include "engine/tokenizer/save.h"
+#include "engine/train/checkpoint/first_rank_work.h"
 
 namespace berth {
 namespace {
@@ -62,22 +63,28 @@ ModelSaver::ModelSaver(fs::path model_dir, const v1::PreparedJob& job, const Tra
 
 void ModelSaver::save(const fs::path& output_dir) const {
   std::optional<SafetensorsWriter> writer;
-  if (trainer_.groups().all.rank() == 0) {
+  FirstRankWork on_disk(trainer_.groups().all);
+  on_disk([&] {
     std::vector<StateTensor> tensors = list_state(trainer_, StatePart::kWeights);
     tensors.insert(tensors.end(), untrained_.begin(), untrained_.end());
     writer.emplace(output_dir / kWeightsFile, tensors);
-  }
-  export_state(trainer_, StatePart::kWeights, [&](const std::string& name, auto piece) {
-    // A step's loss is from before its update, so nothing has yet vouched for the last one.
-    if (!std::all_of(piece.begin(), piece.end(), [](float x) { return std::isfinite(x); })) {
-      fail(ErrorKind::kDiverged,
-           "training diverged in the last step: {} is not finite; try a lower learning_rate", name);
-    }
-    writer->append(piece);
   });
-  if (!writer) return;
-  writer->append(untrained_values_);
-  write_model_description(model_dir_, job_, output_dir);
+  export_state(trainer_, StatePart::kWeights, [&](const std::string& name, auto piece) {
+    on_disk([&] {
+      // A step's loss is from before its update, so nothing has yet vouched for the last one.
+      if (!std::all_of(piece.begin(), piece.end(), [](float x) { return std::isfinite(x); })) {
+        fail(ErrorKind::kDiverged,
+             "training diverged in the last step: {} is not finite; try a lower learning_rate",
+             name);
+      }
+      writer->append(piece);
+    });
+  });
+  on_disk([&] {
+    writer->append(untrained_values_);
+    write_model_description(model_dir_, job_, output_dir);
+  });
+  on_disk.raise_on_every_rank();
 }
 
 void write_model_description(const fs::path& model_dir, const v1::PreparedJob& job,

@@ -27,7 +27,7 @@ class ModelSaver {
   // The job and the trainer outlive this.
   ModelSaver(fs::path model_dir, const v1::PreparedJob& job, const Trainer& trainer);
 
-  // Every rank calls this, and rank 0 writes.
+  // Every rank calls this, and rank 0 writes. If that fails, they all throw.
   void save(const fs::path& output_dir) const;
 
  private:

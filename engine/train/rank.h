@@ -33,6 +33,10 @@ struct RankTask {
   // Where rank 0 keeps checkpoints; no other rank looks there. Training carries on from the newest
   // sound one. Empty for a job that keeps none.
   fs::path checkpoint_dir;
+  // Whether a coordinator can move the job, which then need not wait long for this disk to mend.
+  bool can_move = false;
+  // Whether a request to stop may be followed by a kill before a checkpoint can be written.
+  bool may_be_cut_off = false;
   // A request on any one rank makes them all checkpoint and return, after the step in hand.
   std::stop_token stop;
   // For a job that predicts: gets whole lines of JSON, in order, on rank 0 alone.

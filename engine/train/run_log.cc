@@ -4,6 +4,8 @@
 #include <cmath>
 #include <tuple>
 
+#include "common/artifact_store.h"
+#include "common/sha256.h"
 #include "engine/job/json.h"
 #include "engine/job/record.h"
 #include "engine/report/files.h"
@@ -16,6 +18,7 @@ using nlohmann::ordered_json;
 
 // Of report.json and the two logs beside it. Adding a key does not change it.
 constexpr int kReportFormatVersion = 1;
+constexpr const char* kReportDraft = "report.json.new";
 
 // Null if there is no evaluation. A stored job may ask for the precision, recall or F1 of tags that
 // mark no entities. Taken over words, all three are the accuracy.
@@ -61,8 +64,20 @@ RunLog::Sums sums_from_json(const ordered_json& sums) {
           .loss = sums.at("loss")};
 }
 
-void stream_file(const fs::path& path, File& writer) {
-  read_in_pieces(path, [&](std::string_view piece) { writer.write(piece); });
+void stream_file(const fs::path& path, LogFile& log) {
+  read_in_pieces(path, [&](std::string_view piece) { log.append(piece); });
+}
+
+// All that a result has but the record of its run.
+ordered_json hashes_of_model_files(const fs::path& folder) {
+  ordered_json hashes = ordered_json::object();
+  for (const std::string& name : artifact_names_in(folder)) {
+    if (name != kMetricsLog && name != kEvaluationsLog && name != kReportPage &&
+        name != kReportDraft) {
+      hashes[name] = sha256_of_file(folder / name);
+    }
+  }
+  return hashes;
 }
 
 // Whether each rank of one plan does just what it does in the other.
@@ -100,9 +115,7 @@ void RunLog::Sums::add(const v1::StepProgress& step) {
 }
 
 RunLog::RunLog(const RankTask& task)
-    : task_(task),
-      metrics_(File::create(task.output_dir / kMetricsLog)),
-      peak_bytes_(task.plan.devices_size()) {}
+    : task_(task), metrics_(task.output_dir / kMetricsLog), peak_bytes_(task.plan.devices_size()) {}
 
 void RunLog::add(const v1::StepProgress& step) {
   if (whole_run_.steps == 0) first_loss_ = step.loss();
@@ -124,13 +137,13 @@ void RunLog::log_last_step() {
   line["seconds"] = since_last_line_.seconds;
   line["peak_bytes"] = peak_bytes_.front();
   line["planned_bytes"] = task_.plan.devices(0).planned_bytes();
-  metrics_.write(line.dump() + "\n");
+  metrics_.append(line.dump() + "\n");
   since_last_line_ = {};
 }
 
 void RunLog::add(const v1::Evaluation& evaluation) {
   last_evaluation_ = evaluation_to_json(evaluation);
-  evaluations().write(last_evaluation_.dump() + "\n");
+  evaluations().append(last_evaluation_.dump() + "\n");
   const v1::JobSpec& job = task_.job.job();
   if (!job.has_metric_for_best_model()) return;
   ++since_best_;
@@ -166,8 +179,12 @@ void RunLog::doubt_best() {
 }
 
 void RunLog::copy_logs(CheckpointWriter& writer) const {
-  writer.copy_file(metrics_.path());
-  if (evaluations_) writer.copy_file(evaluations_->path());
+  const auto copy = [&](const char* name, const LogFile& log) {
+    writer.begin_file(name);
+    log.read([&](std::string_view piece) { writer.write(piece); });
+  };
+  copy(kMetricsLog, metrics_);
+  if (evaluations_) copy(kEvaluationsLog, *evaluations_);
 }
 
 std::string RunLog::totals() const {
@@ -202,13 +219,17 @@ void RunLog::restore(const Checkpoint& checkpoint) {
   }
 }
 
-void RunLog::write_report(bool stopped_early) const {
+void RunLog::draft_report(bool stopped_early) {
+  log_last_step();
+  metrics_.flush();
+  if (evaluations_) evaluations_->flush();
   const v1::JobSpec& job = task_.job.job();
+  const v1::Plan plan = publishable_plan(task_.plan, task_.job);
   ordered_json report = {
       {"format_version", kReportFormatVersion},
       {"berth_version", BERTH_VERSION},
       {"job", ordered_json::parse(job_record(job, task_.input_hashes, task_.began_in))},
-      {"plan", to_json(task_.plan)},
+      {"plan", to_json(plan)},
       {"steps", whole_run_.steps},
       {"train_loss", whole_run_.loss / whole_run_.steps},
       {"tokens", whole_run_.tokens},
@@ -221,12 +242,17 @@ void RunLog::write_report(bool stopped_early) const {
   if (evaluations_) {
     report["validation"] = job.load_best_model_at_end() ? best_evaluation_ : last_evaluation_;
   }
-  write_file(task_.output_dir / kReportPage, report_page(report, task_.plan, task_.output_dir));
-  write_file(task_.output_dir / kReportName, report.dump(2) + "\n");
+  report["files"] = hashes_of_model_files(task_.output_dir);
+  write_file(task_.output_dir / kReportPage, report_page(report, plan, task_.output_dir));
+  write_file(task_.output_dir / kReportDraft, report.dump(2) + "\n");
 }
 
-File& RunLog::evaluations() {
-  if (!evaluations_) evaluations_ = File::create(task_.output_dir / kEvaluationsLog);
+void RunLog::publish_report() const {
+  fs::rename(task_.output_dir / kReportDraft, task_.output_dir / kReportName);
+}
+
+LogFile& RunLog::evaluations() {
+  if (!evaluations_) evaluations_.emplace(task_.output_dir / kEvaluationsLog);
   return *evaluations_;
 }
 

@@ -9,6 +9,7 @@
 #include "berth/v1/progress.pb.h"
 #include "common/files.h"
 #include "engine/train/checkpoint/store.h"
+#include "engine/train/log_file.h"
 #include "engine/train/rank.h"
 
 namespace berth {
@@ -45,8 +46,6 @@ class RunLog {
 
   // Call for every step, logged or not.
   void add(const v1::StepProgress& step);
-  // Gives the last step its line, unless it has one. An early stop may fall on any step.
-  void log_last_step();
   void add(const v1::Evaluation& evaluation);
   // The most that each rank's arena has held since the ranks started.
   void add_peaks(const std::vector<int64_t>& peak_bytes);
@@ -69,14 +68,19 @@ class RunLog {
   // Makes a log that is still empty what it was when the checkpoint was saved.
   void restore(const Checkpoint& checkpoint);
 
-  void write_report(bool stopped_early) const;
+  // Once the model is saved: completes the logs, and writes the page and a draft of the report.
+  void draft_report(bool stopped_early);
+  // A folder with a report is a finished result, so this comes last.
+  void publish_report() const;
 
  private:
-  File& evaluations();
+  // Gives the last step its line, unless it has one. An early stop may fall on any step.
+  void log_last_step();
+  LogFile& evaluations();
 
   const RankTask& task_;
-  File metrics_;
-  std::optional<File> evaluations_;
+  LogFile metrics_;
+  std::optional<LogFile> evaluations_;
   // As the logs and a checkpoint's totals have them. Each is null while there is none.
   nlohmann::ordered_json last_step_;
   nlohmann::ordered_json last_evaluation_;

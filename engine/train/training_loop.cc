@@ -4,7 +4,9 @@
 #include <cmath>
 #include <optional>
 
+#include "common/disk.h"
 #include "common/error.h"
+#include "engine/hf/folder.h"
 #include "engine/job/cadence.h"
 #include "engine/step/optim/schedule.h"
 #include "engine/step/row_order.h"
@@ -16,6 +18,7 @@
 #include "engine/train/loops.h"
 #include "engine/train/planned_trainer.h"
 #include "engine/train/pretrained.h"
+#include "engine/train/result_size.h"
 #include "engine/train/run_log.h"
 #include "engine/train/step_meter.h"
 
@@ -68,24 +71,50 @@ class TrainingLoop {
         checkpoints.resume([this](int64_t step) { reevaluate_best(step); });
     if (start.step == 0) load_pretrained(task_.model_dir, task_.job, trainer_);
     const ModelSaver saver(task_.model_dir, task_.job, trainer_);
+    reserve_room_for_result();
     if (!train_from(start, checkpoints)) return RunEnd::kStopped;
+    room_.reset();
 
     // A step's loss is from before its update, so nothing has yet vouched for the last one.
     const DivergenceCheck::Vitals vitals = divergence_.measure();
     if (!std::isfinite(vitals.loss)) diverged(step_, "the model's output is no longer finite");
     settle_result(checkpoints);
     const std::vector<int64_t> peak_bytes = ranks_.gather(planned_.peak_bytes());
-    saver.save(task_.output_dir);
+    if (log_) log_->add_peaks(peak_bytes);
+    save_result(saver, checkpoints);
     if (const auto symptom = divergence_.after_run(vitals)) diverged(step_, *symptom);
-    if (log_) {
-      log_->log_last_step();
-      log_->add_peaks(peak_bytes);
-      log_->write_report(/*stopped_early=*/step_ < order_.total_steps());
-    }
+    if (log_) log_->publish_report();
     return RunEnd::kFinished;
   }
 
  private:
+  // So that a disk which fills during training still takes the model.
+  void reserve_room_for_result() {
+    FirstRankWork on_disk(ranks_);
+    on_disk([&] {
+      result_size_ = result_size(task_.job, task_.plan, task_.model_dir);
+      const bool has_best = fs::exists(task_.output_dir / kBestWeightsFile);
+      room_.emplace(task_.output_dir,
+                    has_best ? result_size_.description : result_size_.at_the_end());
+    });
+    on_disk.raise_on_every_rank();
+  }
+
+  // All of it but the report's name.
+  void save_result(const ModelSaver& saver, Checkpointer& checkpoints) {
+    for (;;) {
+      try {
+        saver.save(task_.output_dir);
+        FirstRankWork on_disk(ranks_);
+        on_disk([&] { log_->draft_report(/*stopped_early=*/step_ < order_.total_steps()); });
+        return on_disk.raise_on_every_rank();
+      } catch (const DiskFull& full) {
+        if (log_) fs::remove(task_.output_dir / kWeightsFile);
+        if (!checkpoints.make_room()) checkpoints.save_and_raise(step_, full);
+      }
+    }
+  }
+
   // Returns false if it was stopped, once all that it has trained is in a checkpoint.
   bool train_from(const Checkpointer::Position& start, Checkpointer& checkpoints) {
     const int64_t steps = order_.total_steps();
@@ -105,11 +134,15 @@ class TrainingLoop {
       Vote agreed =
           either_of(ranks_.gather(Vote{task_.stop.stop_requested(), checkpoints.is_due(step)}));
       if (agreed.save && !agreed.stop) {
-        checkpoints.save_in_passing(step);
+        if (!checkpoints.save_in_passing(step)) {
+          room_.reset();
+          checkpoints.save_or_fail(step);
+        }
         // A stop that came meanwhile need not wait for another step and another checkpoint.
         agreed.stop = any_rank(task_.stop.stop_requested());
       }
       if (agreed.stop) {
+        room_.reset();
         checkpoints.save_to_stop(step);
         return false;
       }
@@ -173,17 +206,28 @@ class TrainingLoop {
     if (!validation_rows_ || (step % every != 0 && step != steps)) return true;
 
     const auto grace_end = std::chrono::steady_clock::now() + kEvaluationGrace;
-    const std::unique_ptr<Scorer> scorer = log_ ? planned_.make_scorer() : nullptr;
+    std::unique_ptr<Scorer> scorer;
+    FirstRankWork on_disk(ranks_);  // Some scorers keep their rows there.
+    on_disk([&] { scorer = planned_.make_scorer(); });
     for (int64_t index = 0; index < planned_.batches_in(*validation_rows_); ++index) {
       const bool gives_way = std::chrono::steady_clock::now() > grace_end;
       if (index > 0 && any_rank(gives_way && task_.stop.stop_requested())) return false;
-      planned_.infer(*validation_rows_, index,
-                     [&](auto rows, auto outputs) { scorer->add(rows, outputs); });
+      planned_.infer(*validation_rows_, index, [&](auto rows, auto outputs) {
+        on_disk([&] { scorer->add(rows, outputs); });
+      });
+    }
+    try {
+      on_disk.raise_on_every_rank();
+    } catch (const DiskFull& full) {
+      scorer.reset();
+      room_.reset();
+      checkpoints.save_and_raise(step, full);
     }
     if (log_) record_evaluation(step, *scorer);
 
     best_metric_ = ranks_.gather(log_ ? log_->best_metric() : BestMetricState{}).front();
     if (job_.load_best_model_at_end() && best_metric_.best_step == step && step < steps) {
+      if (room_) room_->shrink_to(result_size_.description);
       checkpoints.save_best(step);
     }
     return true;
@@ -231,15 +275,12 @@ class TrainingLoop {
                        order_.total_steps(), metric, best_metric_.best_step));
     }
     if (!job_.load_best_model_at_end()) return;
-    if (best_metric_.best_step != step_) checkpoints.load_best();
-    if (log_) fs::remove(best_file());  // The result takes its room on the disk.
+    checkpoints.settle_on_best(step_);
     note(best_metric_.best_is_null
              ? fmt::format("The model is the last, since {} was null in every evaluation.", metric)
              : fmt::format("The model is that of step {}, which had the best {}.",
                            best_metric_.best_step, metric));
   }
-
-  fs::path best_file() const { return task_.output_dir / kBestWeightsFile; }
 
   void note(const std::string& text) const {
     v1::Progress progress;
@@ -261,9 +302,11 @@ class TrainingLoop {
   double first_loss_ = 0;
   int64_t step_ = 0;             // The last that has been trained.
   BestMetricState best_metric_;  // The same on every rank.
-  // These two are on the first rank alone.
+  // These are on the first rank alone.
   std::optional<RunLog> log_;
   std::optional<StepMeter> meter_;
+  ResultSize result_size_;
+  std::optional<ReservedRoom> room_;
 };
 
 }  // namespace

@@ -22,7 +22,7 @@ class SmallDisk:
         folder.mkdir()
         mount = with_own_mount("-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder)
         holder, self.launcher = hold_namespace(stack, mount, "mount")
-        self.path = seen_by(holder, folder)
+        self.folder, self.path = folder, seen_by(holder, folder)
         self.filler = self.path / "filler"
         disk = os.statvfs(self.path)
         assert disk.f_blocks * disk.f_frsize == size, "this is not the test's own disk"

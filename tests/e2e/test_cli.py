@@ -226,7 +226,7 @@ def test_a_folder_taken_during_training_loses_neither_model(job, tmp_path):
     assert (job.parent / "out/config.json").read_text() == "mine"
 
 
-def test_room_for_one_model_is_enough_unless_checkpoints_are_asked_for(tmp_path, monkeypatch):
+def test_room_for_one_model_is_enough_only_if_checkpoints_are_not_required(tmp_path, monkeypatch):
     disk = tmp_path / "disk"
     disk.mkdir()
     model = make_tiny_model(tmp_path / "model", vocab_size=125_000)  # 23 MiB
@@ -238,8 +238,10 @@ def test_room_for_one_model_is_enough_unless_checkpoints_are_asked_for(tmp_path,
         command = [BERTH, "train", job, "--devices", DEVICE, "--output_dir", disk / "out", *flags]
         return run_program(*launcher, *command, exit_code=exit_code).stderr
 
-    assert "keeps no checkpoints" in train_on_disk("44m")
-    assert "step 1" not in train_on_disk("22m", exit_code=3)
-    for request in (("--save_steps", 1), ("--time-limit", "1h")):
-        refusal = train_on_disk("44m", *request, exit_code=3)
-        assert "checkpoints need" in refusal and "step 1" not in refusal
+    refusal = train_on_disk("44m", exit_code=3)
+    assert "checkpoints need" in refusal and "require_checkpoints: false" in refusal
+    assert "step 1" not in refusal
+    unprotected = ("--require_checkpoints", "false")
+    assert "keeps no checkpoints" in train_on_disk("44m", *unprotected)
+    assert "may fail to save" in train_on_disk("44m", *unprotected, "--time-limit", "1h")
+    assert "step 1" not in train_on_disk("22m", *unprotected, exit_code=3)

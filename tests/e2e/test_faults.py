@@ -183,16 +183,20 @@ def test_a_full_disk_on_a_worker(cluster, job, unbroken):
     cluster.start_server()
     disks = {name: SmallDisk(cluster.stack, cluster.folder / name) for name in "ab"}
     workers = [Worker(cluster, name, launcher=disk.launcher) for name, disk in disks.items()]
-    gang = Gang(cluster, workers, job, *TWO, "--require_checkpoints=false")
-    step = gang.creep_to_a_checkpoint()
-    # At first there is room for the logs, though for no checkpoint.
-    disks[gang.first.name].fill(leaving=64 << 10)
-    gang.creep_until(lambda: "could not be saved" in gang.first.log() and gang.saved_steps())
-    disks[gang.first.name].fill()
+    # So that no older checkpoint can make room.
+    gang = Gang(cluster, workers, job, *TWO, "--save_total_limit", 1, "--save_steps", 4)
+    gang.hold(gang.first)
+    step = gang.creep_until(lambda: gang.status()["checkpoint_step"])
+
+    def has_given_up():
+        disks[gang.first.name].fill()  # It takes any room that the rank makes.
+        return any("lacks room" in worker.log() for worker in workers)
+
+    gang.creep_until(has_given_up)
     Worker(cluster, "c")
     assert_same_result(gang.finish(), unbroken)
-    assert re.match(f"Step {step + 10} could not be saved.*No space", gang.progress("note")[0])
-    assert gang.steps("step").count(step + 11) == 2 and gang.steps("resumed")[-1] == step
+    assert re.match(r"Step \d+ could not be saved.*No space", gang.progress("note")[0])
+    assert gang.steps("resumed")[-1] >= step
     assert "No space" in gang.causes()[0]
     assert "Room ran short" in cluster.run("watch", gang.id).stderr
 

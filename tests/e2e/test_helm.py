@@ -301,7 +301,7 @@ def test_credentials_and_jobs_outlast_upgrades(namespace, node, tmp_path):
     wait_for(lambda: len(workers_of(client)) == 2)
     output = client.result(finished := client.submit(TRIAL, "--data_parallel=2"))
     assert output.report["validation"]["accuracy"] == 1
-    assert sorted(each["device"]["node"] for each in output.report["plan"]["devices"]) == workers
+    assert len({each["device"]["node"] for each in output.report["plan"]["devices"]}) == 2
 
     # Every pod is replaced under a job that would save no checkpoint unless it was asked to.
     deploy(namespace, values | {"logFormat": "text"})

@@ -10,7 +10,7 @@ import time
 
 import psutil
 import pytest
-from harness import BERTH, Output, run_program, train
+from harness import BERTH, Output, make_rows, run_program, train, write_job
 from oracle import mismatches, read_run, really_falls
 from processes import MPIRUN, Background, assert_same_result, is_gone, wait_for, with_own_mount
 from splitting import flags_of, pins, splitting_job
@@ -172,6 +172,17 @@ def test_sigusr1_stops_with_a_checkpoint(tmp_path, job):
     assert list((tmp_path / "out").rglob("checkpoint-*"))
 
 
+@pytest.mark.slow
+def test_checkpoints_come_often_since_mpirun_kills_at_short_notice(tmp_path, job):
+    model = json.loads(job.read_text())["model"]
+    long_steps = write_job(tmp_path, model, make_rows(2048), batch_size=2048)
+    with Running(tmp_path, long_steps, *ENDLESS) as run:
+        saved = wait_for(lambda: re.search(r"checkpoint at step (\d+)", run.err.read_text()))
+        assert int(saved[1]) < 500 and "send mpirun SIGUSR1" in run.err.read_text()
+        run.process.terminate()
+        run.wait()
+
+
 def test_signals_that_arrive_while_a_rank_computes_damage_nothing(tmp_path, job):
     """A handler that interrupts oneDNN overwrites the heap, so it must run on another thread."""
     with Running(tmp_path, job, *ENDLESS, "--tensor_parallel", 2) as run:
@@ -225,10 +236,22 @@ def test_the_output_folder_is_on_the_first_host_though_the_plan_is_all_on_anothe
     mpirun(*arguments, "--time-limit", "1ms", exit_code=75, **hosts)
     assert "Resuming" in mpirun(*arguments, **hosts).stderr
     output = Output(private / "out")
-    assert {part["device"]["node"] for part in output.report["plan"]["devices"]} == {"far"}
+    assert {part["device"]["node"] for part in output.report["plan"]["devices"]} == {"node1"}
     kept = sorted(folder.name for folder in output.folder.rglob("checkpoint-*"))
     assert kept == ["checkpoint-12", "checkpoint-18"]
     assert not mismatches(read_run(job, output), whole)
+
+
+def test_the_first_ranks_disk_on_another_host_is_checked(tmp_path, job, far_host, monkeypatch):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    hosts = far_host("-t", "tmpfs", "-o", "size=14m", "tmpfs", scratch)
+    arguments = [job, tmp_path / "out", [TOO_SMALL, CPU]]
+    refusal = said_once(mpirun(*arguments, exit_code=3, **hosts))
+    assert re.search(f"process 1 on far: checkpoints need .* {scratch}", refusal)
+    assert not (tmp_path / "out").exists()
+    mpirun(*arguments, "--require_checkpoints", "false", **hosts)
 
 
 def test_a_results_subfolder_comes_back_from_another_host(tmp_path, tiny_model, far_host):
@@ -260,5 +283,15 @@ def test_tasks_that_srun_has_not_joined_do_not_each_train_alone(tmp_path, job):
     slurm = {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "2"}
     alone = {"OMPI_MCA_ess_singleton_isolated": "1", "OMPI_MCA_btl": "self", "OMPI_MCA_pml": "ob1"}
     words = [BERTH, "train", job, "--output_dir", tmp_path / "out"]
-    result = run_program(*words, env=os.environ | slurm | alone, exit_code=2)
-    assert "--mpi=pmix" in said_once(result)
+    for more in ({}, {"SLURM_PTY_PORT": "1"}, {"PMI_RANK": "0"} | alone):
+        env = os.environ | slurm | more
+        result = run_program(*words, env=env, exit_code=2, start_new_session=True)
+        assert "--mpi=pmix" in said_once(result)
+
+
+def test_a_command_in_a_shell_that_srun_started_trains_alone(tmp_path, job):
+    slurm = {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "1"}
+    words = [BERTH, "train", job, "--max_steps", 1, "--output_dir", tmp_path / "out"]
+    shell = ["script", "--return", "--command", f"{shlex.join(map(str, words))}; exit $?"]
+    run_program(*shell, "/dev/null", env=os.environ | slurm, input="")
+    assert Output(tmp_path / "out").report["steps"] == 1

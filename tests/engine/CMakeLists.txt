@@ -27,7 +27,7 @@ target_include_directories(step_budget_test PRIVATE ../kernels/shim/include)
 berth_test(checkpoint_test
   SOURCES
     best_model_test.cc checkpoint_faults_test.cc checkpoint_resume_test.cc checkpoint_runs.cc
-    checkpoint_store_test.cc loss_scale_test.cc report_test.cc
+    checkpoint_schedule_test.cc checkpoint_store_test.cc loss_scale_test.cc report_test.cc
   LIBRARIES berth_train berth_cpu berth_cuda_host nlohmann_json::nlohmann_json
   LABELS unit)
 target_link_options(checkpoint_test PRIVATE LINKER:--wrap=write,--wrap=fsync,--wrap=rename)

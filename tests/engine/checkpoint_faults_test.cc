@@ -157,11 +157,56 @@ TEST_F(ThirdSave, FailingOnAStopFailsEveryRankAndKeepsThePreviousOne) {
       return call.path.filename() == kOptimizerFile;
     });
     const Outcome outcome = job_.run({.layout = {2, 2, true}, .stop_at = 7});
-    EXPECT_THAT(outcome.notes, ElementsAre(AllOf(HasSubstr("Step 6"), HasSubstr("from step 4"))));
+    EXPECT_THAT(outcome.notes, ElementsAre(HasSubstr("before step 4 have been removed"),
+                                           AllOf(HasSubstr("Step 6"), HasSubstr("from step 4"))));
     EXPECT_TRUE(failed(outcome, ErrorKind::kSystem, {"step 7", "No space left", "from step 4"}));
   }
-  EXPECT_THAT(job_.stored(), ElementsAre("checkpoint-2", "checkpoint-4"));
+  EXPECT_THAT(job_.stored(), ElementsAre("checkpoint-4"));
   expect_identical(job_.run(), job_.run_unbroken());
+}
+
+TEST_F(ThirdSave, TakesTheRoomOfTheOldestOnAFullDisk) {
+  const DiskHook hook(job_.checkpoints(), [&](const DiskCall& call) {
+    return call.kind == DiskCall::kWrite && fs::exists(job_.checkpoints() / "checkpoint-2");
+  });
+  EXPECT_THAT(job_.run({.layout = {2, 1}}).saved, ElementsAre(6, 8));
+}
+
+class FailingSaves : public testing::Test {
+ protected:
+  FailingSaves() { job_.spec().set_save_steps(1); }
+
+  // From step 3 on, until that of `mended_at`.
+  Outcome run(int64_t mended_at = TinyJob::kSteps) {
+    int64_t step = 0;
+    const DiskHook hook(job_.checkpoints(), [&](const DiskCall& call) {
+      return call.kind == DiskCall::kWrite && step >= 3 && step < mended_at;
+    });
+    return job_.run({.layout = {2, 1}, .watch = [&](const v1::Progress& progress) {
+                       if (progress.has_step()) step = progress.step().step();
+                     }});
+  }
+
+  TinyJob job_;
+};
+
+TEST_F(FailingSaves, EndAnAttemptThatCanMoveAsTheMachinesFault) {
+  job_.task().can_move = true;
+  const Outcome outcome = run();
+  EXPECT_TRUE(failed(outcome, ErrorKind::kSystem, {"keep failing", "at step 5", "from step 2"}));
+  EXPECT_TRUE(outcome.disk_was_full);
+  expect_identical(job_.run({.layout = {2, 1}}), job_.run_unbroken({2, 1}));
+}
+
+TEST_F(FailingSaves, CostNothingIfTheDiskMends) {
+  job_.task().can_move = true;
+  EXPECT_THAT(run(/*mended_at=*/5).saved, ElementsAre(1, 2, 5, 6, 7, 8));
+}
+
+TEST_F(FailingSaves, AreOnlyNotesIfTheJobSaysSo) {
+  job_.task().can_move = true;
+  job_.spec().set_require_checkpoints(false);
+  expect_identical(run(), job_.run_unbroken({2, 1}));
 }
 
 // Fails the writing of the best model after the evaluation of that step.

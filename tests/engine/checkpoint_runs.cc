@@ -7,6 +7,7 @@
 #include <sstream>
 #include <thread>
 
+#include "common/disk.h"
 #include "engine/comm/gloo.h"
 #include "engine/hf/folder.h"
 #include "engine/job/resolve.h"
@@ -113,6 +114,7 @@ std::string await_rank(std::future<RunEnd>& rank, Outcome& outcome) {
     return outcome.end == RunEnd::kStopped ? "stopped" : "finished";
   } catch (const Error& error) {
     outcome.error = error;
+    outcome.disk_was_full = is_disk_full(error);
     return error.what();
   }
 }

@@ -40,6 +40,7 @@ struct RunOptions {
 struct Outcome {
   std::optional<RunEnd> end;  // Every rank's, unless they all threw `error`.
   std::optional<Error> error;
+  bool disk_was_full = false;
   int64_t resumed = 0;
   std::vector<int64_t> trained;
   std::vector<int64_t> evaluated;

@@ -62,7 +62,7 @@ Checkpointer::Checkpointer(const RankTask& task, int64_t total_steps, Trainer& t
       ranks_(trainer.groups().all),
       log_(log),
       progress_(progress),
-      policy_(save_policy(task.job.job(), total_steps)),
+      schedule_(task, total_steps, Clock::now()),
       enabled_(from_first_rank(ranks_, !task.checkpoint_dir.empty())) {}
 
 Checkpointer::Position Checkpointer::resume(const std::function<void(int64_t)>& reevaluate) {
@@ -88,9 +88,9 @@ Checkpointer::Position Checkpointer::resume(const std::function<void(int64_t)>& 
     for (const Checkpoint& checkpoint : checkpoints) {
       if (checkpoint.step > position.step) discard_checkpoint(checkpoint);
     }
-    prune_checkpoints(task_.checkpoint_dir, policy_.keep);
+    prune_checkpoints(task_.checkpoint_dir, schedule_.policy().keep);
   });
-  if (const auto failure = share_failure(ranks_, on_disk.failure())) failure->raise();
+  on_disk.raise_on_every_rank();
   position = from_first_rank(ranks_, position);
   if (position.step == 0) return position;
 
@@ -105,7 +105,7 @@ Checkpointer::Position Checkpointer::resume(const std::function<void(int64_t)>& 
     trainer_.restore_loss_scale(*scale);
   }
   saved_step_ = position.step;
-  last_attempt_ = Clock::now();
+  schedule_.note_success(Clock::now() - start, Clock::now());
   v1::Progress progress;
   *progress.mutable_resumed() = progress_since(start);
   if (ranks_.rank() == 0) progress_(progress);
@@ -119,9 +119,7 @@ void Checkpointer::restore_best_weights(const Checkpoint& checkpoint) const {
   const fs::path file =
       checkpoint.folder / (best == checkpoint.step ? kWeightsFile : kBestWeightsFile);
   require_tensors(file, list_state(trainer_, StatePart::kWeights));
-  const fs::path copy = task_.output_dir / kBestWeightsFile;
-  fs::copy_file(file, copy);
-  fs::permissions(copy, fs::perms::owner_write, fs::perm_options::add);
+  copy_contents(file, task_.output_dir / kBestWeightsFile);
 }
 
 void Checkpointer::require_same_job(const Checkpoint& checkpoint) const {
@@ -167,16 +165,51 @@ std::optional<Checkpoint> Checkpointer::newest_sound(
 }
 
 bool Checkpointer::is_due(int64_t step) const {
-  if (!enabled_ || ranks_.rank() > 0) return false;
-  const std::chrono::duration<double, std::ratio<60>> minutes = Clock::now() - last_attempt_;
-  return step % policy_.every_steps == 0 || minutes.count() >= policy_.every_minutes;
+  return enabled_ && ranks_.rank() == 0 && schedule_.is_due(step, Clock::now());
 }
 
-void Checkpointer::save_in_passing(int64_t step) {
+bool Checkpointer::save_in_passing(int64_t step) {
+  const std::optional<WorkFailure> failure = save(step);
+  if (!failure) return true;
+  schedule_.note_failure(step, Clock::now());
+  if (from_first_rank(ranks_, schedule_.is_out_of_patience(step))) return false;
+  note(fmt::format("Step {} could not be saved: {}. Training goes on{}, but after a crash {}.",
+                   step, failure->message,
+                   schedule_.policy().is_required ? " for a while, with more tries" : "",
+                   fallback()));
+  return true;
+}
+
+void Checkpointer::save_or_fail(int64_t step) {
   if (const auto failure = save(step)) {
-    note(fmt::format("Step {} could not be saved: {}. Training goes on, but after a crash {}.",
-                     step, failure->message, fallback()));
+    failure->raise_as(fmt::format(
+        "checkpoints keep failing, so training has ended at step {}: {}. If run again, {}; with "
+        "`require_checkpoints: false` it would train on without them",
+        step, failure->message, fallback()));
   }
+}
+
+void Checkpointer::save_and_raise(int64_t step, const DiskFull& cause) {
+  if (enabled_ && step != saved_step_) save(step);
+  throw DiskFull(
+      fmt::format("{}. Make room on that disk. If run again, {}", cause.what(), fallback()));
+}
+
+bool Checkpointer::make_room() {
+  bool has_made_any = false;
+  FirstRankWork on_disk(ranks_);
+  on_disk([&] {
+    for (const Checkpoint& checkpoint : list_checkpoints(task_.checkpoint_dir)) {
+      if (checkpoint.step >= saved_step_) continue;
+      discard_checkpoint(checkpoint);
+      has_made_any = true;
+    }
+  });
+  if (has_made_any) {
+    note(fmt::format("The disk is full, so the checkpoints before step {} have been removed.",
+                     saved_step_));
+  }
+  return from_first_rank(ranks_, has_made_any);
 }
 
 void Checkpointer::save_to_stop(int64_t step) {
@@ -207,6 +240,13 @@ void Checkpointer::save_best(int64_t step) {
                   step, best_failure_->message));
 }
 
+void Checkpointer::settle_on_best(int64_t step) {
+  const int64_t best = from_first_rank(ranks_, log_ != nullptr ? log_->best_metric().best_step : 0);
+  has_settled_on_best_ = best != step;
+  if (has_settled_on_best_) load_best();
+  if (ranks_.rank() == 0) fs::remove(task_.output_dir / kBestWeightsFile);
+}
+
 void Checkpointer::load_best() {
   require_best();
   read_state_file(task_.output_dir / kBestWeightsFile, trainer_, StatePart::kWeights);
@@ -225,13 +265,14 @@ std::optional<WorkFailure> Checkpointer::save(int64_t step) {
   const std::vector<int64_t> peak_bytes = ranks_.gather(trainer_.device().arena().peak_bytes());
   if (log_ != nullptr) log_->add_peaks(peak_bytes);
   std::optional<WorkFailure> failure = share_failure(ranks_, write(step));
-  last_attempt_ = Clock::now();
+  if (failure && failure->disk_is_full && make_room()) failure = share_failure(ranks_, write(step));
   if (failure && failure->kind == ErrorKind::kDiverged) failure->raise();
   if (failure) return failure;
 
   saved_step_ = step;
+  schedule_.note_success(Clock::now() - start, Clock::now());
   FirstRankWork on_disk(ranks_);
-  on_disk([&] { prune_checkpoints(task_.checkpoint_dir, policy_.keep); });
+  on_disk([&] { prune_checkpoints(task_.checkpoint_dir, schedule_.policy().keep); });
   if (on_disk.failure()) {
     note(fmt::format("An older checkpoint could not be removed: {}.", on_disk.failure()->message));
   }
@@ -246,10 +287,13 @@ std::optional<WorkFailure> Checkpointer::write(int64_t step) {
   FirstRankWork on_disk(ranks_);
   on_disk([&] {
     // An earlier save may have failed before it had tidied up.
-    prune_checkpoints(task_.checkpoint_dir, policy_.keep);
+    prune_checkpoints(task_.checkpoint_dir, schedule_.policy().keep);
     writer.emplace(task_.checkpoint_dir);
   });
-  for (const StateFile& file : kStateFiles) {
+  std::vector<StateFile> files(kStateFiles.begin(), kStateFiles.end());
+  // The last step's weights are then gone, and no step is left that would need them.
+  if (has_settled_on_best_) files.push_back({StatePart::kWeights, kBestWeightsFile});
+  for (const StateFile& file : files) {
     on_disk([&] {
       writer->begin_file(file.name);
       writer->write(safetensors_header(list_state(trainer_, file.part)));
@@ -268,13 +312,14 @@ std::optional<WorkFailure> Checkpointer::write(int64_t step) {
     writer->write(finetuned_config_json(task_.job));
     log_->copy_logs(*writer);
     const int64_t best = log_->best_metric().best_step;
-    if (task_.job.job().load_best_model_at_end() && best != 0 && best != step) {
+    if (task_.job.job().load_best_model_at_end() && best != 0 && best != step &&
+        !has_settled_on_best_) {
       writer->copy_file(task_.output_dir / kBestWeightsFile);
     }
     writer->publish({.step = step,
                      .total_steps = total_steps_,
                      .job = job_record(task_.job.job(), task_.input_hashes, task_.began_in),
-                     .plan = task_.plan,
+                     .plan = publishable_plan(task_.plan, task_.job),
                      .loss_scale = trainer_.loss_scale(),
                      .totals = log_->totals()});
   });

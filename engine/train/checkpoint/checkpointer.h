@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "common/error.h"
-#include "engine/job/cadence.h"
 #include "engine/step/trainer.h"
 #include "engine/train/checkpoint/first_rank_work.h"
+#include "engine/train/checkpoint/schedule.h"
 #include "engine/train/rank.h"
 #include "engine/train/run_log.h"
 
@@ -37,21 +37,32 @@ class Checkpointer {
   // By this rank's own clock, and only ever true on the first: the caller shares the answer.
   bool is_due(int64_t step) const;
 
-  // A write that fails is only a note, since the run itself still holds all that is at stake.
-  // Both throw kDiverged rather than save what is not finite in the job's precision.
-  void save_in_passing(int64_t step);
-  // Does nothing if the step is saved already. Throws kSystem if it cannot be.
+  // These throw kDiverged rather than save what is not finite in the job's precision. On a full
+  // disk, they give up all checkpoints but the newest.
+  //
+  // A write that fails is only a note, since the run itself still holds all that is at stake. Once
+  // that has gone on for too long it returns false, and save_or_fail() must follow.
+  [[nodiscard]] bool save_in_passing(int64_t step);
+  // These two throw kSystem if the step cannot be saved. The second does nothing if it is already.
+  void save_or_fail(int64_t step);
   void save_to_stop(int64_t step);
+  // For a run that `cause` ends: saves the step if it can, and throws with where a rerun starts.
+  [[noreturn]] void save_and_raise(int64_t step, const DiskFull& cause);
+
+  // Removes the checkpoints before the newest, and returns whether there were any.
+  bool make_room();
 
   // Keeps the trainer's weights as the best so far. If that fails, the run goes on until they are
-  // needed: load_best(), or a checkpoint of a later step, then throws kSystem.
+  // needed: settle_on_best(), or a checkpoint of a later step, then throws kSystem.
   void save_best(int64_t step);
-  void load_best();
+  // After the last step: gives the trainer those weights, and frees their file's room.
+  void settle_on_best(int64_t step);
 
  private:
   using Clock = std::chrono::steady_clock;
 
   void restore_best_weights(const Checkpoint& checkpoint) const;
+  void load_best();
   void require_best() const;
   void require_same_job(const Checkpoint& checkpoint) const;
   std::optional<Checkpoint> newest_sound(const std::vector<Checkpoint>& checkpoints) const;
@@ -69,12 +80,12 @@ class Checkpointer {
   Communicator& ranks_;
   RunLog* log_;
   const ProgressSink& progress_;
-  SavePolicy policy_;
+  CheckpointSchedule schedule_;
   bool enabled_;  // Whether rank 0 has a checkpoint_dir.
   int64_t saved_step_ = 0;
   int64_t best_step_ = 0;  // Of the last call of save_best(), and why that failed, if it did.
   std::optional<WorkFailure> best_failure_;
-  Clock::time_point last_attempt_ = Clock::now();
+  bool has_settled_on_best_ = false;
 };
 
 }  // namespace berth

@@ -50,11 +50,11 @@ inline std::optional<WorkFailure> share_failure(Communicator& ranks,
 // the others are still waiting for rank 0 in their collectives.
 class FirstRankWork {
  public:
-  explicit FirstRankWork(const Communicator& ranks) : first_(ranks.rank() == 0) {}
+  explicit FirstRankWork(Communicator& ranks) : ranks_(ranks) {}
 
   template <typename Work>
   void operator()(const Work& work) {
-    if (!first_ || failure_) return;
+    if (ranks_.rank() > 0 || failure_) return;
     try {
       work();
     } catch (const Error& error) {
@@ -67,9 +67,13 @@ class FirstRankWork {
   }
 
   const std::optional<WorkFailure>& failure() const { return failure_; }
+  // Every rank calls this. It does nothing if all went well.
+  void raise_on_every_rank() const {
+    if (const auto shared = share_failure(ranks_, failure_)) shared->raise();
+  }
 
  private:
-  bool first_;
+  Communicator& ranks_;
   std::optional<WorkFailure> failure_;
 };
 

@@ -9,6 +9,7 @@
 
 #include "common/units.h"
 #include "engine/job/cadence.h"
+#include "engine/train/result_size.h"
 
 namespace berth {
 namespace {
@@ -166,18 +167,11 @@ void CheckpointWriter::publish(Checkpoint checkpoint) {
 }
 
 int64_t checkpoint_disk_bytes(const v1::JobSpec& job, const v1::Plan& plan) {
-  // More than a line of either log takes.
-  constexpr double kLineBytes = 256;
   // The tensors' headers, config.json and the manifest, which spell out the plan and its labels.
   const double described = 4 * kMiB + 16.0 * plan.ByteSizeLong();
 
   const int64_t steps = std::max<int64_t>(plan.steps(), 1);
-  const int64_t evaluate_every = job.has_eval_steps()
-                                     ? cadence_in_steps(job.eval_steps(), steps)
-                                     : plan.data().train_rows() / std::max(job.batch_size(), 1);
-  const int64_t lines = ceil_div(steps, cadence_in_steps(job.logging_steps(), steps)) +
-                        ceil_div(steps, std::max<int64_t>(evaluate_every, 1));
-  const double each = tensor_bytes(job, plan) + kLineBytes * lines + described;
+  const double each = tensor_bytes(job, plan) + log_disk_bytes(job, plan) + described;
   const int64_t at_once = std::min<int64_t>(save_policy(job, steps).keep + 1, steps);
   return static_cast<int64_t>(std::min(each * at_once, 0x1p60));
 }

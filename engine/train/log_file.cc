@@ -1,0 +1,35 @@
+#include "engine/train/log_file.h"
+
+#include <algorithm>
+
+#include "common/disk.h"
+#include "common/units.h"
+
+namespace berth {
+
+void LogFile::append(std::string_view text) {
+  waiting_ += text;
+  try {
+    flush();
+  } catch (const DiskFull&) {
+    return;
+  }
+}
+
+void LogFile::flush() {
+  file_.write_at(written_, waiting_.data(), waiting_.size());
+  written_ += std::ssize(waiting_);
+  waiting_.clear();
+}
+
+void LogFile::read(const std::function<void(std::string_view)>& sink) const {
+  std::string piece;
+  for (int64_t done = 0; done < written_; done += std::ssize(piece)) {
+    piece.resize(std::min(64 * kKiB, written_ - done));
+    file_.read_at(done, piece.data(), piece.size());
+    sink(piece);
+  }
+  sink(waiting_);
+}
+
+}  // namespace berth

@@ -1,0 +1,55 @@
+#include "engine/train/result_size.h"
+
+#include <algorithm>
+
+#include "common/units.h"
+#include "engine/hf/folder.h"
+#include "engine/job/cadence.h"
+#include "engine/tasks/task.h"
+
+namespace berth {
+namespace {
+
+int64_t size_if_there(const fs::path& file) {
+  std::error_code absent;
+  const uintmax_t size = fs::file_size(file, absent);
+  return absent ? 0 : static_cast<int64_t>(size);
+}
+
+}  // namespace
+
+ResultSize result_size(const v1::PreparedJob& job, const v1::Plan& plan,
+                       const fs::path& model_dir) {
+  constexpr int64_t kFloatBytes = sizeof(float);
+  const ModelConfig config = config_for_job(job);
+  // An embedding model is saved with its pooler, and its evaluation may keep each row's embedding.
+  const int64_t embedding = config.head == Head::kPooling ? config.hidden_size : 0;
+  ResultSize size{.weights = kFloatBytes * (plan.parameters() + embedding * (embedding + 1)),
+                  .description = kMiB + 16 * static_cast<int64_t>(plan.ByteSizeLong()) +
+                                 2 * std::ssize(job.model_config()),
+                  .logs = log_disk_bytes(job.job(), plan) +
+                          job.data().validation_rows() * (32 + kFloatBytes * embedding)};
+  const fs::path tokenizer = transformer_folder(model_dir);
+  // Where there is no tokenizer.json, the result gains one that spells the vocabulary out again.
+  const int copies = fs::exists(tokenizer / kStoredTokenizerFile) ? 1 : 4;
+  for (const char* name : kTokenizerFiles) {
+    size.description += copies * size_if_there(tokenizer / name);
+  }
+  for (const std::string& name : side_files(model_dir)) {
+    size.description += size_if_there(model_dir / name);
+  }
+  return size;
+}
+
+int64_t log_disk_bytes(const v1::JobSpec& job, const v1::Plan& plan) {
+  // More than a line of either log takes.
+  constexpr int64_t kLineBytes = 256;
+  const int64_t steps = std::max<int64_t>(plan.steps(), 1);
+  const int64_t evaluate_every = job.has_eval_steps()
+                                     ? cadence_in_steps(job.eval_steps(), steps)
+                                     : plan.data().train_rows() / std::max(job.batch_size(), 1);
+  return kLineBytes * (ceil_div(steps, cadence_in_steps(job.logging_steps(), steps)) +
+                       ceil_div(steps, std::max<int64_t>(evaluate_every, 1)));
+}
+
+}  // namespace berth

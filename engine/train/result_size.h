@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+#include "berth/v1/job.pb.h"
+#include "berth/v1/plan.pb.h"
+#include "common/files.h"
+
+namespace berth {
+
+// The most disk that the first rank's output folder takes.
+struct ResultSize {
+  int64_t weights = 0;      // The best weights so far take their place until the end.
+  int64_t description = 0;  // The configuration, the tokenizer and the reports.
+  int64_t logs = 0;         // With what an evaluation keeps on disk.
+
+  // What is written after the last step.
+  int64_t at_the_end() const { return weights + description; }
+  int64_t total() const { return at_the_end() + logs; }
+};
+
+ResultSize result_size(const v1::PreparedJob& job, const v1::Plan& plan, const fs::path& model_dir);
+
+// Of metrics.jsonl and evaluations.jsonl together, at the end.
+int64_t log_disk_bytes(const v1::JobSpec& job, const v1::Plan& plan);
+
+}  // namespace berth
