@@ -86,7 +86,7 @@ struct RunningJob {
 struct Cluster {
   std::vector<ClusterDevice> devices;
   std::vector<RunningJob> running;  // In order of submission.
-  // False just after workers have come or gone, when more may be about to register.
+  // False just after workers have come, and for long after some have gone: more may yet register.
   bool settled = true;
 };
 

@@ -95,6 +95,10 @@ void Roster::enrol(const v1::RegisterWorkerRequest& request, const Caller& calle
 }
 
 void Roster::remove(const std::string& worker_id) {
+  if (members_.size() >= full_size_) {
+    full_size_ = members_.size();
+    expected_until_ = now_ + kLeasesRemembered * lease_;
+  }
   const auto member = members_.extract(worker_id);
   for (const AttemptKey& attempt : member.mapped().remains) release(worker_id, attempt);
   standings_.retire(worker_id);
@@ -162,6 +166,10 @@ bool Roster::expire() {
     for (const std::string& id : entry.second.workers) members_.at(id).remains.erase(entry.first);
     return true;
   });
+  if (full_size_ > 0 && now_ >= expected_until_) {
+    full_size_ = 0;
+    changed = true;
+  }
   if (settles_at_ && now_ >= *settles_at_) {
     settles_at_.reset();
     changed = true;
@@ -238,7 +246,7 @@ bool Roster::takes_jobs(const std::string& worker_id) const {
 }
 
 Cluster Roster::cluster() const {
-  Cluster cluster{.settled = !settles_at_};
+  Cluster cluster{.settled = !settles_at_ && members_.size() >= full_size_};
   std::map<std::string_view, std::pair<size_t, int>> ranges;  // First device and count, by worker.
   for (const auto& [id, member] : members_) {
     if (!member.registration) continue;

@@ -119,6 +119,9 @@ class Roster {
   std::set<std::string> drained_;
   Standings standings_;
   std::optional<Millis> settles_at_;
+  // How many workers there were before some went, and until when those are expected back.
+  size_t full_size_ = 0;
+  Millis expected_until_{0};
   int64_t generation_ = 0;
 };
 

@@ -8,7 +8,6 @@ namespace berth {
 namespace {
 
 constexpr int kMostRestDoublings = 4;
-constexpr int kLeasesRemembered = 240;
 
 }  // namespace
 

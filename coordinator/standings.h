@@ -11,6 +11,9 @@ namespace berth {
 // A worker is set aside when it has lost this many attempts in a row.
 inline constexpr int kLossesToSetAside = 3;
 
+// For how many leases a worker that has gone is expected back.
+inline constexpr int kLeasesRemembered = 240;
+
 // How the attempts on each worker have gone lately: a circuit breaker for each. For one thread at a
 // time.
 class Standings {

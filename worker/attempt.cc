@@ -75,17 +75,29 @@ class Attempt::Work final : private RendezvousTable {
       if (is_disk_full(error) || (!ranks_ && kind_of(error) == ErrorKind::kDoesNotFit)) {
         return report_disk_shortage(error);
       }
-      report_failure(Error(whose_fault(error), error.what()), symptom_of(error));
+      report_failure(whose_fault(error), symptom_of(error));
     }
   }
 
  private:
   // The server has read the job's files. So one that cannot be read here before the ranks start is
   // this machine's trouble, unless the server no longer has it.
-  ErrorKind whose_fault(const std::exception& error) const {
-    const bool is_the_machines = kind_of(error) == ErrorKind::kBadInput && !ranks_ &&
-                                 dynamic_cast<const NotFound*>(&error) == nullptr;
-    return is_the_machines ? ErrorKind::kSystem : kind_of(error);
+  // And what the ranks say of a job is worth nothing if its files were spoilt under them.
+  Error whose_fault(const std::exception& error) const {
+    const ErrorKind kind = kind_of(error);
+    if (!ranks_) {
+      const bool is_the_machines =
+          kind == ErrorKind::kBadInput && dynamic_cast<const NotFound*>(&error) == nullptr;
+      return {is_the_machines ? ErrorKind::kSystem : kind, error.what()};
+    }
+    const bool blames_the_job = kind == ErrorKind::kBadInput || kind == ErrorKind::kDiverged ||
+                                kind == ErrorKind::kInternal ||
+                                symptom_of(error) == v1::SYMPTOM_CRASH;
+    const std::string spoilt = blames_the_job ? spoilt_input(order_) : "";
+    if (spoilt.empty()) return {kind, error.what()};
+    return {ErrorKind::kSystem,
+            fmt::format("{} was removed or damaged on {} while the job ran ({})", spoilt,
+                        context_.machine, error.what())};
   }
 
   void carry_out() {
@@ -101,17 +113,16 @@ class Attempt::Work final : private RendezvousTable {
       if (has_first_rank_ && !has_stepped_) give_up.request_stop();
     });
     bool finished = false;
-    v1::RankOrder order;
     try {
-      order = prepare(context_.client.until(give_up.get_token()));
-      finished = train(order, give_up.get_token());
+      order_ = prepare(context_.client.until(give_up.get_token()));
+      finished = train(give_up.get_token());
     } catch (const Stopped&) {
       if (abandon_.stop_requested()) throw;
     }
     if (!has_first_rank_) return outbox_.flush(abandon_);
     if (!finished) return report_halt();
     if (uploader_) uploader_->cancel();
-    report_success(context_.checkpoints.keep_result(job_id(), order.output_dir()));
+    report_success(context_.checkpoints.keep_result(job_id(), order_.output_dir()));
   }
 
   v1::RankOrder prepare(const Client& client) {
@@ -133,10 +144,10 @@ class Attempt::Work final : private RendezvousTable {
   }
 
   // Returns whether the job is finished.
-  bool train(const v1::RankOrder& order, const std::stop_token& give_up) {
+  bool train(const std::stop_token& give_up) {
     if (give_up.stop_requested()) throw Stopped();
     RankGroup& ranks = ranks_.emplace(
-        order, static_cast<RendezvousTable&>(*this),
+        order_, static_cast<RendezvousTable&>(*this),
         RankGroupOptions{
             .place = " on " + context_.machine,
             .timeout = context_.rank_timeout,
@@ -278,6 +289,7 @@ class Attempt::Work final : private RendezvousTable {
   const std::stop_token halt_;
   const std::stop_token abandon_;
   std::atomic<bool> has_stepped_ = false;
+  v1::RankOrder order_;  // Once the attempt is prepared.
   // Each of these uses those before it.
   Outbox outbox_;
   std::optional<TempDir> folder_;

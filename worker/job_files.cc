@@ -56,6 +56,21 @@ v1::RankOrder lay_out_folders(const v1::Assignment& assignment, const ArtifactSt
   return order;
 }
 
+std::string spoilt_input(const v1::RankOrder& order) {
+  const v1::Assignment& assignment = order.assignment();
+  for (const auto& [folder, files] : {std::pair(order.model_dir(), &assignment.model_files()),
+                                      std::pair(order.tokens_dir(), &assignment.token_files())}) {
+    for (const v1::Artifact& file : *files) {
+      try {
+        if (sha256_of_file(fs::path(folder) / file.name()) != file.sha256()) return file.name();
+      } catch (const Error&) {
+        return file.name();
+      }
+    }
+  }
+  return "";
+}
+
 void trim_cache(ArtifactStore& cache, int64_t bytes,
                 std::span<const v1::Assignment* const> in_use) {
   std::set<std::string> needed;

@@ -25,6 +25,9 @@ void fetch_inputs(const v1::Assignment& assignment, ArtifactStore& cache, const 
 v1::RankOrder lay_out_folders(const v1::Assignment& assignment, const ArtifactStore& cache,
                               const fs::path& folder);
 
+// The name of an input that the order's folders no longer hold as it was fetched, or else nothing.
+std::string spoilt_input(const v1::RankOrder& order);
+
 // Removes the oldest files until `bytes` or fewer remain, or only the inputs of `in_use` do.
 void trim_cache(ArtifactStore& cache, int64_t bytes, std::span<const v1::Assignment* const> in_use);
 

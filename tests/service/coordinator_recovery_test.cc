@@ -22,6 +22,21 @@ TEST_F(CoordinatorTest, AJobThatHasFittedWaitsForWorkersToComeBack) {
   EXPECT_THAT(get(running).workers(), UnorderedElementsAre("node-a", "node-c"));
 }
 
+TEST_F(CoordinatorTest, AJobSubmittedInAnOutageWaitsForAllTheWorkersToComeBack) {
+  for (const char* id : {"a", "b", "c"}) enrol(id);
+  workers.clear();
+  pass(kTestLease);
+  const std::string pair = submit(2);
+  const std::string too_many = submit(4);
+  enrol("d");
+  pass(20 * kTestLease);
+  enrol("e");
+  EXPECT_EQ(state(pair), v1::JOB_STATE_RUNNING);
+  EXPECT_EQ(state(too_many), v1::JOB_STATE_QUEUED);
+  pass(kLeasesRemembered * kTestLease);
+  EXPECT_EQ(state(too_many), v1::JOB_STATE_FAILED);
+}
+
 TEST_F(CoordinatorTest, ADeviceIsReusedOnlyOnceItsProcessIsGone) {
   enrol("a");
   const std::string first = submit();

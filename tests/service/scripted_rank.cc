@@ -41,6 +41,9 @@ class ScriptedRank {
     } else if (script == "fill the disk" || script == "speak of a full disk") {
       *last.mutable_failure() = to_failure(Error(ErrorKind::kSystem, "No space left on device"));
       last.set_disk_is_full(script == "fill the disk");
+    } else if (script == "find bad input" || (script == "lose a file" && is_first_attempt)) {
+      if (script == "lose a file") fs::remove_all(order_.tokens_dir());
+      *last.mutable_failure() = to_failure(Error(ErrorKind::kBadInput, "cannot read"));
     } else {
       write_file(fs::path(order_.output_dir()) / "steps", std::to_string(step_));
       last.mutable_success();

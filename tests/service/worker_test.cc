@@ -170,6 +170,16 @@ TEST_F(WorkerTest, AFinishedModelThatTheServerRefusesIsKeptAndNotTrainedAgain) {
   EXPECT_EQ(steps_in_result(), 1);
 }
 
+TEST_F(WorkerTest, BadInputFailsAJobOnlyIfItsFilesAreStillAsTheyCame) {
+  start_worker("a");
+  submit("lose a file");
+  ASSERT_TRUE(reaches(v1::JOB_STATE_SUCCEEDED));
+  EXPECT_THAT(setbacks().at(0).message(), HasSubstr("train.tokens was removed or damaged"));
+  submit("find bad input");
+  ASSERT_TRUE(reaches(v1::JOB_STATE_FAILED));
+  EXPECT_EQ(job().attempt(), 1);
+}
+
 TEST_F(WorkerTest, AMessageAloneDoesNotMakeADiskFull) {
   start_worker("a");
   submit("speak of a full disk");
