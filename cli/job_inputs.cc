@@ -30,7 +30,11 @@ LocalModel locate_model_visibly(const std::string& model, const std::string& rev
   TransferView view("Downloading");
   LocalModel found = locate_model(
       model, revision, parts,
-      [&](const std::string& file, int64_t done, int64_t total) { view.show(file, done, total); });
+      [&](const std::string& file, int64_t done, int64_t total) { view.show(file, done, total); },
+      [&](const std::string& reason, std::chrono::seconds time) {
+        view.say(fmt::format("Trying again in {} s, since {}.", time.count(), reason));
+        pause_silently(reason, time);
+      });
   if (!found.outage.empty()) {
     print_message(fmt::format("Using the cache's copy of {}, of commit {}, since {}.", model,
                               found.commit, found.outage));

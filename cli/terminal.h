@@ -65,6 +65,10 @@ class TransferView {
   explicit TransferView(std::string verb) : verb_(std::move(verb)) {}
   // `total` is 0 while it is unknown.
   void show(const std::string& file, int64_t done, int64_t total);
+  void say(std::string_view text) {
+    bar_.clear();
+    print_message(text);
+  }
 
  private:
   std::string verb_;

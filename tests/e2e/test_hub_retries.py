@@ -101,7 +101,7 @@ def test_a_signal_ends_a_pause_and_the_next_command_clears_up(hub, tmp_path):
     settings = {"HF_HOME": hub.home, "HF_HUB_CACHE": hub.home / "hub", "HF_HUB_OFFLINE": 0}
     env = {name: str(value) for name, value in settings.items()} | {"HF_ENDPOINT": hub.server.url}
     with Background(tmp_path / "pull", "pull", MODEL, env=env) as pull:
-        wait_for(lambda: not hub.storage.faults)
+        wait_for(lambda: "Trying again in 300 s" in pull.err.read_text())
         pull.process.send_signal(signal.SIGTERM)
         assert pull.process.wait(30) != 0
     assert len(partial_files(hub)) == 1
