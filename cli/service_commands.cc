@@ -59,7 +59,9 @@ void warn_if_public(const std::string& secret, const Log& log) {
   if (!fs::is_regular_file(secret) ||
       (fs::status(secret).permissions() & fs::perms::others_read) == fs::perms::none)
     return;
-  log({fmt::format("every user of this machine may read {0}; run chmod o-r {0}", printable(secret)),
+  log({fmt::format(
+           "every user of this machine may read {0}; outside a container, run chmod o-r {0}",
+           printable(secret)),
        LogLevel::kWarning});
 }
 

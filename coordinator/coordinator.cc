@@ -3,6 +3,8 @@
 #include "coordinator/coordinator.h"
 
 #include <algorithm>
+#include <limits>
+#include <utility>
 
 #include "common/disk.h"
 #include "common/failure.h"
@@ -81,12 +83,9 @@ v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
     files_.require_inputs(caller, request.inputs());
     files_.make_room(caller, 0, unlinked);
     if (record && has_files_of(artifacts_, *record)) break;
-    // Token files may take from the room that users' uploads leave, but not from the store's.
-    const int64_t least_free = files_.bytes_kept_free_of(caller) / 2;
     lock.unlock();
     unlinked.clear();
-    require_disk_room(artifacts_.scratch(), least_free);
-    record = admission_.admit(request.spec(), request.inputs(), caller.name, abandoned);
+    record = admit(request, abandoned, caller);
     summarize(record->prepared());
     // The sample is for the submitter alone, and a job may be shared.
     const v1::DataSummary with_sample = record->prepared().data();
@@ -111,6 +110,26 @@ v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
   lock.unlock();
   *response.mutable_job() = get(id, caller);
   return response;
+}
+
+// Nobody knows beforehand how much room the token files take.
+v1::JobRecord Coordinator::admit(const v1::SubmitJobRequest& request, const Abandoned& abandoned,
+                                 const Caller& caller) {
+  while (true) {
+    try {
+      // They may take from the room that users' uploads leave, but not from the store's.
+      require_disk_room(artifacts_.scratch(), files_.bytes_kept_free_of(caller) / 2);
+      return admission_.admit(request.spec(), request.inputs(), caller.name, abandoned);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kSystem && error.kind() != ErrorKind::kDoesNotFit) throw;
+      std::vector<File> unlinked;
+      const Lock lock(mutex_);
+      unlinked = janitor_.evict(std::numeric_limits<int64_t>::max(), nullptr);
+      if (!unlinked.empty()) continue;
+      log_trouble("read a job's files", error);
+      throw;
+    }
+  }
 }
 
 v1::Job Coordinator::retry(const v1::RetryJobRequest& request, const Caller& caller) {

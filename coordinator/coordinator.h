@@ -125,6 +125,8 @@ class Coordinator {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  v1::JobRecord admit(const v1::SubmitJobRequest& request, const Abandoned& abandoned,
+                      const Caller& caller);
   v1::JobRecord readable_job(const std::string& name, const Caller& caller) const;
   v1::JobRecord own_job(const std::string& name, const Caller& caller) const;
   // With its place in the queue.
