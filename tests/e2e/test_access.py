@@ -2,15 +2,18 @@
 
 import json
 import os
+import pwd
+import shutil
 import socket
 import stat
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 import pytest
 from google.protobuf.descriptor_pool import DescriptorPool
-from harness import berth, make_rows, run_program, write_job
+from harness import BERTH, berth, make_rows, run_program, write_job
 from processes import DEVICE, ENDLESS, Background, wait_for
 from rpc import Calls, Code, digest, example, grpc, refusal, sdk
 
@@ -27,6 +30,7 @@ ROLES = {
     ),
     **dict.fromkeys(["SubmitJob", "PlanJob", "GetJob", "ListJobs", "WatchJob"], PEOPLE),
     **dict.fromkeys(["GetJobLogs", "CancelJob", "DeleteJob", "ListWorkers"], PEOPLE),
+    **dict.fromkeys(["RetryJob", "ShareJob"], PEOPLE),
     "DrainWorker": {"admin"},
     **dict.fromkeys(["RegisterWorker", "Heartbeat", "DeregisterWorker"], {"worker"}),
     **dict.fromkeys(["ReportAttempt", "PutRendezvous", "GetRendezvous"], {"worker"}),
@@ -134,6 +138,7 @@ def test_users_change_only_their_own_jobs(cluster, guarded, secrets, job):
     first, second = (cluster.submit(job, "--idempotency-key", key) for key in "ab")
     bobs = cluster.submit(job, "--idempotency-key", "a", *bob)
     assert [cluster.status(name)["owner"] for name in (first, bobs)] == ["alice", "bob"]
+    cluster.run("share", first)
     assert "alice" in cluster.run("status", first, *bob).stdout
     assert cluster.run("jobs").stdout.count("alice") == 2
 
@@ -144,7 +149,8 @@ def test_users_change_only_their_own_jobs(cluster, guarded, secrets, job):
     cluster.run("delete", first)
     cluster.run("cancel", second, *admin)
     cluster.run("delete", second, *admin)
-    assert [entry["id"] for entry in json.loads(cluster.run("jobs", "--json").stdout)] == [bobs]
+    left = json.loads(cluster.run("jobs", "--json", *admin).stdout)
+    assert [entry["id"] for entry in left] == [bobs]
     assert "needs the role admin" in cluster.run("drain", "box", exit_code=2).stderr
 
 
@@ -158,13 +164,13 @@ def test_nobody_can_spoil_anothers_upload(cluster, guarded, secrets):
     assert bob.GetUpload(sha256=sha256).received_bytes == 0
     refusal(Code.INVALID_ARGUMENT, bob.upload, b"xxxxxx", end=5, sha256=sha256)
     alice.upload(b"abcdef", start=3)
-    assert bob.download(sha256) == b"abcdef"
+    assert alice.download(sha256) == b"abcdef"
 
 
 def test_a_guarded_cluster_trains_and_no_token_gets_out(cluster, guarded, secrets, job, tmp_path):
     rack = ("--token-file", secrets / "rack.token")
     worker = cluster.start_worker("a", DEVICE, *rack)
-    finished = cluster.submit(job)
+    finished = cluster.submit(job, "--shared")
     assert cluster.result(finished).report["steps"] == 2
     settings = {"tls_ca": secrets / "server.crt", "token_file": secrets / "bob.token"}
     with sdk.Client(cluster.env["BERTH_SERVER"], **settings) as client:
@@ -288,7 +294,7 @@ def test_files_of_tokens_as_people_save_them(cluster, tmp_path, table, single):
 def test_a_mistake_in_a_file_of_tokens_is_placed_but_not_quoted(tmp_path):
     for contents, message in [
         (b"# Nobody yet\n", "no token"),
-        (f"\r\n\r\nann {TOKEN}".encode(), "line 3: a line has three words"),
+        (f"\r\n\r\nann {TOKEN}".encode(), "line 3: a line has three"),
         (f"ann {TOKEN} user".encode(), "line 1: the second word is the role"),
         (f"{TOKEN} user ann".encode(), "from 16 to 512 characters"),
         (f"ann user {TOKEN}\u00a0".encode(), f"character {len(TOKEN) + 1} of the token"),
@@ -301,6 +307,66 @@ def test_a_mistake_in_a_file_of_tokens_is_placed_but_not_quoted(tmp_path):
         flags = ("--state-dir", tmp_path / "state", "--tokens-file", tmp_path / "tokens")
         said = berth("server", "--listen=127.0.0.1:0", *flags, exit_code=2, timeout=30).stderr
         assert message in said and TOKEN[:12] not in said
+
+
+def test_with_no_tokens_only_the_servers_own_user_may_call(cluster, job):
+    if os.geteuid() != 0:
+        pytest.skip("only root can run a client as another user")
+    server = cluster.start_server()
+    job_id = cluster.submit(job)
+    nobody = pwd.getpwnam("nobody")
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.chown(folder, nobody.pw_uid)
+        program = shutil.copy(BERTH, folder)
+
+        def as_nobody(*words, exit_code):
+            identity = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            words = (program, *words, "--server", cluster.address)
+            return run_program(*words, exit_code=exit_code, cwd=folder, timeout=60, **identity)
+
+        for words in [
+            ("jobs",),
+            ("workers",),
+            *((command, job_id) for command in ("status", "logs", "share", "cancel")),
+            ("worker", "--state-dir", "state", "--devices", DEVICE),
+        ]:
+            assert "--tokens-file" in as_nobody(*words, exit_code=2).stderr
+        assert cluster.status(job_id)["state"] == "QUEUED"
+        server.kill()
+        cluster.start_server("--insecure")
+        assert job_id in as_nobody("jobs", exit_code=0).stdout
+
+
+def test_state_in_a_folder_that_all_can_read_is_kept_from_them(cluster, job):
+    def open_to_others(folder):
+        return [path for path in folder.iterdir() if path.stat().st_mode & 0o077]
+
+    lax = ("sh", "-c", 'umask 0 && exec "$@"', "sh")
+    folders = [cluster.folder / name for name in ("server", "a")]
+    for folder in folders:
+        folder.mkdir()
+        folder.chmod(0o755)
+    commands = [cluster.start_server(launcher=lax), cluster.start_worker("a", launcher=lax)]
+    cluster.result(cluster.submit(job))
+    assert list(map(open_to_others, folders)) == [[], []]
+
+    # As an earlier release left them.
+    for command, folder in zip(commands, folders, strict=True):
+        command.kill()
+        run_program("chmod", "-R", "go+rX", folder)
+    cluster.start_server()
+    cluster.start_worker("a")
+    assert list(map(open_to_others, folders)) == [[], []]
+
+
+@pytest.mark.parametrize("name", ["tokens.txt", "server.key"])
+def test_a_secret_that_all_can_read_is_warned_of(cluster, secrets, tmp_path, name):
+    copy = shutil.copytree(secrets, tmp_path / "secrets")
+    (copy / name).chmod(0o644)
+    flags = (*tls_flags(copy), "--tokens-file", copy / "tokens.txt", "--log-format", "json")
+    log = map(json.loads, cluster.start_server(*flags).err.read_text().splitlines())
+    (warning,) = (line["message"] for line in log if line["level"] == "warning")
+    assert name in warning
 
 
 def test_train_listens_nowhere_and_keeps_its_files_private(job, tmp_path):

@@ -23,7 +23,7 @@ from prometheus import (
 )
 from rpc import Calls, Code, refusal, registration, run_on_a_pretended_worker
 from tasks import TAGS, make_task_model, write_task_job
-from team import Team
+from team import PretendedWorker, Team
 
 GIB = 1 << 30
 ONLY_IN_TROUBLE = ("berth_worker_set_aside", "berth_job_lost_attempts")
@@ -295,6 +295,41 @@ def test_metrics_tell_whose_job_it_is_and_how_it_learns_only_if_asked(cluster, j
     names = set(re.findall(r"berth_job_(\w+)", queries)) - {"checkpoint_timestamp_seconds"}
     absent = {name for name in names if not scrape.series(f"berth_job_{name}", job_id=ids[0])}
     assert absent == (set() if flags else set(OF_LEARNING))
+
+
+def test_a_worker_that_is_set_aside_and_a_job_that_keeps_losing_are_shown(cluster, job):
+    server = cluster.start_server(*METRICS, "--lease", 600)
+    calls = Calls(cluster.address)
+    bad = PretendedWorker(calls, "bad", pool="p")
+    PretendedWorker(calls, "good")
+    # A job's second loss would make it wait.
+    for _ in range(3):
+        job_id = cluster.submit(job, "--pool", "p")
+        assert bad.take() == job_id
+        bad.lose()
+        assert Scrape(server).value("berth_job_lost_attempts", job_id=job_id) == 1
+        if not Scrape(server).series("berth_worker_set_aside"):
+            cluster.run("cancel", job_id)
+
+    scrape = Scrape(server)
+    lint(scrape)
+    assert cluster.status(job_id)["state"] == "QUEUED"
+    (worker,), (losing,) = map(scrape.series, ONLY_IN_TROUBLE)
+    assert worker.labels == {"worker_id": "bad", "machine": "box"}
+    assert losing.labels == {"job_id": job_id}
+    assert scrape.value("berth_workers", state="set_aside") == 1
+    assert scrape.value("berth_devices", state="free") == 0
+    _, first, second, _, reason = cluster.run("workers").stdout.splitlines()
+    assert re.match(r"bad +box \(1 of 2\) .* set aside$", first)
+    assert re.match(r"good +box \(2 of 2\) ", second) and "set aside" not in second
+    assert reason.startswith("Worker bad on box is set aside: it has lost 3 attempts in a row")
+
+    assert "draining, set aside" in cluster.run("drain", "bad").stdout
+    assert not Scrape(server).series("berth_worker_set_aside")
+    assert "set aside" not in cluster.run("drain", "bad", "--undo").stdout
+    assert bad.take() == job_id
+    bad.checkpoint(1)
+    assert not any(map(Scrape(server).series, ONLY_IN_TROUBLE))
 
 
 def test_a_worker_is_ready_once_it_has_registered(cluster, tmp_path):
