@@ -1,7 +1,10 @@
 #include "monitoring/server_metrics.h"
 
+#include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
+#include <vector>
 
 #include "common/text.h"
 
@@ -9,6 +12,7 @@ namespace berth {
 namespace {
 
 constexpr size_t kMaxNameBytes = 100;
+constexpr size_t kMostJobsWithSetbacks = 20;
 
 using Buckets = prometheus::Histogram::BucketBoundaries;
 const Buckets kWaitBuckets = {1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 48 * 3600};
@@ -78,6 +82,16 @@ void add_cluster(const Census& census, Scrape& scrape) {
   }
   for (const auto& [state, count] : devices) {
     scrape.gauge("berth_devices", "The registered workers' devices.", {{"state", state}}, count);
+  }
+}
+
+void add_setbacks(const Census& census, Scrape& scrape) {
+  const auto losses = [](const LiveJobPtr& job) { return job->record.setbacks().losses(); };
+  std::vector<LiveJobPtr> worst(std::min(census.set_back.size(), kMostJobsWithSetbacks));
+  std::ranges::partial_sort_copy(census.set_back, worst, std::greater(), losses, losses);
+  for (const LiveJobPtr& job : worst) {
+    scrape.gauge("berth_job_lost_attempts", "Attempts lost since the job last stored a checkpoint.",
+                 {{"job_id", job->record.job().id()}}, losses(job));
   }
 }
 
@@ -203,6 +217,7 @@ void ServerMetrics::call_ended(const std::string& method, const std::string& cod
 
 void ServerMetrics::collect(const Census& census, Scrape& scrape) const {
   add_cluster(census, scrape);
+  add_setbacks(census, scrape);
   for (const Census::Running& running : census.running) add_job(running, with_names_, scrape);
   scrape.include(registry_);
 }

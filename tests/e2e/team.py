@@ -14,24 +14,16 @@ MEMBERS = {
 SPEC = {"model": "model", "train_file": "train.csv", "max_steps": 2}
 
 
-def token_of(name):
-    return name.ljust(24, "0")
-
-
 class Team:
     """Starts the cluster's server. Its commands are alice's, unless given `flags(name)`."""
 
     def __init__(self, cluster, *flags, grants=None, **options):
         self.cluster = cluster
-        lines = []
-        for name, role in MEMBERS.items():
-            self.token_file(name).write_text(token_of(name))
-            lines.append(f"{name} {role} {token_of(name)} {(grants or {}).get(name, '')}\n")
-        tokens = cluster.folder / "tokens.txt"
-        tokens.write_text("".join(lines))
-        tokens.chmod(0o600)
-        self.server = cluster.start_server("--tokens-file", tokens, *flags, **options)
-        cluster.env["BERTH_TOKEN_FILE"] = str(self.token_file("alice"))
+        flag, tokens = cluster.issue_tokens(**MEMBERS)
+        lines = tokens.read_text().splitlines()
+        tokens.write_text("".join(f"{x} {(grants or {}).get(x.split()[0], '')}\n" for x in lines))
+        self.server = cluster.start_server(flag, tokens, *flags, **options)
+        cluster.act_as("alice")
 
     def token_file(self, name):
         return self.cluster.folder / f"{name}.token"
@@ -40,7 +32,7 @@ class Team:
         return ("--token-file", self.token_file(name))
 
     def calls(self, name, worker_key=None):
-        return Calls(self.cluster.address, token_of(name), worker_key=worker_key)
+        return Calls(self.cluster.address, self.token_file(name).read_text(), worker_key=worker_key)
 
 
 class PretendedWorker:

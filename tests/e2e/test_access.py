@@ -137,7 +137,8 @@ def test_users_change_only_their_own_jobs(cluster, guarded, secrets, job):
     bob, admin = (("--token-file", secrets / f"{name}.token") for name in ("bob", "ops"))
     first, second = (cluster.submit(job, "--idempotency-key", key) for key in "ab")
     bobs = cluster.submit(job, "--idempotency-key", "a", *bob)
-    assert [cluster.status(name)["owner"] for name in (first, bobs)] == ["alice", "bob"]
+    everyones = json.loads(cluster.run("jobs", "--json", *admin).stdout)
+    assert [entry["owner"] for entry in everyones] == ["bob", "alice", "alice"]
     cluster.run("share", first)
     assert "alice" in cluster.run("status", first, *bob).stdout
     assert cluster.run("jobs").stdout.count("alice") == 2

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from gangs import SMALL_DISK_BYTES, with_small_disk
+from disks import SmallDisk
 from harness import make_rows, write_job
 from processes import wait_for
 from rpc import Code, refusal
@@ -66,10 +66,11 @@ def test_one_user_cannot_take_the_queue(cluster, job):
 
 
 def test_one_user_cannot_fill_the_disk(cluster, job, tiny_model):
-    team = Team(cluster, launcher=with_small_disk(cluster.folder / "server"))
+    piece = 3 << 20
+    disk = SmallDisk(cluster.stack, cluster.folder / "server", size=16 * piece)
+    team = Team(cluster, launcher=disk.launcher)
     alice, rng = team.calls("alice"), random.Random(0)
     inputs = alice.inputs(tiny_model, job.parent / "train.csv")
-    piece = SMALL_DISK_BYTES // 16
 
     def submit_with_ballast():
         ballast = alice.upload(rng.randbytes(piece))

@@ -38,6 +38,7 @@ class Scene:
         everyone = (self.alice, self.bob, self.admin, *workers, Calls(cluster.address))
         self.callers = dict(zip(CALLERS, everyone, strict=True))
         self.numbers = itertools.count(2)
+        self.queued = self.ended = self.heir = None
 
         data = [write_rows(cluster.folder / f"{n}.csv", make_rows(16, seed=n)) for n in range(3)]
         self.inputs = self.alice.inputs(model, data[0])
@@ -82,16 +83,20 @@ class Scene:
         return job_id
 
     def prepare(self):
-        """A job that is queued and one that has ended, unless the last call has left them so."""
-        states = {job[0]: job[1] for job in self.as_it_stands()[0]}
-        if states.get(getattr(self, "queued", None)) != api.JOB_STATE_QUEUED:
+        """Replaces the queued or the ended job if a call has used it up. Returns as_it_stands()."""
+        before = self.as_it_stands()
+        states = {job_id: (state, shared) for job_id, state, shared, *_ in before[0]}
+        if states.get(self.queued) != (api.JOB_STATE_QUEUED, self.shared):
             self.queued = self.submit()
-        if getattr(self, "ended", None) not in states:
+        elif self.ended not in states:
             self.ended = self.alice.CancelJob(job_id=self.submit()).job.id
+        else:
+            return before
+        return self.prepare()
 
     def as_it_stands(self):
         jobs = [
-            (job.id, job.state, job.attempt, job.shared, job.checkpoint_step)
+            (job.id, job.state, job.shared, job.attempt, job.checkpoint_step)
             for job in self.admin.ListJobs().jobs
         ]
         workers = self.admin.ListWorkers().workers
@@ -135,8 +140,9 @@ def file_rows(what, private, shared):
     def download(s, c):
         return digest(c.download(s.files[what].sha256)) == s.files[what].sha256
 
+    # This asks whether the caller's own jobs may use the file, which sharing does not allow.
     return [
-        Row("HasArtifacts", what, private.replace("N", "-"), shared.replace("N", "-"), has),
+        same("HasArtifacts", what, private.replace("N", "-"), has),
         Row("DownloadArtifact", what, private, shared, download),
     ]
 
@@ -182,9 +188,10 @@ def shows_only_the_id(s, c):
 
 
 def replace_the_runner(s, c):
-    if c is s.runner.calls:
-        return c.RegisterWorker(worker=s.runner.registration, previous_id="runner")
-    return c.RegisterWorker(worker=registration(s.id_of(c), pool="c"), previous_id="runner")
+    heir = registration(f"heir-{next(s.numbers)}", pool="c")
+    c.RegisterWorker(worker=heir, previous_id="runner")
+    s.heir = heir.id
+    return "runner" not in [each.worker.id for each in s.admin.ListWorkers().workers]
 
 
 TABLE = [
@@ -221,7 +228,7 @@ TABLE = [
         "ShareJob",
         "to change it",
         "+D+DDDU",
-        lambda s, c: c.ShareJob(job_id=s.alice.GetJob(job_id=s.queued).job.id, undo=s.shared),
+        lambda s, c: c.ShareJob(job_id=s.queued, undo=s.shared),
     ),
     same("ListWorkers", "who has the devices", "+++DDDU", shows_only_the_id),
     same("DrainWorker", "the idle one", "DD+DDDU", lambda s, c: c.DrainWorker(worker="idle")),
@@ -231,7 +238,6 @@ TABLE = [
         "DDD+DDU",
         lambda s, c: c.RegisterWorker(worker=s.runner.registration),
     ),
-    same("RegisterWorker", "in the runner's place", "DDD+DDU", replace_the_runner),
     same("Heartbeat", "as the runner", "DDD+DDU", lambda s, c: c.Heartbeat(worker_id="runner")),
     same(
         "ReportAttempt",
@@ -242,13 +248,13 @@ TABLE = [
     same(
         "ReportAttempt",
         "as itself",
-        "DDD+NNU",
+        "DDD+DDU",
         lambda s, c: c.ReportAttempt(attempt=s.attempt, worker_id=s.id_of(c), logs={"number": 2}),
     ),
     same(
         "ReportAttempt",
         "the training data as a checkpoint of bob's",
-        "DDDNINU",
+        "DDDDIDU",
         lambda s, c: c.ReportAttempt(
             attempt=s.busy.assignment.attempt,
             worker_id=s.id_of(c),
@@ -258,28 +264,28 @@ TABLE = [
     same(
         "PutRendezvous",
         "of the attempt",
-        "DDD+NNU",
+        "DDD+DDU",
         lambda s, c: c.PutRendezvous(attempt=s.attempt, key="address", value=b"here"),
     ),
     same(
         "GetRendezvous",
         "of the attempt",
-        "DDD+NNU",
+        "DDD+DDU",
         lambda s, c: c.GetRendezvous(attempt=s.attempt, key="address").value == b"here",
     ),
-    # This ends the attempt, and so comes last.
+    # These end the attempt, and so come last.
+    same("RegisterWorker", "in the runner's place", "DDD+--U", replace_the_runner),
     same(
         "DeregisterWorker",
-        "the runner",
+        "the runner's heir",
         "DDD+DDU",
-        lambda s, c: c.DeregisterWorker(worker_id="runner"),
+        lambda s, c: c.DeregisterWorker(worker_id=s.heir),
     ),
 ]
 
 
 def outcome(scene, row, caller):
-    scene.prepare()
-    before = scene.as_it_stands()
+    before = scene.prepare()
     try:
         found = row.call(scene, scene.callers[caller])
     except grpc.RpcError as error:

@@ -2,8 +2,10 @@
 
 import json
 import os
+import time
 
 import pytest
+from gangs import on_one_core
 from harness import Output, make_rows, train, write_job
 from predictions import assert_same_predictions, expected_predictions, predict
 from processes import DEVICE, assert_same_result, snapshot, wait_for
@@ -21,9 +23,9 @@ def cancel_after_a_checkpoint(cluster, worker, job):
 
     def has_one():
         rank.resume()
-        step = calls.GetJob(job_id=job_id).job.checkpoint_step
+        time.sleep(0.002)
         rank.suspend()
-        return step
+        return calls.GetJob(job_id=job_id).job.checkpoint_step
 
     wait_for(has_one)
     step = calls.CancelJob(job_id=job_id).job.checkpoint_step
@@ -34,10 +36,10 @@ def cancel_after_a_checkpoint(cluster, worker, job):
 def test_a_checkpoint_is_a_model_and_a_retry_ends_as_the_unbroken_run(cluster, tmp_path, task):
     model = make_task_model(tmp_path / "model", "bert", task)
     # At a constant rate, a shorter job is the start of a longer one.
-    keys = {"max_steps": 300, "save_steps": 10, "lr_scheduler_type": "constant"}
+    keys = {"max_steps": 200, "save_steps": 25, "lr_scheduler_type": "constant"}
     job = write_task_job(tmp_path / "job", model, task, **keys)
     cluster.start_server()
-    worker = cluster.start_worker("a")
+    worker = cluster.start_worker("a", launcher=on_one_core())
     job_id, step = cancel_after_a_checkpoint(cluster, worker, job)
     for said in (cluster.run("status", job_id), cluster.run("watch", job_id, exit_code=1)):
         assert f"`berth retry {job_id}`" in said.stderr and f"`berth fetch {job_id}" in said.stderr
@@ -51,7 +53,7 @@ def test_a_checkpoint_is_a_model_and_a_retry_ends_as_the_unbroken_run(cluster, t
 
     rows = [{"text": row["text"]} for row in make_task_rows(task, 6, seed=1)]
     file = write_task_rows(tmp_path / "rows", task, rows)
-    shorter = train(job, DEVICE, "--max_steps", step, out="shorter").folder
+    shorter = cluster.result(cluster.submit(job, "--max_steps", step)).folder
     lines = predict(checkpoint, file)
     assert lines == predict(shorter, file)
     assert_same_predictions(lines, expected_predictions(checkpoint, task, rows))
@@ -60,11 +62,11 @@ def test_a_checkpoint_is_a_model_and_a_retry_ends_as_the_unbroken_run(cluster, t
     new_id = retried.stdout.strip()
     assert f"carries on from step {step} of job {job_id}" in retried.stderr
     cluster.run("delete", job_id)
-    assert f"checkpoint of step {step} of 300" in cluster.run("watch", new_id).stderr
+    assert f"checkpoint of step {step} of 200" in cluster.run("watch", new_id).stderr
     assert f"retry_of    {job_id}\n" in cluster.run("status", new_id).stdout
     before = snapshot(checkpoint)
     cluster.run("fetch", new_id, out)
-    assert_same_result(Output(out), train(job, DEVICE, out="unbroken"))
+    assert_same_result(Output(out), cluster.result(cluster.submit(job)))
     assert snapshot(checkpoint) == before
 
 
