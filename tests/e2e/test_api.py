@@ -194,7 +194,7 @@ def test_a_broken_upload_gives_up_its_disk_to_a_new_one(cluster):
     calls = serve(cluster, launcher=small_disk)
     broken = bytes(3 << 20)
     refusal(Code.INVALID_ARGUMENT, calls.upload, broken, end=-1)
-    assert "free" in refusal(Code.RESOURCE_EXHAUSTED, calls.upload, b"", size_bytes=5 << 20)
+    assert "to spare" in refusal(Code.RESOURCE_EXHAUSTED, calls.upload, b"", size_bytes=5 << 20)
     assert calls.GetUpload(sha256=digest(broken)).received_bytes == len(broken) - 1
     calls.upload(b"x" * (2 << 20))
     assert calls.GetUpload(sha256=digest(broken)).received_bytes == 0

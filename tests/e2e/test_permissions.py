@@ -347,5 +347,7 @@ def test_access_ends_with_the_sharing_and_with_the_attempt(cluster, tiny_model):
     scene.alice.ShareJob(job_id=scene.running, undo=True)
     scene.runner.report(progress={"number": 2, "entries": [{"note": "private"}]})
     scene.alice.CancelJob(job_id=scene.running)
-    refusal(Code.PERMISSION_DENIED, lambda: watch)
+    seen = []
+    refusal(Code.PERMISSION_DENIED, seen.extend, watch)
+    assert "private" not in str(seen)
     refusal(Code.NOT_FOUND, scene.runner.calls.download, tokens)
