@@ -132,7 +132,7 @@ void Grammar::add_job_ids(CLI::App* command) {
     }
   };
   command->add_option_function<std::string>("ID", keep, kJobIdHelp)
-      ->type_name("")
+      ->option_text("(required)")
       ->expected(1, -1)
       ->allow_extra_args()
       ->join()
