@@ -115,13 +115,14 @@ def kill_a_busy_cluster(cluster, jobs):
     return {"ids": ids, "checkpoint_steps": steps | {"worker": on_worker()}}
 
 
-def pack(root, archive):
+def pack(root, archive, names):
     def disown(entry):
         entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
         return entry
 
+    archive.parent.mkdir(exist_ok=True)
     with tarfile.open(archive, "w:xz") as tar:
-        for name in ("contents.json", "models", "jobs", "server", "worker"):
+        for name in names:
             tar.add(root / name, name, filter=disown)
 
 
@@ -138,8 +139,8 @@ def main():
         train_here(jobs)
         contents = kill_a_busy_cluster(Cluster(root, stack), jobs)
         (root / "contents.json").write_text(json.dumps(contents))
-        ARCHIVES.mkdir(exist_ok=True)
-        pack(root, ARCHIVES / f"{version}.tar.xz")
+        names = ["contents.json", "models", "jobs", "server", "worker"]
+        pack(root, ARCHIVES / f"{version}.tar.xz", names)
 
 
 if __name__ == "__main__":

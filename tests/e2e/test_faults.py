@@ -249,12 +249,15 @@ def test_damage_on_the_server_and_in_a_cache(cluster, job, unbroken):
 
 def test_a_cache_that_cannot_be_read_sends_the_job_elsewhere(cluster, job):
     cluster.start_server()
-    Worker(cluster, "a")
+    faulty = Worker(cluster, "a")
     stored_copy(cluster, job.parent / "model/model.safetensors", "a").mkdir()
+    faulty.process.send_signal(signal.SIGSTOP)
     job_id = cluster.submit(job, "--max_steps", 1)
-    wait_for(lambda: "cannot read" in cluster.run("logs", job_id).stdout)
+    wait_for(lambda: cluster.status(job_id)["state"] == "RUNNING")
     Worker(cluster, "b")
+    faulty.process.send_signal(signal.SIGCONT)
     cluster.run("watch", job_id)
+    assert "cannot read" in cluster.run("logs", job_id).stdout
     assert cluster.status(job_id)["attempt"] == 2
 
 

@@ -67,7 +67,7 @@ def test_a_job_spans_two_workers(cluster, job, pin):
     assert result.column("loss") == pytest.approx(train(job, DEVICE).column("loss"), abs=1e-5)
 
 
-def test_a_killed_rank_ends_its_peer_and_the_job_is_tried_three_times(cluster, job):
+def test_a_killed_rank_ends_its_peer_and_the_job_is_tried_again_and_again(cluster, job):
     cluster.start_server()
     workers = [cluster.start_worker(name) for name in "ab"]
     job_id = cluster.submit(job, "--data_parallel", 2, *ENDLESS)
@@ -76,10 +76,12 @@ def test_a_killed_rank_ends_its_peer_and_the_job_is_tried_three_times(cluster, j
         (victim,), (peer,) = (worker.children() for worker in workers)
         victim.kill()
         wait_for(lambda peer=peer: is_gone(peer))
-    message = cluster.run("watch", job_id, exit_code=1).stderr.splitlines()[-1]
-    assert "signal 9" in message and "3 attempts" in message
-    assert cluster.status(job_id)["state"] == "FAILED"
-    assert not any(worker.children() for worker in workers)
+    cluster.wait_until_training(job_id, 4)
+    cluster.run("cancel", job_id)
+    changes = [event.get("state_change", {}) for event in cluster.events(job_id, exit_code=1)]
+    causes = [change["failure"]["message"] for change in changes if "failure" in change]
+    assert len(causes) == 3 and all("signal 9" in cause for cause in causes)
+    wait_for(lambda: not any(worker.children() for worker in workers))
 
 
 def test_a_diverged_job_is_not_tried_again(cluster, job):

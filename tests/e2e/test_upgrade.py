@@ -2,12 +2,18 @@
 
 import json
 import shutil
+import sqlite3
+import stat
+from contextlib import closing
 
+import owned_jobs
 import pytest
 from harness import Output, berth, train
-from processes import DEVICE, snapshot
+from processes import DEVICE, snapshot, wait_for
 from releases import ARCHIVES, QUEUED, STOPPED_AT, unpack
+from rpc import Code, digest, refusal
 from safetensors.numpy import load_file
+from team import Team
 
 # The archives' steps were computed on another processor, which may round otherwise.
 ROUNDING = 1e-5
@@ -38,10 +44,6 @@ def assert_as_if_unbroken(actual, job):
     assert ours.keys() == theirs.keys()
     for name in theirs:
         assert ours[name] == pytest.approx(theirs[name], abs=ROUNDING), name
-
-
-def watch(cluster, job_id):
-    return [json.loads(line) for line in cluster.run("watch", job_id, "--json").stdout.splitlines()]
 
 
 def steps_resumed_from(events):
@@ -84,7 +86,7 @@ def test_a_server_and_its_worker_carry_on_with_every_job(stored, tmp_path, clust
     assert cluster.run("logs", ids["finished"]).stdout
 
     cluster.start_worker("worker")
-    events = watch(cluster, ids["running"])
+    events = cluster.events(ids["running"])
     assert [event["sequence"] for event in events] == [*range(1, len(events) + 1)]
     assert steps_resumed_from(events) == [stored["checkpoint_steps"]["worker"]]
     for name, job_id in ids.items():
@@ -98,6 +100,55 @@ def test_a_new_worker_carries_on_from_the_servers_checkpoint(stored, tmp_path, c
     for name in QUEUED:
         cluster.run("cancel", ids[name])
     cluster.start_worker("worker")
-    resumed = steps_resumed_from(watch(cluster, ids["running"]))
+    resumed = steps_resumed_from(cluster.events(ids["running"]))
     assert resumed[0] == stored["checkpoint_steps"]["server"]
     assert_as_if_unbroken(cluster.result(ids["running"]), job_file(tmp_path, "running"))
+
+
+def test_the_store_is_migrated_and_made_private_and_empties_again(stored, tmp_path, cluster):
+    state = tmp_path / "server"
+    for path in (state, *state.rglob("*")):
+        path.chmod(0o755 if path.is_dir() else 0o644)
+    server = cluster.start_server()
+    for job_id in stored["ids"].values():
+        cluster.run("cancel", job_id)
+    running = cluster.status(stored["ids"]["running"])
+    assert running["checkpoint_step"] == stored["checkpoint_steps"]["server"]
+    assert not [path for path in state.iterdir() if stat.S_IMODE(path.stat().st_mode) & 0o077]
+    for job_id in stored["ids"].values():
+        cluster.run("delete", job_id)
+    wait_for(lambda: not any((state / "artifacts").iterdir()))
+    server.kill()
+    with closing(sqlite3.connect(state / "jobs.sqlite")) as store:
+        assert store.execute("PRAGMA user_version").fetchall() == [(3,)]
+        assert store.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_each_job_is_its_owners_alone_and_answers_to_its_name(tmp_path, cluster):
+    ids = unpack(owned_jobs.ARCHIVE, tmp_path)
+    team = Team(cluster)
+    for owner, other in [("alice", "bob"), ("bob", "alice")]:
+        own, others = team.calls(owner), team.calls(other)
+        cluster.act_as(owner)
+        assert {job["id"] for job in cluster.listing("jobs")} == set(ids[owner].values())
+        for run_name, job_id in ids[owner].items():
+            assert cluster.status(run_name)["id"] == job_id
+            refusal(Code.PERMISSION_DENIED, others.GetJob, job_id=job_id)
+        cluster.run("fetch", "finished", tmp_path / owner)
+        weights = (tmp_path / owner / "model.safetensors").read_bytes()
+        for content in (weights, (tmp_path / "jobs" / owner / "train.csv").read_bytes()):
+            assert own.download(digest(content)) == content
+            assert team.calls("ops").download(digest(content)) == content
+            refusal(Code.NOT_FOUND, others.download, digest(content))
+
+    cluster.act_as("rack").start_worker("worker")
+    result = cluster.act_as("alice").result(ids["alice"]["queued"])
+    assert_as_if_unbroken(result, job_file(tmp_path, "alice"))
+
+
+def test_jobs_with_no_owner_are_the_admins_once_there_are_tokens(stored, tmp_path, cluster):
+    team = Team(cluster)
+    assert cluster.act_as("alice").listing("jobs") == []
+    result = cluster.act_as("ops").result(stored["ids"]["finished"])
+    weights = digest((result.folder / "model.safetensors").read_bytes())
+    refusal(Code.NOT_FOUND, team.calls("alice").download, weights)
