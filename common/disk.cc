@@ -1,11 +1,8 @@
 #include "common/disk.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <tuple>
 
 #include "common/error.h"
 #include "common/text.h"
@@ -22,18 +19,11 @@ bool is_disk_full(const std::exception& error) {
 ReservedRoom::ReservedRoom(const fs::path& folder, int64_t bytes)
     : file_(File::create(folder / (".berth-room-" + random_hex(6)))) {
   fs::remove(file_.path());
-  while (::fallocate(file_.descriptor(), /*mode=*/0, /*offset=*/0, bytes) != 0) {
-    const std::error_code code(errno, std::generic_category());
-    if (is_disk_full(code)) {
-      throw DiskFull(fmt::format("cannot set aside {} in {}: {}", format_bytes(bytes),
-                                 folder.string(), code.message()));
-    }
-    if (code != std::errc::interrupted) return;
-  }
+  file_.allocate(bytes);
 }
 
 void ReservedRoom::shrink_to(int64_t bytes) {
-  if (bytes < file_.size()) std::ignore = ::ftruncate(file_.descriptor(), bytes);
+  if (bytes < file_.size()) file_.resize(bytes);
 }
 
 int64_t bytes_in_folder(const fs::path& folder) {

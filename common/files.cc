@@ -75,6 +75,14 @@ File File::create(const fs::path& path) {
   return {descriptor, path};
 }
 
+File File::overwrite(const fs::path& path, int64_t bytes) {
+  const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (descriptor < 0) fail_with_errno("create", path);
+  File file(descriptor, path);
+  if (file.size() > bytes) file.resize(bytes);
+  return file;
+}
+
 size_t File::read(void* into, size_t bytes) {
   return transfer_all("read", path_, bytes, [&](size_t done) {
     return ::read(descriptor_, static_cast<char*>(into) + done, bytes - done);
@@ -99,6 +107,18 @@ void File::write_at(int64_t offset, const void* from, size_t bytes) {
     return ::pwrite(descriptor_, static_cast<const char*>(from) + done, bytes - done,
                     offset + done);
   });
+}
+
+void File::allocate(int64_t bytes) {
+  while (::fallocate(descriptor_, /*mode=*/0, /*offset=*/0, bytes) != 0) {
+    if (is_disk_full({errno, std::generic_category()}))
+      fail_with_errno("set room aside for", path_);
+    if (errno != EINTR) return;
+  }
+}
+
+void File::resize(int64_t bytes) {
+  if (::ftruncate(descriptor_, bytes) != 0) fail_with_errno("resize", path_);
 }
 
 void File::sync() {

@@ -19,6 +19,8 @@ class File {
   static File open(const fs::path& path);
   // Creates or empties the file.
   static File create(const fs::path& path);
+  // For writing all of a file of that size. One that exists keeps the room that it has on its disk.
+  static File overwrite(const fs::path& path, int64_t bytes);
 
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;
@@ -31,6 +33,10 @@ class File {
   void write(const void* from, size_t bytes);
   void write(std::string_view text) { write(text.data(), text.size()); }
   void write_at(int64_t offset, const void* from, size_t bytes);
+  // Gives the file that size and room on its disk, or throws DiskFull. On a file system that cannot
+  // allocate ahead, it does nothing.
+  void allocate(int64_t bytes);
+  void resize(int64_t bytes);
   // Returns once the contents are on disk.
   void sync();
 

@@ -25,6 +25,12 @@ std::vector<int64_t> shape_in(const nlohmann::json& fields) {
   return shape;
 }
 
+int64_t size_of_file(const std::vector<StateTensor>& entries) {
+  int64_t bytes = std::ssize(safetensors_header(entries));
+  for (const StateTensor& entry : entries) bytes += 4 * element_count(entry.shape);
+  return bytes;
+}
+
 }  // namespace
 
 SafetensorsReader::SafetensorsReader(const fs::path& path) : TensorFile(path) {
@@ -88,7 +94,7 @@ std::string safetensors_header(const std::vector<StateTensor>& entries) {
 }
 
 SafetensorsWriter::SafetensorsWriter(const fs::path& path, const std::vector<StateTensor>& entries)
-    : file_(File::create(path)) {
+    : file_(File::overwrite(path, size_of_file(entries))) {
   file_.write(safetensors_header(entries));
 }
 

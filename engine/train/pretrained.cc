@@ -65,6 +65,8 @@ void ModelSaver::save(const fs::path& output_dir) const {
   std::optional<SafetensorsWriter> writer;
   FirstRankWork on_disk(trainer_.groups().all);
   on_disk([&] {
+    // The small files go first, before anything else can take the room that was freed for them.
+    write_model_description(model_dir_, job_, output_dir);
     std::vector<StateTensor> tensors = list_state(trainer_, StatePart::kWeights);
     tensors.insert(tensors.end(), untrained_.begin(), untrained_.end());
     writer.emplace(output_dir / kWeightsFile, tensors);
@@ -80,10 +82,7 @@ void ModelSaver::save(const fs::path& output_dir) const {
       writer->append(piece);
     });
   });
-  on_disk([&] {
-    writer->append(untrained_values_);
-    write_model_description(model_dir_, job_, output_dir);
-  });
+  on_disk([&] { writer->append(untrained_values_); });
   on_disk.raise_on_every_rank();
 }
 

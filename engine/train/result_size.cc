@@ -20,15 +20,17 @@ int64_t size_if_there(const fs::path& file) {
 
 ResultSize result_size(const v1::PreparedJob& job, const v1::Plan& plan,
                        const fs::path& model_dir) {
+  constexpr int64_t kRoomForHeader = 128 * kKiB;
   constexpr int64_t kFloatBytes = sizeof(float);
   const ModelConfig config = config_for_job(job);
   // An embedding model is saved with its pooler, and its evaluation may keep each row's embedding.
   const int64_t embedding = config.head == Head::kPooling ? config.hidden_size : 0;
-  ResultSize size{.weights = kFloatBytes * (plan.parameters() + embedding * (embedding + 1)),
-                  .description = kMiB + 16 * static_cast<int64_t>(plan.ByteSizeLong()) +
-                                 2 * std::ssize(job.model_config()),
-                  .logs = log_disk_bytes(job.job(), plan) +
-                          job.data().validation_rows() * (32 + kFloatBytes * embedding)};
+  ResultSize size{
+      .weights = kRoomForHeader + kFloatBytes * (plan.parameters() + embedding * (embedding + 1)),
+      .description = kMiB + 16 * static_cast<int64_t>(plan.ByteSizeLong()) +
+                     2 * std::ssize(job.model_config()),
+      .logs = log_disk_bytes(job.job(), plan) +
+              job.data().validation_rows() * (32 + kFloatBytes * embedding)};
   const fs::path tokenizer = transformer_folder(model_dir);
   // Where there is no tokenizer.json, the result gains one that spells the vocabulary out again.
   const int copies = fs::exists(tokenizer / kStoredTokenizerFile) ? 1 : 4;

@@ -6,6 +6,7 @@
 
 #include "common/disk.h"
 #include "common/error.h"
+#include "common/units.h"
 #include "engine/hf/folder.h"
 #include "engine/job/cadence.h"
 #include "engine/step/optim/schedule.h"
@@ -28,6 +29,8 @@ namespace {
 // An evaluation gives way to a stop only once it has run this long, so that a short one is
 // finished.
 constexpr std::chrono::seconds kEvaluationGrace{1};
+// What stays set aside while the model is written.
+constexpr int64_t kRoomForReport = 512 * kKiB;
 
 // What the ranks settle between steps, since each has its own clock and its own stop token.
 struct Vote {
@@ -73,7 +76,7 @@ class TrainingLoop {
     const ModelSaver saver(task_.model_dir, task_.job, trainer_);
     reserve_room_for_result();
     if (!train_from(start, checkpoints)) return RunEnd::kStopped;
-    room_.reset();
+    if (room_) room_->shrink_to(kRoomForReport);
 
     // A step's loss is from before its update, so nothing has yet vouched for the last one.
     const DivergenceCheck::Vitals vitals = divergence_.measure();
@@ -88,16 +91,25 @@ class TrainingLoop {
   }
 
  private:
-  // So that a disk which fills during training still takes the model.
+  // So that a disk which fills during training still takes the model. The weights are written over
+  // their room, which another writer therefore never gets a chance at.
   void reserve_room_for_result() {
     FirstRankWork on_disk(ranks_);
     on_disk([&] {
-      result_size_ = result_size(task_.job, task_.plan, task_.model_dir);
-      const bool has_best = fs::exists(task_.output_dir / kBestWeightsFile);
-      room_.emplace(task_.output_dir,
-                    has_best ? result_size_.description : result_size_.at_the_end());
+      const ResultSize size = result_size(task_.job, task_.plan, task_.model_dir);
+      const fs::path weights =
+          task_.output_dir / (job_.load_best_model_at_end() ? kBestWeightsFile : kWeightsFile);
+      // A resumed run may have its best weights there already.
+      if (!fs::exists(weights)) File::create(weights).allocate(size.weights);
+      room_.emplace(task_.output_dir, size.description);
     });
     on_disk.raise_on_every_rank();
+  }
+
+  // A checkpoint that is the run's last hope matters more.
+  void give_up_room_for_result() {
+    room_.reset();
+    if (log_) fs::remove(task_.output_dir / kWeightsFile);
   }
 
   // All of it but the report's name.
@@ -105,12 +117,15 @@ class TrainingLoop {
     for (;;) {
       try {
         saver.save(task_.output_dir);
+        room_.reset();
         FirstRankWork on_disk(ranks_);
         on_disk([&] { log_->draft_report(/*stopped_early=*/step_ < order_.total_steps()); });
         return on_disk.raise_on_every_rank();
       } catch (const DiskFull& full) {
-        if (log_) fs::remove(task_.output_dir / kWeightsFile);
-        if (!checkpoints.make_room()) checkpoints.save_and_raise(step_, full);
+        room_.reset();
+        if (checkpoints.make_room()) continue;
+        give_up_room_for_result();
+        checkpoints.save_and_raise(step_, full);
       }
     }
   }
@@ -135,14 +150,14 @@ class TrainingLoop {
           either_of(ranks_.gather(Vote{task_.stop.stop_requested(), checkpoints.is_due(step)}));
       if (agreed.save && !agreed.stop) {
         if (!checkpoints.save_in_passing(step)) {
-          room_.reset();
+          give_up_room_for_result();
           checkpoints.save_or_fail(step);
         }
         // A stop that came meanwhile need not wait for another step and another checkpoint.
         agreed.stop = any_rank(task_.stop.stop_requested());
       }
       if (agreed.stop) {
-        room_.reset();
+        give_up_room_for_result();
         checkpoints.save_to_stop(step);
         return false;
       }
@@ -220,14 +235,13 @@ class TrainingLoop {
       on_disk.raise_on_every_rank();
     } catch (const DiskFull& full) {
       scorer.reset();
-      room_.reset();
+      give_up_room_for_result();
       checkpoints.save_and_raise(step, full);
     }
     if (log_) record_evaluation(step, *scorer);
 
     best_metric_ = ranks_.gather(log_ ? log_->best_metric() : BestMetricState{}).front();
     if (job_.load_best_model_at_end() && best_metric_.best_step == step && step < steps) {
-      if (room_) room_->shrink_to(result_size_.description);
       checkpoints.save_best(step);
     }
     return true;
@@ -305,8 +319,7 @@ class TrainingLoop {
   // These are on the first rank alone.
   std::optional<RunLog> log_;
   std::optional<StepMeter> meter_;
-  ResultSize result_size_;
-  std::optional<ReservedRoom> room_;
+  std::optional<ReservedRoom> room_;  // For all of the result but its weights.
 };
 
 }  // namespace

@@ -55,7 +55,7 @@ class Checkpointer {
   // Keeps the trainer's weights as the best so far. If that fails, the run goes on until they are
   // needed: settle_on_best(), or a checkpoint of a later step, then throws kSystem.
   void save_best(int64_t step);
-  // After the last step: gives the trainer those weights, and frees their file's room.
+  // After the last step: gives the trainer those weights, and the result their file's room.
   void settle_on_best(int64_t step);
 
  private:
