@@ -8,6 +8,7 @@
 #include "common/disk.h"
 #include "common/failure.h"
 #include "common/text.h"
+#include "engine/train/checkpoint/first_rank_work.h"
 #include "engine/train/pretrained.h"
 #include "engine/train/rank.h"
 #include "engine/train/stop_after_a_step.h"
@@ -77,8 +78,10 @@ void serve_rank() {
   const ProcessLink parent = attach_to_parent("berth-rank");
   start_pulse();
   v1::RankMessage last;
+  bool is_first = true;
   try {
     const v1::RankOrder order = receive_order(parent);
+    is_first = order.rank() == 0;
     RendezvousThroughParent rendezvous(parent);
     const std::stop_token request = stop_on_parents_request();
     if (order.rank() == 0 && !order.description_dir().empty()) {
@@ -106,7 +109,13 @@ void serve_rank() {
     }
   } catch (const std::exception& error) {
     *last.mutable_failure() = to_failure(error);
-    last.set_disk_is_full(is_disk_full(error));
+    // The first rank tells of its own machine's fault, so that no other is blamed for it.
+    if (!is_first && kind_of(error) == ErrorKind::kSystem &&
+        dynamic_cast<const OnFirstRank*>(&error) != nullptr) {
+      last.mutable_failure()->set_kind(v1::FAILURE_KIND_PEER_LOST);
+    } else {
+      last.set_disk_is_full(is_disk_full(error));
+    }
   }
   parent.send(last.SerializeAsString());
 }

@@ -190,13 +190,13 @@ def test_a_full_disk_on_a_worker(cluster, job, unbroken):
 
     def has_given_up():
         disks[gang.first.name].fill()  # It takes any room that the rank makes.
-        return any("keep failing" in worker.log() for worker in workers)
+        return "lacks room" in gang.first.log()
 
     gang.creep_until(has_given_up)
     Worker(cluster, "c")
     assert_same_result(gang.finish(), unbroken)
     assert re.match(r"Step \d+ could not be saved.*No space", gang.progress("note")[0])
-    assert gang.steps("resumed")[-1] >= step
+    assert gang.steps("resumed")[-1] >= step and "lacks room" not in gang.second.log()
     assert re.search("checkpoints keep failing.*No space", gang.causes()[0])
     assert "Room ran short" in cluster.run("watch", gang.id).stderr
 

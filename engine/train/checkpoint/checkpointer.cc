@@ -191,7 +191,7 @@ void Checkpointer::save_or_fail(int64_t step) {
 
 void Checkpointer::save_and_raise(int64_t step, const DiskFull& cause) {
   if (enabled_ && step != saved_step_) save(step);
-  throw DiskFull(
+  throw FirstRankError<DiskFull>(
       fmt::format("{}. Make room on that disk. If run again, {}", cause.what(), fallback()));
 }
 

@@ -20,14 +20,23 @@ T from_first_rank(Communicator& ranks, T value) {
   return value;
 }
 
+// Marks an error that every rank throws, though it arose on the first one's machine.
+struct OnFirstRank {};
+
+template <typename Base>
+class FirstRankError : public Base, public OnFirstRank {
+ public:
+  using Base::Base;
+};
+
 struct WorkFailure {
   ErrorKind kind = ErrorKind::kSystem;
   std::string message;
   bool disk_is_full = false;
 
   [[noreturn]] void raise() const {
-    if (disk_is_full) throw DiskFull(message);
-    throw Error(kind, message);
+    if (disk_is_full) throw FirstRankError<DiskFull>(message);
+    throw FirstRankError<Error>(kind, message);
   }
   // Throws what it leads to, which is the machine's fault.
   [[noreturn]] void raise_as(std::string consequence) const {
