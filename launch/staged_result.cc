@@ -82,7 +82,7 @@ void StagedResult::gather(const fs::path& finished) {
 std::optional<fs::path> Leftover::finished_result() const {
   for (const fs::path& holder : {folder, private_folder}) {
     if (holder.empty()) continue;
-    const fs::path result = holder / kResultFolder;
+    fs::path result = holder / kResultFolder;
     const std::optional<nlohmann::ordered_json> report = read_report(result);
     if (report && damage_to_result(result, *report).empty()) return result;
   }
