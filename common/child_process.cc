@@ -143,8 +143,9 @@ static siginfo_t end_of(pid_t pid) {
 bool ChildProcess::has_crashed() const {
   const siginfo_t end = end_of(pid_);
   const int signal = end.si_status;
-  return end.si_code == CLD_EXITED || signal == SIGSEGV || signal == SIGABRT || signal == SIGBUS ||
-         signal == SIGFPE || signal == SIGILL;
+  if (end.si_code == CLD_EXITED) return false;
+  return signal == SIGSEGV || signal == SIGABRT || signal == SIGBUS || signal == SIGFPE ||
+         signal == SIGILL;
 }
 
 std::string ChildProcess::describe_end() const {

@@ -61,7 +61,7 @@ class ChildProcess {
 
   // For a child whose link has closed: how it ended, as in "ended on signal 9 (Killed)".
   std::string describe_end() const;
-  // For the same: whether it brought that about itself, and was not ended from outside.
+  // For the same: whether that was by a signal that a bug raises, and not one from outside.
   bool has_crashed() const;
 
  private:

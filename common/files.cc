@@ -63,7 +63,11 @@ File::~File() {
 
 File File::open(const fs::path& path) {
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) fail_with_errno("read", path, ErrorKind::kBadInput);
+  if (descriptor < 0) {
+    const bool is_the_machines =
+        errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EIO || errno == ESTALE;
+    fail_with_errno("read", path, is_the_machines ? ErrorKind::kSystem : ErrorKind::kBadInput);
+  }
   File file(descriptor, path);
   if (fs::is_directory(path)) bad_input("cannot read {}: it is a folder", path.string());
   return file;

@@ -50,6 +50,7 @@ struct ClusterDevice {
   int holder = -1;  // If busy, the job's place in Cluster::running.
   bool draining = false;
   Standing standing = Standing::kSound;
+  std::optional<std::string> barred_user;  // On trial, it may yet rest for one.
   // Set for a while after a launch has found less memory than the device's limit and slack.
   std::optional<int64_t> lowered_room;
   bool disk_is_full = false;  // That, and not memory, is why.
@@ -92,6 +93,7 @@ struct Cluster {
 
 struct QueuedJob {
   const v1::PreparedJob* job = nullptr;
+  std::string_view owner;
   // The same for jobs that need the same of their devices, or empty.
   std::string_view shape;
   // The one that it must run in, or empty if that has not been settled.

@@ -18,14 +18,6 @@ constexpr size_t kMaxKeyBytes = 128;
 constexpr size_t kMaxSubmissionBytes = kMiB;
 constexpr size_t kMaxFittingShapes = 1024;
 
-AttemptKeys running_attempts(const JobTable& jobs) {
-  AttemptKeys attempts;
-  for (const auto& [number, job] : jobs.running()) {
-    attempts.emplace(job->record.job().id(), job->record.job().attempt());
-  }
-  return attempts;
-}
-
 void require_priority(int priority, const Caller& caller) {
   if (caller.admin || priority <= caller.max_priority) return;
   fail(ErrorKind::kDenied,
@@ -46,7 +38,7 @@ Coordinator::Coordinator(Store& store, ArtifactStore& artifacts, CoordinatorOpti
       jobs_(store, now_, options_.log, std::bind_front(&Coordinator::follow, this)),
       roster_(store, jobs_, now_, options_.lease),
       fair_share_(jobs_),
-      janitor_(artifacts, store, now_, options_.artifact_grace, running_attempts(jobs_)),
+      janitor_(artifacts, store, now_, options_.artifact_grace),
       files_(artifacts, store, roster_, janitor_, options_.user_disk_share) {}
 
 v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
@@ -54,13 +46,8 @@ v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
   if (request.ByteSizeLong() > kMaxSubmissionBytes) {
     bad_input("a job's settings may take at most {}", format_bytes(kMaxSubmissionBytes));
   }
-  // Whatever comes of it, the submission has no more need of the files.
   std::set<std::string> claimed = digests_of(request.inputs());
-  const auto spend = [&](std::set<std::string>* digests) {
-    const Lock lock(mutex_);
-    janitor_.spend(caller, *digests);
-  };
-  const std::unique_ptr<std::set<std::string>, decltype(spend)> spender(&claimed, spend);
+  const std::shared_ptr<void> spender = spend_at_the_end(caller, claimed);
   require_priority(request.spec().priority(), caller);
 
   const std::string digest = Sha256().update(request.SerializeAsString()).finish();
@@ -80,7 +67,7 @@ v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
       return response;
     }
     require_room_in_queue(caller.name);
-    files_.require_inputs(caller, request.inputs());
+    files_.require_use(caller, digests_of(request.inputs()));
     files_.make_room(caller, 0, unlinked);
     if (record && has_files_of(artifacts_, *record)) break;
     lock.unlock();
@@ -112,6 +99,14 @@ v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
   return response;
 }
 
+std::shared_ptr<void> Coordinator::spend_at_the_end(const Caller& caller,
+                                                    const std::set<std::string>& claimed) {
+  return {this, [&caller, &claimed](Coordinator* self) {
+            const Lock lock(self->mutex_);
+            self->janitor_.spend(caller, claimed);
+          }};
+}
+
 // Nobody knows beforehand how much room the token files take.
 v1::JobRecord Coordinator::admit(const v1::SubmitJobRequest& request, const Abandoned& abandoned,
                                  const Caller& caller) {
@@ -121,7 +116,7 @@ v1::JobRecord Coordinator::admit(const v1::SubmitJobRequest& request, const Aban
       require_disk_room(artifacts_.scratch(), files_.bytes_kept_free_of(caller) / 2);
       return admission_.admit(request.spec(), request.inputs(), caller.name, abandoned);
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kSystem && error.kind() != ErrorKind::kDoesNotFit) throw;
+      if (!is_disk_full(error) && error.kind() != ErrorKind::kDoesNotFit) throw;
       std::vector<File> unlinked;
       const Lock lock(mutex_);
       unlinked = janitor_.evict(std::numeric_limits<int64_t>::max(), nullptr);
@@ -221,9 +216,10 @@ std::optional<v1::Plan> Coordinator::refusal_of(Lock& lock, v1::JobRecord& recor
 
 v1::Plan Coordinator::plan(const v1::PlanJobRequest& request, const Abandoned& abandoned,
                            const Caller& caller) {
+  const std::set<std::string> claimed = digests_of(request.inputs());
+  const std::shared_ptr<void> spender = spend_at_the_end(caller, claimed);
   Lock lock(mutex_);
-  files_.require_inputs(caller, request.inputs());
-  janitor_.spend(caller, digests_of(request.inputs()));
+  files_.require_use(caller, claimed);
   lock.unlock();
   const v1::PreparedJob job =
       admission_.inspect(request.spec(), request.inputs(), caller.name, abandoned);

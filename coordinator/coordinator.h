@@ -125,6 +125,10 @@ class Coordinator {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  // Whatever comes of a request, it then has no more need of the files that are still `claimed`.
+  // The result must be dropped without the lock.
+  [[nodiscard]] std::shared_ptr<void> spend_at_the_end(const Caller& caller,
+                                                       const std::set<std::string>& claimed);
   v1::JobRecord admit(const v1::SubmitJobRequest& request, const Abandoned& abandoned,
                       const Caller& caller);
   v1::JobRecord readable_job(const std::string& name, const Caller& caller) const;
@@ -149,9 +153,9 @@ class Coordinator {
                  const Caller& caller);
   void take_failure(const v1::JobRecord& record, const v1::ReportAttemptRequest& request);
   // Both tell the standings of the workers. The first fills in Loss::workers_were_proven.
-  void lose_attempt(v1::JobRecord record, Loss loss);
+  void lose_attempt(const v1::JobRecord& record, Loss loss);
   void prove_workers(const v1::JobRecord& record);
-  void count_against(const std::string& worker_id, const std::string& job_id);
+  void count_against(const std::string& worker_id, const v1::Job& job);
   void lose_worker(const std::string& worker_id, std::string_view why);
   void remove_worker(const std::string& worker_id, std::string_view why, LogLevel level);
   void end_overdue_attempts();

@@ -187,7 +187,7 @@ void Coordinator::delete_job(const std::string& name, const Caller& caller) {
     fail(ErrorKind::kWrongState, "job {} has not ended: cancel it first", job.id());
   store_.drawing_on_reserve([&] { store_.erase(record); });
   for (const std::string& sha256 : files_of(record)) janitor_.release(sha256);
-  files_.recount(job.owner());
+  files_.recount(record, {});
   schedule_is_stale_ = true;  // Its owner's other jobs may have waited for the room.
   options_.log({.text = fmt::format("job {} is deleted", job.id()), .job_id = job.id()});
 }

@@ -24,6 +24,7 @@ QueuedJob Coordinator::as_queued(const LiveJob& job) const {
   const Millis waited = now_ - job.entered;
   QueuedJob queued{
       .job = &record.prepared(),
+      .owner = shown.owner(),
       .shape = job.shape,
       .precision = record.precision(),
       .previous_plan = resumes ? &shown.plan() : nullptr,
@@ -95,9 +96,12 @@ void Coordinator::end_overdue_attempts() {
       jobs_.halted(std::move(record), "did not halt in time, has been ended");
     } else {
       record.set_stalls(record.stalls() + 1);
-      lose_attempt(std::move(record), {.failure = stall_of(job->record, now_ - job->progressed),
-                                       .cause = Loss::Cause::kDeath,
-                                       .workers = workers_of(job->record)});
+      // Across workers, the network between them is the likelier cause.
+      const std::set<std::string> workers = workers_of(record);
+      lose_attempt(record,
+                   {.failure = stall_of(job->record, now_ - job->progressed),
+                    .cause = workers.size() == 1 ? Loss::Cause::kDeath : Loss::Cause::kMachine,
+                    .workers = workers});
     }
   }
 }
@@ -122,8 +126,7 @@ void Coordinator::follow(const v1::JobRecord& before, const JobChange& change) {
   const v1::JobRecord& after = change.record;
   jobs_news_.notify(after.job().id());
   for (const std::string& sha256 : change.files_dropped) janitor_.release(sha256);
-  if (!change.files_added.empty() || !change.files_dropped.empty())
-    files_.recount(after.job().owner());
+  if (!change.files_added.empty() || !change.files_dropped.empty()) files_.recount(before, after);
   for (const v1::JobEvent& event : change.events) {
     if (event.has_state_change() && event.state_change().state() != before.job().state()) {
       options_.observer->job_moved(before.job().state(), event.state_change());

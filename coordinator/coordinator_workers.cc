@@ -129,17 +129,17 @@ void Coordinator::lose_worker(const std::string& worker_id, std::string_view why
 void Coordinator::remove_worker(const std::string& worker_id, std::string_view why,
                                 LogLevel level) {
   schedule_is_stale_ = true;
-  std::string lost_job;
+  LiveJobPtr lost;
   for (const LiveJobPtr& job : roster_.jobs_on(worker_id)) {
     const int first_rank = ranks_on(job->record, worker_id).front();
     if (first_rank != 0 && is_halting(job->record)) continue;
     const std::string& name = job->record.job().workers(first_rank);
     const Error loss(ErrorKind::kPeerLost, fmt::format("worker {} ({}) {}", worker_id, name, why));
     jobs_.lose(job->record, {.failure = to_failure(loss), .workers = {worker_id}});
-    if (!is_halting(job->record)) lost_job = job->record.job().id();
+    if (!is_halting(job->record)) lost = job;
   }
   // However many jobs it had, that was one fault.
-  if (!lost_job.empty()) count_against(worker_id, lost_job);
+  if (lost) count_against(worker_id, lost->record.job());
   // Only now, so that if the store has failed above, the next tick finds the worker still to lose.
   roster_.remove(worker_id);
   options_.log({.text = fmt::format("worker {} {}", worker_id, why),
@@ -197,7 +197,7 @@ void Coordinator::take_news(const v1::JobRecord& record, const v1::ReportAttempt
         bad_input("a checkpoint needs a step and files");
       }
       if (checkpoint.step() <= record.last_checkpoint()) return;  // Repeated, or late.
-      files_.require_reported(caller, digests_of(checkpoint));
+      files_.require_use(caller, digests_of(checkpoint));
       require_folder(artifacts_, checkpoint.files());
       require_folder(artifacts_, checkpoint.description());
       jobs_.add_checkpoint(record, checkpoint);
@@ -206,7 +206,7 @@ void Coordinator::take_news(const v1::JobRecord& record, const v1::ReportAttempt
       return janitor_.redeem(caller, digests_of(checkpoint));
     }
     case v1::ReportAttemptRequest::kSuccess:
-      files_.require_reported(caller, digests_of(request.success().outputs()));
+      files_.require_use(caller, digests_of(request.success().outputs()));
       require_folder(artifacts_, request.success().outputs());
       jobs_.succeed(record, request.success());
       prove_workers(record);
@@ -246,18 +246,16 @@ void Coordinator::take_failure(const v1::JobRecord& record,
   lose_attempt(record, std::move(loss));
 }
 
-void Coordinator::lose_attempt(v1::JobRecord record, Loss loss) {
-  const std::string job_id = record.job().id();
-  const bool was_halting = is_halting(record);
+void Coordinator::lose_attempt(const v1::JobRecord& record, Loss loss) {
   loss.workers_were_proven = std::ranges::all_of(
       loss.workers, [&](const std::string& id) { return roster_.standings().is_proven(id); });
-  jobs_.lose(std::move(record), loss);
-  if (was_halting) return;
-  for (const std::string& id : loss.workers) count_against(id, job_id);
+  jobs_.lose(record, loss);
+  if (is_halting(record)) return;
+  for (const std::string& id : loss.workers) count_against(id, record.job());
 }
 
-void Coordinator::count_against(const std::string& worker_id, const std::string& job_id) {
-  if (!roster_.standings().lose(worker_id, job_id)) return;
+void Coordinator::count_against(const std::string& worker_id, const v1::Job& job) {
+  if (!roster_.standings().lose(worker_id, job)) return;
   options_.log({.text = fmt::format("worker {} is set aside: {}", worker_id,
                                     roster_.standings().why_set_aside(worker_id)),
                 .level = LogLevel::kWarning,

@@ -32,6 +32,4 @@ bool DiskReserve::draw() const {
   return bytes > 0;
 }
 
-void DiskReserve::release() const { fs::remove(file_); }
-
 }  // namespace berth

@@ -15,7 +15,6 @@ class DiskReserve {
   void refill() const;
   // Frees a part of it, so that other writers cannot use up all at once. False if none is left.
   bool draw() const;
-  void release() const;
 
  private:
   fs::path file_;

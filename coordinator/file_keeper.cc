@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <numeric>
 
 #include "common/disk.h"
 #include "coordinator/admission.h"
@@ -10,6 +11,8 @@ namespace berth {
 namespace {
 
 constexpr int64_t kMostKeptFree = 256 * kMiB;
+// Four of the largest submissions. Each is looked at whenever its user sends another.
+constexpr size_t kMaxUnusedUploads = 1040;
 
 int64_t part_of_disk(const ArtifactStore& artifacts, double part) {
   return static_cast<int64_t>(part * static_cast<double>(fs::space(artifacts.scratch()).capacity));
@@ -28,21 +31,21 @@ FileKeeper::FileKeeper(const ArtifactStore& artifacts, const Store& store, const
       janitor_(janitor),
       user_share_(user_share) {}
 
-bool FileKeeper::may_use(const Caller& caller, const std::string& sha256) const {
-  if (janitor_.has_claim(caller, sha256)) return true;
-  if (!caller.is_worker()) return caller.admin || store_.is_used_by(caller.name, sha256);
-  return std::ranges::any_of(roster_.jobs_of(caller), [&](const LiveJobPtr& job) {
+bool FileKeeper::is_for_attempt_of(const Caller& worker, const std::string& sha256) const {
+  return std::ranges::any_of(roster_.jobs_of(worker), [&](const LiveJobPtr& job) {
     return workers_files_of(job->record).contains(sha256);
   });
 }
 
+bool FileKeeper::may_use(const Caller& caller, const std::string& sha256) const {
+  if (janitor_.has_claim(caller, sha256)) return true;
+  if (caller.is_worker()) return is_for_attempt_of(caller, sha256);
+  return caller.admin || store_.is_used_by(caller.name, sha256);
+}
+
 bool FileKeeper::may_download(const Caller& caller, const std::string& sha256) const {
-  if (caller.is_worker()) {
-    // Not by a claim, which would outlast the attempt while another runs on.
-    return std::ranges::any_of(roster_.jobs_of(caller), [&](const LiveJobPtr& job) {
-      return workers_files_of(job->record).contains(sha256);
-    });
-  }
+  // Not by a claim, which would outlast the attempt while another runs on.
+  if (caller.is_worker()) return is_for_attempt_of(caller, sha256);
   return may_use(caller, sha256) ||
          std::ranges::any_of(store_.shared_jobs_using(sha256), [&](const v1::JobRecord& record) {
            return digests_of(record.job().outputs()).contains(sha256) ||
@@ -50,18 +53,10 @@ bool FileKeeper::may_download(const Caller& caller, const std::string& sha256) c
          });
 }
 
-void FileKeeper::require_inputs(const Caller& user, const v1::JobInputs& inputs) const {
-  for (const std::string& sha256 : digests_of(inputs)) {
-    require_sha256(sha256);
-    if (!may_use(user, sha256)) refuse_as_not_uploaded(sha256);
-  }
-}
-
-void FileKeeper::require_reported(const Caller& worker,
-                                  const std::set<std::string>& digests) const {
+void FileKeeper::require_use(const Caller& caller, const std::set<std::string>& digests) const {
   for (const std::string& sha256 : digests) {
     require_sha256(sha256);
-    if (!may_use(worker, sha256) && !janitor_.was_found(sha256)) refuse_as_not_uploaded(sha256);
+    if (!may_use(caller, sha256)) refuse_as_not_uploaded(sha256);
   }
 }
 
@@ -75,11 +70,20 @@ void FileKeeper::make_room(const Caller& caller, int64_t bytes, std::vector<File
   };
   if (has_share(caller)) {
     const int64_t share = part_of_disk(artifacts_, user_share_);
+    std::vector<int64_t> unused = janitor_.unused_uploads_of(caller);
     const auto held = [&] {
-      return bytes_in_jobs_of(caller.name) + janitor_.unused_bytes_of(caller) +
-             bytes_in_transit_[caller.name];
+      return std::reduce(unused.begin(), unused.end(),
+                         bytes_in_jobs_of(caller.name) + bytes_in_transit_[caller.name]);
     };
-    evict(held() + bytes - share, &caller);
+    const auto has_too_many = [&] { return unused.size() >= kMaxUnusedUploads; };
+    if (has_too_many() || held() + bytes > share) {
+      evict(has_too_many() ? held() : held() + bytes - share, &caller);
+      unused = janitor_.unused_uploads_of(caller);
+    }
+    if (has_too_many()) {
+      fail(ErrorKind::kDoesNotFit, "{} has {} uploads that no job uses, which is the limit",
+           caller.name, kMaxUnusedUploads);
+    }
     if (const int64_t now = held(); now + bytes > share) {
       fail(ErrorKind::kDoesNotFit,
            "the files of {} take {} of the server's disk{}, and each user's share is {}; delete "
@@ -99,6 +103,26 @@ void FileKeeper::count_in_transit(const Caller& caller, int64_t bytes) {
 bool FileKeeper::exceeds_share(const std::string& user) const {
   return has_share({.name = user}) &&
          bytes_in_jobs_of(user) > part_of_disk(artifacts_, user_share_);
+}
+
+// A user may have thousands of jobs, so their total is not read again for each change.
+void FileKeeper::recount(const v1::JobRecord& before, const v1::JobRecord& after) {
+  auto total = bytes_in_jobs_.extract((after.has_job() ? after : before).job().owner());
+  if (!total) return;
+  const std::map<std::string, int64_t> had = file_sizes_of(before);
+  const std::map<std::string, int64_t> has = file_sizes_of(after);
+  try {
+    for (const auto& [sha256, bytes] : had) {
+      if (!has.contains(sha256) && !store_.is_used_by(total.key(), sha256)) total.mapped() -= bytes;
+    }
+    for (const auto& [sha256, bytes] : has) {
+      if (!had.contains(sha256) && !store_.is_used_by(total.key(), sha256, after.number()))
+        total.mapped() += bytes;
+    }
+  } catch (const Error&) {
+    return;  // The change has been made, so this must not fail. The total is read when next needed.
+  }
+  bytes_in_jobs_.insert(std::move(total));
 }
 
 int64_t FileKeeper::bytes_in_jobs_of(const std::string& user) const {

@@ -23,9 +23,8 @@ class FileKeeper {
   bool may_use(const Caller& caller, const std::string& sha256) const;
   // The results of shared jobs too.
   bool may_download(const Caller& caller, const std::string& sha256) const;
-  // Both throw kBadInput as if a file had not been uploaded, unless the caller may use it.
-  void require_inputs(const Caller& user, const v1::JobInputs& inputs) const;
-  void require_reported(const Caller& worker, const std::set<std::string>& digests) const;
+  // Throws kBadInput as if a file had not been uploaded, unless the caller may use it.
+  void require_use(const Caller& caller, const std::set<std::string>& digests) const;
 
   // What uploads must leave free, so that the store can still be written. Users leave more than
   // workers, who bring checkpoints and results.
@@ -37,10 +36,11 @@ class FileKeeper {
   void count_in_transit(const Caller& caller, int64_t bytes);
   // Whether the user's jobs alone hold more than their share.
   bool exceeds_share(const std::string& user) const;
-  // The files of one of the user's jobs have changed.
-  void recount(const std::string& user) { bytes_in_jobs_.erase(user); }
+  // The store has been told that a job's files are no longer as `before`. Either may be empty.
+  void recount(const v1::JobRecord& before, const v1::JobRecord& after);
 
  private:
+  bool is_for_attempt_of(const Caller& worker, const std::string& sha256) const;
   int64_t bytes_in_jobs_of(const std::string& user) const;
 
   const ArtifactStore& artifacts_;

@@ -12,17 +12,11 @@ constexpr int kIdleDivisor = 6;
 
 }  // namespace
 
-Janitor::Janitor(const ArtifactStore& artifacts, Store& store, const Millis& now, Millis grace,
-                 const AttemptKeys& running)
+Janitor::Janitor(const ArtifactStore& artifacts, Store& store, const Millis& now, Millis grace)
     : artifacts_(artifacts), store_(store), now_(now), grace_(grace) {
   for (const Upload& upload : store.uploads()) {
     watched_[upload.sha256].claims[claimant_of({.name = upload.user})] = {
         .count = 1, .since = now, .is_stored = true};
-  }
-  if (running.empty()) return;
-  for (const std::string& sha256 : artifacts.digests()) {
-    if (watched_.contains(sha256) || store.is_used(sha256)) continue;
-    watched_[sha256].claims[Claimant()] = {.count = 1, .since = now, .attempts = running};
   }
 }
 
@@ -45,26 +39,19 @@ bool Janitor::has_claim(const Caller& caller, const std::string& sha256) const {
   return found != watched_.end() && found->second.claims.contains(claimant_of(caller));
 }
 
-bool Janitor::was_found(const std::string& sha256) const {
-  const auto found = watched_.find(sha256);
-  return found != watched_.end() && found->second.claims.contains(Claimant());
-}
-
-int64_t Janitor::unused_bytes_of(const Caller& user) const {
+std::vector<int64_t> Janitor::unused_uploads_of(const Caller& user) const {
   const Claimant claimant = claimant_of(user);
-  int64_t bytes = 0;
+  std::vector<int64_t> sizes;
   for (const auto& [sha256, file] : watched_) {
-    if (file.claims.contains(claimant) && !store_.is_used_by(user.name, sha256)) {
-      bytes += size_of(sha256);
-    }
+    if (file.claims.contains(claimant) && !store_.is_used_by(user.name, sha256))
+      sizes.push_back(size_of(sha256));
   }
-  return bytes;
+  return sizes;
 }
 
 void Janitor::redeem(const Caller& caller, const std::set<std::string>& digests) {
   const Claimant claimant = claimant_of(caller);
   for (const std::string& sha256 : digests) {
-    if (was_found(sha256)) end_claim(sha256, Claimant());
     Claim* const claim = find_claim(claimant, sha256);
     if (claim != nullptr && --claim->count <= 0) end_claim(sha256, claimant);
   }
@@ -147,8 +134,7 @@ void Janitor::forget_uploads() {
 }
 
 Janitor::Claimant Janitor::claimant_of(const Caller& caller) {
-  if (caller.is_worker()) return {Claimant::Kind::kWorker, caller.credential};
-  return {Claimant::Kind::kUser, caller.name};
+  return {caller.is_worker(), caller.is_worker() ? caller.credential : caller.name};
 }
 
 Janitor::Claim* Janitor::find_claim(const Claimant& claimant, const std::string& sha256) {

@@ -14,26 +14,23 @@ namespace berth {
 
 // Removes the artifacts that no job uses. Whoever uploads a file, or is told that it is there, has
 // a claim on it until they put it to use or a grace period passes. A worker's claim also ends with
-// the attempts that it was running. Users' uploads are stored, and so outlast a restart.
+// the attempts that it was running. Users' uploads are stored, and so outlast a restart;
+// workers send theirs again.
 //
 // For one thread at a time, which must also be the only one to give jobs new files. Files that are
 // removed are returned open, because freeing a large one is slow and happens when it is closed.
 class Janitor {
  public:
-  // `now` is the coordinator's clock. The references must outlive the janitor. Workers may have
-  // uploaded files for the attempts that are `running`, so what it finds stays until those end.
-  Janitor(const ArtifactStore& artifacts, Store& store, const Millis& now, Millis grace,
-          const AttemptKeys& running);
+  // `now` is the coordinator's clock. The references must outlive the janitor.
+  Janitor(const ArtifactStore& artifacts, Store& store, const Millis& now, Millis grace);
 
   // `attempts` are for a worker.
   void claim(const Caller& caller, const std::string& sha256, const AttemptKeys& attempts = {});
   // The same for a file that the caller has just shown to have.
   void claim_upload(const Caller& caller, const std::string& sha256, const AttemptKeys& attempts);
   bool has_claim(const Caller& caller, const std::string& sha256) const;
-  // Whether it was lying unused when the coordinator started.
-  bool was_found(const std::string& sha256) const;
-  // The size of what the user has claimed, and no job of theirs uses.
-  int64_t unused_bytes_of(const Caller& user) const;
+  // The sizes of the files that the user has claimed, and no job of theirs uses.
+  std::vector<int64_t> unused_uploads_of(const Caller& user) const;
 
   // A job has put these to use, which settles one claim on each.
   void redeem(const Caller& caller, const std::set<std::string>& digests);
@@ -57,9 +54,8 @@ class Janitor {
 
  private:
   struct Claimant {
-    enum class Kind { kUser, kWorker, kUnknown };
-    Kind kind = Kind::kUnknown;
-    std::string name;
+    bool is_worker = false;
+    std::string name;  // A worker's credential.
 
     std::strong_ordering operator<=>(const Claimant&) const = default;
   };

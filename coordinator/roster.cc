@@ -253,7 +253,8 @@ Cluster Roster::cluster() const {
     ClusterDevice entry{.registration = member.registration,
                         .state = is_ready(member) ? DeviceState::kFree : DeviceState::kUnready,
                         .draining = is_draining(id, member),
-                        .standing = standings_.of(id)};
+                        .standing = standings_.of(id),
+                        .barred_user = standings_.barred_user(id)};
     const int count = entry.worker().devices_size();
     ranges.emplace_hint(ranges.end(), id, std::pair(cluster.devices.size(), count));
     for (; entry.index < count; ++entry.index) {

@@ -59,8 +59,9 @@ class Round {
     // A job fares no better than an earlier one of its shape, unless its past sets it apart.
     const bool plain = !job.shape.empty() && job.previous_plan == nullptr &&
                        job.faulty_workers.empty() && job.small_disks.empty();
-    if (plain && blocked_shapes_.contains(job.shape)) return Wait{kBehind, /*fits=*/true};
-    if (plain && misfits_.contains(job.shape)) return turn_down(job, misfits_.at(job.shape));
+    const Likeness like(job.shape, has_trials_ ? job.owner : "");
+    if (plain && blocked_shapes_.contains(like)) return Wait{kBehind, /*fits=*/true};
+    if (plain && misfits_.contains(like)) return turn_down(job, misfits_.at(like));
     settle_precision(job);
 
     // A job that may itself be at fault makes a poor trial, so it leaves those to others.
@@ -68,8 +69,8 @@ class Round {
                               pools_with_unharmed_jobs_.contains(job.job->job().pool());
     Fitter::Filter usable = [&](size_t i) {
       const ClusterDevice& entry = cluster_.devices[i];
-      return entry.in_service() && !is_among(entry, job.small_disks) &&
-             !(shuns_trials && is_on_trial(i));
+      return entry.in_service() && entry.barred_user != job.owner &&
+             !is_among(entry, job.small_disks) && !(shuns_trials && is_on_trial(i));
     };
     if (!job.faulty_workers.empty()) {
       for (const bool shuns_faulty : {true, false}) {
@@ -91,14 +92,14 @@ class Round {
     const Fit ever = fitter_.fit(job, usable);
     if (!ever.fits()) {
       const Misfit misfit = diagnose(job, ever);
-      if (plain) misfits_[job.shape] = misfit;
+      if (plain) misfits_[like] = misfit;
       return turn_down(job, misfit);
     }
     ++line.waiting;
     if (make_room(job, usable)) {
       return Wait{"other jobs are leaving the devices that it needs", /*fits=*/true};
     }
-    if (plain) blocked_shapes_.insert(job.shape);
+    if (plain) blocked_shapes_.insert(like);
     const auto free = [&](size_t i) { return states_[i] == DeviceState::kFree && usable(i); };
     const bool kept_out = fitter_.fit(job, free).fits();
     if (job.overdue) reserve_all_like(job, ever, usable);
@@ -109,6 +110,9 @@ class Round {
   std::vector<Halt> take_halts() { return std::move(halts_); }
 
  private:
+  // A job's shape and, while a worker may be barred to some, its owner.
+  using Likeness = std::pair<std::string_view, std::string_view>;
+
   // The jobs that ask for one pool.
   struct Line {
     std::string closed_because;
@@ -316,8 +320,8 @@ class Round {
   bool has_trials_ = false;
   std::set<std::string_view> pools_with_unharmed_jobs_;  // Only if there are trials.
   std::map<std::string_view, Line> lines_;
-  std::set<std::string_view> blocked_shapes_;
-  std::map<std::string_view, Misfit> misfits_;
+  std::set<Likeness> blocked_shapes_;
+  std::map<Likeness, Misfit> misfits_;
 };
 
 }  // namespace

@@ -32,7 +32,8 @@ std::optional<v1::Failure> count_loss(v1::JobRecord& record, const Loss& loss) {
     setbacks.set_losses(setbacks.losses() + 1);
   }
   const int64_t step = record.job().last_step().step();
-  if (loss.cause == Loss::Cause::kMachine && step > 0 && step == record.job().plan().steps()) {
+  const bool was_cut_off = loss.cause == Loss::Cause::kMachine && !is_reported;
+  if (was_cut_off && setbacks.losses() == 1 && step > 0 && step == record.job().plan().steps()) {
     // Rank 0's worker may well hold the finished model, so the job goes back there if it can.
     record.set_checkpoint_worker(record.slots(0).worker_id());
     return std::nullopt;
@@ -53,10 +54,13 @@ std::optional<v1::Failure> count_loss(v1::JobRecord& record, const Loss& loss) {
     setbacks.set_own_crashes(setbacks.own_crashes() + 1);
   } else {
     setbacks.set_own_deaths(setbacks.own_deaths() + 1);
+    for (const v1::Slot& slot : record.slots()) {
+      if (loss.workers.contains(slot.worker_id()))
+        remember_worker(*setbacks.mutable_died_on(), slot.credential());
+    }
   }
   // One machine may kill only its largest jobs, as when other programs take its memory.
-  const bool dies_anywhere =
-      setbacks.own_deaths() >= kMaxOwnDeaths && setbacks.faulty_workers_size() > 1;
+  const bool dies_anywhere = setbacks.own_deaths() >= kMaxOwnDeaths && setbacks.died_on_size() > 1;
   if (setbacks.own_crashes() < kMaxOwnCrashes && !dies_anywhere) return std::nullopt;
   return too_many_losses(setbacks.first_own(), loss.failure, setbacks.losses());
 }

@@ -18,7 +18,7 @@ inline constexpr int kMaxOwnDeaths = 10;
 struct Loss {
   enum class Cause {
     kMachine,  // A worker, its disk, its driver or the network. It is never the job's doing.
-    kDeath,    // A rank was killed, froze or stalled.
+    kDeath,    // A rank was killed, gave up without a word, froze or stalled.
     kCrash,    // A rank brought about its own end.
   };
 

@@ -16,7 +16,14 @@ Standing Standings::of(const std::string& worker_id) const {
   if (found == histories_.end() || found->second.losses < kLossesToSetAside) {
     return Standing::kSound;
   }
-  return found->second.rests_until ? Standing::kResting : Standing::kOnTrial;
+  const History& history = found->second;
+  return history.rests_until && history.owners_differ ? Standing::kResting : Standing::kOnTrial;
+}
+
+std::optional<std::string> Standings::barred_user(const std::string& worker_id) const {
+  if (of(worker_id) != Standing::kOnTrial) return std::nullopt;
+  const History& history = histories_.at(worker_id);
+  return history.rests_until ? std::optional(history.last_owner) : std::nullopt;
 }
 
 std::string Standings::why_set_aside(const std::string& worker_id) const {
@@ -36,10 +43,12 @@ bool Standings::is_proven(const std::string& worker_id) const {
   return found != histories_.end() && found->second.losses == 0;
 }
 
-bool Standings::lose(const std::string& worker_id, const std::string& job_id) {
+bool Standings::lose(const std::string& worker_id, const v1::Job& job) {
   History& history = histories_[worker_id];
-  history.jobs_differ |= history.losses > 0 && job_id != history.last_job;
-  history.last_job = job_id;
+  history.jobs_differ |= history.losses > 0 && job.id() != history.last_job;
+  history.owners_differ |= history.losses > 0 && job.owner() != history.last_owner;
+  history.last_job = job.id();
+  history.last_owner = job.owner();
   // One job's losses may be its own doing, and must not keep the worker from all others.
   if (++history.losses >= kLossesToSetAside && history.jobs_differ && !history.rests_until) {
     history.rests_until = now_ + lease_ * (1 << std::min(history.rests++, kMostRestDoublings));

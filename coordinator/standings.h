@@ -22,13 +22,15 @@ class Standings {
   Standings(const Millis& now, Millis lease) : now_(now), lease_(lease) {}
 
   Standing of(const std::string& worker_id) const;
+  // While all of a worker's losses are of one user's jobs, it rests for that user alone.
+  std::optional<std::string> barred_user(const std::string& worker_id) const;
   // Empty for one that is sound.
   std::string why_set_aside(const std::string& worker_id) const;
   // Whether the last that is known of it is a success or a checkpoint.
   bool is_proven(const std::string& worker_id) const;
 
   // These two return whether that has set the worker aside, or brought it back.
-  bool lose(const std::string& worker_id, const std::string& job_id);
+  bool lose(const std::string& worker_id, const v1::Job& job);
   bool prove(const std::string& worker_id);
   void pardon(const std::string& worker_id) { histories_.erase(worker_id); }
 
@@ -43,7 +45,9 @@ class Standings {
   struct History {
     int losses = 0;  // In a row. With none, it is proven.
     std::string last_job;
+    std::string last_owner;
     bool jobs_differ = false;
+    bool owners_differ = false;
     int rests = 0;
     std::optional<Millis> rests_until;
     std::optional<Millis> forgotten_at;  // Once it has gone.

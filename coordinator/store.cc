@@ -54,9 +54,15 @@ SQLite::Statement prepare(const SQLite::Database& database, const char* sql,
 Store::Store(const fs::path& file, Durability durability) try
     : writer_(file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE, kStoreBusyMilliseconds),
       reader_(file.string(), SQLite::OPEN_READWRITE, kStoreBusyMilliseconds) {
+  if (durability == Durability::kDurable) reserve_.emplace(file.parent_path() / "berth.reserve");
   // Even reading a store needs some room.
-  if (durability == Durability::kDurable)
-    reserve_.emplace(file.parent_path() / "berth.reserve").release();
+  drawing_on_reserve([&] { open(file, durability); });
+  refill_reserve();
+} catch (const SQLite::Exception& error) {
+  fail_to_use(file, error);
+}
+
+void Store::open(const fs::path& file, Durability durability) try {
   const int version = writer_.execAndGet("PRAGMA user_version");
   if (version > kSchemaVersion) {
     bad_input("{} was written by a newer berth: its schema is version {}, and this one reads {}",
@@ -76,7 +82,6 @@ Store::Store(const fs::path& file, Durability durability) try
   writer_.exec("PRAGMA secure_delete = FAST");
   migrate(writer_, version);
   reader_.exec(kSmallCache);
-  refill_reserve();
 } catch (const SQLite::Exception& error) {
   fail_to_use(file, error);
 }
@@ -262,9 +267,11 @@ bool Store::is_used(const std::string& sha256) const {
   return !read<int64_t>("SELECT 1 FROM files WHERE sha256 = ? LIMIT 1", sha256).empty();
 }
 
-bool Store::is_used_by(const std::string& owner, const std::string& sha256) const {
-  return !read<int64_t>("SELECT 1 FROM files WHERE owner = ? AND sha256 = ? LIMIT 1", owner, sha256)
-              .empty();
+bool Store::is_used_by(const std::string& owner, const std::string& sha256, int64_t except) const {
+  const char* sql =
+      "SELECT 1 FROM files INDEXED BY files_by_owner WHERE owner = ? AND sha256 = ? AND job != ? "
+      "LIMIT 1";
+  return !read<int64_t>(sql, owner, sha256, except).empty();
 }
 
 std::vector<v1::JobRecord> Store::shared_jobs_using(const std::string& sha256) const {

@@ -87,7 +87,8 @@ class Store {
   std::vector<v1::LogLine> logs_after(const std::string& job_id, int64_t sequence, int limit) const;
   // Whether any job uses the artifact.
   bool is_used(const std::string& sha256) const;
-  bool is_used_by(const std::string& owner, const std::string& sha256) const;
+  // The same for the owner's jobs, but for the one of that number.
+  bool is_used_by(const std::string& owner, const std::string& sha256, int64_t except = 0) const;
   std::vector<v1::JobRecord> shared_jobs_using(const std::string& sha256) const;
   // A file that several of the owner's jobs use counts once.
   int64_t bytes_used_by(const std::string& owner) const;
@@ -95,6 +96,7 @@ class Store {
   std::set<std::string> drained_workers() const;
 
  private:
+  void open(const fs::path& file, Durability durability);
   void transact(const std::function<void()>& changes);
   void write(const JobChange& change);
   void drop_file(const std::string& sha256, int64_t job_number);

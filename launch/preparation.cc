@@ -6,6 +6,7 @@
 #include <new>
 
 #include "common/child_process.h"
+#include "common/disk.h"
 #include "common/failure.h"
 #include "engine/job/idle_keys.h"
 #include "engine/job/prepare.h"
@@ -40,6 +41,8 @@ v1::PreparedJob prepare_within_limit(const v1::PreparationOrder& order) {
   } catch (const std::bad_alloc&) {
     bad_input("reading the job's files takes more than the {} of memory allowed for it",
               format_bytes(static_cast<int64_t>(limit.rlim_cur)));
+  } catch (const DiskFull&) {
+    throw;
   } catch (const Error& error) {
     throw Error(error.kind(), with_model_name(error.what(), order));
   }
@@ -61,6 +64,7 @@ v1::PreparedJob prepare_in_child(const v1::PreparationOrder& order,
   }
   v1::PreparationResult result;
   if (!result.ParseFromString(*reply)) bad_input("the job's files hold text that is not UTF-8");
+  if (result.disk_is_full()) throw DiskFull(result.failure().message());
   if (result.has_failure()) throw to_error(result.failure());
   return result.job();
 }
@@ -76,6 +80,7 @@ void serve_preparation() {
     *result.mutable_job() = prepare_within_limit(order);
   } catch (const std::exception& error) {
     *result.mutable_failure() = to_failure(error);
+    result.set_disk_is_full(is_disk_full(error));
   }
   parent.send(result.SerializeAsString());
 }

@@ -19,11 +19,21 @@ std::string sender_of(const Caller& caller) {
   return caller.is_worker() ? std::string(kWorkerSender) + caller.credential : caller.name;
 }
 
+// A worker takes bad input for damage, and would pass over a sound checkpoint.
+File open_stored(const ArtifactStore& artifacts, const std::string& sha256) {
+  try {
+    return File::open(artifacts.path(sha256));
+  } catch (const Error& error) {
+    if (!artifacts.has(sha256)) throw NotFound("the server has no artifact " + sha256);
+    throw Error(ErrorKind::kSystem, error.what());
+  }
+}
+
 // Reads the whole file, and gives the sink whatever of each piece lies at `from` or beyond. A file
 // that has been damaged is removed, so that nobody is told that it need not be uploaded again.
 void read_checked(const ArtifactStore& artifacts, const std::string& sha256, int64_t from,
                   const ByteSink& sink) {
-  File file = File::open(artifacts.path(sha256));
+  File file = open_stored(artifacts, sha256);
   if (from < 0 || from > file.size()) {
     bad_input("offset {} is outside an artifact of {} bytes", from, file.size());
   }

@@ -52,7 +52,6 @@ std::optional<uid_t> user_connected(const Address& peer, const Address& server) 
     if (answer.found.idiag_state != TCP_ESTABLISHED) return std::nullopt;
     return answer.found.idiag_uid;
   }
-  if (error == ENOENT) return std::nullopt;
   fail(ErrorKind::kSystem,
        "the server cannot tell which user calls it ({}); start it with --tokens-file",
        std::generic_category().message(error));

@@ -80,15 +80,13 @@ class Attempt::Work final : private RendezvousTable {
   }
 
  private:
-  // The server has read the job's files. So one that cannot be read here before the ranks start is
-  // this machine's trouble, unless the server no longer has it.
-  // And what the ranks say of a job is worth nothing if its files were spoilt under them.
+  // The server has read the job's files, so only the ranks can find fault with it, or the server if
+  // it has lost one. And what the ranks say is worth nothing if the files were spoilt under them.
   Error whose_fault(const std::exception& error) const {
     const ErrorKind kind = kind_of(error);
-    if (!ranks_) {
-      const bool is_the_machines =
-          kind == ErrorKind::kBadInput && dynamic_cast<const NotFound*>(&error) == nullptr;
-      return {is_the_machines ? ErrorKind::kSystem : kind, error.what()};
+    if (!ranks_ || ranks_ended_well_) {
+      const bool is_lost = dynamic_cast<const NotFound*>(&error) != nullptr;
+      return {is_lost ? kind : ErrorKind::kSystem, error.what()};
     }
     const bool blames_the_job = kind == ErrorKind::kBadInput || kind == ErrorKind::kDiverged ||
                                 kind == ErrorKind::kInternal ||
@@ -116,6 +114,7 @@ class Attempt::Work final : private RendezvousTable {
     try {
       order_ = prepare(context_.client.until(give_up.get_token()));
       finished = train(give_up.get_token());
+      ranks_ended_well_ = true;
     } catch (const Stopped&) {
       if (abandon_.stop_requested()) throw;
     }
@@ -205,16 +204,17 @@ class Attempt::Work final : private RendezvousTable {
   void report_success(const KeptCheckpoints::Result& result) {
     v1::ReportAttemptRequest report = outbox_.new_report();
     *report.mutable_success() = result.files;
-    const Client client = context_.client.until(abandon_);
+    std::vector<Parcel> parcels;
+    for (const v1::Artifact& file : result.files.outputs())
+      parcels.push_back({file, result.folder / file.name()});
+    outbox_.remark("has finished");
+    outbox_.flush(abandon_);
     try {
-      outbox_.insist("upload the result", abandon_, [&] {
-        for (const v1::Artifact& file : report.success().outputs()) {
-          client.upload(file, result.folder / file.name());
-        }
-      });
-      conclude(report, "has finished");
+      outbox_.insist("upload the result", abandon_,
+                     [&] { deliver(context_.client.until(abandon_), parcels, report); });
+    } catch (const NotFound&) {
+      return;  // The attempt had ended already.
     } catch (const Error& error) {
-      // Damage on the way is no fault of the job's, which is therefore tried again.
       fail(ErrorKind::kSystem, "the server refused the result: {}", error.what());
     }
   }
@@ -289,6 +289,7 @@ class Attempt::Work final : private RendezvousTable {
   const std::stop_token halt_;
   const std::stop_token abandon_;
   std::atomic<bool> has_stepped_ = false;
+  bool ranks_ended_well_ = false;
   v1::RankOrder order_;  // Once the attempt is prepared.
   // Each of these uses those before it.
   Outbox outbox_;

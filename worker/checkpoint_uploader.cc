@@ -100,20 +100,19 @@ void CheckpointUploader::store(int64_t step, const Client& client) {
   v1::StoredCheckpoint& stored = *report.mutable_checkpoint();
   stored.set_step(step);
   std::vector<File> files;
+  std::vector<Parcel> parcels;
   for (const CheckpointFile& file : checkpoint.files) {
     files.push_back(File::open(checkpoint.folder / file.name));
     v1::Artifact& artifact = *stored.add_files();
     artifact.set_name(checkpoint.folder.filename() / file.name);
     artifact.set_size_bytes(file.bytes);
     artifact.set_sha256(file.sha256);
-  }
-  for (int i = 0; i < stored.files_size(); ++i) {
-    client.upload(stored.files(i), lasting_path(files[i]));
+    parcels.push_back({artifact, lasting_path(files.back())});
   }
   *stored.mutable_description() = describe_outputs(description_).outputs();
   for (const v1::Artifact& file : stored.description())
-    client.upload(file, description_ / file.name());
-  client.report(report);
+    parcels.push_back({file, description_ / file.name()});
+  deliver(client, parcels, report);
   stored_ = step;
   if (place_.is_cramped && fs::exists(checkpoint.folder)) discard_checkpoint(checkpoint);
 }

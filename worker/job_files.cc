@@ -1,9 +1,13 @@
 #include "worker/job_files.h"
 
+#include <algorithm>
 #include <set>
 #include <vector>
 
+#include "common/failure.h"
 #include "common/sha256.h"
+#include "engine/job/cadence.h"
+#include "engine/train/checkpoint/store.h"
 #include "launch/rank_group.h"
 
 namespace berth {
@@ -19,6 +23,11 @@ std::vector<v1::Artifact> inputs_of(const v1::Assignment& assignment) {
 
 int64_t disk_bytes_for(const v1::Assignment& assignment, const ArtifactStore& cache) {
   int64_t bytes = output_disk_bytes(assignment.plan(), assignment.ranks(0));
+  // On a tight disk a checkpoint goes once it is uploaded, and so need not fit beside the result.
+  const v1::JobSpec& job = assignment.job().job();
+  if (assignment.ranks(0) == 0 && save_policy(job, assignment.plan().steps()).is_required) {
+    bytes = std::max(bytes, one_checkpoint_bytes(job, assignment.plan()));
+  }
   for (const v1::Artifact& file : inputs_of(assignment)) {
     if (!cache.has(file.sha256())) bytes += file.size_bytes();
   }
@@ -92,6 +101,22 @@ v1::Success describe_outputs(const fs::path& folder) {
     output.set_sha256(sha256_of_file(file));
   }
   return success;
+}
+
+void deliver(const Client& client, std::span<const Parcel> parcels,
+             const v1::ReportAttemptRequest& report) {
+  // A server that restarts on the way forgets the files that it had been sent.
+  constexpr int kTries = 3;
+  for (int tries = 1;; ++tries) {
+    for (const Parcel& parcel : parcels) client.upload(parcel.artifact, parcel.path);
+    try {
+      return client.report(report);
+    } catch (const NotFound&) {
+      throw;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kBadInput || tries == kTries) throw;
+    }
+  }
 }
 
 }  // namespace berth

@@ -12,7 +12,8 @@
 
 namespace berth {
 
-// The inputs that the cache lacks, the logs and, for the worker of rank 0, the result.
+// The inputs that the cache lacks, the logs and, for the worker of rank 0, the result or a
+// checkpoint.
 int64_t disk_bytes_for(const v1::Assignment& assignment, const ArtifactStore& cache);
 
 // Puts the inputs into the cache. Any that is there already is read through, and replaced if
@@ -32,5 +33,13 @@ std::string spoilt_input(const v1::RankOrder& order);
 void trim_cache(ArtifactStore& cache, int64_t bytes, std::span<const v1::Assignment* const> in_use);
 
 v1::Success describe_outputs(const fs::path& folder);
+
+struct Parcel {
+  v1::Artifact artifact;
+  fs::path path;
+};
+// Uploads the files, and then makes the report that names them.
+void deliver(const Client& client, std::span<const Parcel> parcels,
+             const v1::ReportAttemptRequest& report);
 
 }  // namespace berth

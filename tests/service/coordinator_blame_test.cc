@@ -120,6 +120,36 @@ TEST_F(BlameTest, AWorkerThatKeepsLosingRestsAndComesBackWhenAJobGoesWell) {
   EXPECT_EQ(why_set_aside("a2"), "");
 }
 
+TEST_F(BlameTest, OneUsersLossesRestAWorkerForThatUserAlone) {
+  enrol("a");
+  const auto lose_what_runs = [&] { end_rank(assigned("a").at(0).attempt().job_id()); };
+  for (int i = 0; i < 5; ++i) offer(job_needing(1), "", {"ann"});
+  for (int loss = 0; loss < kLossesToSetAside; ++loss) lose_what_runs();
+  EXPECT_THAT(assigned("a"), testing::IsEmpty());
+  const std::string bobs = offer(job_needing(1), "", {"bob"}).job().id();
+  ASSERT_EQ(state(bobs), v1::JOB_STATE_RUNNING);
+  lose_what_runs();
+  EXPECT_EQ(offer(job_needing(1), "", {"cyd"}).job().state(), v1::JOB_STATE_QUEUED);
+}
+
+TEST_F(BlameTest, AJobGoesBackForItsFinishedModelUnlessTheWorkerFailedAtTheEnd) {
+  options.planner = [](const auto& job, auto devices, const v1::Plan* previous) {
+    v1::Plan plan = fake_plan(job, devices.first(1), previous);
+    plan.set_steps(9);
+    return plan;
+  };
+  restart();
+  enrol("b");
+  const std::string job = submit();
+  report_step("b", job, 1, 9);
+  enrol("b2", /*previous_id=*/"b");
+  enrol("a");
+  EXPECT_EQ(await_start(job), "b2");
+  report_step("b2", job, 2, 9);
+  report_failure("b2", job, 2, ErrorKind::kSystem, "cannot keep the model");
+  EXPECT_EQ(await_start(job), "a");
+}
+
 TEST_F(BlameTest, AWorkerOnTrialIsChosenThoughASoundOneIsFreeAndAnAdminMayPardonIt) {
   for (const auto& [bad, sound] : {std::pair("a", "b"), std::pair("d", "c")}) {
     workers.clear();
@@ -178,6 +208,8 @@ TEST_F(BlameTest, KillsFailAJobOnlyOnSeveralWorkersThatDoWellWithOthers) {
     prove_all();
     end_rank(job);
     ASSERT_FALSE(has_ended(get(job)));
+    // It is the same machine under a new id.
+    if (kill == 0) enrol("a2", /*previous_id=*/"a");
   }
   enrol("b");
   prove_all();

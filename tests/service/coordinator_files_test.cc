@@ -125,11 +125,11 @@ TEST_F(CoordinatorTest, DeletingAJobRemovesWhatNobodyElseUsesOrIsAboutTo) {
 TEST_F(CoordinatorTest, WhatAnAttemptUploadsAndNeverReportsGoesWithItEvenAcrossARestart) {
   enrol("a");
   const std::string job = submit();
-  const v1::Artifact kept = upload("reported late", "model.safetensors", as_worker("a"));
   const std::string before = upload("cut short", "", as_worker("a")).sha256();
   restart();
   pass(kTestLease / 2);
   const std::string after = upload("cut short again", "", as_worker("a")).sha256();
+  const v1::Artifact kept = upload("weights", "model.safetensors", as_worker("a"));
   v1::ReportAttemptRequest report = news("a", job, 1);
   *report.mutable_success()->add_outputs() = kept;
   tell(report);

@@ -212,6 +212,28 @@ TEST_F(UsersTest, UploadsKeepToAUsersShareAndThoseOfARefusedJobGiveWay) {
   EXPECT_NO_THROW(upload(std::string(60, 'b'), "", bob));
 }
 
+TEST_F(UsersTest, AFileCountsOnceTowardsAShareForAsLongAsAnyJobUsesIt) {
+  limit_each_user_to(100);
+  const auto has_room_for_exactly = [&](int bytes) {
+    const auto fits = [&](int size) {
+      try {
+        coordinator->take_upload(std::string(64, '0'), size, ann, [](int64_t) { throw Stopped(); });
+      } catch (const std::exception& error) {
+        return kind_of(error) != ErrorKind::kDoesNotFit;
+      }
+      return false;
+    };
+    return fits(bytes) && !fits(bytes + 1);
+  };
+  const std::vector<std::string> jobs = {submit_as(ann), submit_as(ann)};
+  for (const std::string& job : jobs) {
+    EXPECT_TRUE(has_room_for_exactly(91));  // Beside "rows" and "rows!".
+    coordinator->cancel(job, ann);
+    coordinator->delete_job(job, ann);
+  }
+  EXPECT_TRUE(has_room_for_exactly(100));
+}
+
 TEST_F(UsersTest, AResultIsNeverTurnedAwayButItsOwnersNextJobWaitsForRoom) {
   limit_each_user_to(100);
   enrol("a");

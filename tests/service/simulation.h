@@ -51,6 +51,7 @@ class Simulation {
     int64_t saved_step = 0;
     int64_t batches = 0;
     std::optional<v1::ReportAttemptRequest> unsent;
+    std::string upload;  // The contents of the file that it names, if any.
     bool hung = false;
     bool finished = false;
     std::optional<Millis> dies_at;  // Once it is no longer wanted.

@@ -155,14 +155,17 @@ void Simulation::launch(Machine& machine, const v1::Assignment& assignment) {
 void Simulation::work(Machine& machine, Process& process) {
   if (process.dies_at) return;
   if (!process.unsent) {
-    try {
-      process.unsent = next_report(machine, process);
-    } catch (const NotFound&) {
-      process.finished = true;  // Its upload was turned away, as the attempt is over.
-    }
+    process.unsent = next_report(machine, process);
     if (!process.unsent || below(4) == 0) return;
   }
   const v1::ReportAttemptRequest report = *process.unsent;
+  try {
+    if (report.has_success() || report.has_checkpoint()) {
+      upload_artifact(*coordinator_, artifacts_, process.upload, "", machine.caller());
+    }
+  } catch (const NotFound&) {
+    return;  // The attempt is over.
+  }
   if (report.has_success() && fault("cancellation against finish", 15)) {
     cancel(report.attempt().job_id());
   }
@@ -185,8 +188,8 @@ std::optional<v1::ReportAttemptRequest> Simulation::next_report(const Machine& m
   };
   const std::string contents =
       fmt::format("{} {}", assignment.job().job().run_name(), process.step);
-  const auto upload = [&](const char* name) {
-    return upload_artifact(*coordinator_, artifacts_, contents, name, machine.caller());
+  const auto save = [&](const char* name) {
+    return describe_artifact(process.upload = contents, name);
   };
   const auto crash = [&] {
     fail_with(ErrorKind::kPeerLost);
@@ -221,10 +224,10 @@ std::optional<v1::ReportAttemptRequest> Simulation::next_report(const Machine& m
   } else if (assignment.ranks(0) != 0 || !gang_is_whole(assignment)) {
     return std::nullopt;
   } else if (process.step == assignment.job().job().max_steps()) {
-    *report.mutable_success()->add_outputs() = upload("model.safetensors");
+    *report.mutable_success()->add_outputs() = save("model.safetensors");
   } else if (save_is_due && process.step > process.saved_step) {
     report.mutable_checkpoint()->set_step(process.saved_step = process.step);
-    *report.mutable_checkpoint()->add_files() = upload("checkpoint/model.safetensors");
+    *report.mutable_checkpoint()->add_files() = save("checkpoint/model.safetensors");
   } else if (assignment.halt()) {
     report.mutable_halted();
   } else {
@@ -269,6 +272,9 @@ void Simulation::deliver(v1::ReportAttemptRequest report, const Caller& caller) 
     judge_.accepted(sent, *store_);
   } catch (const NotFound&) {
     ++tally_["report from an old attempt"];
+  } catch (const Error& error) {
+    // A late copy may name a file that a restart has made the coordinator forget.
+    if (!std::string_view(error.what()).ends_with("has not been uploaded")) throw;
   }
 }
 

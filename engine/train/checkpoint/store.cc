@@ -166,12 +166,16 @@ void CheckpointWriter::publish(Checkpoint checkpoint) {
   rename_durably(folder_, staging_.path().parent_path() / checkpoint_name(checkpoint.step));
 }
 
-int64_t checkpoint_disk_bytes(const v1::JobSpec& job, const v1::Plan& plan) {
+int64_t one_checkpoint_bytes(const v1::JobSpec& job, const v1::Plan& plan) {
   // The tensors' headers, config.json and the manifest, which spell out the plan and its labels.
   const double described = 4 * kMiB + 16.0 * plan.ByteSizeLong();
+  return static_cast<int64_t>(
+      std::min(tensor_bytes(job, plan) + log_disk_bytes(job, plan) + described, 0x1p60));
+}
 
+int64_t checkpoint_disk_bytes(const v1::JobSpec& job, const v1::Plan& plan) {
   const int64_t steps = std::max<int64_t>(plan.steps(), 1);
-  const double each = tensor_bytes(job, plan) + log_disk_bytes(job, plan) + described;
+  const double each = one_checkpoint_bytes(job, plan);
   const int64_t at_once = std::min<int64_t>(save_policy(job, steps).keep + 1, steps);
   return static_cast<int64_t>(std::min(each * at_once, 0x1p60));
 }

@@ -70,6 +70,7 @@ class CheckpointWriter {
   std::vector<CheckpointFile> written_;
 };
 
+int64_t one_checkpoint_bytes(const v1::JobSpec& job, const v1::Plan& plan);
 // The most disk that the job's checkpoints take at any moment: those kept, and one being written.
 int64_t checkpoint_disk_bytes(const v1::JobSpec& job, const v1::Plan& plan);
 
