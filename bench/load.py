@@ -3,7 +3,7 @@
 The queue is filled, the workers register, and each then "trains" whatever it is given by reporting
 steps and, later, success. A new job is submitted for each that starts, so the queue stays full.
 Meanwhile another process asks for the status of random jobs, and a third scrapes the metrics every
-second. At the end every job is accounted for.
+second. At the end every job is accounted for. The server has tokens, so it keeps the user's shares.
 
 Needs the client in python/ to be installed. Exits with 1 if a target is missed.
 """
@@ -43,6 +43,13 @@ SUBMITTERS = 8
 DISTINCT_JOBS = 16
 REPORT_SECONDS = 5
 SCRAPE_SECONDS = 1
+USER_TOKEN = "u" * 32
+WORKER_TOKEN = "w" * 32
+AS_USER = (("authorization", f"Bearer {USER_TOKEN}"),)
+
+
+def as_worker(name: str) -> tuple[tuple[str, str], ...]:
+    return (("authorization", f"Bearer {WORKER_TOKEN}"), ("berth-worker-key", name))
 
 
 def connect(address: str) -> grpc.aio.Channel:
@@ -51,12 +58,12 @@ def connect(address: str) -> grpc.aio.Channel:
     return grpc.aio.insecure_channel(address, options)
 
 
-def upload_inputs(address: str, model_id: str) -> api.SubmitJobRequest:
+def upload_inputs(address: str, model_id: str, token_file: Path) -> api.SubmitJobRequest:
     """Uploads the quickstart's files, and returns a request for a job of one device on them."""
     data = ROOT / "examples/quickstart/train.csv"
     spec = JobSpec(model=model_id, task="classification", train_file=data.name, max_devices=1)
     request = api.SubmitJobRequest(spec=spec)
-    upload = Transfers(Connection(address, None, None, insecure=False, patience=10)).upload
+    upload = Transfers(Connection(address, None, token_file, insecure=False, patience=10)).upload
     request.inputs.train_file.CopyFrom(upload("train_file", data))
     model = locate_model(model_id, revision="", embedding=False)
     request.inputs.model_files.extend(upload(name, model.folder / name) for name in model.files)
@@ -69,7 +76,7 @@ def time_status(address: str, job_ids: list[str], seconds: float) -> list[float]
     taken = []
     end = time.monotonic() + seconds
     while (start := time.monotonic()) < end:
-        jobs.GetJob(api.GetJobRequest(job_id=random.choice(job_ids)))
+        jobs.GetJob(api.GetJobRequest(job_id=random.choice(job_ids)), metadata=AS_USER)
         taken.append(1000 * (time.monotonic() - start))
         time.sleep(0.02)
     return taken
@@ -107,7 +114,7 @@ class Load:
         request.spec.seed = next(self.seeds)
         request.idempotency_key = random.randbytes(16).hex()
         async with self.submitters:
-            self.submitted.append((await self.jobs.SubmitJob(request)).job.id)
+            self.submitted.append((await self.jobs.SubmitJob(request, metadata=AS_USER)).job.id)
 
     async def work(self, name: str, version: str, group: asyncio.TaskGroup) -> None:
         """A worker with one card. If the server ever takes it for lost, the run fails."""
@@ -115,10 +122,14 @@ class Load:
         card = Device(name="cuda:0", kind="cuda", card="A10G", compute_capability=86, node=name)
         card.limit_bytes = 20 << 30
         worker = api.Worker(id=name, name=name, version=version, devices=[card])
-        await server.RegisterWorker(protocol.RegisterWorkerRequest(worker=worker))
+        await server.RegisterWorker(
+            protocol.RegisterWorkerRequest(worker=worker), metadata=as_worker(name)
+        )
         held: list[protocol.AttemptId] = []
         while not self.winding_down:
-            reply = await server.Heartbeat(protocol.HeartbeatRequest(worker_id=name, held=held))
+            reply = await server.Heartbeat(
+                protocol.HeartbeatRequest(worker_id=name, held=held), metadata=as_worker(name)
+            )
             wanted = [assignment.attempt for assignment in reply.assignments]
             for attempt in wanted:
                 if attempt not in held:
@@ -135,19 +146,19 @@ class Load:
         while not self.winding_down:
             if time.monotonic() >= end:
                 report.success.SetInParent()
-                await server.ReportAttempt(report)
+                await server.ReportAttempt(report, metadata=as_worker(name))
                 return self.finished.add(attempt.job_id)
             step = report.progress.number + 1
             report.progress.CopyFrom(protocol.ProgressBatch(number=step))
             report.progress.entries.add().step.step = step
-            await server.ReportAttempt(report)
+            await server.ReportAttempt(report, metadata=as_worker(name))
             await asyncio.sleep(random.uniform(0, 2 * REPORT_SECONDS))
 
     async def states(self) -> dict[str, api.Job]:
         listed: dict[str, api.Job] = {}
         request = api.ListJobsRequest()
         while True:
-            page = await self.jobs.ListJobs(request)
+            page = await self.jobs.ListJobs(request, metadata=AS_USER)
             listed |= {job.id: api.Job(state=job.state, attempt=job.attempt) for job in page.jobs}
             if not page.next_page_token:
                 return listed
@@ -155,9 +166,13 @@ class Load:
 
 
 async def measure(
-    server: psutil.Process, address: str, metrics: str, arguments: argparse.Namespace
+    server: psutil.Process,
+    address: str,
+    metrics: str,
+    token_file: Path,
+    arguments: argparse.Namespace,
 ) -> bool:
-    load = Load(address, upload_inputs(address, arguments.model), arguments.job_seconds)
+    load = Load(address, upload_inputs(address, arguments.model, token_file), arguments.job_seconds)
     began = time.monotonic()
     await asyncio.gather(*(load.submit() for _ in range(arguments.jobs)))
     print(f"submitted {len(load.submitted)} jobs in {time.monotonic() - began:.0f} s", flush=True)
@@ -212,12 +227,15 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
         command = [arguments.berth, "server", "--listen=127.0.0.1:0", f"--state-dir={folder}/state"]
-        command.append("--metrics-listen=127.0.0.1:0")
+        tokens, token_file = Path(folder, "tokens"), Path(folder, "token")
+        tokens.write_text(f"user user {USER_TOKEN}\nrack worker {WORKER_TOKEN}\n")
+        token_file.write_text(USER_TOKEN)
+        command += ["--metrics-listen=127.0.0.1:0", f"--tokens-file={tokens}"]
         server = psutil.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
         try:
             address = server.stdout.readline().split()[-1]
             (metrics,) = re.findall(r"http://(\S+)/metrics", Path(log.name).read_text())
-            met = asyncio.run(measure(server, address, metrics, arguments))
+            met = asyncio.run(measure(server, address, metrics, token_file, arguments))
         finally:
             server.terminate()
             server.wait()

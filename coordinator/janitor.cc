@@ -15,14 +15,18 @@ constexpr int kIdleDivisor = 6;
 Janitor::Janitor(const ArtifactStore& artifacts, Store& store, const Millis& now, Millis grace)
     : artifacts_(artifacts), store_(store), now_(now), grace_(grace) {
   for (const Upload& upload : store.uploads()) {
-    watched_[upload.sha256].claims[claimant_of({.name = upload.user})] = {
-        .count = 1, .since = now, .is_stored = true};
+    if (store.is_used_by(upload.user, upload.sha256)) {
+      ended_uploads_.push_back(upload);
+    } else {
+      watched_[upload.sha256].claims[claimant_of({.name = upload.user})] = {.since = now,
+                                                                            .is_stored = true};
+    }
   }
 }
 
 void Janitor::claim(const Caller& caller, const std::string& sha256, const AttemptKeys& attempts) {
   Claim& claim = watched_[sha256].claims[claimant_of(caller)];
-  ++claim.count;
+  claim.is_spent = false;
   claim.since = now_;
   claim.attempts.insert(attempts.begin(), attempts.end());
 }
@@ -52,15 +56,14 @@ std::vector<int64_t> Janitor::unused_uploads_of(const Caller& user) const {
 void Janitor::redeem(const Caller& caller, const std::set<std::string>& digests) {
   const Claimant claimant = claimant_of(caller);
   for (const std::string& sha256 : digests) {
-    Claim* const claim = find_claim(claimant, sha256);
-    if (claim != nullptr && --claim->count <= 0) end_claim(sha256, claimant);
+    if (find_claim(claimant, sha256) != nullptr) end_claim(sha256, claimant);
   }
 }
 
 void Janitor::spend(const Caller& caller, const std::set<std::string>& digests) {
   for (const std::string& sha256 : digests) {
     Claim* const claim = find_claim(claimant_of(caller), sha256);
-    if (claim != nullptr) claim->count = std::max(claim->count - 1, 0);
+    if (claim != nullptr) claim->is_spent = true;
   }
 }
 
@@ -68,7 +71,7 @@ void Janitor::release(const std::string& sha256) {
   // What a spent claim was kept for has since become a job, which has now let go of the file.
   const Claims claims = watched_[sha256].claims;
   for (const auto& [claimant, claim] : claims) {
-    if (claim.count == 0) end_claim(sha256, claimant);
+    if (claim.is_spent) end_claim(sha256, claimant);
   }
 }
 
@@ -86,7 +89,7 @@ std::vector<File> Janitor::evict(int64_t bytes, const Caller* user) {
   std::vector<std::tuple<Millis, std::string, Claimant>> oldest_first;
   for (const auto& [sha256, file] : watched_) {
     for (const auto& [claimant, claim] : file.claims) {
-      const bool gives_way = claim.count == 0 || now_ - claim.since >= grace_ / kIdleDivisor;
+      const bool gives_way = claim.is_spent || now_ - claim.since >= grace_ / kIdleDivisor;
       if (gives_way && file.pins == 0 && (user == nullptr || claimant == claimant_of(*user))) {
         oldest_first.emplace_back(claim.since, sha256, claimant);
       }

@@ -32,7 +32,7 @@ class Janitor {
   // The sizes of the files that the user has claimed, and no job of theirs uses.
   std::vector<int64_t> unused_uploads_of(const Caller& user) const;
 
-  // A job has put these to use, which settles one claim on each.
+  // A job has put these to use, which ends the caller's claims on them.
   void redeem(const Caller& caller, const std::set<std::string>& digests);
   // They were for a request that came to nothing. They stay for a second try, but give way first.
   void spend(const Caller& caller, const std::set<std::string>& digests);
@@ -60,8 +60,8 @@ class Janitor {
     std::strong_ordering operator<=>(const Claimant&) const = default;
   };
   struct Claim {
-    int count = 0;  // With none, it is spent.
     Millis since{0};
+    bool is_spent = false;
     AttemptKeys attempts;
     bool is_stored = false;
   };

@@ -107,6 +107,8 @@ TEST_F(CoordinatorTest, DeletingAJobRemovesWhatNobodyElseUsesOrIsAboutTo) {
     pass(kTestLease);
   };
   const std::string first = submit();
+  restart();
+  upload(rows);  // However often it is asked for, one use settles that.
   const std::string second = submit();
   remove(first);
   EXPECT_EQ(artifacts.digests().size(), 2);
