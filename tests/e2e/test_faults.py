@@ -198,6 +198,7 @@ def test_a_full_disk_on_a_worker(cluster, job, unbroken):
     assert re.match(r"Step \d+ could not be saved.*No space", gang.progress("note")[0])
     assert gang.steps("resumed")[-1] >= step and "lacks room" not in gang.second.log()
     assert re.search("checkpoints keep failing.*No space", gang.causes()[0])
+    assert gang.status()["attempt"] == 2
     assert "Room ran short" in cluster.run("watch", gang.id).stderr
 
 

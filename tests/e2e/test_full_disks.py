@@ -8,6 +8,7 @@ import pytest
 from disks import SmallDisk
 from gangs import LoneJob, Worker, on_one_core, write_bert
 from processes import DEVICE, ENDLESS, assert_same_result, wait_for
+from rpc import Calls
 from team import Team
 
 MIB = 1 << 20
@@ -70,8 +71,8 @@ def test_a_server_whose_disk_is_full_to_the_last_byte(cluster, disk, quick_job, 
     disk.fill()
     cluster.start_server(launcher=disk.launcher)
     assert_same_result(cluster.result(finished), quick_result)
-    cluster.run("cancel", queued[1])
-    cluster.run("delete", finished)
+    on_a_full_disk("cancel", queued[1])
+    on_a_full_disk("delete", finished)
     states = {job["id"]: job["state"] for job in cluster.listing("jobs")}
     assert states == {queued[1]: "CANCELLED", spared: "QUEUED"}
 
@@ -118,6 +119,20 @@ def test_deleted_jobs_leave_no_file(cluster, quick_job):
     wait_until_empty(
         cluster, "server/artifacts", "server/scratch", "a/berth.checkpoints", "a/scratch"
     )
+
+
+@pytest.mark.parametrize("cut", ["the client", "the server"])
+def test_a_submission_that_was_cut_short_and_repeated_leaves_no_file(cluster, quick_job, cut):
+    server = cluster.start_server()
+    data = (quick_job.parent / "train.csv").read_bytes()
+    Calls(cluster.address).upload(data)
+    if cut == "the server":
+        server.kill()
+        cluster.start_server()
+    job_id = cluster.submit(quick_job)
+    cluster.run("cancel", job_id)
+    cluster.run("delete", job_id)
+    wait_until_empty(cluster, "server/artifacts", "server/scratch")
 
 
 def finish_on_a_full_disk(cluster, disk, worker, job, *flags, leaving=0):
