@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import secrets
 import shlex
 import subprocess
 import time
@@ -157,8 +158,18 @@ class Cluster:
         assert worker.process.poll() is None, worker.err.read_text()
         return worker
 
+    def issue_tokens(self, **roles):
+        """Takes each name's role, and returns the server's flags."""
+        lines = []
+        for name, role in roles.items():
+            token = secrets.token_hex(16)
+            (self.folder / f"{name}.token").write_text(token)
+            lines.append(f"{name} {role} {token}\n")
+        (self.folder / "tokens.txt").write_text("".join(lines))
+        return ("--tokens-file", self.folder / "tokens.txt")
+
     def act_as(self, name):
-        """Later commands, and workers, carry the token of that member of a Team."""
+        """Later commands, and workers, carry that name's token."""
         self.env["BERTH_TOKEN_FILE"] = str(self.folder / f"{name}.token")
         return self
 

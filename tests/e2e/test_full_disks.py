@@ -178,7 +178,15 @@ def test_a_job_that_cannot_checkpoint_moves_to_another_worker(cluster, quick_job
     cluster.start_server()
     worker = Worker(cluster, "a", launcher=disk.launcher)
     lone = LoneJob(
-        cluster, worker, quick_job, *ENDLESS, "--save_steps", 50, "--save_total_limit", 1
+        cluster,
+        worker,
+        quick_job,
+        "--max_steps",
+        100_000,
+        "--save_steps",
+        50,
+        "--save_total_limit",
+        1,
     )
     lone.creep_to_a_checkpoint()
     lone.creep_until(lambda: disk.fill(leaving=64 << 10) or "lacks room" in worker.log())
