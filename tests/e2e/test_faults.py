@@ -222,7 +222,8 @@ def test_a_full_disk_on_the_server(cluster, job, unbroken):
     disk.fill()
     gang.creep_until(lambda: "could not be uploaded" in gang.first.log())
     gang.release()
-    wait_for(lambda: "cannot upload the result" in gang.first.log())
+    wait_for(lambda: "has finished" in gang.first.log())
+    assert gang.status()["state"] == "RUNNING"
     disk.unfill()
     assert_same_result(gang.finish(), unbroken)
     assert gang.steps("step") == EVERY_STEP and not gang.causes()

@@ -140,7 +140,7 @@ def finish_on_a_full_disk(cluster, disk, worker, job, *flags, leaving=0):
     lone = LoneJob(cluster, worker, job, *flags)
     disk.fill(leaving)
     lone.release()
-    wait_for(lambda: "cannot upload the result" in worker.log())
+    wait_for(lambda: "has finished" in worker.log() and "still trying" in worker.log())
     return lone
 
 
