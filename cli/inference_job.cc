@@ -19,10 +19,11 @@ namespace {
 // Null unless the folder has a report that berth wrote.
 nlohmann::json berths_report(const fs::path& folder) {
   try {
-    nlohmann::json report = read_settings(folder, kReportName);
+    nlohmann::json report = read_settings(folder, job_settings_file(folder));
     if (report.contains("job") && report["job"].contains("inputs")) return report;
   } catch (const Error&) {
-    print_message(fmt::format("The model's {} cannot be read, and is passed over.", kReportName));
+    print_message(fmt::format("The model's {} cannot be read, and is passed over.",
+                              job_settings_file(folder)));
   }
   return {};
 }
@@ -86,7 +87,8 @@ LocalJob locate_inference_job(const Arguments& arguments, v1::Purpose purpose) {
   flags.emplace_back("validation_file", job.files.validation_file);
   const JobFlags found = inherited_settings(job.files.model_dir, report, flags, purpose);
   if (!found.empty()) {
-    print_message(fmt::format("From the model's {}: {}", report.is_null() ? "files" : kReportName,
+    print_message(fmt::format("From the model's {}: {}",
+                              report.is_null() ? "files" : job_settings_file(job.files.model_dir),
                               describe_settings(found)));
   }
 

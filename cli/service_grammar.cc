@@ -71,7 +71,9 @@ void Grammar::declare_server() {
   certificate->needs(key);
   key->needs(certificate);
   add_file(server, "--tokens-file", arguments_.tokens_file,
-           "Who may call: lines of NAME ROLE TOKEN. The roles\nare worker, user and admin");
+           "Who may call: lines of NAME ROLE TOKEN. The roles\nare worker, user and admin. A "
+           "user's line may end\n"
+           "in the highest priority allowed");
   server->add_flag(
       "--insecure", arguments_.insecure,
       "Listen beyond loopback without TLS. With no\n--tokens-file, let anyone do anything");

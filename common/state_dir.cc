@@ -10,6 +10,7 @@ namespace berth {
 namespace {
 
 constexpr int kStateFormat = 1;
+constexpr const char* kFormatFile = "berth.format";
 // A folder in use has an id. A backup has instead that of its original.
 constexpr const char* kIdFile = "berth.id";
 constexpr const char* kBackupFile = "berth.backup-of";
@@ -48,13 +49,21 @@ StateDir::StateDir(const fs::path& path, std::string_view role)
     : StateDir(path, role, std::nullopt) {}
 
 StateDir StateDir::for_backup(const fs::path& path, const fs::path& original) {
+  if (fs::is_directory(path) && !fs::exists(path / kFormatFile)) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
+      const std::string name = entry.path().filename();
+      // Every user's data must not end up among files that someone may hand on.
+      if (name != "lost+found" && !name.starts_with("berth."))
+        bad_input("{} holds other files; choose a new folder", path.string());
+    }
+  }
   return {path, "server", contents_if_any(original / kIdFile)};
 }
 
 StateDir::StateDir(const fs::path& path, std::string_view role,
                    const std::optional<std::string>& backup_of)
     : path_(fs::absolute(path)), lock_(lock_state_dir(path_)) {
-  const fs::path marker = path_ / "berth.format";
+  const fs::path marker = path_ / kFormatFile;
   const std::string expected = fmt::format("{} {}", role, kStateFormat);
   if (!fs::exists(marker)) {
     // berth deletes from these two, so it must be the one that made them.

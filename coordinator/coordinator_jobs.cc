@@ -54,14 +54,19 @@ v1::JobRecord Coordinator::readable_job(const std::string& name, const Caller& c
   for (const JobFilter& among : {JobFilter{.owner = caller.name}, readable_by(caller)}) {
     if (found.empty() && !name.empty()) found = jobs_named(store_, name, among);
   }
-  if (found.empty()) throw NotFound(fmt::format("there is no job \"{:.64}\"", name));
+  if (found.empty()) {
+    const std::string hint = name.size() < kShortestPrefix
+                                 ? fmt::format("; give {} or more digits of an id", kShortestPrefix)
+                                 : "";
+    throw NotFound(fmt::format("there is no job \"{:.64}\"{}", name, hint));
+  }
   if (found.size() == 1) return std::move(found.front());
   std::vector<std::string> ids;
   for (const v1::JobRecord& record : found) {
     if (ids.size() < kMatchesListed) ids.push_back(record.job().id());
   }
-  bad_input("\"{:.64}\" names several jobs; give the id of one: {}{}", name, fmt::join(ids, ", "),
-            found.size() > ids.size() ? " and others" : "");
+  bad_input("\"{:.64}\" names several jobs; give the id of one, from the newest: {}{}", name,
+            fmt::join(ids, ", "), found.size() > ids.size() ? " and others" : "");
 }
 
 v1::JobRecord Coordinator::own_job(const std::string& name, const Caller& caller) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <string_view>
 #include <tuple>
 
 namespace berth {
@@ -26,11 +27,14 @@ std::vector<LiveJobPtr> FairShare::queue() const {
     use[job->record.job().owner()] += kSecondsToCome * job->record.slots_size();
   }
   std::vector<std::tuple<int64_t, double, int64_t, const LiveJobPtr*>> ranked;
+  // By user and pool: a job that waits for one pool takes no turn in another.
+  std::map<std::pair<std::string_view, std::string_view>, int> ahead;
   ranked.reserve(jobs_.queued().size());
   for (const auto& [place, job] : jobs_.queued()) {
-    double& owners = use[job->record.job().owner()];
-    ranked.emplace_back(place.first, owners, place.second, &job);
-    owners += kSecondsToCome;
+    const v1::Job& shown = job->record.job();
+    const int turns = ahead[{shown.owner(), shown.spec().pool()}]++;
+    ranked.emplace_back(place.first, use[shown.owner()] + kSecondsToCome * turns, place.second,
+                        &job);
   }
   std::ranges::sort(ranked);
   std::vector<LiveJobPtr> queue;

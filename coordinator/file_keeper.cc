@@ -85,12 +85,13 @@ void FileKeeper::make_room(const Caller& caller, int64_t bytes, std::vector<File
            caller.name, kMaxUnusedUploads);
     }
     if (const int64_t now = held(); now + bytes > share) {
+      const int64_t in_jobs = bytes_in_jobs_of(caller.name);
       fail(ErrorKind::kDoesNotFit,
-           "the files of {} take {} of the server's disk{}, and each user's share is {}; delete "
-           "jobs that have ended, or ask for a larger --user-disk-share",
-           caller.name, format_bytes(now),
-           bytes > 0 ? fmt::format(", this needs {} more", format_bytes(bytes)) : "",
-           format_bytes(share));
+           "each user's share is {} of the server's disk. The jobs of {} take {}, and their new "
+           "files {}, token files included; {}ask for a larger --user-disk-share",
+           format_bytes(share), caller.name, format_bytes(in_jobs),
+           format_bytes(now + bytes - in_jobs),
+           in_jobs > 0 ? "delete jobs that have ended, or " : "");
     }
   }
   evict(bytes + bytes_kept_free_of(caller) - free_disk_bytes(artifacts_.scratch()), nullptr);

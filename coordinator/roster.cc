@@ -290,7 +290,8 @@ std::vector<v1::WorkerStatus> Roster::statuses() const {
     v1::WorkerStatus& status = statuses.emplace_back();
     *status.mutable_worker() = member.registration->worker();
     status.set_draining(is_draining(id, member));
-    status.set_set_aside_reason(standings_.why_set_aside(id));
+    const bool is_full = member.disk_is_full && !member.lowered_rooms.empty();
+    status.set_set_aside_reason(is_full ? "its disk is full" : standings_.why_set_aside(id));
     while (status.job_ids_size() < status.worker().devices_size()) {
       status.add_job_ids();
       status.add_memory();

@@ -84,9 +84,6 @@ void serve_rank() {
     is_first = order.rank() == 0;
     RendezvousThroughParent rendezvous(parent);
     const std::stop_token request = stop_on_parents_request();
-    if (order.rank() == 0 && !order.description_dir().empty()) {
-      write_model_description(order.model_dir(), order.assignment().job(), order.description_dir());
-    }
     StopAfterAStep stop(request);
     const auto relay = [&](const v1::Progress& progress) {
       stop.see(progress);
@@ -97,6 +94,8 @@ void serve_rank() {
       parent.send(message.SerializeAsString());
     };
     RankTask task = make_task(order, order.stops_at_once() ? request : stop.token());
+    if (is_first && !order.description_dir().empty())
+      describe_unfinished_model(task, order.description_dir());
     task.predictions = [&](std::string_view lines) {
       v1::RankMessage message;
       message.set_predictions(lines.data(), lines.size());

@@ -49,6 +49,9 @@ auto translating_errors(const Call& call) {
     return call();
   } catch (const gloo::IoException& error) {
     fail(ErrorKind::kPeerLost, "this rank lost touch with another: {}", error.what());
+  } catch (const gloo::Exception& error) {
+    fail(ErrorKind::kPeerLost, "this rank cannot connect to another: {}; see --advertise-address",
+         error.what());
   } catch (const gloo::EnforceNotMet& error) {
     fail(ErrorKind::kSystem, "Gloo failed: {}", error.what());
   }

@@ -18,6 +18,12 @@ bool is_file(const fs::path& path) {
 
 }  // namespace
 
+const char* job_settings_file(const fs::path& folder) {
+  const bool is_unfinished =
+      !fs::exists(folder / kReportName) && fs::exists(folder / kUnfinishedJobFile);
+  return is_unfinished ? kUnfinishedJobFile : kReportName;
+}
+
 bool is_side_file(const std::string& name) {
   const fs::path path = name;
   return name == kGenerationFile || name == kChatTemplateFile ||

@@ -13,6 +13,8 @@ namespace berth {
 
 // A finished job's settings, which `berth predict` and `berth evaluate` follow.
 inline constexpr const char* kReportName = "report.json";
+// The same, in a checkpoint that was fetched as a model.
+inline constexpr const char* kUnfinishedJobFile = "unfinished_job.json";
 inline constexpr const char* kConfigFile = "config.json";
 inline constexpr const char* kWeightsFile = "model.safetensors";
 
@@ -49,6 +51,9 @@ inline bool is_weights_index(std::string_view name) { return name.ends_with(".in
 inline bool holds_tensors(std::string_view name) {
   return name.ends_with(".safetensors") || name.ends_with(".bin");
 }
+
+// Whichever of kReportName and kUnfinishedJobFile the folder has, or else the first.
+const char* job_settings_file(const fs::path& folder);
 
 bool is_side_file(const std::string& name);
 // Those that the folder has.

@@ -37,8 +37,8 @@ void follow_model_folder(const Preparation& given) {
 
   TokenizerOptions& tokenizer = given.use.tokenizer;
   // A model that berth has trained is run as it was trained.
-  tokenizer.check_case =
-      given.use.purpose == v1::PURPOSE_TRAIN || !fs::exists(given.model_dir / kReportName);
+  tokenizer.check_case = given.use.purpose == v1::PURPOSE_TRAIN ||
+                         !fs::exists(given.model_dir / job_settings_file(given.model_dir));
   if (job.has_do_lower_case()) tokenizer.do_lower_case = job.do_lower_case();
   if (head != Head::kSequence) return;
   if (given.config.family->causal) {

@@ -12,6 +12,8 @@
 #include "engine/hf/safetensors.h"
 #include "engine/hf/sentence_folder.h"
 #include "engine/hf/settings_file.h"
+#include "engine/job/json.h"
+#include "engine/job/record.h"
 #include "engine/job/weight_sources.h"
 #include "engine/nn/whole_tensors.h"
 #include "engine/tasks/prompts.h"
@@ -35,6 +37,30 @@ TokenizerUse tokenizer_use(const fs::path& model_dir, const v1::JobSpec& job,
   }
   if (job.has_do_lower_case()) use.do_lower_case = job.do_lower_case();
   return use;
+}
+
+// All of the job's model folder but the weights.
+void write_model_description(const fs::path& model_dir, const v1::PreparedJob& job,
+                             const fs::path& output_dir) {
+  const ModelConfig config = config_for_job(job);
+  const std::optional<int32_t> pad_id =
+      save_tokenizer(model_dir, output_dir, tokenizer_use(model_dir, job.job(), config));
+  const bool generates = config.family->causal && config.head == Head::kVocabulary;
+  for (const std::string& name : side_files(model_dir)) {
+    if (name == kGenerationFile && !generates) continue;
+    write_file(make_place_for(output_dir, name), read_file(model_dir / name));
+  }
+
+  auto fields = nlohmann::json::parse(finetuned_config_json(job));
+  // By this, transformers finds the last token of each text in a batch.
+  if (pad_id) fields["pad_token_id"] = *pad_id;
+  write_settings(output_dir, kConfigFile, fields);
+
+  if (config.head != Head::kPooling) return;
+  SentenceSettings settings = sentence_settings_for(job.job(), model_dir);
+  settings.normalize = job.normalize_embeddings();
+  settings.max_seq_length = job.job().max_length();
+  write_sentence_files(output_dir, settings, config.hidden_size, model_dir);
 }
 
 }  // namespace
@@ -86,27 +112,14 @@ void ModelSaver::save(const fs::path& output_dir) const {
   on_disk.raise_on_every_rank();
 }
 
-void write_model_description(const fs::path& model_dir, const v1::PreparedJob& job,
-                             const fs::path& output_dir) {
-  const ModelConfig config = config_for_job(job);
-  const std::optional<int32_t> pad_id =
-      save_tokenizer(model_dir, output_dir, tokenizer_use(model_dir, job.job(), config));
-  const bool generates = config.family->causal && config.head == Head::kVocabulary;
-  for (const std::string& name : side_files(model_dir)) {
-    if (name == kGenerationFile && !generates) continue;
-    write_file(make_place_for(output_dir, name), read_file(model_dir / name));
-  }
-
-  auto fields = nlohmann::json::parse(finetuned_config_json(job));
-  // By this, transformers finds the last token of each text in a batch.
-  if (pad_id) fields["pad_token_id"] = *pad_id;
-  write_settings(output_dir, kConfigFile, fields);
-
-  if (config.head != Head::kPooling) return;
-  SentenceSettings settings = sentence_settings_for(job.job(), model_dir);
-  settings.normalize = job.normalize_embeddings();
-  settings.max_seq_length = job.job().max_length();
-  write_sentence_files(output_dir, settings, config.hidden_size, model_dir);
+void describe_unfinished_model(const RankTask& task, const fs::path& folder) {
+  write_model_description(task.model_dir, task.job, folder);
+  const std::string job = job_record(task.job.job(), task.input_hashes, task.began_in);
+  const nlohmann::ordered_json settings = {
+      {"berth_version", BERTH_VERSION},
+      {"job", nlohmann::ordered_json::parse(job)},
+      {"plan", {{"data", to_json(publishable_plan(task.plan, task.job).data())}}}};
+  write_file(folder / kUnfinishedJobFile, settings.dump(2) + "\n");
 }
 
 }  // namespace berth

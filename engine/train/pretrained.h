@@ -9,6 +9,7 @@
 #include "common/files.h"
 #include "engine/step/state.h"
 #include "engine/step/trainer.h"
+#include "engine/train/rank.h"
 
 namespace berth {
 
@@ -16,9 +17,9 @@ namespace berth {
 // seed.
 void load_pretrained(const fs::path& model_dir, const v1::PreparedJob& job, Trainer& trainer);
 
-// Writes all of the job's model folder but the weights: the configuration, the tokenizer and so on.
-void write_model_description(const fs::path& model_dir, const v1::PreparedJob& job,
-                             const fs::path& output_dir);
+// Writes what a checkpoint's weights lack of a model folder: the configuration, the tokenizer, and
+// the settings by which `berth predict` reads data as the job did.
+void describe_unfinished_model(const RankTask& task, const fs::path& folder);
 
 // Writes a job's result as a model folder. Every rank makes one before training, after which the
 // pretrained weights are not opened again: by the end, their owner may have moved them.

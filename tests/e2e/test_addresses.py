@@ -4,7 +4,7 @@ import pytest
 from gangs import Worker
 from harness import run_program
 from network import Network
-from processes import with_own_mount
+from processes import wait_for, with_own_mount
 
 # Gloo has the lower of two addresses listen, and these are above loopback's.
 HEAD = "192.168.44.1"
@@ -53,3 +53,14 @@ def test_ranks_meet_at_the_advertised_addresses(cluster, network, quick_job, qui
         launcher = as_machine(cluster, host, name, HEAD)
         Worker(cluster, name, "--advertise-address", f"192.168.45.{own}", launcher=launcher)
     assert_trains_across_both(cluster, quick_job, quick_result, ["a", "b"])
+
+
+def test_workers_whose_addresses_do_not_go_together_fail_no_job(cluster, network, quick_job):
+    Worker(cluster, "a", "--advertise-address", "127.0.0.1", launcher=cluster.launcher)
+    odd = Worker(cluster, "b", "--advertise-address", "::1", launcher=cluster.launcher)
+    job_id = cluster.submit(quick_job, "--max_devices", 2, "--data_parallel", 2)
+    wait_for(lambda: "see --advertise-address" in cluster.run("logs", job_id).stdout)
+    assert cluster.status(job_id)["state"] != "FAILED"
+    odd.process.terminate()
+    Worker(cluster, "c", launcher=cluster.launcher)
+    assert cluster.events(job_id, timeout=90)[-1]["attempt"] > 1

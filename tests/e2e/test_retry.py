@@ -58,6 +58,10 @@ def test_a_checkpoint_is_a_model_and_a_retry_ends_as_the_unbroken_run(cluster, t
     assert lines == predict(shorter, file)
     assert_same_predictions(lines, expected_predictions(checkpoint, task, rows))
 
+    inherited = [cluster.run("predict", folder, file).stderr for folder in (checkpoint, shorter)]
+    assert "From the model's unfinished_job.json: --task" in inherited[0]
+    assert inherited[0].splitlines()[0].replace("unfinished_job", "report") in inherited[1]
+
     retried = cluster.run("retry", job_id)
     new_id = retried.stdout.strip()
     assert f"carries on from step {step} of job {job_id}" in retried.stderr

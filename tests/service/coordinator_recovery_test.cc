@@ -167,6 +167,7 @@ TEST_F(CoordinatorTest, AFullDiskKeepsEveryJobOffItsWorkerAndIsNamed) {
   for (const std::string& waiting : {job, submit()}) {
     EXPECT_EQ(get(waiting).wait_reason(), "the disk of worker a (node-a) is full");
   }
+  EXPECT_EQ(coordinator->list_workers().workers(0).set_aside_reason(), "its disk is full");
   pass(kShortageLeases * kTestLease);
   EXPECT_EQ(state(job), v1::JOB_STATE_RUNNING);
 }

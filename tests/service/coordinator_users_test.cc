@@ -171,6 +171,15 @@ TEST_F(UsersTest, TheUserWithTheLeastRecentUseGoesFirst) {
   EXPECT_THAT(order, ElementsAre("ann", "bob", "bob", "bob", "ann", "bob"));
 }
 
+TEST_F(UsersTest, AJobThatWaitsForAnotherPoolCostsItsOwnerNoTurn) {
+  v1::JobSpec elsewhere = job_needing(1);
+  elsewhere.set_pool("absent");
+  offer(elsewhere, "", bob);
+  const std::string bobs = submit_as(bob);
+  EXPECT_EQ(get(submit_as(ann)).queue_position(), 2);
+  EXPECT_EQ(get(bobs).queue_position(), 1);
+}
+
 TEST_F(UsersTest, UsersTakeTurnsWhenManyDevicesComeFreeAtOnce) {
   for (const Caller& user : {ann, ann, ann, ann, bob, bob, bob, bob}) submit_as(user);
   v1::RegisterWorkerRequest request = registration("a");
