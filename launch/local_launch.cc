@@ -72,7 +72,7 @@ class LocalTraining {
     const ResultSize size = result_size(job, plan_, order_.model_dir());
     require_temp_room(size.total());
     run_.accept(job, plan_);
-    run_.result().write_in(std::move(folder_), size.at_the_end());
+    run_.result().write_in(std::move(folder_), size.finished());
     order_.set_output_dir(run_.result().source());
     order_.set_checkpoint_dir(run_.checkpoint_dir());
 

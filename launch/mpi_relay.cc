@@ -1,11 +1,17 @@
 #include "launch/mpi_relay.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <exception>
 #include <limits>
 #include <vector>
 
 #include "common/artifact_store.h"
+#include "common/error.h"
+#include "common/host.h"
 #include "common/units.h"
+#include "engine/hf/folder.h"
 #include "engine/train/checkpoint/store.h"
 #include "launch/mpi_team.h"
 
@@ -33,12 +39,51 @@ void send_files(Communicator& line, const fs::path& folder) {
   send_text(line, "");
 }
 
+// A failure to write is thrown only once all has come, so that the line can still be used.
 void receive_files(Communicator& line, const fs::path& folder) {
+  std::exception_ptr failure;
+  const auto on_disk = [&](const auto& work) {
+    try {
+      if (!failure) work();
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+  };
   for (std::string name; !(name = receive_text(line)).empty();) {
-    File file = File::create(make_place_for(folder, name));
-    for (std::string piece; !(piece = receive_text(line)).empty();) file.write(piece);
-    file.sync();
+    std::optional<File> file;
+    on_disk([&] { file.emplace(File::create(make_place_for(folder, name))); });
+    for (std::string piece; !(piece = receive_text(line)).empty();) {
+      on_disk([&] { file->write(piece); });
+    }
+    on_disk([&] { file->sync(); });
   }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void receive_result(Communicator& line, const fs::path& folder) {
+  try {
+    receive_files(line, folder);
+  } catch (const std::exception& error) {
+    std::error_code ignored;
+    fs::remove(folder / kReportName, ignored);  // It would vouch for the other files.
+    send_text(line, "keep");
+    fail(ErrorKind::kSystem,
+         "training has finished, but this machine cannot take the model: {}. It is safe in {}; "
+         "copy it from there",
+         error.what(), receive_text(line));
+  }
+  send_text(line, "");
+}
+
+// Out of the scratch folder, which mpirun clears away.
+fs::path move_to_safety(const fs::path& result) {
+  TempDir kept(temp_root(), "berth-result-");
+  fs::path place = kept.path() / result.filename();
+  std::error_code other_file_system;
+  fs::rename(result, place, other_file_system);
+  if (other_file_system) fs::copy(result, place, fs::copy_options::recursive);
+  kept.keep();
+  return place;
 }
 
 // Names all the checkpoints in `dir`, and sends those from `first_step` on as they are, so that one
@@ -90,7 +135,7 @@ void serve_first_rank(Communicator& line, const RunFolders& folders, bool same_h
     show(progress);
   }
   before_result();
-  if (!same_host) receive_files(line, folders.result);
+  if (!same_host) receive_result(line, folders.result);
 }
 
 LineToLeader::LineToLeader(Communicator& line, bool same_host, const fs::path& scratch)
@@ -116,7 +161,14 @@ void LineToLeader::report(const v1::Progress& progress) {
 
 void LineToLeader::close() {
   send_text(line_, "");
-  if (copy_) send_files(line_, folders_.result);
+  if (!copy_) return;
+  if (fs::exists(folders_.result / kReportName)) {
+    send_files(line_, folders_.result);
+  } else {
+    send_text(line_, "");
+  }
+  if (receive_text(line_).empty()) return;
+  send_text(line_, fmt::format("{} on {}", move_to_safety(folders_.result).string(), host_name()));
 }
 
 }  // namespace berth

@@ -19,7 +19,8 @@ struct RunFolders {
 };
 
 // The leader's end. Returns when the first rank has closed its own. `before_result` is called
-// when it has no more news, and any files of its result are about to come.
+// when it has no more news, and any files of its result are about to come. If they cannot be
+// written, the first rank keeps them, and the error says where.
 void serve_first_rank(Communicator& line, const RunFolders& folders, bool same_host,
                       const ProgressSink& show, const std::function<void()>& before_result);
 
@@ -30,6 +31,7 @@ class LineToLeader {
 
   const RunFolders& folders() const { return folders_; }
   void report(const v1::Progress& progress);
+  // Hands over any finished result, and waits to hear that it has been written.
   void close();
 
  private:

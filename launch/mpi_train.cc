@@ -159,7 +159,7 @@ class MpiTraining {
     });
     on_leader([&] {
       run_->accept(task_.job, task_.plan);
-      if (!writes_on_leaders_host()) run_->result().reserve_room(size_of_result().at_the_end());
+      if (!writes_on_leaders_host()) run_->result().reserve_room(size_of_result().finished());
       view_.show_start(with_sample(task_.plan, task_.job));
       if (task_.may_be_cut_off && !run_->checkpoint_dir().empty()) {
         view_.say(

@@ -10,6 +10,7 @@
 #include "common/artifact_store.h"
 #include "common/disk.h"
 #include "common/error.h"
+#include "common/sha256.h"
 #include "common/text.h"
 #include "engine/hf/folder.h"
 #include "engine/report/files.h"
@@ -22,8 +23,10 @@ using nlohmann::ordered_json;
 
 constexpr const char* kStagingPrefix = ".berth-";
 // Lists the old result's files and the new one's while they change places, so that after a crash
-// they are known as ours.
+// they are known as ours. 0.4.0 left it empty, which stands for every name that a result may have.
 constexpr const char* kPublishingMark = ".berth-publishing";
+// Holds the SHA-256 of the report whose result an unfinished job was told to overwrite.
+constexpr const char* kReplacingMark = ".berth-replacing";
 
 // Every name that a result in `folder` may have, the report first.
 std::vector<std::string> result_names(const fs::path& folder) {
@@ -64,14 +67,32 @@ OutputDir::OutputDir(const fs::path& path, bool overwrite)
   if (overwrite_ || !report()) refuse_foreign_files();
 }
 
-void OutputDir::allow_overwrite() {
+void OutputDir::mark_result_replaceable() const {
+  if (!overwrite_ || !report() || is_result_marked()) return;
+  write_and_sync(path_ / kReplacingMark, sha256_of_file(path_ / kReportName));
+}
+
+void OutputDir::unmark_result() const { fs::remove(path_ / kReplacingMark); }
+
+bool OutputDir::is_result_marked() const {
+  return is_taken(path_ / kReplacingMark) && report() &&
+         read_file(path_ / kReplacingMark) == sha256_of_file(path_ / kReportName);
+}
+
+bool OutputDir::claim() {
+  if (overwrite_ || !report()) return true;
+  if (!is_result_marked()) return false;
   overwrite_ = true;
   refuse_foreign_files();
+  return true;
 }
 
 std::optional<ordered_json> OutputDir::report() const { return read_report(path_); }
 
-void OutputDir::tidy() const { fs::remove(path_ / kPublishingMark); }
+void OutputDir::tidy() const {
+  fs::remove(path_ / kPublishingMark);
+  if (!is_result_marked()) unmark_result();
+}
 
 void OutputDir::protect(const fs::path& input) const {
   if (!is_taken(input)) return;
@@ -122,7 +143,9 @@ std::set<std::string> OutputDir::own_files() const {
   std::set<std::string> names;
   if (const std::optional<ordered_json> held = report()) names = files_of_result(*held);
   if (is_taken(path_ / kPublishingMark)) {
-    std::istringstream lines(read_file(path_ / kPublishingMark));
+    const std::string listed = read_file(path_ / kPublishingMark);
+    if (listed.empty()) std::ranges::copy(result_names(path_), std::inserter(names, names.end()));
+    std::istringstream lines(listed);
     for (std::string name; std::getline(lines, name);) names.insert(name);
   }
   return names;

@@ -21,8 +21,13 @@ class OutputDir {
 
   const fs::path& path() const { return path_; }
 
-  // Throws as the constructor would have.
-  void allow_overwrite();
+  // Notes in the folder that the user has given up the result that it holds, if any, so that a
+  // later run of the same job need not be told again.
+  void mark_result_replaceable() const;
+  void unmark_result() const;
+  // Whether the folder holds no result, or one that may be replaced: by --overwrite, or by that
+  // mark. Throws as the constructor would have with `overwrite`.
+  [[nodiscard]] bool claim();
 
   // The report.json of the finished job that the folder holds, if it holds one.
   std::optional<nlohmann::ordered_json> report() const;
@@ -47,6 +52,7 @@ class OutputDir {
 
  private:
   fs::path nearest_existing_folder() const;
+  bool is_result_marked() const;
   std::set<std::string> own_files() const;
   void refuse_foreign_files() const;
   void publish(const fs::path& staged) const;

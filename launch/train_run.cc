@@ -110,6 +110,17 @@ TrainRun::TrainRun(const TrainRequest& request, LaunchView& view)
   }
 }
 
+// A job that has left nothing to carry on from has no more claim on the folder's result.
+TrainRun::~TrainRun() {
+  if (!staged_) return;
+  staged_.reset();
+  try {
+    if (!holdings().checkpoint && leftovers_in(output_.path()).empty()) output_.unmark_result();
+  } catch (const std::exception&) {
+    return;  // The mark is harmless, and the run has its own failure to tell.
+  }
+}
+
 // The token files and the new model are seldom more than twice the inputs: ids take four bytes, and
 // weights are widened. A checkpoint is the weights, AdamW's two moments and any best weights.
 Machine TrainRun::machine() const {
@@ -200,9 +211,8 @@ void TrainRun::examine_folder() {
     const std::vector<std::string> from_checkpoint = differences_from(checkpoint->run());
     if (from_checkpoint.empty()) {
       if (request_.overwrite && holds_only_damaged(checkpoints())) return;
+      claim_folder(fmt::format("checkpoint of step {}", checkpoint->step));
       resumes_ = true;
-      // A job has checkpoints beside a result only if it began with --overwrite.
-      if (output_.report()) output_.allow_overwrite();
     } else if (!request_.overwrite) {
       refuse_other_job(output_.path(),
                        fmt::format("a different job, stopped at step {} of {}", checkpoint->step,
@@ -229,11 +239,17 @@ std::optional<TrainRun::Unpublished> TrainRun::find_unpublished() const {
   return std::nullopt;
 }
 
+// A result may have been fetched or copied into the folder since this job last ran.
+void TrainRun::claim_folder(const std::string& own_work) {
+  if (output_.claim()) return;
+  bad_input("{} holds another result besides this job's {}. Move that result, or pass --overwrite",
+            output_.path().string(), own_work);
+}
+
 void TrainRun::take_up(const Unpublished& unpublished) {
+  claim_folder(fmt::format("finished model, which is in {}", unpublished.folder.string()));
   view_.say(fmt::format("An earlier run finished training. Its model is taken from {}.",
                         unpublished.folder.string()));
-  // It can have trained beside another result only with --overwrite.
-  output_.allow_overwrite();
   staged_.emplace(output_.path());
   publish(unpublished.folder);
   unpublished.leftover.remove();
@@ -268,6 +284,7 @@ void TrainRun::accept(const v1::PreparedJob& job, const v1::Plan& plan) {
   if (!resumes_ && request_.overwrite) remove_checkpoints(checkpoints());
   fs::remove(checkpoints() / kFinishedMark);
   staged_.emplace(output_.path());
+  output_.mark_result_replaceable();
 }
 
 // Throws if there is no room for the result, or for checkpoints that the job requires.

@@ -80,6 +80,9 @@ class TrainRun {
   // kBadInput if it is in use, or holds a different job and --overwrite was not given. If an
   // earlier run of this job trained to the end and could not publish, this one does so now.
   TrainRun(const TrainRequest& request, LaunchView& view);
+  TrainRun(const TrainRun&) = delete;
+  TrainRun& operator=(const TrainRun&) = delete;
+  ~TrainRun();
 
   const fs::path& folder() const { return output_.path(); }
   const LocalJob& job() const { return job_; }
@@ -131,6 +134,7 @@ class TrainRun {
   void examine_folder();
   std::optional<Unpublished> find_unpublished() const;
   void take_up(const Unpublished& unpublished);
+  void claim_folder(const std::string& own_work);
   void require_lock() const;
   bool has_room_for_checkpoints(const v1::PreparedJob& job, const v1::Plan& plan) const;
   void publish(const fs::path& finished);

@@ -3,12 +3,26 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <span>
 
 #include "common/error.h"
 #include "common/json_limits.h"
 #include "common/units.h"
 
 namespace berth {
+namespace {
+
+constexpr std::array kPlaceSuffixes = {"_path", "_file", "_dir"};
+// Of the objects whose keys are labels, tokens or other names that a user chose.
+constexpr std::array kNameTableSuffixes = {"2id",          "_to_id",  "2label",          "labels",
+                                           "label_map",    "_tokens", "_tokens_encoder", "vocab",
+                                           "chat_template"};
+
+bool ends_with_any(std::string_view key, std::span<const char* const> suffixes) {
+  return std::ranges::any_of(suffixes, [&](const char* suffix) { return key.ends_with(suffix); });
+}
+
+}  // namespace
 
 std::string read_model_text(const fs::path& folder, const std::string& name) {
   constexpr int64_t kMostBytes = 64 * kMiB;
@@ -46,11 +60,17 @@ void write_settings(const fs::path& folder, const std::string& name, const nlohm
 }
 
 void erase_paths(nlohmann::json& settings) {
-  std::erase_if(settings.get_ref<nlohmann::json::object_t&>(), [](const auto& entry) {
-    const auto names_a_place = [&](const char* suffix) { return entry.first.ends_with(suffix); };
-    return entry.second.is_string() &&
-           std::ranges::any_of(std::array{"_path", "_file", "_dir"}, names_a_place);
+  if (settings.is_array()) {
+    for (nlohmann::json& element : settings) erase_paths(element);
+  }
+  if (!settings.is_object()) return;
+  auto& fields = settings.get_ref<nlohmann::json::object_t&>();
+  std::erase_if(fields, [](const auto& field) {
+    return field.second.is_string() && ends_with_any(field.first, kPlaceSuffixes);
   });
+  for (auto& [key, value] : fields) {
+    if (!ends_with_any(key, kNameTableSuffixes)) erase_paths(value);
+  }
 }
 
 }  // namespace berth

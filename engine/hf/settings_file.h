@@ -20,7 +20,8 @@ nlohmann::json read_settings(const fs::path& folder, const std::string& name);
 
 void write_settings(const fs::path& folder, const std::string& name, const nlohmann::json& value);
 
-// Removes the keys in which transformers notes where a model's files were on somebody's machine.
+// Removes the keys, at any depth, in which transformers notes where a model's files were on
+// somebody's machine. A label or a token with such a name stays.
 void erase_paths(nlohmann::json& settings);
 
 }  // namespace berth

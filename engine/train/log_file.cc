@@ -17,9 +17,10 @@ void LogFile::append(std::string_view text) {
 }
 
 void LogFile::flush() {
-  file_.write_at(written_, waiting_.data(), waiting_.size());
-  written_ += std::ssize(waiting_);
-  waiting_.clear();
+  const size_t bytes = waiting_.rfind('\n') + 1;
+  file_.write_at(written_, waiting_.data(), bytes);
+  written_ += static_cast<int64_t>(bytes);
+  waiting_.erase(0, bytes);
 }
 
 void LogFile::read(const std::function<void(std::string_view)>& sink) const {

@@ -16,8 +16,11 @@ class LogFile {
   explicit LogFile(const fs::path& path) : file_(File::create(path)) {}
 
   void append(std::string_view text);
-  // Writes what is waiting, or throws DiskFull.
+  // Writes the lines that are waiting, or throws DiskFull.
   void flush();
+  // After a flush that failed: leaves only whole lines in the file.
+  void trim() { file_.resize(written_); }
+  int64_t written_bytes() const { return written_; }
   // All that has been appended, written or not.
   void read(const std::function<void(std::string_view)>& sink) const;
 

@@ -29,8 +29,8 @@ ResultSize result_size(const v1::PreparedJob& job, const v1::Plan& plan,
       .weights = kRoomForHeader + kFloatBytes * (plan.parameters() + embedding * (embedding + 1)),
       .description = kMiB + 16 * static_cast<int64_t>(plan.ByteSizeLong()) +
                      2 * std::ssize(job.model_config()),
-      .logs = log_disk_bytes(job.job(), plan) +
-              job.data().validation_rows() * (32 + kFloatBytes * embedding)};
+      .logs = log_disk_bytes(job.job(), plan),
+      .evaluation = job.data().validation_rows() * (32 + kFloatBytes * embedding)};
   const fs::path tokenizer = transformer_folder(model_dir);
   // Where there is no tokenizer.json, the result gains one that spells the vocabulary out again.
   const int copies = fs::exists(tokenizer / kStoredTokenizerFile) ? 1 : 4;

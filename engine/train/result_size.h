@@ -12,11 +12,11 @@ namespace berth {
 struct ResultSize {
   int64_t weights = 0;      // The best weights so far take their place until the end.
   int64_t description = 0;  // The configuration, the tokenizer and the reports.
-  int64_t logs = 0;         // With what an evaluation keeps on disk.
+  int64_t logs = 0;
+  int64_t evaluation = 0;  // What one keeps on disk while it runs.
 
-  // What is written after the last step.
-  int64_t at_the_end() const { return weights + description; }
-  int64_t total() const { return at_the_end() + logs; }
+  int64_t finished() const { return weights + description + logs; }
+  int64_t total() const { return finished() + evaluation; }
 };
 
 ResultSize result_size(const v1::PreparedJob& job, const v1::Plan& plan, const fs::path& model_dir);

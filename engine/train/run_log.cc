@@ -219,10 +219,22 @@ void RunLog::restore(const Checkpoint& checkpoint) {
   }
 }
 
-void RunLog::draft_report(bool stopped_early) {
+int64_t RunLog::written_bytes() const {
+  return metrics_.written_bytes() + (evaluations_ ? evaluations_->written_bytes() : 0);
+}
+
+void RunLog::complete_logs() {
   log_last_step();
-  metrics_.flush();
   if (evaluations_) evaluations_->flush();
+  metrics_.flush();
+}
+
+void RunLog::trim_logs() {
+  if (evaluations_) evaluations_->trim();
+  metrics_.trim();
+}
+
+void RunLog::draft_report(bool stopped_early) const {
   const v1::JobSpec& job = task_.job.job();
   const v1::Plan plan = publishable_plan(task_.plan, task_.job);
   ordered_json report = {

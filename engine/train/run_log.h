@@ -68,8 +68,13 @@ class RunLog {
   // Makes a log that is still empty what it was when the checkpoint was saved.
   void restore(const Checkpoint& checkpoint);
 
-  // Once the model is saved: completes the logs, and writes the page and a draft of the report.
-  void draft_report(bool stopped_early);
+  // Of both logs, without the lines that wait for room.
+  int64_t written_bytes() const;
+  // After the last step. If it throws DiskFull, it may be called again, or else trim_logs().
+  void complete_logs();
+  void trim_logs();
+  // Once the model and the logs are saved: writes the page and a draft of the report.
+  void draft_report(bool stopped_early) const;
   // A folder with a report is a finished result, so this comes last.
   void publish_report() const;
 

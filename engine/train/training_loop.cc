@@ -1,7 +1,9 @@
 // A job from loading to saving.
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <functional>
 #include <optional>
 
 #include "common/disk.h"
@@ -29,8 +31,10 @@ namespace {
 // An evaluation gives way to a stop only once it has run this long, so that a short one is
 // finished.
 constexpr std::chrono::seconds kEvaluationGrace{1};
-// What stays set aside while the model is written.
+// What stays set aside while the model is written, besides the logs' room.
 constexpr int64_t kRoomForReport = 512 * kKiB;
+// A job that means to end early may have any number of steps, and the room may be memory.
+constexpr int64_t kMostRoomForLogs = 64 * kMiB;
 
 // What the ranks settle between steps, since each has its own clock and its own stop token.
 struct Vote {
@@ -76,7 +80,7 @@ class TrainingLoop {
     const ModelSaver saver(task_.model_dir, task_.job, trainer_);
     reserve_room_for_result();
     if (!train_from(start, checkpoints)) return RunEnd::kStopped;
-    if (room_) room_->shrink_to(kRoomForReport);
+    keep_room_for_logs_and(kRoomForReport);
 
     // A step's loss is from before its update, so nothing has yet vouched for the last one.
     const DivergenceCheck::Vitals vitals = divergence_.measure();
@@ -96,14 +100,22 @@ class TrainingLoop {
   void reserve_room_for_result() {
     FirstRankWork on_disk(ranks_);
     on_disk([&] {
-      const ResultSize size = result_size(task_.job, task_.plan, task_.model_dir);
+      size_ = result_size(task_.job, task_.plan, task_.model_dir);
       const fs::path weights =
           task_.output_dir / (job_.load_best_model_at_end() ? kBestWeightsFile : kWeightsFile);
       // A resumed run may have its best weights there already.
-      if (!fs::exists(weights)) File::create(weights).allocate(size.weights);
-      room_.emplace(task_.output_dir, size.description);
+      if (!fs::exists(weights)) File::create(weights).allocate(size_.weights);
+      room_.emplace(task_.output_dir, size_.description + room_for_logs());
     });
     on_disk.raise_on_every_rank();
+  }
+
+  int64_t room_for_logs() const {
+    return std::clamp<int64_t>(size_.logs - log_->written_bytes(), 0, kMostRoomForLogs);
+  }
+
+  void keep_room_for_logs_and(int64_t other_bytes) {
+    if (room_) room_->shrink_to(other_bytes + room_for_logs());
   }
 
   // A checkpoint that is the run's last hope matters more.
@@ -114,18 +126,38 @@ class TrainingLoop {
 
   // All of it but the report's name.
   void save_result(const ModelSaver& saver, Checkpointer& checkpoints) {
+    if (const auto full = write_making_room(checkpoints, [&] { saver.save(task_.output_dir); })) {
+      give_up_room_for_result();
+      checkpoints.save_and_raise(step_, *full);
+    }
+    room_.reset();
+    const auto write_on_first_rank = [&](const std::function<void()>& write) {
+      return write_making_room(checkpoints, [&] {
+        FirstRankWork on_disk(ranks_);
+        on_disk(write);
+        on_disk.raise_on_every_rank();
+      });
+    };
+    const std::optional<DiskFull> cut = write_on_first_rank([&] { log_->complete_logs(); });
+    const std::optional<DiskFull> full = write_on_first_rank([&] {
+      if (cut) log_->trim_logs();
+      log_->draft_report(/*stopped_early=*/step_ < order_.total_steps());
+    });
+    if (full) checkpoints.save_and_raise(step_, *full);
+    if (cut) note(fmt::format("The model is whole, but its logs end early: {}.", cut->what()));
+  }
+
+  // `write` is for the output folder, and must fail on all ranks or on none. Returns its failure
+  // once there is no more room to make.
+  std::optional<DiskFull> write_making_room(Checkpointer& checkpoints,
+                                            const std::function<void()>& write) {
     for (;;) {
       try {
-        saver.save(task_.output_dir);
-        room_.reset();
-        FirstRankWork on_disk(ranks_);
-        on_disk([&] { log_->draft_report(/*stopped_early=*/step_ < order_.total_steps()); });
-        return on_disk.raise_on_every_rank();
+        write();
+        return std::nullopt;
       } catch (const DiskFull& full) {
         room_.reset();
-        if (checkpoints.make_room()) continue;
-        give_up_room_for_result();
-        checkpoints.save_and_raise(step_, full);
+        if (!checkpoints.make_room_in(task_.output_dir)) return full;
       }
     }
   }
@@ -210,6 +242,7 @@ class TrainingLoop {
                    .communication_seconds = planned_.waited_seconds() - waited_before},
                   report);
     log_->add(report);
+    if (logged) keep_room_for_logs_and(size_.description);
     progress_(progress);
   }
 
@@ -319,7 +352,8 @@ class TrainingLoop {
   // These are on the first rank alone.
   std::optional<RunLog> log_;
   std::optional<StepMeter> meter_;
-  std::optional<ReservedRoom> room_;  // For all of the result but its weights.
+  ResultSize size_;
+  std::optional<ReservedRoom> room_;  // For what is still to be written, but for the weights.
 };
 
 }  // namespace

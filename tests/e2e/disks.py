@@ -4,12 +4,25 @@ import contextlib
 import os
 from pathlib import Path
 
+from harness import run_program
 from processes import hold_namespace, with_own_mount
 
 
 def seen_by(pid, path):
     """A path as that process sees it, through any mounts of its own."""
     return Path(f"/proc/{pid}/root{path}")
+
+
+def build_faults(folder):
+    """Returns a function from file_system_faults.c's settings to the words that run a command."""
+    library = folder / "faults.so"
+    source = Path(__file__).with_name("file_system_faults.c")
+    run_program("cc", "-shared", "-fPIC", "-o", library, source)
+
+    def launcher(**settings):
+        return ["env", f"LD_PRELOAD={library}", *(f"{k.upper()}={v}" for k, v in settings.items())]
+
+    return launcher
 
 
 class SmallDisk:

@@ -1,12 +1,14 @@
-// Preloaded into berth by test_disks.py, to stand in for file systems that lack a feature, and to kill
-// the command at a chosen point while it publishes.
+// Preloaded into berth by tests, to stand in for file systems that lack a feature, and to
+// kill the command at a chosen point while it publishes.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/types.h>
+#include <unistd.h>
 
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 
@@ -23,6 +25,28 @@ int flock(int file, int operation) {
 
 int fallocate(int file, int mode, off_t offset, off_t bytes) {
   return lacks("fallocate", EOPNOTSUPP) ? -1 : REAL(fallocate)(file, mode, offset, bytes);
+}
+
+// A file whose path contains FULL_FOR finds the disk full after 1,000 bytes.
+static size_t bytes_that_fit(int file, size_t bytes, off_t offset) {
+  const char* part = getenv("FULL_FOR");
+  if (part == NULL || offset + bytes <= 1000) return bytes;
+  char entry[64];
+  char path[4096] = "";
+  snprintf(entry, sizeof entry, "/proc/self/fd/%d", file);
+  if (readlink(entry, path, sizeof path - 1) < 0 || strstr(path, part) == NULL) return bytes;
+  errno = ENOSPC;
+  return offset < 1000 ? 1000 - offset : 0;
+}
+
+ssize_t pwrite(int file, const void* from, size_t bytes, off_t offset) {
+  const size_t fitting = bytes_that_fit(file, bytes, offset);
+  return fitting == 0 && bytes > 0 ? -1 : REAL(pwrite)(file, from, fitting, offset);
+}
+
+ssize_t write(int file, const void* from, size_t bytes) {
+  const size_t fitting = bytes_that_fit(file, bytes, lseek(file, 0, SEEK_CUR));
+  return fitting == 0 && bytes > 0 ? -1 : REAL(write)(file, from, fitting);
 }
 
 static int publishes = 0;

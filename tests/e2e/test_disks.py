@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from disks import SmallDisk
+from disks import SmallDisk, build_faults
 from harness import BERTH, Output, berth, make_rows, run_program, train, write_job
 from processes import DEVICE, MPIRUN, Background, assert_same_result, snapshot, wait_for
 from releases import ARCHIVES, unpack
@@ -44,15 +44,7 @@ def unbroken(job):
 
 @pytest.fixture(scope="module")
 def faults(tmp_path_factory):
-    """From file_system_faults.c's settings to the words that run a command."""
-    library = tmp_path_factory.mktemp("faults") / "faults.so"
-    source = Path(__file__).with_name("file_system_faults.c")
-    run_program("cc", "-shared", "-fPIC", "-o", library, source)
-
-    def launcher(**settings):
-        return ["env", f"LD_PRELOAD={library}", *(f"{k.upper()}={v}" for k, v in settings.items())]
-
-    return launcher
+    return build_faults(tmp_path_factory.mktemp("faults"))
 
 
 @pytest.fixture
@@ -113,6 +105,67 @@ def test_a_disk_that_fills_still_takes_the_model(job, tmp_path, unbroken, small_
     with filled_after("step 1/", disk, launcher, job, out) as training:
         assert training.wait() == 0
     assert_same_result(Output(out if holds == "temp" else disk.path / "out"), unbroken)
+
+
+@pytest.mark.parametrize("holds", ["both", pytest.param("out", marks=pytest.mark.slow)])
+def test_a_disk_that_fills_still_takes_long_logs(job, small_disk, holds):
+    """They are more than the room that the other files leave over."""
+    disk, steps = small_disk(60 << 20), 7000
+    launcher = ["env", f"TMPDIR={disk.folder}"] if holds == "both" else []
+    flags = ("--max_steps", steps, "--eval_steps", steps, "--logging_steps", 1, "--batch_size", 1)
+    with filled_after("grad_norm", disk, launcher, job, disk.folder / "out", *flags) as training:
+        assert training.wait() == 0
+    assert Output(disk.path / "out").column("step") == [*range(1, steps + 1)]
+
+
+def test_a_log_that_cannot_be_written_does_not_cost_the_model(job, tmp_path, unbroken, faults):
+    assert "logs end early" in run(faults(full_for="/metrics.jsonl"), job, tmp_path / "out")
+    output = Output(tmp_path / "out")
+    assert output.report["files"] == unbroken.report["files"]
+    steps = output.column("step")
+    assert 0 < len(steps) < 10 and steps == unbroken.column("step")[: len(steps)]
+
+
+def test_checkpoints_stay_when_another_disk_is_full(job, tmp_path, small_disk, faults):
+    disk, out = small_disk(), tmp_path / "out"
+    launcher = [*faults(lacking="fallocate"), f"TMPDIR={disk.folder}"]
+    flags = ("--save_steps", 50, "--save_total_limit", 20)
+    with filled_after("step 1/", disk, launcher, job, out, *flags) as training:
+        assert training.wait() == 1
+    kept = {path.name for path in out.rglob("checkpoint-*")}
+    assert kept == {f"checkpoint-{step}" for step in (50, 100, 150, 200)}
+
+
+@pytest.mark.parametrize("began", ["in an empty folder", "over a third result"])
+@pytest.mark.parametrize("left", ["a model", "a checkpoint"])
+def test_a_result_that_came_since_the_last_run_is_not_replaced(
+    job, tmp_path, unbroken, faults, left, began
+):
+    out, flags = tmp_path / "out", SHORT
+    if began == "over a third result":
+        run([], job, out, "--max_steps", 1)
+        flags += ("--overwrite",)
+    if left == "a model":
+        run(faults(kill_at_change=0), job, out, *flags, exit_code=-signal.SIGKILL)
+    else:
+        run([], job, out, *flags, "--time-limit", "1ms", exit_code=75)
+    shutil.copytree(unbroken.folder, out, dirs_exist_ok=True)
+
+    refusal = run([], job, out, *SHORT, exit_code=2)
+    assert "another result" in refusal and "--overwrite" in refusal
+    assert_same_result(Output(out), unbroken)
+    assert "step 1/" not in run([], job, out, *SHORT, "--overwrite")
+    assert Output(out).report["steps"] == 4
+    assert sorted(os.listdir(out)) == sorted(os.listdir(unbroken.folder))
+
+
+def test_a_folder_where_0_4_0_was_killed_while_publishing_is_taken(job, tmp_path, unbroken):
+    out = shutil.copytree(unbroken.folder, tmp_path / "out")
+    (out / "report.json").unlink()
+    (out / ".berth-publishing").touch()
+    run([], job, out, *SHORT)
+    assert Output(out).report["steps"] == 4
+    assert sorted(os.listdir(out)) == sorted(os.listdir(unbroken.folder))
 
 
 def test_a_model_that_its_folder_cannot_take_waits_for_the_next_run(

@@ -7,9 +7,11 @@ import shlex
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import psutil
 import pytest
+from disks import build_faults
 from harness import BERTH, Output, make_rows, run_program, train, write_job
 from oracle import mismatches, read_run, really_falls
 from processes import MPIRUN, Background, assert_same_result, is_gone, wait_for, with_own_mount
@@ -252,6 +254,21 @@ def test_the_first_ranks_disk_on_another_host_is_checked(tmp_path, job, far_host
     assert re.search(f"process 1 on far: checkpoints need .* {scratch}", refusal)
     assert not (tmp_path / "out").exists()
     mpirun(*arguments, "--require_checkpoints", "false", **hosts)
+
+
+def test_a_model_that_the_first_host_cannot_take_stays_on_the_other(
+    tmp_path, job, whole, far_host, monkeypatch
+):
+    scratch, fars = tmp_path / "scratch", tmp_path / "fars"
+    scratch.mkdir()
+    fars.mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    words = command(job, tmp_path / "out", [TOO_SMALL, CPU], **far_host("--bind", fars, scratch))
+    launcher = build_faults(tmp_path)(full_for=tmp_path / "out")
+    message = said_once(run_program(*launcher, *words, exit_code=1))
+    kept = re.search(r"No space left.*It is safe in (\S+) on far", message)[1]
+    assert not (tmp_path / "out").exists()
+    assert not mismatches(read_run(job, Output(fars / Path(kept).relative_to(scratch))), whole)
 
 
 def test_a_results_subfolder_comes_back_from_another_host(tmp_path, tiny_model, far_host):

@@ -9,6 +9,7 @@ from harness import Output, berth, make_rows, write_rows
 from processes import DEVICE
 
 MARK = "zzsecret"
+USERS_LABELS = {"log_file": "0", "flight_path": "1"}
 KEEPING_CHECKPOINTS = ("--max_steps", 3, "--save_steps", 1)
 
 
@@ -27,6 +28,9 @@ def job(tmp_path, tiny_model):
         name_or_path=f"/{MARK}/base",
         special_tokens_map_file=f"/{MARK}/special_tokens_map.json",
     )
+    for name in ("config.json", "tokenizer_config.json"):
+        nested = {"_name_or_path": f"/{MARK}/text", "parts": [{"vocab_file": f"/{MARK}/vocab"}]}
+        add_keys(model / name, text_config=nested | {"label2id": USERS_LABELS})
     rows = make_rows(40)
     rows[0]["text"] += f" {MARK}-first"
     rows += [{"text": f"w1 {MARK}-unlabelled", "label": ""}, {"text": "", "label": f"{MARK}-cell"}]
@@ -47,6 +51,8 @@ def assert_publishable(folder, tmp_path):
         for private in (MARK, str(tmp_path), f'"{socket.gethostname()}"'):
             assert private.encode() not in path.read_bytes(), (path, private)
     assert Output(folder).report["plan"]["data"]["labels"] == ["bird", "fish", "tree"]
+    config = json.loads((folder / "config.json").read_text())
+    assert config["text_config"] == {"parts": [{}], "label2id": USERS_LABELS}
 
 
 def notes_in(shown):

@@ -1,6 +1,7 @@
 #include "engine/train/checkpoint/checkpointer.h"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
@@ -50,6 +51,13 @@ void require_fp16_range(int64_t step, const std::string& name, std::span<const f
   fail(ErrorKind::kDiverged,
        "training diverged at step {}: {} is too large for fp16; try a lower learning_rate", step,
        name);
+}
+
+bool are_on_one_disk(const fs::path& a, const fs::path& b) {
+  struct stat of_a {};
+  struct stat of_b {};
+  return ::stat(a.c_str(), &of_a) == 0 && ::stat(b.c_str(), &of_b) == 0 &&
+         of_a.st_dev == of_b.st_dev;
 }
 
 }  // namespace
@@ -195,10 +203,11 @@ void Checkpointer::save_and_raise(int64_t step, const DiskFull& cause) {
       fmt::format("{}. Make room on that disk. If run again, {}", cause.what(), fallback()));
 }
 
-bool Checkpointer::make_room() {
+bool Checkpointer::make_room_in(const fs::path& folder) {
   bool has_made_any = false;
   FirstRankWork on_disk(ranks_);
   on_disk([&] {
+    if (!are_on_one_disk(folder, task_.checkpoint_dir)) return;
     for (const Checkpoint& checkpoint : list_checkpoints(task_.checkpoint_dir)) {
       if (checkpoint.step >= saved_step_) continue;
       discard_checkpoint(checkpoint);
@@ -267,7 +276,9 @@ std::optional<WorkFailure> Checkpointer::save(int64_t step) {
   const std::vector<int64_t> peak_bytes = ranks_.gather(trainer_.device().arena().peak_bytes());
   if (log_ != nullptr) log_->add_peaks(peak_bytes);
   std::optional<WorkFailure> failure = share_failure(ranks_, write(step));
-  if (failure && failure->disk_is_full && make_room()) failure = share_failure(ranks_, write(step));
+  if (failure && failure->disk_is_full && make_room_in(task_.checkpoint_dir)) {
+    failure = share_failure(ranks_, write(step));
+  }
   if (failure && failure->kind == ErrorKind::kDiverged) failure->raise();
   if (failure) return failure;
 

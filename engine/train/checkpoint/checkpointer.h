@@ -49,8 +49,9 @@ class Checkpointer {
   // For a run that `cause` ends: saves the step if it can, and throws with where a rerun starts.
   [[noreturn]] void save_and_raise(int64_t step, const DiskFull& cause);
 
-  // Removes the checkpoints before the newest, and returns whether there were any.
-  bool make_room();
+  // Removes the checkpoints before the newest if they are on the disk that holds rank 0's `folder`.
+  // Returns whether it removed any.
+  bool make_room_in(const fs::path& folder);
 
   // Keeps the trainer's weights as the best so far. If that fails, the run goes on until they are
   // needed: settle_on_best(), or a checkpoint of a later step, then throws kSystem.
