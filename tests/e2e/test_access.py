@@ -279,6 +279,7 @@ def test_unusable_certificates_and_keys_are_named(secrets, tmp_path):
         ("ann user {}", "{}"),
         ("\ufeff# Who\r\n\r\nann\tUser\t{}  \r\n", "\ufeff{}\r\n"),
         ('Name,Role,Token\r"ann","user","{}"\r,,\r', '# Ann\'s\r"{}"\r'),
+        ("name,role,token,priority\r\nann,user,{},5\r\n", "{}"),
         ("  ann; user; {}# since May\n\n\n", "\n  {} # since May\n\n"),
     ],
 )
@@ -297,6 +298,9 @@ def test_a_mistake_in_a_file_of_tokens_is_placed_but_not_quoted(tmp_path):
         (b"# Nobody yet\n", "no token"),
         (f"\r\n\r\nann {TOKEN}".encode(), "line 3: a line has three"),
         (f"ann {TOKEN} user".encode(), "line 1: the second word is the role"),
+        (f"ann user {TOKEN} high".encode(), "the highest priority allowed"),
+        (f"ann user {TOKEN} -1".encode(), "the highest priority allowed"),
+        (f"rack worker {TOKEN} 5".encode(), "Only a user's may have a fourth"),
         (f"{TOKEN} user ann".encode(), "from 16 to 512 characters"),
         (f"ann user {TOKEN}\u00a0".encode(), f"character {len(TOKEN) + 1} of the token"),
         (f"ann user {TOKEN}\nbob admin {TOKEN}".encode(), "line 2 repeats the token"),

@@ -87,3 +87,9 @@ def test_one_user_cannot_fill_the_disk(cluster, job, tiny_model):
     cluster.run("cancel", *ids)
     cluster.run("delete", *ids[:2])
     submit_with_ballast()
+
+
+@pytest.mark.parametrize("share", ["50", "0.5", "0%", "101%", "nan%", "20GiB"])
+def test_a_share_is_a_percentage(cluster, share):
+    flags = ("--state-dir", cluster.folder / "state", "--user-disk-share", share)
+    assert "write it as in 25%" in cluster.run("server", *flags, exit_code=2).stderr
