@@ -50,8 +50,9 @@ int64_t log_disk_bytes(const v1::JobSpec& job, const v1::Plan& plan) {
   const int64_t evaluate_every = job.has_eval_steps()
                                      ? cadence_in_steps(job.eval_steps(), steps)
                                      : plan.data().train_rows() / std::max(job.batch_size(), 1);
-  return kLineBytes * (ceil_div(steps, cadence_in_steps(job.logging_steps(), steps)) +
-                       ceil_div(steps, std::max<int64_t>(evaluate_every, 1)));
+  const int64_t evaluations =
+      plan.data().validation_rows() > 0 ? ceil_div(steps, std::max<int64_t>(evaluate_every, 1)) : 0;
+  return kLineBytes * (ceil_div(steps, cadence_in_steps(job.logging_steps(), steps)) + evaluations);
 }
 
 }  // namespace berth

@@ -79,3 +79,12 @@ def card(berth_on_shim, tmp_path, monkeypatch):
         return berth_on_shim
 
     return describe
+
+
+@pytest.fixture
+def temp_folder(tmp_path, monkeypatch):
+    """An empty $TMPDIR."""
+    folder = tmp_path / "temp"
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder

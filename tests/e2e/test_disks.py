@@ -22,12 +22,7 @@ UNPROTECTED = ("--require_checkpoints", "false")
 BEST = ("--load_best_model_at_end", "--greater_is_better", "--eval_steps", 20)
 
 
-@pytest.fixture(autouse=True)
-def temp_folder(tmp_path, monkeypatch):
-    folder = tmp_path / "temp"
-    folder.mkdir()
-    monkeypatch.setenv("TMPDIR", str(folder))
-    return folder
+pytestmark = pytest.mark.usefixtures("temp_folder")
 
 
 @pytest.fixture(scope="module")

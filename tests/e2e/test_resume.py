@@ -25,12 +25,7 @@ CONSTANT = ("--lr_scheduler_type", "constant")
 ENDLESS = ("--max_steps", 10_000_000, *CONSTANT)
 
 
-@pytest.fixture(autouse=True)
-def temp_folder(tmp_path, monkeypatch):
-    folder = tmp_path / "temp"
-    folder.mkdir()
-    monkeypatch.setenv("TMPDIR", str(folder))
-    return folder
+pytestmark = pytest.mark.usefixtures("temp_folder")
 
 
 @pytest.fixture(scope="module")
