@@ -217,5 +217,16 @@ TEST(Scheduler, AKeptPlanPutsRankZeroWithTheCheckpointsWhereverItRanInTheOldList
               ElementsAre("start b0 a0"));
 }
 
+TEST(Scheduler, GivesAWorkerOnTrialOneJobAtATime) {
+  Cluster cluster;
+  for (int i = 0; i < 3; ++i)
+    cluster.devices[add_device(cluster, "a", device_with(8))].standing = Standing::kOnTrial;
+  const Decisions decisions = decide(cluster, {job_needing(1), job_needing(1)});
+  EXPECT_TRUE(std::holds_alternative<Start>(decisions.queue[0]));
+  EXPECT_TRUE(std::holds_alternative<Wait>(decisions.queue[1]));
+  add_job(cluster, {0});
+  EXPECT_TRUE(std::holds_alternative<Wait>(decide(cluster, {job_needing(1)}).queue[0]));
+}
+
 }  // namespace
 }  // namespace berth
