@@ -89,7 +89,7 @@ def test_grpcurl_runs_the_docs_example(cluster, here, expected):
 def test_the_client_knows_the_files_that_the_engine_reads():
     files = sdk.model_files
     names = ["config.json", *files.WEIGHTS_ENTRIES, *files.TOKENIZER_FILES, *files.SENTENCE_FILES]
-    names += [*files.SIDE_FILES, "report.json"]  # Only a local command reads that.
+    names += [*files.SIDE_FILES, "report.json", "unfinished_job.json"]  # For local commands.
     header = (ROOT / "engine/hf/folder.h").read_text()
     assert set(names) == set(
         re.findall(r'"(\w[\w./]+\.(?:json|jinja|txt|bin|safetensors))"', header)
