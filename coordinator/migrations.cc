@@ -42,22 +42,28 @@ constexpr const char* kFirstSchema = R"(
   CREATE TABLE drained_workers (id TEXT PRIMARY KEY) WITHOUT ROWID;
 )";
 
-// Version 3 finds jobs by name and state, and knows whose each file is.
+// Version 3 finds jobs by name and state, and knows whose each file is. The owner is in the files'
+// key, since an index for it would double the pages that each submission writes.
 void add_owners_and_names(SQLite::Database& database) {
   database.exec(R"(
     ALTER TABLE jobs ADD state INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE jobs ADD run_name TEXT NOT NULL DEFAULT '';
     ALTER TABLE jobs ADD shared INTEGER NOT NULL DEFAULT 0;
-    ALTER TABLE files ADD owner TEXT NOT NULL DEFAULT '';
-    ALTER TABLE files ADD bytes INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX jobs_by_name ON jobs (run_name);
+    DROP TABLE files;
+    CREATE TABLE files (
+      sha256 TEXT NOT NULL,
+      owner TEXT NOT NULL,
+      job INTEGER NOT NULL REFERENCES jobs (number),
+      bytes INTEGER NOT NULL,
+      PRIMARY KEY (sha256, owner, job)) WITHOUT ROWID;
     CREATE TABLE uploads (
       owner TEXT NOT NULL,
       sha256 TEXT NOT NULL,
       PRIMARY KEY (owner, sha256)) WITHOUT ROWID;
   )");
   SQLite::Statement set_job(database, "UPDATE jobs SET state = ?, run_name = ? WHERE number = ?");
-  SQLite::Statement set_file(database,
-                             "UPDATE files SET owner = ?, bytes = ? WHERE sha256 = ? AND job = ?");
+  SQLite::Statement add_file(database, "INSERT INTO files VALUES (?, ?, ?, ?)");
   const auto run = [](SQLite::Statement& statement, const auto&... values) {
     SQLite::bind(statement, values...);
     statement.exec();
@@ -71,13 +77,9 @@ void add_owners_and_names(SQLite::Database& database) {
     const v1::Job& job = record.job();
     run(set_job, int{job.state()}, job.spec().run_name(), record.number());
     for (const auto& [sha256, bytes] : file_sizes_of(record)) {
-      run(set_file, job.owner(), bytes, sha256, record.number());
+      run(add_file, sha256, job.owner(), record.number(), bytes);
     }
   }
-  database.exec(R"(
-    CREATE INDEX jobs_by_name ON jobs (run_name);
-    CREATE INDEX files_by_owner ON files (owner, sha256, bytes);
-  )");
 }
 
 // Each step leads to the next version. Neither a released one nor the first schema ever changes.

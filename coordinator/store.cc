@@ -126,21 +126,23 @@ void Store::write(const JobChange& change) {
   if (!change.files_added.empty()) {
     const std::map<std::string, int64_t> sizes = file_sizes_of(record);
     for (const std::string& sha256 : change.files_added) {
-      prepare(writer_, "INSERT INTO files VALUES (?, ?, ?, ?)", sha256, number, job.owner(),
+      prepare(writer_, "INSERT INTO files VALUES (?, ?, ?, ?)", sha256, job.owner(), number,
               sizes.at(sha256))
           .exec();
     }
   }
-  for (const std::string& sha256 : change.files_dropped) drop_file(sha256, number);
+  for (const std::string& sha256 : change.files_dropped) drop_file(sha256, record);
 }
 
-void Store::drop_file(const std::string& sha256, int64_t job_number) {
-  prepare(writer_, "DELETE FROM files WHERE sha256 = ? AND job = ?", sha256, job_number).exec();
+void Store::drop_file(const std::string& sha256, const v1::JobRecord& record) {
+  prepare(writer_, "DELETE FROM files WHERE sha256 = ? AND owner = ? AND job = ?", sha256,
+          record.job().owner(), record.number())
+      .exec();
 }
 
 void Store::erase(const v1::JobRecord& record) {
   transact([&] {
-    for (const std::string& sha256 : files_of(record)) drop_file(sha256, record.number());
+    for (const std::string& sha256 : files_of(record)) drop_file(sha256, record);
     for (const char* sql : {"DELETE FROM events WHERE job = ?", "DELETE FROM logs WHERE job = ?",
                             "DELETE FROM jobs WHERE number = ?"}) {
       prepare(writer_, sql, record.number()).exec();
@@ -268,10 +270,8 @@ bool Store::is_used(const std::string& sha256) const {
 }
 
 bool Store::is_used_by(const std::string& owner, const std::string& sha256, int64_t except) const {
-  const char* sql =
-      "SELECT 1 FROM files INDEXED BY files_by_owner WHERE owner = ? AND sha256 = ? AND job != ? "
-      "LIMIT 1";
-  return !read<int64_t>(sql, owner, sha256, except).empty();
+  const char* sql = "SELECT 1 FROM files WHERE sha256 = ? AND owner = ? AND job != ? LIMIT 1";
+  return !read<int64_t>(sql, sha256, owner, except).empty();
 }
 
 std::vector<v1::JobRecord> Store::shared_jobs_using(const std::string& sha256) const {

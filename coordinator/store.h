@@ -90,7 +90,7 @@ class Store {
   // The same for the owner's jobs, but for the one of that number.
   bool is_used_by(const std::string& owner, const std::string& sha256, int64_t except = 0) const;
   std::vector<v1::JobRecord> shared_jobs_using(const std::string& sha256) const;
-  // A file that several of the owner's jobs use counts once.
+  // A file that several of the owner's jobs use counts once. This reads every job's rows.
   int64_t bytes_used_by(const std::string& owner) const;
   std::vector<Upload> uploads() const;
   std::set<std::string> drained_workers() const;
@@ -99,7 +99,7 @@ class Store {
   void open(const fs::path& file, Durability durability);
   void transact(const std::function<void()>& changes);
   void write(const JobChange& change);
-  void drop_file(const std::string& sha256, int64_t job_number);
+  void drop_file(const std::string& sha256, const v1::JobRecord& record);
   // The first column of every row, or for an Upload the first two.
   template <typename Column, typename... Values>
   std::vector<Column> read(const char* sql, const Values&... values) const;
