@@ -67,9 +67,9 @@ v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
       return response;
     }
     require_room_in_queue(caller.name);
+    if (record && has_files_of(artifacts_, *record)) break;
     files_.require_use(caller, digests_of(request.inputs()));
     files_.make_room(caller, 0, unlinked);
-    if (record && has_files_of(artifacts_, *record)) break;
     lock.unlock();
     unlinked.clear();
     record = admit(request, abandoned, caller);
