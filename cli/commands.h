@@ -16,6 +16,9 @@
 
 namespace berth {
 
+// How far down `berth mine` may look.
+inline constexpr int32_t kMostRanks = 1000;
+
 // The command line. Each command reads the part that Grammar has declared for it.
 struct Arguments {
   std::string job_file;
@@ -50,6 +53,7 @@ struct Arguments {
   std::string model;
   std::string model_revision;
   std::string data_file;
+  v1::Mining mining;
   bool metrics_names = false;
   bool json = false;
   bool overwrite = false;
@@ -67,6 +71,7 @@ void train_command(const Arguments& arguments);
 void plan_command(const Arguments& arguments);
 void predict_command(const Arguments& arguments);
 void evaluate_command(const Arguments& arguments);
+void mine_command(const Arguments& arguments);
 void pull_command(const Arguments& arguments);
 void doctor_command(const Arguments& arguments);
 

@@ -25,10 +25,13 @@ std::string describe_rows(const v1::DataSummary& data) {
   const v1::LengthStats& lengths = main_lengths(data);
   const bool trains = data.train_rows() > 0;
   const bool several = data.texts_per_row() > 1;
-  std::string text = fmt::format("Data:   {} of {}{} to {} tokens{}",
-                                 format_count(lengths.rows(), trains ? "training row" : "row"),
-                                 several ? fmt::format("{} texts and ", data.texts_per_row()) : "",
-                                 lengths.shortest(), lengths.longest(), several ? " in all" : "");
+  std::string text =
+      fmt::format("Data:   {} of {}{} to {} tokens{}",
+                  format_count(lengths.rows(), trains ? "training row" : "row"),
+                  several ? fmt::format("{}{} texts and ", data.has_shorter_rows() ? "up to " : "",
+                                        data.texts_per_row())
+                          : "",
+                  lengths.shortest(), lengths.longest(), several ? " in all" : "");
   if (trains && data.validation_rows() > 0) {
     text += ", " + format_count(data.validation_rows(), "validation row");
   }

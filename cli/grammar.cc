@@ -118,6 +118,7 @@ void Grammar::declare_local_commands() {
 
   add_inference("predict", "Print a line of JSON for each row of a file", predict_command);
   add_inference("evaluate", "Print a model's metrics on a file, as JSON", evaluate_command);
+  declare_mine();
 
   CLI::App* pull = add("pull", "Download a hub model into the cache", pull_command);
   pull->add_option("MODEL", arguments_.model, "A hub id")->type_name("")->required();
@@ -136,7 +137,7 @@ CLI::App* Grammar::add(const char* name, const char* summary, Command run) {
   });
 }
 
-void Grammar::add_inference(const char* name, const char* summary, Command run) {
+CLI::App* Grammar::add_inference(const char* name, const char* summary, Command run) {
   CLI::App* command = add(name, summary, run);
   command->add_option("MODEL", arguments_.model, "A folder or a hub id")->type_name("")->required();
   command->add_option("FILE", arguments_.data_file, "The rows")->type_name("")->required();
@@ -144,6 +145,32 @@ void Grammar::add_inference(const char* name, const char* summary, Command run) 
   add_json(command, "Also print the plan as JSON if it does not fit");
   command->footer(inference_keys_help);
   job_keys_[command] = inference_keys();
+  return command;
+}
+
+void Grammar::declare_mine() {
+  CLI::App* mine =
+      add_inference("mine", "Print each query of a file with hard negatives", mine_command);
+  v1::Mining& mining = arguments_.mining;
+  const auto add_rank = [&](const char* flag, void (v1::Mining::*set)(int32_t), int least,
+                            const char* help) {
+    mine->add_option_function<int32_t>(flag, std::bind_front(set, &mining), help)
+        ->check(CLI::Range(least, kMostRanks).description(""))
+        ->type_name("N");
+  };
+  add_rank("--num-negatives", &v1::Mining::set_num_negatives, 1, "For each query. Default: 3");
+  add_rank("--range-min", &v1::Mining::set_range_min, 0,
+           "Pass over so many of the nearest documents that are\nnot positives. Default: 0");
+  add_rank("--range-max", &v1::Mining::set_range_max, 1,
+           "Look no further than so many. Default: 100 more than\n--range-min");
+  const auto add_margin = [&](const char* flags, void (v1::Mining::*set)(double),
+                              const char* help) {
+    mine->add_option_function<double>(flags, std::bind_front(set, &mining), help)->type_name("X");
+  };
+  add_margin("--absolute-margin,--margin", &v1::Mining::set_absolute_margin,
+             "A negative scores at least this far below the query's\nlowest positive");
+  add_margin("--relative-margin", &v1::Mining::set_relative_margin,
+             "The same, as a share of that score, such as 0.05");
 }
 
 void Grammar::add_job(CLI::App* command) {

@@ -27,7 +27,8 @@ class Grammar {
  private:
   void declare_local_commands();
   CLI::App* add(const char* name, const char* summary, Command run);
-  void add_inference(const char* name, const char* summary, Command run);
+  void declare_mine();
+  CLI::App* add_inference(const char* name, const char* summary, Command run);
   void add_job(CLI::App* command);
   CLI::Option* add_devices(CLI::App* command);
   void add_network_speed(CLI::App* command, const std::string& otherwise);

@@ -1,4 +1,4 @@
-// `berth predict` and `berth evaluate`: a model run forward over one file, on this machine.
+// `berth predict`, `evaluate` and `mine`: a model run forward over one file, on this machine.
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -42,25 +42,48 @@ void print_evaluation(const v1::Evaluation& evaluation) {
   print_json(metrics);
 }
 
+v1::Mining with_defaults(v1::Mining mining) {
+  if (mining.num_negatives() == 0) mining.set_num_negatives(3);
+  if (mining.range_max() == 0) {
+    mining.set_range_max(
+        std::min(kMostRanks, mining.range_min() + std::max(100, mining.num_negatives())));
+  }
+  if (mining.range_min() + mining.num_negatives() > mining.range_max()) {
+    bad_input("the ranks from --range-min {} up to --range-max {} are too few for {} negatives",
+              mining.range_min(), mining.range_max(), mining.num_negatives());
+  }
+  if (!std::isfinite(mining.absolute_margin() + mining.relative_margin())) {
+    bad_input("a margin must be a finite number");
+  }
+  if (mining.relative_margin() >= 1) {
+    bad_input("--relative-margin is a share, and so below 1: for 5%, write 0.05");
+  }
+  return mining;
+}
+
 void run_model(const Arguments& arguments, v1::Purpose purpose) {
+  const v1::Mining mining = with_defaults(arguments.mining);
   const LocalJob local = locate_inference_job(arguments, purpose);
   stop_on_signals();  // Before there is a folder to clean up.
   const TempDir folder;
-  const v1::PreparedJob job = prepare_locally(local, folder.path(), purpose);
+  v1::PreparedJob job = prepare_locally(local, folder.path(), purpose);
+  *job.mutable_mining() = mining;
   const v1::Plan plan = plan_or_refuse(job, arguments);
 
   // Predictions on a terminal show the progress themselves.
-  const bool draws = purpose == v1::PURPOSE_EVALUATE || ::isatty(STDOUT_FILENO) == 0;
+  const bool draws = purpose != v1::PURPOSE_PREDICT || ::isatty(STDOUT_FILENO) == 0;
   ProgressBar bar;
   const auto show = [&](const v1::Progress& progress) {
     if (!progress.has_step()) bar.clear();
     if (progress.has_evaluation()) print_evaluation(progress.evaluation());
+    if (progress.has_note()) print_message(progress.note());
     if (!progress.has_step() || !draws) return;
     const v1::StepProgress& batch = progress.step();
     bar.draw(static_cast<double>(batch.step()) / batch.total_steps(),
              {fmt::format("batch {}/{}", batch.step(), batch.total_steps())});
   };
-  const auto print_lines = [](std::string_view lines) {
+  const auto print_lines = [&](std::string_view lines) {
+    if (purpose == v1::PURPOSE_MINE) bar.clear();
     if (!lines.empty()) print_result(lines.substr(0, lines.size() - 1));
   };
   infer_locally(
@@ -70,15 +93,21 @@ void run_model(const Arguments& arguments, v1::Purpose purpose) {
        .on_output = [](const auto& /*rank*/, auto line) { print_message(printable(line)); }});
 }
 
-}  // namespace
-
-void predict_command(const Arguments& arguments) {
+void run_model_for_lines(const Arguments& arguments, v1::Purpose purpose) {
   try {
-    run_model(arguments, v1::PURPOSE_PREDICT);
+    run_model(arguments, purpose);
   } catch (const OutputClosed&) {
     return;  // The reader has all that it wants.
   }
 }
+
+}  // namespace
+
+void predict_command(const Arguments& arguments) {
+  run_model_for_lines(arguments, v1::PURPOSE_PREDICT);
+}
+
+void mine_command(const Arguments& arguments) { run_model_for_lines(arguments, v1::PURPOSE_MINE); }
 
 void evaluate_command(const Arguments& arguments) { run_model(arguments, v1::PURPOSE_EVALUATE); }
 

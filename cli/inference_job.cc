@@ -78,7 +78,10 @@ LocalJob locate_inference_job(const Arguments& arguments, v1::Purpose purpose) {
   }
   const v1::JobSpec named = read_job({}, of_the_model);
   LocalJob job;
-  job.files.validation_file = fs::absolute(checked_data_file("the file", arguments.data_file));
+  const CollectionUse use =
+      purpose == v1::PURPOSE_MINE ? CollectionUse::kTrain : CollectionUse::kTest;
+  job.files.validation_file =
+      fs::absolute(locate_data_file("the file", arguments.data_file, use, "validation", job.files));
   const LocalModel model = locate_model_visibly(named, ModelParts::kWeights);
   if (model.joined) job.joined = model.joined->links;
   job.files.model_dir = fs::absolute(model.dir);

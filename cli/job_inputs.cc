@@ -25,10 +25,7 @@ LocalModel locate_alone(const std::string& model, const std::string& revision, M
   return found;
 }
 
-}  // namespace
-
 fs::path checked_data_file(const char* key, const std::string& path) {
-  if (path.empty()) return {};
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (error) bad_input("cannot read {} {}: {}", key, path, error.message());
@@ -42,6 +39,18 @@ fs::path checked_data_file(const char* key, const std::string& path) {
   // It is read more than once, which a pipe does not allow.
   if (!fs::is_regular_file(status)) bad_input("{} {} is not a regular file", key, path);
   return path;
+}
+
+}  // namespace
+
+fs::path locate_data_file(const char* key, const std::string& path, CollectionUse use,
+                          const std::string& role, JobFiles& files) {
+  if (path.empty()) return {};
+  fs::path file = checked_data_file(key, judgements_in(path, use));
+  if (file != path)
+    print_message(fmt::format("Reading the judgements in {}.", printable(file.string())));
+  files.collection_files.merge(collection_files(file, role));
+  return file;
 }
 
 LocalModel locate_model_visibly(const std::string& model, const std::string& revision,
@@ -66,8 +75,13 @@ void refuse_guessed_pooling(const v1::JobSpec& spec, const LocalModel& model) {
 
 LocalJob locate_inputs(v1::JobSpec spec, InputUse use) {
   LocalJob job;
-  job.files.train_file = checked_data_file("train_file", spec.train_file());
-  job.files.validation_file = checked_data_file("validation_file", spec.validation_file());
+  JobFiles& files = job.files;
+  files.train_file =
+      locate_data_file("train_file", spec.train_file(), CollectionUse::kTrain, "train", files);
+  files.validation_file = locate_data_file("validation_file", spec.validation_file(),
+                                           CollectionUse::kValidate, "validation", files);
+  if (spec.has_train_file()) spec.set_train_file(files.train_file);
+  if (spec.has_validation_file()) spec.set_validation_file(files.validation_file);
   ModelParts parts = job.files.train_file.empty() ? ModelParts::kConfig : ModelParts::kShapes;
   if (use == InputUse::kTrain) {
     if (job.files.train_file.empty()) bad_input("train_file is missing: a job needs data");

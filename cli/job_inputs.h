@@ -2,14 +2,18 @@
 
 #include <string>
 
+#include "engine/data/collection_files.h"
 #include "engine/hf/hub/adapter_base.h"
 #include "engine/hf/hub/hub.h"
 #include "launch/local_job.h"
 
 namespace berth {
 
-// Throws kBadInput, calling the path `key`, unless it is empty or a regular file.
-fs::path checked_data_file(const char* key, const std::string& path);
+// The file to read for a path that the user gave, which is empty if that is. For a folder in BEIR's
+// layout it is some judgements, and the others are added to `files` under `role`, which is train or
+// validation. Throws kBadInput, calling the path `key`.
+fs::path locate_data_file(const char* key, const std::string& path, CollectionUse use,
+                          const std::string& role, JobFiles& files);
 
 // locate_model, with a download bar. An adapter comes joined to its base.
 LocalModel locate_model_visibly(const std::string& model, const std::string& revision,

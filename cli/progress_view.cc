@@ -23,7 +23,9 @@ void ProgressView::show_progress(const v1::Progress& progress) {
   if (progress.has_step()) {
     show_step(progress.step());
   } else if (progress.has_evaluation()) {
-    say(fmt::format("validation at step {}: {}", progress.evaluation().step(),
+    const int64_t step = progress.evaluation().step();
+    say(fmt::format("validation {}: {}",
+                    step == 0 ? "before training" : fmt::format("at step {}", step),
                     describe_evaluation(progress.evaluation())));
   } else if (progress.has_saved()) {
     const v1::CheckpointProgress& saved = progress.saved();
@@ -105,7 +107,13 @@ std::string describe_evaluation(const v1::Evaluation& evaluation) {
                 ? fmt::format(" (of {})", printable(evaluation.positive_label()))
                 : fmt::format(" ({})", evaluation.f1_average());
   }
-  return text + fmt::format("  ({})", format_count(evaluation.rows(), "row"));
+  if (evaluation.queries() == 0)
+    return text + fmt::format("  ({})", format_count(evaluation.rows(), "row"));
+  return text + fmt::format("  ({} quer{}{})", format_count(evaluation.queries()),
+                            evaluation.queries() == 1 ? "y" : "ies",
+                            evaluation.documents() > 0
+                                ? ", " + format_count(evaluation.documents(), "document")
+                                : "");
 }
 
 void require_success(const v1::Job& job) {

@@ -151,6 +151,10 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
 }
 
+void MappedFile::release_pages() const {
+  if (!bytes_.empty()) ::madvise(bytes_.data(), bytes_.size(), MADV_DONTNEED);
+}
+
 fs::path temp_root() {
   const char* named = std::getenv("TMPDIR");
   const fs::path folder = named != nullptr && *named != '\0' ? named : "/tmp";

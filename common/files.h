@@ -64,6 +64,8 @@ class MappedFile {
 
   std::span<const std::byte> bytes() const { return bytes_; }
   std::span<std::byte> writable_bytes() { return bytes_; }
+  // The pages that have been touched no longer count as resident, until they are touched again.
+  void release_pages() const;
 
  private:
   MappedFile(const File& file, int protection);

@@ -146,6 +146,15 @@ v1::PreparedJob Admission::prepare(const v1::JobSpec& spec, const v1::JobInputs&
   order.set_model_dir(model.path());
   if (inputs.has_train_file()) order.set_train_file(stored(inputs.train_file()));
   if (inputs.has_validation_file()) order.set_validation_file(stored(inputs.validation_file()));
+  for (const v1::Artifact& file : inputs.collection_files()) {
+    const std::string& name = file.name();
+    const bool is_known = name == "train_corpus" || name == "train_queries" ||
+                          name == "validation_corpus" || name == "validation_queries";
+    if (!is_known || order.collection_files().count(name) > 0) {
+      bad_input("collection_files cannot have {:.80?}{}", name, is_known ? " twice" : "");
+    }
+    (*order.mutable_collection_files())[name] = stored(file);
+  }
   order.set_out_dir(out_dir);
 
   const Turn turn(*this, user, abandoned);

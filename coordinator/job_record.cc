@@ -12,6 +12,7 @@ void add_sizes(FileSizes& sizes, const google::protobuf::RepeatedPtrField<v1::Ar
 
 void add_sizes(FileSizes& sizes, const v1::JobInputs& inputs) {
   add_sizes(sizes, inputs.model_files());
+  add_sizes(sizes, inputs.collection_files());
   const auto add = [&](const v1::Artifact& file) {
     sizes.emplace(file.sha256(), file.size_bytes());
   };
@@ -125,6 +126,7 @@ v1::Assignment assignment_for(const v1::JobRecord& record, const std::string& wo
   if (inputs.has_validation_file()) {
     (*assignment.add_inputs() = inputs.validation_file()).set_name("validation_file");
   }
+  assignment.mutable_inputs()->MergeFrom(inputs.collection_files());
   *assignment.mutable_checkpoints() = record.checkpoints();
   assignment.set_halt(is_halting(record));
   return assignment;

@@ -36,11 +36,11 @@ using Op = std::variant<
     Rotate, AddNorm, AddNormBackward, BiasGelu, BiasGeluBackward, GatedGelu, GatedGeluBackward,
     Activate, ActivateBackward, Attention, AttentionBackward,
     // Embeddings.
-    MeanRows, MeanRowsBackward, NormalizeRows, NormalizeRowsBackward, PairDots, PairDotsBackward,
-    PairFeatures, PairFeaturesBackward,
+    PoolRows, PoolRowsBackward, NormalizeRows, NormalizeRowsBackward, PairDots, PairDotsBackward,
+    PairDistances, PairDistancesBackward, PairFeatures, PairFeaturesBackward,
     // Losses.
-    CrossEntropy, SquaredError, BinaryCrossEntropy, SummariseLogits, ShardedCrossEntropy,
-    RankingLoss,
+    CrossEntropy, SquaredError, BinaryCrossEntropy, ContrastiveLoss, ListCrossEntropy, MarginLoss,
+    SummariseLogits, ShardedCrossEntropy, RankingLoss,
     // Optimizers.
     SumSquares, AdamW, AddSquareSums, AdafactorFactors, AdafactorScale, AdafactorStep>;
 

@@ -26,6 +26,9 @@ HashedInputs hash_inputs(const LocalJob& job) {
   if (!job.files.validation_file.empty()) {
     describe(*inputs.mutable_validation_file(), "validation_file", job.files.validation_file);
   }
+  for (const auto& [name, file] : job.files.collection_files) {
+    describe(*inputs.add_collection_files(), name, file);
+  }
   return hashed;
 }
 
@@ -48,6 +51,9 @@ v1::PreparedJob prepare_locally(const LocalJob& job, const fs::path& tokens_dir,
   order.set_model_dir(job.files.model_dir);
   order.set_train_file(job.files.train_file);
   order.set_validation_file(job.files.validation_file);
+  for (const auto& [name, file] : job.files.collection_files) {
+    (*order.mutable_collection_files())[name] = file;
+  }
   order.set_out_dir(tokens_dir);
   order.set_purpose(purpose);
   order.set_is_migrated(!job.began_in.empty());

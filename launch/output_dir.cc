@@ -36,6 +36,7 @@ std::vector<std::string> result_names(const fs::path& folder) {
   names.insert(names.end(), kTokenizerFiles.begin(), kTokenizerFiles.end());
   names.insert(names.end(), kSentenceFiles.begin(), kSentenceFiles.end());
   std::ranges::copy(side_files(folder), std::back_inserter(names));
+  std::ranges::copy(dense_files(folder), std::back_inserter(names));
   return names;
 }
 
@@ -46,6 +47,7 @@ std::vector<std::string> adapter_names(const fs::path& folder) {
   names.insert(names.end(), kTokenizerFiles.begin(), kTokenizerFiles.end());
   names.insert(names.end(), kSentenceFiles.begin(), kSentenceFiles.end());
   std::ranges::copy(side_files(folder / kAdapterFolder), std::back_inserter(names));
+  std::ranges::copy(dense_files(folder / kAdapterFolder), std::back_inserter(names));
   for (std::string& name : names) name = fs::path(kAdapterFolder) / name;
   return names;
 }

@@ -30,9 +30,11 @@ v1::PreparedJob prepare_within_limit(const v1::PreparationOrder& order) {
   ::getrlimit(RLIMIT_DATA, &limit);
   limit.rlim_cur = std::min<rlim_t>(limit.rlim_cur, kPreparationMemory);
   ::setrlimit(RLIMIT_DATA, &limit);
-  const JobFiles files{.model_dir = order.model_dir(),
-                       .train_file = order.train_file(),
-                       .validation_file = order.validation_file()};
+  const JobFiles files{
+      .model_dir = order.model_dir(),
+      .train_file = order.train_file(),
+      .validation_file = order.validation_file(),
+      .collection_files = {order.collection_files().begin(), order.collection_files().end()}};
   try {
     v1::PreparedJob job =
         prepare_job(order.spec(), files, order.out_dir(), order.purpose(), order.is_migrated());

@@ -23,8 +23,21 @@ constexpr std::string_view kVerdictNames[] = {"label",  "labels",       "score",
                                               "scores", "is_duplicate", "gold_label"};
 constexpr std::string_view kWordsNames[] = {"tokens", "words", "token", "word", "form"};
 constexpr std::string_view kTagsNames[] = {"ner_tags", "tags", "labels", "ner", "tag", "label"};
+constexpr std::string_view kSpansNames[] = {"entities", "spans", "ents", "annotations"};
 constexpr std::string_view kAnchorNames[] = {"anchor", "query", "question"};
 constexpr std::string_view kPositiveNames[] = {"positive", "pos", "answer", "passage"};
+// These count only where there is none of those.
+constexpr std::string_view kDocumentListNames[] = {"positives", "passages", "documents", "docs",
+                                                   "candidates"};
+constexpr std::string_view kDocumentNames[] = {"document", "doc", "context", "paragraph"};
+constexpr std::string_view kRelevanceNames[] = {"score", "scores", "relevance", "relevant",
+                                                "grade", "rating", "margin",    "target"};
+constexpr std::string_view kQuestionNames[] = {"question", "query"};
+constexpr std::string_view kContextNames[] = {"context", "passage", "paragraph", "document",
+                                              "text"};
+constexpr std::string_view kAnswerNames[] = {"answers", "answer", "answer_text"};
+constexpr std::string_view kIfRowsAreMatches =
+    ", or `loss: multiple-negatives` if the rows are queries and their documents";
 constexpr std::string_view kIdWords[] = {"id",   "ids", "qid", "idx", "index",  "uuid",
                                          "guid", "key", "row", "no",  "number", "unnamed"};
 constexpr std::pair<std::string_view, std::string_view> kPairNames[] = {
@@ -49,10 +62,15 @@ bool is_pair(const std::string& first_name, const std::string& second_name) {
   return first == second;
 }
 
-bool is_negative_name(std::string_view name) {
+bool is_scores_name(std::string_view name) { return fold_case(name).find("score") != name.npos; }
+
+bool is_of_negatives(std::string_view name) {
   const std::string folded = fold_case(name);
-  if (folded.find("score") != std::string::npos) return false;
   return folded.starts_with("neg") || folded.starts_with("hard_neg");
+}
+
+bool is_negative_name(std::string_view name) {
+  return is_of_negatives(name) && !is_scores_name(name);
 }
 
 class ColumnChooser {
@@ -87,9 +105,14 @@ class ColumnChooser {
     } else {
       find_named_label(job);
     }
+    // Scores go with the documents in order, whichever way round their columns were named.
+    if (needs_.kind == LabelKind::kScores && !names_.empty()) {
+      std::ranges::stable_partition(label_, [&](size_t c) { return !is_of_negatives(names_[c]); });
+    }
     if (texts_.empty()) texts_ = infer_texts();
     if (texts_.empty())
-      refuse(fmt::format("it is not plain which {}; set text_columns", texts_wanted()));
+      refuse(fmt::format("it is not plain which {}; set text_columns{}", texts_wanted(),
+                         needs_.texts == Texts::kPair && label_.empty() ? kIfRowsAreMatches : ""));
     if (!has_indicators) settle_label();
     check_text_count();
     return {.texts = texts_, .labels = label_};
@@ -103,12 +126,44 @@ class ColumnChooser {
       label_ = {find("label_column", key)};
     } else if (needs_.texts == Texts::kWords) {
       label_ = free_columns_named(kTagsNames);
+      const std::vector<size_t> spans = free_columns_named(kSpansNames);
+      if (label_.empty() ||
+          (!texts_.empty() && is_one_of(name_of(texts_[0]), kTextNames) && !spans.empty())) {
+        label_ = spans;
+      } else if (texts_.empty() && !spans.empty() && !free_columns_named(kTextNames).empty() &&
+                 !free_columns_named(kWordsNames).empty() && needs_.label != Label::kIgnored) {
+        refuse(
+            "it has both words with tags and a text with spans, which may disagree; set "
+            "text_columns to the one to read");
+      }
+    } else if (needs_.kind == LabelKind::kAnswers) {
+      label_ = free_columns_named(kAnswerNames);
+    } else if (needs_.kind == LabelKind::kScores) {
+      label_ = free_columns_named(kLabelNames);
+      if (label_.empty()) label_ = free_columns_named(kRelevanceNames);
+      if (label_.empty() && needs_.label == Label::kRequired) label_ = scores_apart();
     } else if (needs_.label == Label::kRefused) {
       label_ = free_columns_named(kVerdictNames);
     } else {
       label_ = free_columns_named(kLabelNames);
       if (label_.empty()) label_ = free_columns_named(kLikelyLabelNames);
     }
+  }
+
+  // As `berth mine` and FlagEmbedding have them. Empty unless there are both kinds.
+  std::vector<size_t> scores_apart() const {
+    const auto scores_of = [&](std::string_view kind) {
+      return columns_where([&](size_t c) {
+        return is_free(c) && is_scores_name(names_[c]) && fold_case(names_[c]).starts_with(kind);
+      });
+    };
+    const std::vector<size_t> positive = scores_of("pos"), negative = scores_of("neg");
+    if (positive.size() != 1 || negative.size() != 1) return {};
+    return {positive[0], negative[0]};
+  }
+
+  std::string_view name_of(size_t column) const {
+    return names_.empty() ? std::string_view() : names_[column];
   }
 
   void settle_label() {
@@ -120,6 +175,15 @@ class ColumnChooser {
                       "only the matching rows and drop that column, or choose another loss",
                       excerpt(names_[label_[0]]), needs_.unlabelled_loss));
     }
+    if (needs_.kind == LabelKind::kScores) {
+      const bool are_apart = label_.size() == 2 && is_of_negatives(name_of(label_[1]));
+      const bool is_whole = label_.size() == 1 && !(is_of_negatives(name_of(label_[0])) &&
+                                                    is_scores_name(name_of(label_[0])));
+      if (are_apart || is_whole || (label_.empty() && needs_.label == Label::kOptional)) return;
+      refuse(
+          "it is not plain which column holds the scores; set label_column, or label_columns if "
+          "the positives' and the negatives' are apart");
+    }
     if (needs_.label == Label::kOptional) {
       const bool nothing_left = names_.empty() ? width_ == texts_.size() : free_columns().empty();
       if (texts_.size() > 2) label_ = free_columns_named(kVerdictNames);
@@ -128,20 +192,27 @@ class ColumnChooser {
     // Beside a question and its answer, one more column is as likely a title or a year.
     const bool are_matches = needs_.label == Label::kOptional && !names_.empty() &&
                              is_one_of(names_[texts_[0]], kAnchorNames);
-    if (label_.empty() && !are_matches) label_ = free_columns();
+    if (label_.empty() && !are_matches && needs_.kind != LabelKind::kAnswers) {
+      label_ = free_columns();
+    }
     if (label_.size() != 1) {
-      refuse("it is not plain which column holds the label; set label_column" +
-             (needs_.label == Label::kOptional
-                  ? fmt::format(", or `loss: {}` if none does", needs_.unlabelled_loss)
-              : needs_.kind == LabelKind::kClassList
-                  ? ", or label_columns if each label has a column of 0 and 1"
-                  : ""));
+      refuse(
+          "it is not plain which column holds the label; set label_column" +
+          (needs_.label == Label::kOptional
+               ? fmt::format(
+                     ", or `loss: {}` if none does, or `loss: margin-mse` for a teacher's scores",
+                     needs_.unlabelled_loss)
+           : needs_.texts == Texts::kPair ? std::string(kIfRowsAreMatches)
+           : needs_.kind == LabelKind::kClassList
+               ? ", or label_columns if each label has a column of 0 and 1"
+               : ""));
     }
   }
 
   std::string_view texts_wanted() const {
     if (needs_.texts == Texts::kWords) return "column holds the words";
     if (needs_.texts == Texts::kPair) return "two columns hold the texts";
+    if (needs_.texts == Texts::kQuestion) return "columns hold the question and its context";
     return needs_.texts == Texts::kPairOrMore ? "columns hold the texts" : "column holds the text";
   }
 
@@ -151,11 +222,14 @@ class ColumnChooser {
       refuse("one text is embedded at a time, so text_columns must name one column");
     }
     if (!needs_.compares_texts()) return;
-    if (count < 2 || count > (label_.empty() ? kMaxTextsPerRow : 2)) {
-      refuse(
-          fmt::format("a row is two texts and a label, or from 2 to {} texts and no label, but "
-                      "this has {}; set text_columns",
-                      kMaxTextsPerRow, count));
+    if (needs_.texts == Texts::kQuestion || needs_.kind == LabelKind::kScores) {
+      if (count < 2) refuse("a row needs a second text; set text_columns");
+    } else if (count < 2 || count > (label_.empty() ? kMaxTextsPerRow : 2)) {
+      refuse(fmt::format(
+          "a row is two texts and a label, or from 2 to {} texts and no label, but this has {}; "
+          "set text_columns{}",
+          kMaxTextsPerRow, count,
+          count > 2 && !label_.empty() ? ", or `loss: margin-mse` for a teacher's scores" : ""));
     }
   }
 
@@ -224,10 +298,20 @@ class ColumnChooser {
     if (needs_.label == Label::kIgnored && width_ == 1) return {0};
     if (free.size() == 1 && (!label_.empty() || needs_.label == Label::kIgnored)) return free;
     if (needs_.texts == Texts::kOne || needs_.texts == Texts::kWords) {
-      const std::vector<size_t> named = needs_.texts == Texts::kOne
-                                            ? free_columns_named(kTextNames)
-                                            : free_columns_named(kWordsNames);
+      const bool has_spans =
+          label_.size() == 1 && !names_.empty() && is_one_of(names_[label_[0]], kSpansNames);
+      std::vector<size_t> named = free_columns_named(kTextNames);
+      if (const std::vector<size_t> words = free_columns_named(kWordsNames);
+          needs_.texts == Texts::kWords && !words.empty() && (!has_spans || named.empty())) {
+        named = words;
+      }
       return named.size() == 1 ? named : std::vector<size_t>();
+    }
+    if (needs_.texts == Texts::kQuestion) {
+      const std::vector<size_t> question = free_columns_named(kQuestionNames);
+      const std::vector<size_t> context = free_columns_named(kContextNames);
+      if (question.size() != 1 || context.size() != 1) return {};
+      return {question[0], context[0]};
     }
     if (needs_.texts == Texts::kPairOrMore) {
       if (std::vector<size_t> ranked = infer_ranked_texts(); !ranked.empty()) return ranked;
@@ -252,6 +336,11 @@ class ColumnChooser {
     const std::vector<size_t> named = free_columns_named(kTextNames);
     if (paired.empty()) return named.size() == 1 ? named : paired;
     const auto is_paired = [&](size_t c) { return std::ranges::count(paired, c) > 0; };
+    // Beside a query, answer1 and answer2 are its documents, and not a pair of their own.
+    if (needs_.texts == Texts::kPairOrMore && label_.empty() &&
+        !std::ranges::all_of(free_columns_named(kAnchorNames), is_paired)) {
+      return {};
+    }
     if (paired.size() == 2 && std::ranges::all_of(named, is_paired)) return paired;
     return {};
   }
@@ -259,7 +348,9 @@ class ColumnChooser {
   // By their names, whatever their order in the file.
   std::vector<size_t> infer_ranked_texts() const {
     std::vector<size_t> texts = free_columns_named(kAnchorNames);
-    const std::vector<size_t> positives = free_columns_named(kPositiveNames);
+    std::vector<size_t> positives = free_columns_named(kPositiveNames);
+    if (positives.empty()) positives = free_columns_named(kDocumentListNames);
+    if (positives.empty()) positives = free_columns_named(kDocumentNames);
     if (texts.size() != 1 || positives.size() != 1) return {};
     texts.push_back(positives[0]);
     for (const size_t column : free_columns()) {
@@ -314,9 +405,20 @@ bool is_id_name(std::string_view name) {
   return words.empty() || is_one_of(words.back(), kIdWords) || fold_case(words.front()) == "id";
 }
 
+bool names_candidates(const std::vector<std::string>& names) {
+  return std::ranges::any_of(names, [](auto& name) { return is_one_of(name, kAnchorNames); }) &&
+         std::ranges::any_of(names, [](auto& name) {
+           return is_negative_name(name) || is_one_of(name, kDocumentListNames);
+         });
+}
+
 bool looks_like_header(const std::vector<std::string>& cells) {
   const auto pair = std::ranges::adjacent_find(cells, is_pair);
-  return pair != cells.end() || std::ranges::any_of(cells, is_usual_column_name);
+  const auto has = [&](const auto& names) {
+    return std::ranges::any_of(cells, [&](auto& cell) { return is_one_of(cell, names); });
+  };
+  return pair != cells.end() || std::ranges::any_of(cells, is_usual_column_name) ||
+         (has(kAnchorNames) && (has(kContextNames) || has(kPositiveNames)));
 }
 
 bool is_tagging_header(const std::vector<std::string>& cells) {

@@ -12,19 +12,30 @@ namespace berth {
 
 inline constexpr size_t kMostColumnsToInferFrom = 100;
 
-// The most texts in a row that has no label: an anchor, a positive and negatives.
+// The most texts in a row that trains: an anchor, a positive and negatives.
 inline constexpr int kMaxTextsPerRow = 64;
 
-enum class LabelKind { kNone, kScore, kClass, kClassList, kTags };
+enum class LabelKind {
+  kNone,
+  kScore,
+  kScores,  // Of the texts after a row's first.
+  kClass,
+  kClassList,
+  kTags,
+  kAnswers,
+};
 
 // What a job looks for in a file. It is all that the readers know of the job's task.
 struct ColumnNeeds {
   enum class Texts {
     kOne,
-    kWords,  // One list of them.
+    kWords,  // One list of them, or a raw text.
     kOneOrPair,
     kPair,
-    kPairOrMore,  // An anchor, a positive and any negatives; just a pair, if there is a label.
+    // A query, its positives and any negatives; just a pair, if there is a label other than
+    // kScores. In JSON, each column but the first may hold lists.
+    kPairOrMore,
+    kQuestion,  // And its context.
   };
   enum class Label { kRequired, kOptional, kIgnored, kRefused };
 
@@ -34,12 +45,20 @@ struct ColumnNeeds {
   bool corpus = false;                // Running text, which may also come as plain text or FASTA.
   std::string_view unlabelled_loss;   // The one that takes every row as a match, for messages.
   bool follows_another_file = false;  // Whose ignore_columns this one need not have.
+  bool reads_texts_together = false;  // So that it needs them all to predict, too.
 
-  bool has_classes() const { return kind != LabelKind::kNone && kind != LabelKind::kScore; }
-  bool compares_texts() const { return texts == Texts::kPair || texts == Texts::kPairOrMore; }
-  // No label is read, and texts that would be compared come one at a time.
+  bool has_classes() const {
+    return kind == LabelKind::kClass || kind == LabelKind::kClassList || kind == LabelKind::kTags;
+  }
+  bool compares_texts() const {
+    return texts == Texts::kPair || texts == Texts::kPairOrMore || texts == Texts::kQuestion;
+  }
+  // No label is read, and texts that would be embedded apart come one at a time.
   ColumnNeeds for_prediction() const {
-    return {compares_texts() ? Texts::kOne : texts, Label::kIgnored, kind};
+    return {.texts = compares_texts() && !reads_texts_together ? Texts::kOne : texts,
+            .label = Label::kIgnored,
+            .kind = kind,
+            .reads_texts_together = reads_texts_together};
   }
 };
 
@@ -59,6 +78,8 @@ bool is_likely_label_name(std::string_view cell);
 bool is_words_name(std::string_view cell);
 bool is_tags_name(std::string_view cell);
 bool is_id_name(std::string_view name);
+// Whether the names are those of a query and of documents, with some negatives or in the plural.
+bool names_candidates(const std::vector<std::string>& names);
 // Whether a row has a usual name, or the names of a pair of texts.
 bool looks_like_header(const std::vector<std::string>& cells);
 // Whether a row names a column of words and one of tags.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,6 +18,9 @@ struct DataFile {
   fs::path path;
   std::string name;
   std::string encoding;  // As iconv names it. Empty for UTF-8.
+  // Where it is the judgements of a folder in BEIR's layout, that folder's other files.
+  fs::path corpus;
+  fs::path queries;
 
   template <typename... Args>
   [[noreturn]] void refuse(int64_t line, fmt::format_string<Args...> format, Args&&... args) const {
@@ -34,6 +38,9 @@ struct Record {
   std::map<size_t, std::vector<std::string>> lists;
   // Of those lists that are objects, the key of each item.
   std::map<size_t, std::vector<std::string>> keys;
+  // If its reader was told to keep them: the row as JSON, and the columns that are nested.
+  std::string object;
+  std::set<size_t> nested;
 };
 
 // Reads a file's rows in order, passing over blank lines. Throws kBadInput naming the line.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,16 +25,23 @@ class ExampleFile : public ExampleSource {
   Findings read_rows(const Visitor& visit) const override;
   void settle_table();
   void settle_json();
+  bool has_raw_texts(const Record& first, const Record& second) const;
   void take_columns(const std::vector<std::string>& names, size_t width, const Record& sample);
   void find_vectors();
   // At the first row of data.
   std::unique_ptr<RecordReader> open_records() const;
   void take_texts(Record& record, TextExample& example) const;
+  bool takes_all_as_positives() const;
+  void take_words(Record& record, TextExample& example) const;
+  void take_documents(Record& record, size_t column, TextExample& example) const;
+  // A table's is an object of its cells, by name or position.
+  nlohmann::json row_as_json(const Record& record) const;
   // Returns false if the row should have a label and has none.
   bool take_labels(const Record& record, TextExample& example) const;
   // These are in label_cells.cc. Each does the same for its own kind of label.
   bool take_tags(const Record& record, TextExample& example) const;
   bool take_label_list(const Record& record, TextExample& example) const;
+  bool take_scores(const Record& record, TextExample& example) const;
   bool take_label_columns(const Record& record, TextExample& example) const;
   // As the row writes them.
   std::vector<std::string> list_items(const Record& record) const;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/data/fasta.h"
+#include "engine/data/json_lines.h"
 #include "engine/data/layouts.h"
 #include "engine/data/line_reader.h"
 #include "engine/data/table.h"
@@ -80,6 +81,20 @@ bool opens_with_header(const Opening& opening, const ColumnNeeds& needs) {
   });
 }
 
+// MRQA's form: SQuAD's paragraphs, one on each line.
+bool has_paragraph_rows(const DataFile& file) {
+  return std::ranges::count(json_lines_keys(file), "qas") > 0;
+}
+
+// As from a spreadsheet of texts to tag, whose second line is more than a word and its tag.
+bool is_table_of_texts(const Opening& opening) {
+  const std::vector<std::string> names = split_at(unquoted(opening.first), "\t");
+  const auto is_phrase = [](const std::string& cell) { return split_at_blanks(cell).size() > 1; };
+  return opening.adjacent && std::ranges::any_of(names, is_usual_text_name) &&
+         std::ranges::none_of(names, is_words_name) &&
+         std::ranges::any_of(split_at(opening.second, "\t"), is_phrase);
+}
+
 bool is_called_table(const v1::JobSpec& job, const DataFile& file) {
   return job.format() == "table" || job.has_delimiter() || job.has_quoting() ||
          has_extension(file, {".csv"});
@@ -92,6 +107,19 @@ bool is_said_to_have_columns(const v1::JobSpec& job, const DataFile& file) {
          job.has_label_column() || has_extension(file, {".tsv"});
 }
 
+bool is_squad(const DataFile& file) {
+  std::string start;
+  LineReader lines(file);
+  for (LinePart part; start.size() < kKeptBytes && lines.next_part(part);) {
+    start += without_blanks(std::string(part.text));
+    if (!start.empty() && start[0] != '{') return false;
+  }
+  const size_t data = start.find(R"("data":[{)");
+  const size_t first_row = std::min(start.find(R"("context":)"), start.find(R"("question":)"));
+  return data < first_row &&
+         (first_row != start.npos || start.find(R"("paragraphs":)") != start.npos);
+}
+
 bool opens_with_bracket(const DataFile& file) {
   return trim_space(read_opening(file).first).starts_with('[');
 }
@@ -102,6 +130,7 @@ std::string data_extension(const fs::path& name) {
 }
 
 Format find_format(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file) {
+  if (!file.corpus.empty()) return Format::kCollection;
   const std::string& format = job.format();
   if (format == "text") return Format::kText;
   if (format == "conll") return Format::kConll;
@@ -112,7 +141,17 @@ Format find_format(const v1::JobSpec& job, const ColumnNeeds& needs, const DataF
   const std::string start = without_blanks(opening.first);
   if (!needs.corpus) refuse_if_fasttext(file, opening.first);
   const bool tagging = needs.texts == ColumnNeeds::Texts::kWords;
-  const bool may_be_text = needs.label == ColumnNeeds::Label::kIgnored && !tagging;
+  const bool may_be_text =
+      needs.label == ColumnNeeds::Label::kIgnored && !tagging && !needs.compares_texts();
+  const bool takes_questions = needs.texts == ColumnNeeds::Texts::kQuestion ||
+                               needs.texts == ColumnNeeds::Texts::kPairOrMore;
+  if (takes_questions && is_squad(file)) return Format::kSquad;
+  if (start.starts_with("query-idcorpus-id")) {
+    bad_input(
+        "{} has judgements in BEIR's layout. They are read from the folder qrels, beside which are "
+        "corpus.jsonl and queries.jsonl",
+        file.name);
+  }
   if (start == "{") {
     bad_input(
         "{} is a JSON object over several lines, but berth reads JSON Lines or an array of "
@@ -128,7 +167,7 @@ Format find_format(const v1::JobSpec& job, const ColumnNeeds& needs, const DataF
                         (start.starts_with('[') && has_extension(file, {".json"}));
   if (format == "jsonl" || format == "json" || is_array || start.starts_with("{\"") ||
       has_extension(file, {".jsonl", ".ndjson"})) {
-    return Format::kJsonLines;
+    return takes_questions && has_paragraph_rows(file) ? Format::kSquad : Format::kJsonLines;
   }
 
   if (!needs.corpus && is_named_fasta(file)) {
@@ -140,7 +179,10 @@ Format find_format(const v1::JobSpec& job, const ColumnNeeds& needs, const DataF
           file.name, job.task());
     }
   }
-  if (tagging) return is_called_table(job, file) ? Format::kTable : Format::kConll;
+  if (tagging) {
+    return is_called_table(job, file) || is_table_of_texts(opening) ? Format::kTable
+                                                                    : Format::kConll;
+  }
   if (!may_be_text || is_said_to_have_columns(job, file) || opens_with_header(opening, needs)) {
     return Format::kTable;
   }

@@ -35,5 +35,8 @@ bool is_header(const Record& first, const v1::JobSpec& job, const ColumnNeeds& n
 void check_for_verdicts(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file,
                         RecordReader& rows, const std::vector<std::string>& names, size_t width,
                         const Columns& read);
+// The same of a list beside a row's so many documents. The record must have its object.
+void refuse_if_verdicts_on_list(const v1::JobSpec& job, const DataFile& file, const Record& record,
+                                size_t documents);
 
 }  // namespace berth

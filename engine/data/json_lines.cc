@@ -216,17 +216,18 @@ JsonObjects open_objects(const DataFile& file) {
   };
 }
 
-bool next_object(const DataFile& file, const JsonObjects& objects, int64_t& line,
-                 std::vector<JsonMember>& members) {
+// Returns the object's text, which is empty at the end of the file.
+std::string_view next_object(const DataFile& file, const JsonObjects& objects, int64_t& line,
+                             std::vector<JsonMember>& members) {
   members.clear();
   std::string_view object;
-  if (!objects(object, line)) return false;
+  if (!objects(object, line)) return {};
   // The parser takes a zero byte for the end, and would pass over what follows.
   if (object.find('\0') != std::string_view::npos) {
     file.refuse(line, "the row has a zero byte, which JSON forbids");
   }
   MemberCollector collector(file, line, members);
-  return nlohmann::json::sax_parse(object, &collector);
+  return nlohmann::json::sax_parse(object, &collector) ? object : std::string_view();
 }
 
 }  // namespace
@@ -239,7 +240,8 @@ std::vector<std::string> json_lines_keys(const DataFile& file) {
   std::vector<JsonMember> members;
   int count = 0;
   bool only_nests = true;
-  for (; count < kObjectsSampledForKeys && next_object(file, objects, line, members); ++count) {
+  for (; count < kObjectsSampledForKeys && !next_object(file, objects, line, members).empty();
+       ++count) {
     for (const JsonMember& member : members) {
       only_nests &=
           member.kind == JsonMember::Kind::kObject || member.kind == JsonMember::Kind::kNested;
@@ -265,10 +267,13 @@ JsonLinesReader::JsonLinesReader(DataFile file, std::vector<std::string> keys,
 
 bool JsonLinesReader::next(Record& record) {
   std::vector<JsonMember> members;
-  if (!next_object(file_, objects_, record.line, members)) return false;
+  const std::string_view object = next_object(file_, objects_, record.line, members);
+  if (object.empty()) return false;
+  if (keeps_objects_) record.object = object;
   record.cells.clear();
   record.lists.clear();
   record.keys.clear();
+  record.nested.clear();
   for (const std::string& key : keys_) {
     if (!accepts_any_value_ && std::ranges::count(members, key, &JsonMember::key) > 1) {
       file_.refuse(record.line, "the key {} appears twice", excerpt(key));
@@ -278,10 +283,12 @@ bool JsonLinesReader::next(Record& record) {
     const bool takes_list = std::ranges::count(list_keys_, key) > 0;
     const bool is_nested = member.kind == JsonMember::Kind::kNested;
     if (takes_list && is_nested) {
-      const bool reads_words = list_keys_.size() == keys_.size();
-      file_.refuse(record.line,
-                   "{} must be a plain list of texts or numbers, but holds lists or objects. {}",
-                   excerpt(key), reads_words ? kSpansAreNotRead : kHowToFlatten);
+      if (!keeps_objects_) {
+        file_.refuse(record.line,
+                     "{} must be a plain list of texts or numbers, but holds lists or objects. {}",
+                     excerpt(key), kHowToFlatten);
+      }
+      record.nested.insert(record.cells.size());
     } else if (takes_list && (member.has_items() || (member.kind == JsonMember::Kind::kScalar &&
                                                      is_blank(member.text)))) {
       record.lists[record.cells.size()] = std::move(member.items);

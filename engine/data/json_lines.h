@@ -30,12 +30,15 @@ class JsonLinesReader : public RecordReader {
 
   // From now on any value is taken, and a list or an object gives one of the two cells above.
   void accept_any_value() { accepts_any_value_ = true; }
+  // From now on each record has its object, and a list key's value may be nested.
+  void keep_objects() { keeps_objects_ = true; }
   bool next(Record& record) override;
 
  private:
   DataFile file_;
   JsonObjects objects_;
   bool accepts_any_value_ = false;
+  bool keeps_objects_ = false;
   std::vector<std::string> keys_;
   std::vector<std::string> list_keys_;
 };

@@ -1,4 +1,4 @@
-// How ExampleFile takes tags and lists of labels from a row's cells.
+// How ExampleFile takes tags, scores and lists of labels from a row's cells.
 
 #include <algorithm>
 #include <set>
@@ -66,6 +66,12 @@ std::vector<std::string> ExampleFile::list_items(const Record& record) const {
 bool ExampleFile::take_tags(const Record& record, TextExample& example) const {
   const std::string_view cell = trim_space(record.cells[columns_.labels[0]]);
   const bool is_list = record.lists.contains(columns_.labels[0]);
+  if (record.nested.contains(columns_.labels[0]) || !record.keys.empty()) {
+    file_.refuse(record.line,
+                 "{} must be a plain list with a tag for each word. If it has spans of characters, "
+                 "give the text that they count in, and name that in text_columns",
+                 excerpt(label_name_));
+  }
   if (!is_list && cell.empty()) return false;
   if (is_list) example.labels = list_items(record);
   if (example.labels.size() != example.texts.size()) {
@@ -75,6 +81,33 @@ bool ExampleFile::take_tags(const Record& record, TextExample& example) const {
                  is_list ? std::to_string(example.labels.size()) : excerpt(cell));
   }
   return true;
+}
+
+bool ExampleFile::take_scores(const Record& record, TextExample& example) const {
+  const bool are_apart =
+      columns_.labels.size() > 1 && columns_.labels.size() + 1 == columns_.texts.size();
+  for (size_t i = 0; i < columns_.labels.size(); ++i) {
+    const size_t column = columns_.labels[i];
+    const std::string_view cell = trim_space(record.cells[column]);
+    std::vector<std::string> scores = {std::string(cell)};
+    if (record.lists.contains(column)) scores = trimmed(record.lists.at(column));
+    if (is_printed_list(cell)) scores = split_labels(cell, ",");
+    if (std::ranges::count(scores, "") > 0) return false;
+    if (are_apart) {
+      const auto list = record.lists.find(columns_.texts[i + 1]);
+      const size_t documents = list == record.lists.end() ? 1 : list->second.size();
+      if (scores.size() != documents) {
+        file_.refuse(record.line, "{} has {} scores, but goes with {}, which has {} documents",
+                     excerpt(labels_of_columns_[i]), scores.size(), excerpt(text_names_[i + 1]),
+                     documents);
+      }
+    }
+    for (const std::string& score : scores) {
+      const bool is_word = !parse_decimal(score) && parse_indicator(score);
+      example.labels.push_back(!is_word ? score : parse_indicator(score) == true ? "1" : "0");
+    }
+  }
+  return !example.labels.empty();
 }
 
 // [0, 1] is also the list of two labels, so only the whole file can tell.

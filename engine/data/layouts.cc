@@ -34,6 +34,18 @@ void refuse_if_single_quoted(const DataFile& file, const Record& row, char delim
               delimiter);
 }
 
+void refuse_if_list_of_texts(const DataFile& file, int64_t line, std::string_view cell) {
+  cell = trim_space(cell);
+  const auto is_quote = [](char c) { return c == '\'' || c == '"'; };
+  const bool has_items = cell.size() > 4 && cell.front() == '[' && is_quote(cell[1]) &&
+                         cell.back() == ']' && is_quote(cell[cell.size() - 2]);
+  if (!has_items && cell != "[]") return;
+  file.refuse(line,
+              "a cell holds a list of texts, and berth reads such lists only from JSON. Save a "
+              "DataFrame whose cells are lists with `frame{}`",
+              kToJsonLines);
+}
+
 void refuse_table_of_tags(const DataFile& file, const Record& first, const Record& second,
                           char delimiter) {
   const auto holds_several = [](std::string_view cell) {
@@ -52,7 +64,8 @@ void refuse_table_of_tags(const DataFile& file, const Record& first, const Recor
     refuse_word_rows(file, id == first.cells.end() ? 0 : id - first.cells.begin(), delimiter);
   }
   bad_input(
-      "{} is taken for a table, but tags are read from CoNLL or JSON. CoNLL has a word, a tab and "
+      "{} is taken for a table, but it has no spans, and words' tags are read from CoNLL or JSON. "
+      "CoNLL has a word, a tab and "
       "its tag on each line, and a blank line after each sentence{}",
       file.name, delimiter == '\t' ? ". If this is that, set `format: conll`" : "");
 }

@@ -16,6 +16,9 @@ void refuse_if_fasttext(const DataFile& file, std::string_view first_line);
 // Returns unless the row has a field in single quotes that its delimiter has split.
 void refuse_if_single_quoted(const DataFile& file, const Record& row, char delimiter);
 
+// Returns unless a cell that should be one document is a list of them, as Python prints it.
+void refuse_if_list_of_texts(const DataFile& file, int64_t line, std::string_view cell);
+
 // For a table that is given to a tagger. `second` is empty if there is only one row.
 [[noreturn]] void refuse_table_of_tags(const DataFile& file, const Record& first,
                                        const Record& second, char delimiter);
@@ -29,9 +32,5 @@ void refuse_if_single_quoted(const DataFile& file, const Record& row, char delim
 inline constexpr std::string_view kHowToFlatten =
     "Only the keys at the top of an object are read: bring nested ones up, as with `jq -c "
     "'(arrays[], objects) | {text: .data.text, \"label\": .answers[0].choice}' FILE > rows.jsonl`";
-
-inline constexpr std::string_view kSpansAreNotRead =
-    "If they are spans of characters, berth does not read those: give a list of words, and a list "
-    "with a tag for each";
 
 }  // namespace berth

@@ -3,14 +3,20 @@
 #include <algorithm>
 #include <string_view>
 
+#include "common/scratch_list.h"
+
 namespace berth {
 
 RowLedger::RowLedger(const fs::path& parent)
     : scratch_(parent, ".ledger-"), file_(File::create(scratch_.path() / "entries")) {}
 
-void RowLedger::add(int64_t line, std::span<const int32_t> ids) {
-  const std::string_view bytes(reinterpret_cast<const char*>(ids.data()), ids.size_bytes());
-  held_.push_back({.hash = std::hash<std::string_view>()(bytes), .line = line});
+uint64_t hash_of_tokens(std::span<const int32_t> ids) {
+  return std::hash<std::string_view>()(
+      {reinterpret_cast<const char*>(ids.data()), ids.size_bytes()});
+}
+
+void RowLedger::add(int64_t line, uint64_t hash) {
+  held_.push_back({.hash = hash, .line = line});
   if (held_.size() == kEntriesPerRead) flush();
 }
 
@@ -29,21 +35,16 @@ void RowLedger::read(size_t count, const std::function<void(std::span<Entry>)>& 
 }
 
 void RowLedger::with_copies(const std::function<void(std::span<const Placed>)>& use) {
-  File copy = File::create(scratch_.path() / "placed");
+  ScratchList<Placed> placed(scratch_.path());
   int64_t row = 0;
   read(kEntriesPerRead, [&](std::span<const Entry> entries) {
-    std::vector<Placed> lot;
-    for (const Entry& entry : entries) lot.push_back({entry.hash, row++, entry.line});
-    copy.write(lot.data(), std::span(lot).size_bytes());
+    for (const Entry& entry : entries) placed.add({entry.hash, 0, row++, entry.line});
   });
-  MappedFile mapping(copy);
-  const std::span all(reinterpret_cast<Placed*>(mapping.writable_bytes().data()), row);
-  // Until it is replaced, first_copy is the hash.
-  std::ranges::sort(all, {},
-                    [](const Placed& each) { return std::pair(each.first_copy, each.row); });
+  const std::span<Placed> all = placed.items();
+  std::ranges::sort(all, {}, [](const Placed& each) { return std::pair(each.hash, each.row); });
   for (auto at = all.begin(); at != all.end();) {
     const Placed first = *at;
-    for (; at != all.end() && at->first_copy == first.first_copy; ++at) at->first_copy = first.row;
+    for (; at != all.end() && at->hash == first.hash; ++at) at->first_copy = first.row;
   }
   std::ranges::sort(all, {}, &Placed::row);
   use(all);

@@ -10,8 +10,10 @@
 
 namespace berth {
 
-// For each row of a token file, its line and a hash of its tokens. It is kept on disk, so that
-// memory does not follow the number of rows.
+uint64_t hash_of_tokens(std::span<const int32_t> ids);
+
+// For each row of a token file, its line and a hash of what makes it a copy of another. It is kept
+// on disk, so that memory does not follow the number of rows.
 class RowLedger {
  public:
   struct Entry {
@@ -22,12 +24,13 @@ class RowLedger {
   // Makes a folder of its own in `parent`, for as long as it lives.
   explicit RowLedger(const fs::path& parent);
 
-  void add(int64_t line, std::span<const int32_t> ids);
+  void add(int64_t line, uint64_t hash);
   // Visits the entries in order, `count` at a time. The visitor may reorder those.
   void read(size_t count, const std::function<void(std::span<Entry>)>& visit);
 
   struct Placed {
-    uint64_t first_copy = 0;  // The first row with the same tokens, which may be this one.
+    uint64_t hash = 0;
+    int64_t first_copy = 0;  // The first row with the same hash, which may be this one.
     int64_t row = 0;
     int64_t line = 0;
   };

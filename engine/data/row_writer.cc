@@ -18,7 +18,8 @@ RowWriter::RowWriter(const v1::JobSpec& job, const TokenLimits& limits, const To
       tokens_(path),
       ledger_(fs::absolute(path).parent_path()) {}
 
-void RowWriter::add(int64_t line, Example example, bool truncated) {
+void RowWriter::add(int64_t line, Example example, bool truncated,
+                    std::optional<uint64_t> subject) {
   const auto length = static_cast<int32_t>(example.ids.size());
   if (const int32_t id = std::ranges::max(example.ids); id >= limits_.vocab_size) {
     source_.refuse(line, "the tokenizer gives the id {}, but {} has a vocab_size of only {}", id,
@@ -30,7 +31,8 @@ void RowWriter::add(int64_t line, Example example, bool truncated) {
   }
   if (limits_.type_vocab_size < 2) example.second_segment = length;
   tokens_.add(example);
-  ledger_.add(line, example.ids);
+  ledger_.add(line, subject ? *subject : hash_of_tokens(example.ids));
+  if (std::exchange(last_input_row_, example.input_row) == example.input_row) ++continued_rows_;
   if (!summary_.labels().empty()) count_labels(example);
   for (const int32_t id : example.ids) {
     unknown_tokens_ += id == roles_.unknown ? 1 : 0;

@@ -4,50 +4,34 @@
 
 #include <algorithm>
 
+#include "engine/data/collection.h"
 #include "engine/data/conll.h"
 #include "engine/data/examples.h"
 #include "engine/data/fasta.h"
 #include "engine/data/format.h"
-#include "engine/tokenizer/characters.h"
+#include "engine/data/squad.h"
 
 namespace berth {
 namespace {
 
-// As BERT's pre-tokenizer does: at spaces, and around each punctuation mark and each ideograph.
-std::vector<std::string> split_into_words(std::string_view text) {
-  std::vector<std::string> words;
-  bool in_word = false;
-  for (std::string_view rest = text; !rest.empty();) {
-    const std::string_view before = rest;
-    const char32_t character = take_character(rest);
-    const CharacterClass kind = classify_character(character);
-    const bool is_space = kind == CharacterClass::kSpace;
-    const bool is_mark = kind == CharacterClass::kPunctuation || is_ideograph(character);
-    if (is_mark || (!is_space && !in_word)) words.emplace_back();
-    if (!is_space) words.back() += before.substr(0, before.size() - rest.size());
-    in_word = !is_space && !is_mark;
-  }
-  return words;
-}
-
 // Plain text to predict on. Every line is a row, so that results line up with the file.
 class TextLines : public ExampleSource {
  public:
-  TextLines(const v1::JobSpec& job, const DataFile& file, bool as_words)
-      : ExampleSource(job, file), as_words_(as_words) {}
+  TextLines(const v1::JobSpec& job, const DataFile& file, bool is_to_tag)
+      : ExampleSource(job, file), is_to_tag_(is_to_tag) {}
 
   Findings read_rows(const Visitor& visit) const override {
     LineReader lines(file_);
     LineTally blank;
     for (std::string_view line; lines.next(line);) {
-      std::vector<std::string> texts =
-          as_words_ ? split_into_words(line) : std::vector{std::string(line)};
-      if (is_blank(line) || texts.empty()) {
+      if (is_blank(line)) {
         blank.add(lines.line_number());
         continue;
       }
-      visit(
-          {.line = lines.line_number(), .row = lines.line_number() - 1, .texts = std::move(texts)});
+      visit({.line = lines.line_number(),
+             .row = lines.line_number() - 1,
+             .texts = {std::string(line)},
+             .is_raw_text = is_to_tag_});
     }
     if (blank.count() == lines.line_number()) bad_input("{} has no text", file_.name);
     Findings findings;
@@ -56,7 +40,7 @@ class TextLines : public ExampleSource {
   }
 
  private:
-  bool as_words_;
+  bool is_to_tag_;
 };
 
 }  // namespace
@@ -108,10 +92,20 @@ std::vector<v1::Sample> ExampleSource::sample(const TextExample& row, bool as_wo
   if (as_words) {
     add(fmt::format("{}", fmt::join(row.texts, " ")));
   } else {
-    for (const std::string& text : row.texts) add(text);
+    // One for each column: a list's first stands for it.
+    const size_t shown = row.lists_texts ? std::min(row.texts.size(), size_t{2}) : row.texts.size();
+    for (size_t i = 0; i < shown; ++i) add(row.texts[i]);
+    if (row.lists_texts && row.positives + 1 < std::ssize(row.texts)) {
+      add(row.texts[row.positives + 1]);
+    }
   }
-  if (!row.labels.empty() || !label_name_.empty() || !labels_of_columns_.empty()) {
-    add(fmt::format("{}", fmt::join(row.labels, as_words ? " " : ", "))).set_is_label(true);
+  if (row.is_raw_text && !row.spans.empty()) {
+    add(fmt::format("{} is {}", row.spans[0].in(row.texts[0]), row.labels[1].substr(2)))
+        .set_is_label(true);
+  } else if (!row.labels.empty() || !label_name_.empty() || !labels_of_columns_.empty()) {
+    v1::Sample& label = add(fmt::format("{}", fmt::join(row.labels, as_words ? " " : ", ")));
+    label.set_is_label(true);
+    if (row.lists_texts) label.set_column(label_name_);
   }
   return sample;
 }
@@ -120,11 +114,13 @@ std::unique_ptr<ExampleSource> open_examples(const v1::JobSpec& job, const Colum
                                              const DataFile& file) {
   const bool predicting = needs.label == ColumnNeeds::Label::kIgnored;
   const Format format = find_format(job, needs, file);
+  if (format == Format::kCollection) return std::make_unique<Collection>(job, needs, file);
+  if (format == Format::kSquad) return std::make_unique<SquadFile>(job, needs, file);
   if (format == Format::kConll) return std::make_unique<ConllFile>(job, !predicting, file);
   if (format == Format::kTable || format == Format::kJsonLines) {
     return std::make_unique<ExampleFile>(job, needs, file, format);
   }
-  if (!predicting) {
+  if (!predicting || needs.compares_texts()) {
     bad_input("format is {}, one text on each line, which is too little for {}", job.format(),
               job.task());
   }

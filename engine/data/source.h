@@ -17,20 +17,41 @@
 
 namespace berth {
 
+// Bytes of a text, from `begin` up to `end`.
+struct Span {
+  int32_t begin = 0;
+  int32_t end = 0;
+
+  auto operator<=>(const Span&) const = default;
+  std::string_view in(std::string_view text) const { return text.substr(begin, end - begin); }
+};
+
 // A row as text.
 struct TextExample {
   int64_t line = 0;
   int64_t row = 0;  // Among the file's rows, from 0, counting those that are left out.
   // Its texts, or a sentence's words. At least one is not blank.
   std::vector<std::string> texts;
-  // Trimmed, and none empty: its label, its labels, or a tag for each word. None where the job
-  // reads no labels.
+  // Trimmed, and none empty: its label, its labels or scores, a tag for each word, or a question's
+  // answers. None where the job reads no labels.
   std::vector<std::string> labels;
   bool has_list = false;  // Whether those are written as one, in brackets.
   // Where a row has a 0 or a 1 for each label, those that have 0.
   std::vector<std::string> other_labels;
   // Of each of `labels`, where they are not all on `line`.
   std::vector<int64_t> label_lines;
+
+  // Of the texts after a query, how many the first of their columns gave, and whether any column
+  // gave a list.
+  int64_t positives = 1;
+  bool lists_texts = false;
+
+  // Whether the one text is to be tagged as it stands. Its labels are then O, and for each span in
+  // turn the tags of its first token and of its others.
+  bool is_raw_text = false;
+  // In the last text, in order and with no space at their ends: its entities, or its first answer.
+  std::vector<Span> spans;
+  std::string id;  // A question's, as JSON, if it has one.
 
   int64_t line_of_label(size_t i) const { return label_lines.empty() ? line : label_lines[i]; }
 };

@@ -187,6 +187,8 @@ std::optional<TagScheme> TagScheme::of(std::span<const std::string> written) {
                             .may_precede = is_inside || position == 'B'});
   }
   if (types.empty()) return std::nullopt;
+  scheme.type_names_.resize(types.size());
+  for (const auto& [name, type] : types) scheme.type_names_[type] = name;
   return scheme;
 }
 

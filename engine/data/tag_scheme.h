@@ -32,6 +32,9 @@ class TagScheme {
 
   bool is_outside(int32_t tag) const { return tags_[tag].type == kOutside; }
 
+  int32_t type_of(int32_t tag) const { return tags_[tag].type; }
+  const std::string& type_name(int32_t type) const { return type_names_[type]; }
+
   // `tags` has each word's place among the names, or a negative number for a word with no tag.
   // Entities come in order. A sequence that breaks the scheme is read as CoNLL's script reads it:
   // an entity goes on for as long as it can, and any other tag but the outside one begins another.
@@ -47,6 +50,7 @@ class TagScheme {
   };
 
   std::vector<Tag> tags_;
+  std::vector<std::string> type_names_;
 };
 
 }  // namespace berth

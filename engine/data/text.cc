@@ -77,6 +77,15 @@ std::vector<std::string> trimmed(std::vector<std::string> texts) {
 
 bool is_blank(std::string_view text) { return trim_space(text).empty(); }
 
+void unify_line_breaks(std::string& text) {
+  size_t kept = 0;
+  for (const char byte : text) {
+    while (byte == '\n' && kept > 0 && text[kept - 1] == '\r') --kept;
+    text[kept++] = byte;
+  }
+  text.resize(kept);
+}
+
 std::vector<std::string> split_at(std::string_view text, std::string_view separator) {
   std::vector<std::string> parts;
   for (size_t start = 0; start <= text.size();) {
@@ -157,14 +166,19 @@ std::string excerpts(std::span<const std::string> texts) {
 
 void LineTally::add(int64_t line) {
   ++count_;
-  if (lines_.size() < kListedItems) lines_.push_back(line);
+  if (line == last_line_) return;
+  last_line_ = line;
+  if (lines_.size() < kListedItems) {
+    lines_.push_back(line);
+  } else {
+    ++unlisted_;
+  }
 }
 
 std::string LineTally::describe(std::string_view what) const {
-  const int64_t unlisted = count_ - std::ssize(lines_);
-  return fmt::format("{0} row{1} {2} (line{1} {3}{4})", count_, count_ == 1 ? "" : "s", what,
-                     fmt::join(lines_, ", "),
-                     unlisted > 0 ? fmt::format(" and {} more", unlisted) : "");
+  return fmt::format("{} row{} {} (line{} {}{})", count_, count_ == 1 ? "" : "s", what,
+                     lines_.size() == 1 ? "" : "s", fmt::join(lines_, ", "),
+                     unlisted_ > 0 ? fmt::format(" and {} more", unlisted_) : "");
 }
 
 }  // namespace berth

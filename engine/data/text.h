@@ -18,6 +18,9 @@ std::vector<std::string> trimmed(std::vector<std::string> texts);
 
 bool is_blank(std::string_view text);
 
+// Windows turns the line breaks within a table's texts into CRLF along with the others.
+void unify_line_breaks(std::string& text);
+
 // The parts between separators, trimmed, empty ones included.
 std::vector<std::string> split_at(std::string_view text, std::string_view separator);
 // The runs of characters other than spaces and tabs.
@@ -53,6 +56,7 @@ std::string excerpts(std::span<const std::string> texts);
 // Counts the rows that have something in common, remembering the lines of the first few.
 class LineTally {
  public:
+  // Counts a row. A line that makes several rows in turn is listed once.
   void add(int64_t line);
   int64_t count() const { return count_; }
   // "2 rows with no text (lines 4, 9)", given "with no text".
@@ -60,6 +64,8 @@ class LineTally {
 
  private:
   int64_t count_ = 0;
+  int64_t last_line_ = -1;
+  int64_t unlisted_ = 0;
   std::vector<int64_t> lines_;
 };
 

@@ -65,6 +65,7 @@ TokenFile::TokenFile(const fs::path& path) : file_(path) {
       reinterpret_cast<const TokenFileRow*>(bytes.data() + index_offset(header.body_size)),
       header.rows);
 
+  constexpr int64_t kRowsCheckedAtOnce = 1 << 13;
   int64_t next_start = 0;
   for (const TokenFileRow& row : index_) {
     require(row.start == next_start && row.length > 0 && row.second_segment >= 0 &&
@@ -73,6 +74,7 @@ TokenFile::TokenFile(const fs::path& path) : file_(path) {
                 row.word_text_bytes >= 0 && row.word_text_bytes <= size,
             "an entry of its index is invalid");
     next_start += extent(row);
+    if ((&row - index_.data()) % kRowsCheckedAtOnce == kRowsCheckedAtOnce - 1) release_pages();
   }
   require(next_start == header.body_size, "its index disagrees with its header");
 }

@@ -38,6 +38,8 @@ class TokenFile {
   int64_t rows() const { return std::ssize(index_); }
   // Valid for as long as the file is open.
   Example row(int64_t index) const;
+  // So that a reader of every row does not come to look as large as the file. Rows stay valid.
+  void release_pages() const { file_.release_pages(); }
 
  private:
   MappedFile file_;

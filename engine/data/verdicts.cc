@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <string>
 #include <string_view>
@@ -107,6 +108,12 @@ void check_for_verdicts(const v1::JobSpec& job, const ColumnNeeds& needs, const 
           "rows.jsonl` for JSON Lines; or set `ignore_columns: {1}` to read them all",
           file.name, name, values, excerpt(each.accepted.empty() ? "accept" : each.accepted));
     }
+    if (each.is_label() && needs.kind == LabelKind::kScores) {
+      bad_input(
+          "{0}: the column {1} may hold labels, such as {2}. If a higher one is more relevant, set "
+          "`label_column: {1}`; or, if it holds no labels, `ignore_columns: {1}`",
+          file.name, name, values);
+    }
     if (each.is_label()) {
       bad_input(
           "{0}: the column {1} may hold labels, such as {2}, but the {3} loss takes every row as a "
@@ -114,6 +121,27 @@ void check_for_verdicts(const v1::JobSpec& job, const ColumnNeeds& needs, const 
           "holds no labels, set `ignore_columns: {1}`",
           file.name, name, values, needs.unlabelled_loss);
     }
+  }
+}
+
+void refuse_if_verdicts_on_list(const v1::JobSpec& job, const DataFile& file, const Record& record,
+                                size_t documents) {
+  const nlohmann::json row = nlohmann::json::parse(record.object);
+  for (const auto& member : row.items()) {
+    const std::string& name = member.key();
+    const nlohmann::json& list = member.value();
+    const auto is_it = [&](const std::string& key) { return fold_case(key) == fold_case(name); };
+    if (!list.is_array() || list.size() != documents || is_id_name(name) ||
+        !(list[0].is_number() || list[0].is_boolean()) ||
+        std::ranges::any_of(job.ignore_columns(), is_it) ||
+        std::all_of(list.begin(), list.end(), [&](auto& each) { return each == list[0]; })) {
+      continue;
+    }
+    file.refuse(record.line,
+                "{0} may say how relevant each document is, but every one would be taken as a "
+                "match. Keep only those that are; or, for a reranker or the margin-mse loss, set "
+                "`label_column: {0}`; or, if it holds no labels, `ignore_columns: {0}`",
+                excerpt(name));
   }
 }
 

@@ -3,7 +3,8 @@ find_package(CURL 7.85 REQUIRED)
 
 berth_library(berth_hf
   SOURCES adapter_folder.cc folder.cc lora_merge.cc pickle.cc safetensors.cc sentence_folder.cc
-          settings_file.cc stored_weights.cc tensor_file.cc torch_file.cc zip_directory.cc
+          settings_file.cc stored_weights.cc tensor_file.cc torch_file.cc weight_files.cc
+          zip_directory.cc
   PUBLIC berth_nn
   PRIVATE berth_cpu berth_node nlohmann_json::nlohmann_json ZLIB::ZLIB)
 

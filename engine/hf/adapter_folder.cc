@@ -35,12 +35,14 @@ constexpr std::string_view kUnderstoodKeys[] = {
 
 constexpr std::pair<std::string_view, Head> kTaskTypes[] = {{"SEQ_CLS", Head::kSequence},
                                                             {"TOKEN_CLS", Head::kToken},
+                                                            {"QUESTION_ANS", Head::kSpan},
                                                             {"CAUSAL_LM", Head::kVocabulary},
                                                             {"FEATURE_EXTRACTION", Head::kPooling}};
 // The first that ends a class's name decides.
 constexpr std::pair<std::string_view, Head> kClassEndings[] = {
     {"ForSequenceClassification", Head::kSequence},
     {"ForTokenClassification", Head::kToken},
+    {"ForQuestionAnswering", Head::kSpan},
     {"ForMaskedLM", Head::kVocabulary},
     {"LMHeadModel", Head::kVocabulary},
     {"Model", Head::kPooling}};

@@ -16,6 +16,24 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, absent);
 }
 
+// The subfolders of modules.json's modules of that type. A damaged file is for the task that needs
+// the rest of it to refuse.
+std::vector<std::string> listed_paths(const fs::path& folder, std::string_view type) {
+  try {
+    std::vector<std::string> paths;
+    for (const nlohmann::json& module : read_settings(folder, kModulesFile)) {
+      if (!module.at("type").get<std::string>().ends_with(type)) continue;
+      const auto path = module.at("path").get<std::string>();
+      if (is_plain_name(path)) paths.push_back(path);
+    }
+    return paths;
+  } catch (const nlohmann::json::exception&) {
+    return {};
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 const char* job_settings_file(const fs::path& folder) {
@@ -45,18 +63,8 @@ std::vector<std::string> side_files(const fs::path& folder) {
 }
 
 std::string listed_transformer_path(const fs::path& folder) {
-  // A damaged modules.json is for the task that needs the rest of it to refuse.
-  try {
-    const nlohmann::json modules = read_settings(folder, kModulesFile);
-    if (modules.is_null()) return "";
-    const auto path = modules.at(0).at("path").get<std::string>();
-    const auto type = modules.at(0).at("type").get<std::string>();
-    return type.ends_with(".Transformer") && is_plain_name(path) ? path : "";
-  } catch (const nlohmann::json::exception&) {
-    return "";
-  } catch (const Error&) {
-    return "";
-  }
+  const std::vector<std::string> paths = listed_paths(folder, ".Transformer");
+  return paths.empty() ? "" : paths.front();
 }
 
 std::string transformer_path(const fs::path& folder) {
@@ -66,6 +74,31 @@ std::string transformer_path(const fs::path& folder) {
 
 std::vector<std::string> sentence_files(const fs::path& transformer) {
   return {kModulesFile, transformer / kEncoderSettingsFile, kPromptsFile, kPoolingFile};
+}
+
+std::vector<std::string> dense_folders(const fs::path& folder) {
+  std::vector<std::string> paths = listed_paths(folder, ".Dense");
+  paths.resize(std::min(paths.size(), kMostDenseModules));
+  return paths;
+}
+
+std::string usual_dense_folder(size_t index) { return fmt::format("{}_Dense", index + 2); }
+
+std::string dense_weights_file(const fs::path& folder, const fs::path& module) {
+  for (const char* entry : kDenseWeightsEntries) {
+    if (is_file(folder / module / entry)) return module / entry;
+  }
+  return "";
+}
+
+std::vector<std::string> dense_files(const fs::path& folder) {
+  std::vector<std::string> files;
+  for (const fs::path module : dense_folders(folder)) {
+    files.push_back(module / kConfigFile);
+    files.push_back(dense_weights_file(folder, module));
+  }
+  std::erase(files, "");
+  return files;
 }
 
 std::vector<std::string> shards_of(const fs::path& index) {

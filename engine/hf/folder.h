@@ -50,6 +50,9 @@ inline constexpr const char* kPromptsFile = "config_sentence_transformers.json";
 inline constexpr const char* kPoolingFile = "1_Pooling/config.json";
 inline constexpr std::array kSentenceFiles = {kModulesFile, kEncoderSettingsFile, kPromptsFile,
                                               kPoolingFile};
+// Each of its Dense modules has a folder, with a kConfigFile and one of these.
+inline constexpr std::array kDenseWeightsEntries = {kWeightsFile, "pytorch_model.bin"};
+inline constexpr size_t kMostDenseModules = 4;
 
 // A PEFT adapter's. The engine is given them beside the files of the adapter's base.
 inline constexpr const char* kAdapterFile = "adapter_config.json";
@@ -91,6 +94,16 @@ inline fs::path transformer_folder(const fs::path& folder) {
 }
 // kSentenceFiles, each where a model with that transformer_path() has it.
 std::vector<std::string> sentence_files(const fs::path& transformer);
+
+// The folders of the Dense modules that modules.json lists, in order, and no more than the limit.
+std::vector<std::string> dense_folders(const fs::path& folder);
+// That of a result's module of that number, from 0. Its tensors go by this name and a dot before
+// their own, wherever they were found.
+std::string usual_dense_folder(size_t index);
+// Empty if the module has none.
+std::string dense_weights_file(const fs::path& folder, const fs::path& module);
+// Each module's kConfigFile, and its weights if it has any.
+std::vector<std::string> dense_files(const fs::path& folder);
 
 // The shards that an index lists, sorted. Throws kBadInput unless all are plain names.
 std::vector<std::string> shards_of(const fs::path& index);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -17,18 +18,16 @@ namespace {
 
 using nlohmann::json;
 
-// The modules that berth implements, with their folders, in order. The last is optional.
-constexpr std::pair<const char*, const char*> kModules[] = {
-    {"Transformer", ""}, {"Pooling", "1_Pooling"}, {"Normalize", "2_Normalize"}};
+// The older dialect's, for each of kPoolingNames.
+constexpr const char* kPoolingFlags[] = {
+    "pooling_mode_cls_token",           "pooling_mode_max_tokens",
+    "pooling_mode_mean_tokens",         "pooling_mode_mean_sqrt_len_tokens",
+    "pooling_mode_weightedmean_tokens", "pooling_mode_lasttoken"};
+constexpr const char* kPoolingFolder = "1_Pooling";
 
-// The older dialect's flags, and the newer one's names for them.
-constexpr std::pair<const char*, const char*> kPoolingFlags[] = {
-    {"pooling_mode_cls_token", "cls"},
-    {"pooling_mode_mean_tokens", "mean"},
-    {"pooling_mode_max_tokens", "max"},
-    {"pooling_mode_mean_sqrt_len_tokens", "mean_sqrt_len_tokens"},
-    {"pooling_mode_weightedmean_tokens", "weightedmean"},
-    {"pooling_mode_lasttoken", "lasttoken"}};
+// Each with the Python module that defines it.
+constexpr std::pair<std::string_view, std::string_view> kDenseActivations[] = {
+    {"Tanh", "activation"}, {"ReLU", "activation"}, {"Identity", "linear"}};
 
 [[noreturn]] void refuse_setting(const char* file, std::string_view what, const json& value) {
   bad_input("the model's {} has {} {:.200}, which this version of berth does not implement", file,
@@ -52,69 +51,113 @@ void read_part(const fs::path& folder, const char* file, const Read& read) {
 [[noreturn]] void refuse_open_pooling(std::string_view cause) {
   bad_input(
       "{}, so its pooling is unknown. Get the model again (`berth pull` does, for a hub id), or "
-      "set "
-      "`pooling` to mean or cls",
+      "set `pooling`, such as to mean",
       cause);
 }
 
-// Returns how many of kModules the model has.
-size_t count_modules(const fs::path& folder) {
+DenseModule read_dense_module(const fs::path& folder, const std::string& path) {
+  const std::string name = fs::path(path) / kConfigFile;
+  const char* file = name.c_str();
+  DenseModule module;
+  read_part(folder, file, [&](json config) {
+    if (config.is_null())
+      bad_input("the model's {} lists a Dense, but it has no {}", kModulesFile, name);
+    const auto take = [&](const char* key, const json& otherwise) {
+      const json value = config.value(key, otherwise);
+      config.erase(key);
+      return value;
+    };
+    const auto take_size = [&](const char* key) {
+      const json size = take(key, json());
+      if (!size.is_number_integer() || size < 1 || size > 1 << 16) refuse_setting(file, key, size);
+      return size.get<int32_t>();
+    };
+    module = {take_size("in_features"), take_size("out_features"), take("bias", true).get<bool>()};
+    const auto activation = take("activation_function", "torch.nn.Tanh").get<std::string>();
+    for (const auto& [known, source] : kDenseActivations) {
+      if (is_torch_class(activation, known)) module.activation = known;
+    }
+    if (module.activation.empty()) refuse_setting(file, "the activation", activation);
+    for (const auto& option : config.items()) {
+      const json& value = option.value();
+      if (value.is_null() || value == false || value == "sentence_embedding") continue;
+      refuse_setting(file, fmt::format("{:.80}:", option.key()), value);
+    }
+  });
+  return module;
+}
+
+// They must be a Transformer, a Pooling, any Dense modules and perhaps a Normalize. Returns whether
+// the Pooling is there.
+bool read_modules(const fs::path& folder, SentenceSettings& settings) {
   std::vector<std::pair<std::string, std::string>> modules;
   try {
     read_part(folder, kModulesFile, [&](const json& all) {
       for (size_t i = 0; i < all.size(); ++i) {
-        const auto type = all.at(i).at("type").get<std::string>();
-        modules.emplace_back(type, i < 2 ? all.at(i).at("path").get<std::string>() : "");
+        modules.emplace_back(all.at(i).at("type").get<std::string>(), all.at(i).value("path", ""));
       }
     });
   } catch (const Error& error) {
     bad_input(
         "{}. Get the model again (`berth pull` does, for a hub id), or remove that file and set "
-        "`pooling` to mean or cls",
+        "`pooling`, such as to mean",
         error.what());
   }
   for (size_t i = 0; i < modules.size(); ++i) {
     const auto& [type, path] = modules[i];
-    if (i >= std::size(kModules) || !type.starts_with("sentence_transformers.") ||
-        !type.ends_with(fmt::format(".{}", kModules[i].first))) {
+    const std::string kind =
+        type.starts_with("sentence_transformers.") ? type.substr(type.rfind('.') + 1) : "";
+    if (i >= 2 && i + 1 == modules.size() && kind == "Normalize") {
+      settings.normalize = true;  // Nothing is read from its folder.
+      break;
+    }
+    if (kind != (i == 0   ? "Transformer"
+                 : i == 1 ? "Pooling"
+                          : "Dense") ||
+        i >= 2 + kMostDenseModules) {
       refuse_setting(kModulesFile, "the module", type);
     }
-    // Nothing is read from Normalize's folder.
-    if ((i == 0 && path != listed_transformer_path(folder)) ||
-        (i == 1 && path != kModules[i].second)) {
-      refuse_setting(kModulesFile, "a module in the folder", path);
-    }
+    const bool is_in_place = i == 0   ? path == listed_transformer_path(folder)
+                             : i == 1 ? path == kPoolingFolder
+                                      : is_plain_name(path);
+    if (!is_in_place) refuse_setting(kModulesFile, "a module in the folder", path);
+    if (i >= 2) settings.dense_modules.push_back(read_dense_module(folder, path));
   }
-  return modules.size();
+  return modules.size() >= 2;
 }
 
-// The mode that the Pooling module names, or a list of several. Throws kBadInput if it names none.
-json pooling_mode(const fs::path& folder, Prompts& prompts) {
+// The list of modes that the Pooling module names. Throws kBadInput if it names none.
+json listed_modes(const fs::path& folder, Prompts& prompts) {
   json modes;
   read_part(folder, kPoolingFile, [&](const json& config) {
     if (config.is_null()) bad_input("the model has {}, but no {}", kModulesFile, kPoolingFile);
     prompts.are_pooled = value_of(config, "include_prompt") != false;
     modes = value_of(config, "pooling_mode");
     if (!modes.is_null()) return;
-    for (const auto& [flag, mode] : kPoolingFlags) {
-      if (config.value(flag, false)) modes.push_back(mode);
+    for (size_t i = 0; i < std::size(kPoolingFlags); ++i) {
+      if (config.value(kPoolingFlags[i], false)) modes.push_back(kPoolingNames[i].first);
     }
   });
   if (modes.empty()) bad_input("the model's {} names no mode", kPoolingFile);
-  return modes.is_array() && modes.size() == 1 ? modes[0] : modes;
+  return modes.is_array() ? modes : json::array({modes});
 }
 
 // Leaves a pooling that is already set.
 void read_pooling(const fs::path& folder, SentenceSettings& settings) {
-  json mode;
+  json modes;
   try {
-    mode = pooling_mode(folder, settings.prompts);
+    modes = listed_modes(folder, settings.prompts);
   } catch (const Error& error) {
     if (settings.pooling.empty()) refuse_open_pooling(error.what());
   }
   if (!settings.pooling.empty()) return;
-  if (mode != "mean" && mode != "cls") refuse_setting(kPoolingFile, "the pooling", mode);
-  settings.pooling = mode.get<std::string>();
+  for (const json& mode : modes) {
+    const auto is_it = [&](const auto& known) { return mode == known.first; };
+    if (std::ranges::none_of(kPoolingNames, is_it) || modes.size() > std::size(kPoolingNames)) {
+      refuse_setting(kPoolingFile, "the pooling", modes.size() == 1 ? mode : modes);
+    }
+    settings.pooling += (settings.pooling.empty() ? "" : "+") + mode.get<std::string>();
+  }
 }
 
 // Mean pooling is the library's own choice for a plain transformer, and a guess for the remains of
@@ -171,7 +214,44 @@ void read_prompts(const json& config, Prompts& prompts) {
             kPromptsFile, prompts.default_name);
 }
 
+json dense_config(const DenseModule& module) {
+  const auto* source = std::ranges::find(kDenseActivations, module.activation,
+                                         &std::pair<std::string_view, std::string_view>::first);
+  return {{"in_features", module.inputs},
+          {"out_features", module.outputs},
+          {"bias", module.bias},
+          {"activation_function",
+           fmt::format("torch.nn.modules.{}.{}", source->second, module.activation)}};
+}
+
+// The flags cannot give modes in an order of their own.
+json pooling_config(const SentenceSettings& settings, int32_t width) {
+  const std::vector<std::string> modes = pooling_modes(settings.pooling);
+  json config = {{"word_embedding_dimension", width},
+                 {"include_prompt", settings.prompts.are_pooled}};
+  json flags;
+  std::vector<std::string> flagged;
+  for (size_t i = 0; i < std::size(kPoolingFlags); ++i) {
+    const bool is_on = std::ranges::count(modes, kPoolingNames[i].first) > 0;
+    flags[kPoolingFlags[i]] = is_on;
+    if (is_on) flagged.emplace_back(kPoolingNames[i].first);
+  }
+  config.update(flagged == modes ? flags : json{{"pooling_mode", modes}});
+  return config;
+}
+
 }  // namespace
+
+bool is_torch_class(std::string_view path, std::string_view name) {
+  return path.starts_with("torch.") && path.substr(path.rfind('.') + 1) == name;
+}
+
+std::vector<std::string> pooling_modes(std::string_view pooling) {
+  std::vector<std::string> modes;
+  for (const auto mode : std::views::split(pooling, '+'))
+    modes.emplace_back(mode.begin(), mode.end());
+  return modes;
+}
 
 std::string Prompts::text(const std::string& name) const {
   const auto found = by_name.find(name);
@@ -187,19 +267,20 @@ std::optional<int32_t> tokenizer_length_limit(const fs::path& folder) {
 
 SentenceSettings read_sentence_settings(const fs::path& folder, const std::string& pooling) {
   SentenceSettings settings;
-  const size_t modules = count_modules(folder);
-  if (modules < 2) {
+  if (!read_modules(folder, settings)) {
     if (pooling.empty()) require_plain_transformer(folder);
     if (!pooling.empty()) settings.pooling = pooling;
     return settings;
   }
-  settings.normalize = modules == std::size(kModules);
   settings.pooling = pooling;
   read_pooling(folder, settings);
   read_part(folder, kPromptsFile, [&](const json& all) {
     read_prompts(all, settings.prompts);
     const json dimensions = value_of(all, "truncate_dim");
     if (!dimensions.is_null()) refuse_setting(kPromptsFile, "truncate_dim:", dimensions);
+    if (const json name = value_of(all, "similarity_fn_name"); !name.is_null()) {
+      settings.similarity = name.get<std::string>();
+    }
   });
   read_part(transformer_folder(folder), kEncoderSettingsFile,
             [&](const json& all) { read_encoder_settings(all, settings); });
@@ -223,36 +304,35 @@ std::optional<CrossEncoderSettings> read_cross_encoder_settings(const fs::path& 
   return settings;
 }
 
-void write_sentence_files(const fs::path& folder, const SentenceSettings& settings, int32_t width,
-                          const fs::path& source) {
+void write_sentence_files(const fs::path& folder, const SentenceSettings& settings, int32_t width) {
   json modules;
-  for (int i = 0; i < (settings.normalize ? 3 : 2); ++i) {
-    modules.push_back(
-        {{"idx", i},
-         {"name", std::to_string(i)},
-         {"path", kModules[i].second},
-         {"type", fmt::format("sentence_transformers.models.{}", kModules[i].first)}});
+  const auto add_module = [&](std::string_view type, const std::string& path) {
+    modules.push_back({{"idx", modules.size()},
+                       {"name", std::to_string(modules.size())},
+                       {"path", path},
+                       {"type", fmt::format("sentence_transformers.models.{}", type)}});
+  };
+  add_module("Transformer", "");
+  add_module("Pooling", kPoolingFolder);
+  for (size_t i = 0; i < settings.dense_modules.size(); ++i) {
+    add_module("Dense", usual_dense_folder(i));
+    write_settings(folder, fs::path(usual_dense_folder(i)) / kConfigFile,
+                   dense_config(settings.dense_modules[i]));
   }
+  if (settings.normalize) add_module("Normalize", fmt::format("{}_Normalize", modules.size()));
   write_settings(folder, kModulesFile, modules);
-
-  json pooling = {{"word_embedding_dimension", width},
-                  {"include_prompt", settings.prompts.are_pooled}};
-  for (const auto& [flag, mode] : kPoolingFlags) pooling[flag] = settings.pooling == mode;
-  write_settings(folder, kPoolingFile, pooling);
+  write_settings(folder, kPoolingFile, pooling_config(settings, width));
 
   json encoder = {{"do_lower_case", settings.do_lower_case}};
   if (settings.max_seq_length) encoder["max_seq_length"] = *settings.max_seq_length;
   write_settings(folder, kEncoderSettingsFile, encoder);
 
   const std::string& default_name = settings.prompts.default_name;
-  json prompts = {{"prompts", settings.prompts.by_name},
-                  {"default_prompt_name", default_name.empty() ? json() : json(default_name)},
-                  {"similarity_fn_name", "cosine"}};
-  if (fs::exists(source / kModulesFile)) {
-    const json name = value_of(read_settings(source, kPromptsFile), "similarity_fn_name");
-    if (!name.is_null()) prompts["similarity_fn_name"] = name;
-  }
-  write_settings(folder, kPromptsFile, prompts);
+  write_settings(
+      folder, kPromptsFile,
+      {{"prompts", settings.prompts.by_name},
+       {"default_prompt_name", default_name.empty() ? json() : json(default_name)},
+       {"similarity_fn_name", settings.similarity.empty() ? "cosine" : settings.similarity}});
 }
 
 }  // namespace berth

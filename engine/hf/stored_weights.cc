@@ -39,6 +39,20 @@ StoredWeights::StoredWeights(const fs::path& model_dir) {
       bad_input("the model's {} lists more than {} tensors", listing_, kMostTensors);
     }
   }
+  add_dense_modules(model_dir);
+}
+
+// A checkpoint has their tensors among the others.
+void StoredWeights::add_dense_modules(const fs::path& model_dir) {
+  const std::vector<std::string> modules = dense_folders(model_dir);
+  for (size_t i = 0; i < modules.size(); ++i) {
+    const std::string name = dense_weights_file(model_dir, modules[i]);
+    if (name.empty()) continue;
+    const TensorFile& file = *files_.emplace_back(open_tensor_file(model_dir / name));
+    for (const auto& [tensor, entry] : file.entries()) {
+      tensors_.emplace(usual_dense_folder(i) + "." + tensor, StoredTensor{&file, &entry});
+    }
+  }
 }
 
 void StoredWeights::verify() const {

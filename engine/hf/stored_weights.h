@@ -37,6 +37,8 @@ class StoredWeights {
   const std::string& listing() const { return listing_; }
 
  private:
+  void add_dense_modules(const fs::path& model_dir);
+
   std::string listing_;
   bool has_values_ = false;
   std::vector<std::shared_ptr<const TensorFile>> files_;

@@ -26,7 +26,7 @@ Places places_in(ModelSpec model) {
   };
   model.lora.reset();
   model.labels = {""};
-  for (const Head head : {Head::kSequence, Head::kToken, Head::kVocabulary}) {
+  for (const Head head : {Head::kSequence, Head::kToken, Head::kSpan, Head::kVocabulary}) {
     model.head = head;
     for (const NamedParameter& named : list_parameters(model).named_and_frozen()) {
       places.tensors.insert(bare(named.name));

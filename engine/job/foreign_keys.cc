@@ -74,9 +74,12 @@ constexpr Advice kAdvice[] = {
      "remove it: `precision` alone decides the arithmetic"},
     {"lr_scheduler_kwargs",
      "write `num_cycles` as a key of its own; a schedule has no other option"},
-    {"prompts",
-     "put them in the model's config_sentence_transformers.json, and pick one with `prompt_name`"},
-    {"batch_sampler label_smoothing_factor learning_rate_mapping multi_dataset_batch_sampler "
+    {"prompts", "use `query_prompt` and `document_prompt`"},
+    {"batch_sampler", "remove it: a copy of a row's positive is never taken for its negative"},
+    {"matryoshka_weights n_dims_per_step",
+     "remove it: each of `matryoshka_dims` counts once a step"},
+    {"n_best_size null_score_diff_threshold", "remove it: they are always 20 and 0"},
+    {"label_smoothing_factor learning_rate_mapping multi_dataset_batch_sampler "
      "neftune_noise_alpha optim_args optim_target_modules past_index router_mapping",
      "berth does not implement it; without it, the job trains as Trainer does by default"},
     {"full_determinism", "remove it: the same plan on the same hardware always repeats exactly"},

@@ -83,7 +83,7 @@ void announce_head(bool kept, const std::string& lack, v1::PreparedJob& job) {
 
 bool has_outputs(const v1::PreparedJob& job) {
   const Head kind = task_of(job.job()).head;
-  return kind == Head::kSequence || kind == Head::kToken;
+  return kind == Head::kSequence || kind == Head::kToken || kind == Head::kSpan;
 }
 
 // A folder that serves only to plan may have no weights, and then its config.json must tell.
@@ -142,7 +142,8 @@ void choose_head(int64_t stored_outputs, v1::PreparedJob& job) {
 
   std::vector<int32_t> rows = match_by_name(wanted, stored);
   std::vector<std::string> by_position;
-  if (stored_outputs == outputs && (choice == "keep" || outputs == 1 || are_placeholders(stored))) {
+  if (stored_outputs == outputs &&
+      (choice == "keep" || !has_classes(job.job()) || are_placeholders(stored))) {
     // Two scales, such as 0 to 4 and 1 to 5, agree in their order and not in their names.
     if (std::ranges::count(rows, kUnmatched) > 0 && are_numbers(wanted) && are_numbers(stored))
       rows.assign(outputs, kUnmatched);

@@ -86,12 +86,17 @@ void refuse_idle_keys(const v1::PreparedJob& prepared) {
 void refuse_if_unused(std::string_view key, std::string_view task, v1::Purpose purpose) {
   // label_column, label_columns and labels are not here: the first two say what is not the text,
   // and the last names the classes.
-  constexpr std::string_view kOnlyToScore[] = {"ignore_labels", "literal_labels",  "positive_label",
-                                               "empty_labels",  "label_separator", "score_range",
-                                               "loss"};
+  constexpr std::string_view kOnlyToScore[] = {
+      "ignore_labels",     "literal_labels", "positive_label", "empty_labels", "label_separator",
+      "score_range",       "loss",           "scale",          "margin",       "matryoshka_dims",
+      "similarity_fn_name"};
   if (purpose == v1::PURPOSE_PREDICT && std::ranges::count(kOnlyToScore, key) > 0) {
     bad_input("--{} has no effect on `berth predict`, which reads no labels and scores nothing",
               key);
+  }
+  constexpr std::string_view kOfLosses[] = {"loss", "scale", "matryoshka_dims", "score_range"};
+  if (purpose == v1::PURPOSE_MINE && std::ranges::count(kOfLosses, key) > 0) {
+    bad_input("--{} has no effect on `berth mine`, which takes no loss", key);
   }
   if (key == "seed" && task != kMaskedLmTask.name) {
     bad_input("--seed has no effect here: outside training, only {} draws at random",

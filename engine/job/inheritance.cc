@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "common/sha256.h"
+#include "engine/data/collection_files.h"
 #include "engine/data/format.h"
 #include "engine/data/json_lines.h"
 #include "engine/job/migration.h"
@@ -87,7 +88,7 @@ class Heir {
     if (!is_given("task")) {
       taken_.emplace_back("task", trained_task.is_string()
                                       ? trained_task.get<std::string>()
-                                      : std::string(task_of_model(model_dir).name));
+                                      : std::string(task_of_folder(model_dir).name));
     }
     take("max_length", values_of(trained_, "max_length"));
     const TaskDefinition& task = task_named(name_of_task());
@@ -95,6 +96,12 @@ class Heir {
 
     // Another loss may want other labels, or none.
     if (is_given("loss")) withheld_ = {"score_range", "label_column"};
+    const bool has_corpus = !collection_files(given("validation_file").at(0), "").empty();
+    if (purpose_ == v1::PURPOSE_MINE || (has_corpus && &task == &kEmbeddingTask)) {
+      withheld_ = {"loss",          "score_range",   "scale",  "margin",         "matryoshka_dims",
+                   "label_column",  "label_columns", "labels", "positive_label", "ignore_labels",
+                   "literal_labels"};
+    }
     if (purpose_ == v1::PURPOSE_PREDICT) {
       withheld_.insert(withheld_.end(), task.only_to_evaluate.begin(), task.only_to_evaluate.end());
       withheld_.insert(withheld_.end(), {"label_column", "label_columns", "ignore_columns",
@@ -104,7 +111,7 @@ class Heir {
     trained_["batch_size"] =
         std::min(member_of(data_, "train_rows"), member_of(trained_, "batch_size"));
     take_from_job(task.inherited);
-    if (const std::optional<v1::JobSpec> job = job_with({})) take_layout(*job);
+    if (const std::optional<v1::JobSpec> job = job_with({}); job && !has_corpus) take_layout(*job);
     take_from_job({"labels", "ignore_labels", "positive_label", "empty_labels"});
     take_from_job({"literal_labels", "append_eos_token"});
     if (const std::optional<v1::JobSpec> job = job_with({})) require_as_many_texts(*job);
@@ -120,6 +127,20 @@ class Heir {
     return values;
   }
   bool is_given(std::string_view key) const { return !given(key).empty(); }
+
+  // One output is a regression's, unless the file has more documents for a query than that reads.
+  const TaskDefinition& task_of_folder(const fs::path& model_dir) const {
+    const TaskDefinition& task = task_of_model(model_dir);
+    if (&task != &kRegressionTask) return task;
+    const std::optional<v1::JobSpec> job = job_with({{"task", std::string(kRerankingTask.name)}});
+    const std::optional<bool> has_candidates = unless_bad([&] {
+      return job &&
+             (!collection_files(job->validation_file(), "").empty() ||
+              names_candidates(open_examples(*job, column_needs(*job, purpose_), file_of(*job))
+                                   ->text_columns()));
+    });
+    return has_candidates == true ? kRerankingTask : task;
+  }
 
   std::string name_of_task() const {
     JobFlags flags = {{"model", given("model").at(0)}};

@@ -130,6 +130,10 @@ void apply_setting(const JobSetting& setting, const fs::path& base, v1::JobSpec&
             &job, field,
             real_value({.key = setting.key, .values = {value}, .origin = setting.origin},
                        "numbers, as in [0, 5] in a job file, or with the flag repeated for each"));
+      } else if (field->cpp_type() == Field::CPPTYPE_INT32) {
+        fields.AddInt32(&job, field,
+                        integer_value<int32_t>(
+                            {.key = setting.key, .values = {value}, .origin = setting.origin}));
       } else {
         fields.AddString(&job, field, value);
       }

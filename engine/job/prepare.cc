@@ -29,11 +29,17 @@ void settle_inference(const v1::JobSpec& job, const JobFiles& files, const Model
                       DataUse& use) {
   if (files.validation_file.empty()) bad_input("there is no file to run the model on");
   const TaskDefinition& task = task_of(job);
-  if (use.purpose == v1::PURPOSE_PREDICT && task.prediction.fields == nullptr) {
+  if (use.purpose == v1::PURPOSE_PREDICT && task.predictor == nullptr) {
     bad_input(
         "task is {}, which has no predictions; `berth evaluate` gives its {}, and `--task "
         "embedding` its embeddings",
         task.name, fmt::join(task.metrics(job), ", "));
+  }
+  if (use.purpose == v1::PURPOSE_MINE && &task != &kEmbeddingTask) {
+    bad_input(
+        "`berth mine` searches with a model of embeddings, but task is {}. To use this one's body "
+        "as that, pass --task embedding",
+        task.name);
   }
   if (has_classes(job)) use.model_labels = config.labels;
 }
@@ -92,6 +98,7 @@ v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const
     assume_data(resolved, *prepared.mutable_data());
   }
   if (task.after_data != nullptr) task.after_data({files.model_dir, config, prepared, use});
+  settle_best_metric(prepared);
   if (has_data && !is_migrated) {
     if (task.check_scores != nullptr) task.check_scores(prepared);
     if (purpose == v1::PURPOSE_TRAIN) check_training(prepared, TokenFile(out_dir / kTrainTokens));

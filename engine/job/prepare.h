@@ -15,8 +15,9 @@ namespace berth {
 // kValidationTokens, and there are no training rows. The classes are the model's, in its order.
 //
 // To predict, no label is read, and a row of texts to compare is one text. The file has
-// validation_rows + skipped_rows rows. Example::input_row says which each example is, and the
-// numbers that none has are the rows with no text. Example::words has all that tagging prints.
+// validation_rows - continued_rows + skipped_rows rows. Example::input_row says which each example
+// is, and the numbers that none has are the rows with no text. Example::words has all that tagging
+// prints.
 //
 // A run that an earlier release began `is_migrated`. It is tokenised as it was, and is spared the
 // checks that no key could get it past.

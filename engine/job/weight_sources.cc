@@ -214,6 +214,7 @@ std::optional<Head> WeightSources::kind_of_classifier() const {
   const std::string name = architecture_in(nlohmann::json::parse(job_.model_config()));
   if (name.ends_with("ForTokenClassification")) return Head::kToken;
   if (name.ends_with("ForSequenceClassification")) return Head::kSequence;
+  if (name.ends_with("ForQuestionAnswering")) return Head::kSpan;
   if (config_.token_head.dense) return std::nullopt;
   const std::optional<LinearSpec>& dense = config_.sequence_head.dense;
   return dense && find(dense->name, "weight") != nullptr ? Head::kSequence : Head::kToken;
@@ -225,7 +226,8 @@ int64_t WeightSources::stored_outputs() const {
   if (outputs == parameters_.end() || lacks_inner_head_) return 0;
   const StoredTensor* weight = find(outputs->name);
   if (weight == nullptr || weight->entry->shape.size() != 2) return 0;
-  const bool ambiguous = config_.sequence_head.outputs.name == config_.token_head.outputs.name;
+  const bool ambiguous = config_.sequence_head.outputs.name == config_.token_head.outputs.name &&
+                         config_.classifier().outputs.name == config_.token_head.outputs.name;
   return ambiguous && kind_of_classifier() != config_.head ? 0 : weight->entry->shape[0];
 }
 

@@ -51,6 +51,7 @@ std::string ModelConfig::architecture() const {
   const std::string prefix(family->class_prefix);
   if (head == Head::kSequence) return prefix + "ForSequenceClassification";
   if (head == Head::kToken) return prefix + "ForTokenClassification";
+  if (head == Head::kSpan) return prefix + "ForQuestionAnswering";
   if (head == Head::kPooling) return prefix + "Model";
   return prefix + (family->causal ? "LMHeadModel" : "ForMaskedLM");
 }

@@ -7,7 +7,7 @@ namespace {
 
 ModelSpec describe_distilbert(ConfigReader& config, const Sizes<int32_t>& sizes) {
   constexpr float kEpsilon = 1e-12F;
-  config.require("sinusoidal_pos_embds", false);
+  // sinusoidal_pos_embds says only how a new table of positions starts, and so is not read.
   const float dropout = config.dropout("dropout", 0.1F);
   const GeluForm gelu = config.gelu("activation", "gelu");
   ModelSpec model{
@@ -23,6 +23,7 @@ ModelSpec describe_distilbert(ConfigReader& config, const Sizes<int32_t>& sizes)
                         .dropout = config.dropout("seq_classif_dropout", 0.2F),
                         .outputs = {"classifier"}},
       .token_head = {.dropout = dropout, .outputs = {"classifier"}},
+      .span_head = {.dropout = config.dropout("qa_dropout", 0.1F), .outputs = {"qa_outputs"}},
       .language_head = {.transform = {{{"vocab_transform"}, gelu, {"vocab_layer_norm", kEpsilon}}},
                         .bias = "vocab_projector",
                         .decoder = "vocab_projector"}};

@@ -46,6 +46,7 @@ ModelSpec describe_esm(ConfigReader& config, const Sizes<int32_t>& sizes) {
   model.final_norm = {"encoder.emb_layer_norm_after", epsilon};
   model.idle_layers = {{"contact_head.regression", 1, int64_t{sizes.layers} * sizes.heads}};
   add_roberta_heads(model, epsilon);
+  model.unimplemented_heads[Head::kSpan] = "the model_type esm";
   return model;
 }
 

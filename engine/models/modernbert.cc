@@ -106,7 +106,7 @@ void add_modernbert_heads(ConfigReader& config, const Sizes<int32_t>& sizes, con
       .norm = {"head.norm", norm.epsilon, norm.bias}};
   if (!gelu) {
     // Some embedding models name another, for heads that they do not have.
-    for (const Head head : {Head::kSequence, Head::kToken, Head::kVocabulary}) {
+    for (const Head head : {Head::kSequence, Head::kToken, Head::kSpan, Head::kVocabulary}) {
       model.unimplemented_heads[head] = "a classifier_activation other than GELU";
     }
   }
@@ -118,7 +118,7 @@ void add_modernbert_heads(ConfigReader& config, const Sizes<int32_t>& sizes, con
       .dropout = config.dropout("classifier_dropout", 0),
       .outputs = {.name = "classifier",
                   .initializer = TruncatedNormal{1 / std::sqrt(1.0F * sizes.hidden), cutoff}}};
-  model.sequence_head = model.token_head;
+  model.sequence_head = model.span_head = model.token_head;
   if (config.one_of("classifier_pooling", "cls", {"cls", "mean"}) == 1) {
     model.sequence_pooling = Pooling::kMean;
   }

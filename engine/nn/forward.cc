@@ -1,6 +1,7 @@
 #include "engine/nn/forward.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "common/units.h"
 
@@ -73,12 +74,24 @@ Forward::Forward(const Model& model, const MicroBatch& batch, Mode mode)
     if (picks()) pass_.device.run(pick);
   }
   output_ = picks() ? Hidden{picked.tokens, picked.stream} : Hidden{all.tokens, all.stream};
-  if (takes_mean()) {
+  if (pools()) {
     const TokenSet& texts = batch_.picked_tokens;
-    output_ = {texts, pass_.arena().tensor(DType::kF32, texts.count(), all.stream.cols)};
-    pass_.device.run(MeanRows{output_.stream, all.stream, all.tokens.offsets});
+    final_states_ = all.stream;
+    output_ = {texts, pass_.arena().tensor(DType::kF32, texts.count(), pass_.config.pooled_size())};
+    for (const PoolRows& op : pooling_ops(output_.stream)) pass_.device.run(op);
   }
   pass_.device.enter(Phase::kHead);
+}
+
+std::vector<PoolRows> Forward::pooling_ops(Tensor pooled) const {
+  const int64_t width = final_states_.cols;
+  std::vector<PoolRows> ops;
+  ops.reserve(model_.config().pooling.size());
+  for (const Pooling pooling : model_.config().pooling) {
+    ops.push_back({pooled.slice_cols(std::ssize(ops) * width, width), final_states_,
+                   batch_.all_tokens.offsets, pooling});
+  }
+  return ops;
 }
 
 bool Forward::picks_early() const {
@@ -155,7 +168,7 @@ void Forward::backward(Tensor d_output, const BackwardTurn& turn) const {
   const bool needs_x =
       pass.compute_dtype != DType::kF32 ||
       std::ranges::count(config.blocks, NormPlacement::kPreNorm, &BlockSpec::placement) > 0;
-  HiddenGradient d_all{.stream = picks() || takes_mean() ? per_token(DType::kF32) : d_output,
+  HiddenGradient d_all{.stream = picks() || pools() ? per_token(DType::kF32) : d_output,
                        .x = needs_x ? per_token(pass.compute_dtype) : Tensor{}};
 
   const ModelWeights& weights = model_.weights();
@@ -180,9 +193,13 @@ void Forward::backward(Tensor d_output, const BackwardTurn& turn) const {
     layer_backward(layer--, d_picked);
   } else if (picks()) {
     unpick(pass, d_all.stream, d_output);
-  } else if (takes_mean()) {
+  } else if (pools()) {
     batch_.all_tokens.clear_padding(pass.device, d_all.stream);
-    pass.device.run(MeanRowsBackward{d_all.stream, d_output, batch_.all_tokens.offsets});
+    bool adds = false;
+    for (const PoolRows& part : pooling_ops(d_output)) {
+      pass.device.run(PoolRowsBackward{d_all.stream, part.out, part.x, part.offsets, part.pooling,
+                                       std::exchange(adds, true)});
+    }
   }
   for (; layer >= lowest_; --layer) layer_backward(layer, d_all);
   if (to_pre_norm) {

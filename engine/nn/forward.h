@@ -36,7 +36,8 @@ class Forward {
   Forward(const Model& model, const MicroBatch& batch, Mode mode);
 
   const Pass& pass() const { return pass_; }
-  // The final states of the tokens that the head reads, or each text's mean. Only `stream` is set.
+  // The final states of the tokens that the head reads, or each text's pooling. Only `stream` is
+  // set.
   const Hidden& output() const { return output_; }
 
   // Finds the parameters' gradients, once. `d_output` is shaped as the output, and is used up.
@@ -54,8 +55,10 @@ class Forward {
   };
 
   bool picks() const { return model_.config().picks_a_token(); }
-  bool takes_mean() const { return model_.config().pooling == Pooling::kMean; }
+  bool pools() const { return !picks() && !model_.config().pooling.empty(); }
   bool picks_early() const;
+  // One for each part of `pooled`, which is shaped as the output.
+  std::vector<PoolRows> pooling_ops(Tensor pooled) const;
 
   void take_layer(int layer, Hidden& queries, Hidden& context);
   LayerSaved run_layer(const Pass& pass, int layer, Hidden& queries, const Hidden& context,
@@ -73,6 +76,7 @@ class Forward {
   RelativePositions relative_;
   Convolution convolution_;
   std::vector<std::variant<LayerSaved, LayerInput>> layers_;  // From the lowest.
+  Tensor final_states_;
   Hidden output_;
 };
 

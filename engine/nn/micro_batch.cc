@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 namespace berth {
 namespace {
@@ -13,14 +12,29 @@ struct HostBatch {
   std::vector<uint64_t> keys, picked_keys, bucket_keys;
   std::vector<float> token_scales;
 
-  void add_text(const BatchRow& row, int32_t first, int32_t end, const ModelSpec& config) {
+  void add_row(const BatchRow& row, const ModelSpec& config) {
+    const Example& example = row.example;
+    if (config.row_texts == RowTexts::kOne) {
+      return add_text(row, 0, example.second_segment, std::ssize(example.ids), config);
+    }
+    const std::span<const int32_t> ends = example.text_ends();
+    const bool are_pairs = config.row_texts == RowTexts::kSeveralPairs;
+    for (size_t i = 0; i < ends.size(); ++i) {
+      add_text(row, i == 0 ? 0 : ends[i - 1],
+               are_pairs ? example.annotations[ends.size() + i] : example.second_segment, ends[i],
+               config);
+    }
+  }
+
+  void add_text(const BatchRow& row, int32_t first, int32_t second_segment, int32_t end,
+                const ModelSpec& config) {
     const EmbeddingSpec& embeddings = config.embeddings;
     int32_t position = embeddings.first_position();
     for (int32_t place = first; place < end; ++place) {
       const int32_t id = row.example.ids[place];
       const bool is_pad = embeddings.positions_follow_pad && id == embeddings.pad_token_id;
       ids.push_back(id);
-      types.push_back(place >= row.example.second_segment ? 1 : 0);
+      types.push_back(place >= second_segment ? 1 : 0);
       positions.push_back(is_pad ? id : position++);
       keys.push_back(row.token_key(place));
     }
@@ -29,7 +43,8 @@ struct HostBatch {
     }
     const auto tokens = static_cast<int32_t>(ids.size());
     if (config.convolution) add_neighbours(offsets.back(), tokens, config.convolution->taps / 2);
-    picked_indices.push_back(config.pooling == Pooling::kLastToken ? tokens - 1 : offsets.back());
+    const bool picks_last = config.picks_a_token() && config.pooling[0] == Pooling::kLastToken;
+    picked_indices.push_back(picks_last ? tokens - 1 : offsets.back());
     picked_keys.push_back(keys[picked_indices.back()]);
     picked_offsets.push_back(static_cast<int32_t>(picked_keys.size()));
     picked_numbers.resize(tokens);
@@ -97,25 +112,24 @@ void MicroBatch::add(const BatchRow& row) {
   rows.push_back(row);
 }
 
+int64_t MicroBatch::texts(const ModelSpec& config) const {
+  if (config.row_texts == RowTexts::kOne) return shape.rows;
+  if (rows.empty()) return std::min(shape.rows * config.texts_per_row, shape.tokens);
+  int64_t count = 0;
+  for (const BatchRow& row : rows) count += std::ssize(row.example.text_ends());
+  return count;
+}
+
 void TokenSet::clear_padding(Device& device, Tensor per_token) const {
   if (padding > 0) device.run(Zero{per_token.slice_rows(count() - padding, padding)});
 }
 
 PackedBatch upload_batch(Device& device, const MicroBatch& batch, const ModelSpec& config) {
   HostBatch host;
-  for (const BatchRow& row : batch.rows) {
-    if (config.head == Head::kPooling) {
-      int32_t first = 0;
-      for (const int32_t end : row.example.annotations) {
-        host.add_text(row, std::exchange(first, end), end, config);
-      }
-    } else {
-      host.add_text(row, 0, static_cast<int32_t>(row.example.ids.size()), config);
-    }
-  }
+  for (const BatchRow& row : batch.rows) host.add_row(row, config);
 
   const int64_t tokens = batch.shape.tokens;
-  const int64_t texts = batch.shape.rows * config.texts_per_row;
+  const int64_t texts = batch.texts(config);
   const int64_t numbered = config.picks_a_token() ? tokens : 0;
   const int64_t scaled = config.embeddings.dropped_token_id ? tokens : 0;
   const int64_t neighbours = config.convolution ? tokens * config.convolution->taps : 0;

@@ -34,6 +34,8 @@ struct MicroBatch {
   uint64_t batch_key = 0;      // For the masks that all of a global batch's rows share.
 
   void add(const BatchRow& row);
+  // Without its rows, the most that its shape allows.
+  int64_t texts(const ModelSpec& config) const;
 };
 
 // Some of a micro-batch's tokens, text after text.
@@ -49,7 +51,7 @@ struct TokenSet {
 };
 
 // A micro-batch on the device, its texts end to end. A text is what attention works
-// within: a whole row, except under a pooling head.
+// within: a whole row, unless ModelSpec::row_texts says otherwise.
 struct PackedBatch {
   BatchShape shape;
   Tensor ids;        // i32 [1, tokens]

@@ -161,12 +161,24 @@ struct LanguageHeadSpec {
 enum class Head {
   kSequence,    // Logits for each row.
   kToken,       // Logits for each token.
+  kSpan,        // Two for each token: that an answer starts there, and that it ends there.
   kVocabulary,  // A language model's.
   kPooling,     // An embedding of each text.
 };
 
-// What the head reads of each text's final states.
-enum class Pooling { kAllTokens, kFirstToken, kLastToken, kMean };
+// What goes through the model by itself. See Example::text_ends().
+enum class RowTexts {
+  kOne,
+  kSeveral,
+  kSeveralPairs,  // After their ends, a row's annotations have where each one's second text starts.
+};
+
+// activation(linear(embedding)).
+struct DenseSpec {
+  LinearSpec linear;
+  int32_t outputs = 0;
+  std::optional<Nonlinearity> activation;
+};
 
 // A small linear layer that transformers' class has and berth never runs. It is saved as it was
 // found, in checkpoints too.
@@ -210,6 +222,7 @@ struct ModelSpec {
   std::vector<IdleLayer> idle_layers;
 
   ClassifierSpec sequence_head, token_head;
+  ClassifierSpec span_head{.outputs = {"qa_outputs"}};
   Pooling sequence_pooling = Pooling::kFirstToken;
   LanguageHeadSpec language_head;
   // A head's dense layer by this name was pretrained with the body, as was any norm after it.
@@ -220,17 +233,28 @@ struct ModelSpec {
 
   // The rest is the job's choice.
   Head head = Head::kSequence;
-  Pooling pooling = Pooling::kFirstToken;
-  int32_t texts_per_row = 1;
+  // The head reads these of each text's final states, side by side, or with none every token's.
+  std::vector<Pooling> pooling = {Pooling::kFirstToken};
+  std::vector<DenseSpec> embedding_layers;
+  RowTexts row_texts = RowTexts::kOne;
+  int32_t texts_per_row = 1;        // At most.
   std::vector<std::string> labels;  // One name for each of the head's outputs.
+  // Whether the loss only compares a row's outputs, and so is the same if they all shift alike.
+  bool loss_ignores_shifts = false;
   FrozenSpec frozen;
   std::optional<LoraSpec> lora;
 
   std::string saved_prefix() const { return head == Head::kPooling ? "" : body_prefix; }
   bool picks_a_token() const {
-    return pooling == Pooling::kFirstToken || pooling == Pooling::kLastToken;
+    return pooling.size() == 1 &&
+           (pooling[0] == Pooling::kFirstToken || pooling[0] == Pooling::kLastToken);
+  }
+  int64_t pooled_size() const { return hidden_size * std::ssize(pooling); }
+  int64_t embedding_size() const {
+    return embedding_layers.empty() ? pooled_size() : embedding_layers.back().outputs;
   }
   const ClassifierSpec& classifier() const {
+    if (head == Head::kSpan) return span_head;
     return head == Head::kToken ? token_head : sequence_head;
   }
   // The layer that the job's head has before its outputs, or null.

@@ -83,9 +83,9 @@ void norm_backward(const Pass& pass, const Junction& junction, const NormSaved& 
 // Queries, keys and values, or their gradients. One tensor holds all three side by side when the
 // queries are the context; otherwise the queries, being fewer, stand apart.
 struct Projections {
-  Projections(const Pass& pass, const Linear& qkv, int64_t queries, int64_t context) {
+  // Picked queries stand apart even if they are all the tokens, or fewer could take more memory.
+  Projections(const Pass& pass, const Linear& qkv, int64_t queries, int64_t context, bool apart) {
     const int64_t width = qkv.outputs() / 3;
-    const bool apart = queries < context;
     of_context = pass.arena().tensor(pass.compute_dtype, context, (apart ? 2 : 3) * width);
     if (apart) of_queries = pass.arena().tensor(pass.compute_dtype, queries, width);
     q = apart ? of_queries : of_context.slice_cols(0, width);
@@ -197,7 +197,7 @@ AttentionSaved attention_forward(const Pass& pass, const AttentionWeights& w, in
                                  const Hidden& context, Attended attended) {
   const AttentionSpec& spec = pass.config.blocks[layer].attention;
   const auto discard = discard_unless_kept(pass);
-  const Projections projected(pass, w.qkv, queries.x.rows, context.x.rows);
+  const Projections projected(pass, w.qkv, queries.x.rows, context.x.rows, &queries != &context);
   if (!attended.out.present()) attended = reserve_attended(pass, layer, queries.x.rows);
   const int32_t heads = spec.heads / pass.shards.size();
   Dropout dropout =
@@ -243,7 +243,8 @@ void attention_backward(const Pass& pass, const AttentionWeights& w, int layer,
   const ArenaScope scratch(pass.arena());
   const Tensor d_branch = reserve_branch_gradient(pass, d_queries);
   const Tensor d_attended = pass.arena().like(saved.attention.out);
-  const Projections d_projected(pass, w.qkv, saved.queries.x.rows, saved.context.x.rows);
+  const Projections d_projected(pass, w.qkv, saved.queries.x.rows, saved.context.x.rows,
+                                &d_queries != &d_context);
   const RelativeTerms d_relative = relative.reserve_gradients(pass, w.qkv);
 
   norm_backward(pass, w.norms.exit, saved.norm, d_queries, d_branch, w.out.bias.gradient);

@@ -305,21 +305,33 @@ class WeightDeclarer {
     return w;
   }
 
+  // Its layers were pretrained with the body, and so under LoRA stay as they are.
+  HeadWeights embedding_head() {
+    HeadWeights w;
+    role_ = ParameterRole::kBody;
+    is_frozen_ = spec_.lora.has_value();
+    int64_t size = spec_.pooled_size();
+    for (const DenseSpec& layer : spec_.embedding_layers) {
+      w.embedding_layers.push_back(linear(layer.linear, LinearShape::in_fp32(layer.outputs, size)));
+      size = layer.outputs;
+    }
+    if (spec_.labels.empty()) return w;
+    role_ = ParameterRole::kNotSaved;
+    is_frozen_ = false;
+    w.outputs = linear(LinearSpec{"softmax_loss.classifier"}, {std::ssize(spec_.labels), 3 * size});
+    return w;
+  }
+
   HeadWeights head(const EmbeddingTable& words) {
     if (spec_.head == Head::kVocabulary) return language_head(words);
+    if (spec_.head == Head::kPooling) return embedding_head();
     const int64_t width = spec_.hidden_size;
-    const int64_t labels = std::ssize(spec_.labels);
     HeadWeights w;
     const ClassifierSpec& spec = spec_.classifier();
-    if (const LinearSpec* dense = spec_.head_dense()) inner_head(w, *dense, spec.norm, width);
+    if (spec.dense) inner_head(w, *spec.dense, spec.norm, width);
     is_frozen_ = false;
-    if (spec_.head != Head::kPooling) {
-      role_ = ParameterRole::kOutputs;
-      w.outputs = linear(spec.outputs, {labels, width});
-    } else if (labels > 0) {
-      role_ = ParameterRole::kNotSaved;
-      w.outputs = linear(LinearSpec{"softmax_loss.classifier"}, {labels, 3 * width});
-    }
+    role_ = ParameterRole::kOutputs;
+    w.outputs = linear(spec.outputs, {std::ssize(spec_.labels), width});
     return w;
   }
 
@@ -333,6 +345,29 @@ class WeightDeclarer {
   ParameterRole role_ = ParameterRole::kBody;
   bool is_frozen_ = false;
 };
+
+// A bias that only shifts the outputs then has a true gradient of zero. Summing it would give
+// rounding noise, which an optimizer magnifies, and which differs from plan to plan.
+void stop_gradients_that_cancel(const ModelSpec& spec, ModelWeights& w) {
+  if (spec.head == Head::kPooling) {
+    for (size_t i = spec.embedding_layers.size(); i-- > 0;) {
+      if (spec.embedding_layers[i].activation) return;
+      w.head.embedding_layers[i].bias.gradient = {};
+    }
+    if (std::ranges::count(spec.pooling, Pooling::kMeanSqrtLength) > 0) return;
+  } else {
+    const ClassifierSpec& head = spec.classifier();
+    w.head.outputs.bias.gradient = {};
+    if (head.dropout > 0) return;
+    w.head.norm.beta.gradient = {};
+    if (head.dense || head.input_dropout > 0) return;
+  }
+  const bool convolves_last = spec.convolution && w.blocks.size() == 1;
+  Norm& last = spec.final_norm  ? w.final_norm
+               : convolves_last ? w.convolution.norm
+                                : w.blocks.back().mlp.norms.post;
+  last.beta.gradient = {};
+}
 
 // Finds the norm that each branch meets, from the top of the model down.
 void join_sublayers(ModelWeights& w) {
@@ -372,6 +407,7 @@ std::vector<int> tensor_parallel_degrees(const ModelSpec& spec) {
 ModelWeights declare_weights(const ModelSpec& spec, Parameters& parameters, Device& device,
                              Communicator& shards) {
   ModelWeights weights = WeightDeclarer(spec, parameters, device, shards).model();
+  if (spec.loss_ignores_shifts) stop_gradients_that_cancel(spec, weights);
   join_sublayers(weights);
   return weights;
 }

@@ -79,6 +79,7 @@ struct ConvolutionWeights {
 struct HeadWeights {
   Linear dense;
   Norm norm;
+  std::vector<Linear> embedding_layers;
   Linear outputs;  // A language model's is its shard of the word embeddings, padding included.
 };
 

@@ -271,6 +271,10 @@ bool is_in_blocks(const DryRuns& runs) {
   return runs.config().head == Head::kVocabulary && !runs.job().job().line_by_line();
 }
 
+bool is_in_windows(const DryRuns& runs) {
+  return runs.config().head == Head::kSpan || runs.job().data().has_raw_text();
+}
+
 // With lengths that are no easier than those which reading the data again would find.
 v1::PreparedJob with_max_length(const DryRuns& runs, int32_t length) {
   // What a tokenizer may add to each block, at most.
@@ -291,7 +295,8 @@ v1::PreparedJob with_max_length(const DryRuns& runs, int32_t length) {
       rows->set_shortest(1);
     } else {
       // One text of a row may be cut while its others have a token each.
-      rows->set_shortest(std::min(rows->shortest(), length + texts - 1));
+      rows->set_shortest(
+          std::min(rows->shortest(), length + (data.has_shorter_rows() ? 0 : texts - 1)));
     }
   }
   return job;
@@ -307,7 +312,10 @@ std::string with_shorter_rows(const Refused& job) {
   if (!cut) return "";
   return fmt::format(
       "It fits these devices with max_length: {}, which {} and so changes the result.",
-      longest - *cut, is_in_blocks(job.runs) ? "makes shorter blocks" : "cuts rows");
+      longest - *cut,
+      is_in_blocks(job.runs)    ? "makes shorter blocks"
+      : is_in_windows(job.runs) ? "makes shorter windows"
+                                : "cuts rows");
 }
 
 // Those that keep the result come first.

@@ -53,6 +53,31 @@ std::string score_title(const std::string& key, const ordered_json& evaluation) 
              : fmt::format("f1 ({})", unquoted(evaluation["f1_average"]));
 }
 
+std::string score_as_text(const ordered_json& value) {
+  return value.is_number() ? format_figure(value) : "undefined";
+}
+
+Html change_section(const ordered_json& before, const ordered_json& after) {
+  Html rows;
+  for (const auto& entry : after.items()) {
+    const ordered_json was = before.value(entry.key(), ordered_json());
+    const ordered_json& is = entry.value();
+    if (!is_score(entry.key(), is) || (was.is_null() && is.is_null())) continue;
+    const bool has_both = was.is_number() && is.is_number();
+    rows += html("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>\n",
+                 score_title(entry.key(), after), score_as_text(was), score_as_text(is),
+                 has_both ? fmt::format("{:+.4f}", is.get<double>() - was.get<double>()) : "");
+  }
+  std::string over = with_commas(after.value("queries", after.at("rows").get<int64_t>())) +
+                     (after.contains("queries") ? " queries" : " rows");
+  if (after.contains("documents")) over += ", " + with_commas(after["documents"]) + " documents";
+  return html(R"(<table class="change">
+<tr><th>Over {}</th><th>Before training</th><th>After</th><th>Change</th></tr>
+{}</table>
+)",
+              over, rows);
+}
+
 Html totals_section(const ordered_json& report, const v1::Plan& plan) {
   const int64_t steps = report.at("steps");
   const double seconds = report.at("seconds");
@@ -65,9 +90,8 @@ Html totals_section(const ordered_json& report, const v1::Plan& plan) {
   if (report.contains("best_step")) totals += term("best step", with_commas(report["best_step"]));
   const ordered_json validation = report.value("validation", ordered_json::object());
   for (const auto& entry : validation.items()) {
-    if (entry.key() == "step" || entry.key() == "rows" || entry.value().is_string()) continue;
-    totals += term(score_title(entry.key(), validation),
-                   entry.value().is_number() ? format_figure(entry.value()) : "undefined");
+    if (!is_score(entry.key(), entry.value()) || report.contains("validation_before")) continue;
+    totals += term(score_title(entry.key(), validation), score_as_text(entry.value()));
   }
   return html("<dl class=\"totals\">\n{}</dl>\n", totals);
 }
@@ -161,6 +185,9 @@ std::string report_page(const ordered_json& report, const v1::Plan& plan, const 
   const ordered_json& job = report.at("job");
   const std::string model = job.value("model", "a local model");
   Html sections = totals_section(report, plan);
+  if (report.contains("validation_before")) {
+    sections += change_section(report["validation_before"], report.at("validation"));
+  }
   sections += charts_section(folder, report.at("steps"));
   sections += plan_section(report, plan);
   sections += job_section(job);

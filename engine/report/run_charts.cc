@@ -38,6 +38,11 @@ Chart memory_chart(const Curve& peak, const Curve& planned) {
 
 }  // namespace
 
+bool is_score(const std::string& key, const nlohmann::ordered_json& value) {
+  return !value.is_string() && key != "step" && key != "rows" && key != "queries" &&
+         key != "documents";
+}
+
 std::vector<Chart> read_run_charts(const fs::path& folder, int64_t steps) {
   Curve loss(steps), throughput(steps), peak(steps), planned(steps), rate(steps), norm(steps);
   int64_t previous_step = 0;
@@ -58,7 +63,7 @@ std::vector<Chart> read_run_charts(const fs::path& folder, int64_t steps) {
     validation_loss.add(step, number_or_nan(line, "loss"));
     for (const auto& entry : line.items()) {
       const std::string& name = entry.key();
-      if (name == "step" || name == "rows" || name == "loss" || entry.value().is_string()) continue;
+      if (name == "loss" || !is_score(name, entry.value())) continue;
       auto score = std::ranges::find(scores, name, &ChartLine::name);
       if (score == scores.end()) score = scores.insert(score, {name, Curve(steps)});
       score->curve.add(step, number_or_nan(line, name));

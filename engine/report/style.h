@@ -43,6 +43,8 @@ circle, rect { fill: var(--colour); }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { padding: .25rem 0 .25rem .9rem; text-align: right; white-space: nowrap; }
 th:first-child, td:first-child { padding-left: 0; text-align: left; }
+.change { width: auto; margin-bottom: 1.6rem; }
+.change td:nth-child(3) { font-weight: 600; }
 td svg { width: 100%; min-width: 7rem; height: .9rem; vertical-align: middle; }
 summary { cursor: pointer; }
 )";

@@ -25,7 +25,7 @@ const TaskDefinition kCausalLmTask{
     .columns = [](auto&) { return kCorpusNeeds; },
     .tokenize = [](auto& all) { encode_corpora(all, /*causal=*/true); },
     .head = Head::kVocabulary,
-    .configure = [](auto& job, auto& model) { require_language_model(job, model, true); },
+    .configure = [](auto& job, auto& model) { require_language_model(job.job(), model, true); },
     .plan_notes = [](auto& plan) { return language_notes(plan); },
     .objective = construct<Objective, CausalObjective>,
     .scorer = construct<Scorer, PerplexityScorer>,

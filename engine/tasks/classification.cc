@@ -19,9 +19,8 @@ class ClassEncoder final : public RowEncoder {
     if (!is_training_file() || all_.summary.labels_size() != 2 || !all_.use.is_reranker) return;
     bad_input(
         "the model's head is one logit, as a reranker's is, which two classes would replace. To "
-        "train that logit on labels of 0 and 1, set `task: multi-label` and `label_columns: {}`; "
-        "for a classifier, `head: new`",
-        excerpt(all_.summary.label_column()));
+        "train that logit on labels of 0 and 1, set `task: reranking`; for a classifier, `head: "
+        "new`");
   }
 };
 
@@ -53,7 +52,8 @@ const TaskDefinition kClassificationTask{
     .head = Head::kSequence,
     .objective = construct<Objective, ClassObjective>,
     .scorer = make_class_scorer,
-    .prediction = {class_fields, R"("label":null,"scores":null)"},
+    .predictor =
+        [](auto&) { return predict_each_row(class_fields, R"("label":null,"scores":null)"); },
     .architectures = {"ForSequenceClassification"},
     .problem_type = "single_label_classification"};
 

@@ -29,10 +29,6 @@ void set_activation(nlohmann::json& config, const std::string& name) {
   config[kOlderActivationKey] = name;
 }
 
-bool is_torch_class(std::string_view path, std::string_view name) {
-  return path.starts_with("torch.") && path.substr(path.rfind('.') + 1) == name;
-}
-
 }  // namespace
 
 void follow_cross_encoder(const Preparation& given) {
@@ -54,6 +50,7 @@ void follow_cross_encoder(const Preparation& given) {
     job.set_model_config(config.dump());
   }
 
+  if (&task_of(job.job()) == &kRerankingTask) score_activation(job);
   if (&task_of(job.job()) != &kRegressionTask) return;
   score_activation(job);  // Refuses one that berth lacks.
   const std::string name = activation_in(config);
@@ -66,7 +63,8 @@ void follow_cross_encoder(const Preparation& given) {
 
 ScoreActivation score_activation(const v1::PreparedJob& job) {
   const bool trains = job.purpose() == v1::PURPOSE_TRAIN;
-  const std::string name = trains ? "" : activation_in(nlohmann::json::parse(job.model_config()));
+  std::string name = trains ? "" : activation_in(nlohmann::json::parse(job.model_config()));
+  if (name.empty() && !trains && &task_of(job.job()) == &kRerankingTask) name = kSigmoidClass;
   if (name.empty() || is_torch_class(name, "Identity")) return [](float x) { return x; };
   if (is_torch_class(name, "Sigmoid")) return [](float x) { return 1 / (1 + std::exp(-x)); };
   if (is_torch_class(name, "Tanh")) return [](float x) { return std::tanh(x); };
@@ -79,6 +77,10 @@ ScoreActivation score_activation(const v1::PreparedJob& job) {
 void write_activation(const v1::PreparedJob& job, nlohmann::json& config) {
   // Where none is named, the library gives a single output a sigmoid.
   if (&task_of(job.job()) == &kRegressionTask) return set_activation(config, kIdentityClass);
+  if (&task_of(job.job()) == &kRerankingTask) {
+    const std::string own = job.head_rows().empty() ? "" : activation_in(config);
+    return set_activation(config, own.empty() ? kSigmoidClass : own);
+  }
   // Multi-label's scores are probabilities, as the library's are where it finds no name.
   if (&task_of(job.job()) == &kMultiLabelTask && !activation_in(config).empty())
     return set_activation(config, kSigmoidClass);

@@ -12,7 +12,8 @@ namespace berth {
 // kept it. Throws kBadInput for a CrossEncoder that berth would not run as the library does.
 void follow_cross_encoder(const Preparation& given);
 
-// What turns a regression's output into its score: the model's activation, unless it is training.
+// What turns a single output into its score: the model's activation, unless it is training. Where
+// the model names none, a reranker's is a sigmoid, as in that library.
 using ScoreActivation = float (*)(float);
 ScoreActivation score_activation(const v1::PreparedJob& job);
 

@@ -1,161 +1,77 @@
-// One model embeds each of a row's texts, and a loss compares them. A row's annotations are where
-// in its ids each text ends.
+// One model embeds each of a row's texts, and a loss compares them.
 
 #include <fmt/format.h>
 
-#include "engine/data/scores.h"
+#include "engine/hf/folder.h"
+#include "engine/tasks/embedding_keys.h"
+#include "engine/tasks/embedding_objective.h"
+#include "engine/tasks/embedding_rows.h"
 #include "engine/tasks/losses/loss.h"
 #include "engine/tasks/prompts.h"
 #include "engine/tasks/score/classes.h"
+#include "engine/tasks/score/ranking.h"
+#include "engine/tasks/search/retrieval.h"
 #include "engine/tasks/task.h"
 #include "engine/tasks/values.h"
 
 namespace berth {
 namespace {
 
-// Null until the data has settled it, and when predicting.
-const EmbeddingLoss* loss_of(const v1::JobSpec& job) {
-  const auto found = std::ranges::find(kEmbeddingLosses, job.loss(), &EmbeddingLoss::name);
-  return found == kEmbeddingLosses.end() ? nullptr : *found;
-}
-
-ColumnNeeds embedding_columns(const v1::JobSpec& job) {
-  using Label = ColumnNeeds::Label;
-  const LabelKind kind = job.has_loss() ? loss_of(job)->labels : LabelKind::kScore;
-  if (kind != LabelKind::kNone && (job.has_loss() || job.has_label_column())) {
-    return {.texts = ColumnNeeds::Texts::kPair, .kind = kind};
-  }
-  return {.texts = ColumnNeeds::Texts::kPairOrMore,
-          .label = job.has_loss() ? Label::kRefused : Label::kOptional,
-          .kind = kind,
-          .unlabelled_loss = (job.has_loss() ? *loss_of(job) : kMultipleNegativesLoss).name};
-}
-
-void resolve_embedding(v1::JobSpec& job) {
-  if (job.has_pooling()) {
-    job.set_pooling(
-        choose("pooling", job.pooling(),
-               {.supported = {"mean", "cls"},
-                .planned = {"max", "lasttoken", "weightedmean", "mean_sqrt_len_tokens"}}));
-  }
-  if (job.has_prompt_name() && job.has_use_prompts() && !job.use_prompts()) {
-    bad_key("prompt_name", "has no effect with use_prompts: false");
-  }
-  if (job.has_loss()) {
-    Choices choices{.planned = {"contrastive", "triplet"}};
-    // The name of each of sentence-transformers' many losses has this in it.
-    if (fold_case(job.loss()).find("loss") != std::string::npos) {
-      choices.planned.push_back(job.loss());
-    }
-    for (const EmbeddingLoss* loss : kEmbeddingLosses) {
-      choices.supported.push_back(loss->name);
-      for (const auto alias : loss->aliases) choices.aliases.emplace_back(alias, loss->name);
-    }
-    job.set_loss(choose("loss", job.loss(), choices));
-  }
-  const LabelKind labels = embedding_columns(job).kind;
-  if (labels == LabelKind::kNone && job.has_label_column()) {
-    bad_key("label_column",
-            "cannot be used by the {} loss, which takes every row as a match. Keep only "
-            "the matching rows, or choose the cosine, cosent or softmax loss",
-            job.loss());
-  }
-  if (labels != LabelKind::kClass && !job.labels().empty()) {
-    bad_key("labels", "names classes, but task is {}, and only `loss: softmax` has any",
-            task_and_loss(job));
-  }
-  if (labels != LabelKind::kClass && job.has_positive_label()) {
-    bad_key("positive_label", "names a class, but task is {}, and only `loss: softmax` has any",
-            task_and_loss(job));
-  }
-  const auto& range = job.score_range();
-  if (range.empty()) return;
-  if (range.size() != 2 || !std::isfinite(range[1] - range[0]) || range[0] >= range[1]) {
-    bad_key("score_range", "must be the lowest score and the highest, as in [0, 5], not [{:.60}]",
-            fmt::format("{}", fmt::join(range, ", ")));
-  }
-  if (labels != LabelKind::kScore) {
-    bad_key("score_range", "is for scores, but the {} loss reads none", job.loss());
-  }
-}
-
+// Under any loss, the validation rows may be a corpus.
 NameList embedding_metrics(const v1::JobSpec& job) {
-  return job.has_loss() ? loss_of(job)->metrics : NameList{"pearson", "spearman", "accuracy"};
+  NameList metrics = job.has_loss() ? embedding_loss_of(job)->metrics
+                                    : NameList{"pearson", "spearman", "accuracy"};
+  metrics.insert(metrics.end(), kSearchMetrics.begin(), kSearchMetrics.end());
+  return metrics;
+}
+
+bool searches(const v1::PreparedJob& job) {
+  const EmbeddingLoss* loss = embedding_loss_of(job.job());
+  return loss != nullptr && job.data().validation_rows() > 0 &&
+         (loss->ranks() || job.data().corpus_documents() > 0);
 }
 
 // Takes what the job leaves open from the model's sentence-transformers files.
 void follow_sentence_files(const Preparation& given) {
-  v1::JobSpec& job = *given.prepared.mutable_job();
+  v1::PreparedJob& prepared = given.prepared;
+  v1::JobSpec& job = *prepared.mutable_job();
   const SentenceSettings settings = sentence_settings_for(job, given.model_dir);
   job.set_pooling(settings.pooling);
   if (!job.has_max_length() && settings.max_seq_length) {
     job.set_max_length(std::min(*settings.max_seq_length, given.config.longest_text()));
   }
-  given.prepared.set_normalize_embeddings(settings.normalize);
-  given.prepared.mutable_data()->set_texts_per_row(std::max(2, job.text_columns_size()));
+  for (const DenseModule& module : settings.dense_modules) {
+    v1::DenseModule& dense = *prepared.add_dense_modules();
+    dense.set_inputs(module.inputs);
+    dense.set_outputs(module.outputs);
+    dense.set_bias(module.bias);
+    dense.set_activation(module.activation);
+  }
+  prepared.set_normalize_embeddings(settings.normalize);
+  prepared.set_similarity(settings.similarity);
+  const EmbeddingLoss* loss = embedding_loss_of(job);
+  const int fewest = loss != nullptr && loss->has_term_for_each_negative ? 3 : 2;
+  prepared.mutable_data()->set_texts_per_row(std::max(fewest, job.text_columns_size()));
   given.use.tokenizer.lower_case_first = settings.do_lower_case;
-  given.use.prompts = choose_prompts(job, settings.prompts);
+  given.use.prompts = choose_prompts(job, settings.prompts, given.use.purpose);
 
+  if (given.use.purpose == v1::PURPOSE_TRAIN && job.has_truncate_dim()) {
+    bad_key("truncate_dim",
+            "is for `berth evaluate`, `predict` and `mine`. To train for smaller embeddings, set "
+            "matryoshka_dims");
+  }
+  if (given.use.purpose == v1::PURPOSE_MINE) job.set_loss(std::string(kMultipleNegativesLoss.name));
   if (given.use.purpose == v1::PURPOSE_PREDICT) {
     job.clear_loss();
     job.clear_labels();
-  } else if (given.use.purpose == v1::PURPOSE_EVALUATE && job.has_loss() &&
-             loss_of(job)->logits != nullptr) {
+  } else if (given.use.purpose == v1::PURPOSE_EVALUATE && loss != nullptr &&
+             loss->logits != nullptr) {
     bad_input(
         "loss is {}, whose classifier is not saved with a model, so it can be evaluated only "
         "during training",
         job.loss());
   }
 }
-
-// Each text is framed by itself, as sentence-transformers has it.
-class EmbeddingEncoder final : public RowEncoder {
-  using RowEncoder::RowEncoder;
-
-  void add(const TextExample& row) override {
-    std::vector<int32_t> ids;
-    std::vector<int32_t> ends;
-    bool truncated = false;
-    const bool retrieval = row.labels.empty() && row.texts.size() > 1;
-    for (const std::string& own : row.texts) {
-      const std::string text = all_.use.prompts.of(retrieval, ends.size()) + own;
-      const Encoding encoded = all_.tokenizer.encode(text, std::nullopt, all_.job.max_length());
-      if (encoded.ids.empty()) return write(row, {}, /*truncated=*/false);
-      ids.insert(ids.end(), encoded.ids.begin(), encoded.ids.end());
-      ends.push_back(static_cast<int32_t>(ids.size()));
-      truncated = truncated || encoded.truncated;
-    }
-    Example example{.ids = ids, .second_segment = ends.back(), .annotations = ends};
-    if (!row.labels.empty() && all_.needs.has_classes()) {
-      example.class_id = class_id(row);
-    } else if (!row.labels.empty()) {
-      example.score = read_score(row);
-    }
-    write(row, example, truncated);
-  }
-
-  float read_score(const TextExample& row) {
-    const float score = scores_.read(row.line, row.labels[0]);
-    const EmbeddingLoss* loss = loss_of(all_.job);
-    if (std::abs(score) > 1 && (loss == nullptr || !loss->takes_any_scale)) {
-      file_.refuse(row.line,
-                   "the score {} is one that a cosine cannot reach. Give the scale, as in "
-                   "`score_range: [0, 5]`, or set `loss: cosent`, which takes any",
-                   excerpt(row.labels[0]));
-    }
-    return score;
-  }
-
-  void finish(Findings& /*findings*/) override {
-    scores_.finish();
-    all_.summary.set_texts_per_row(std::max(1, all_.summary.text_columns_size()));
-  }
-
-  ScoreReader scores_{
-      all_.job,
-      file_,
-      {"write a number such as 0.8, or set `loss: softmax` for classes", ", or set score_range"}};
-};
 
 void choose_loss(v1::PreparedJob& prepared) {
   v1::JobSpec& job = *prepared.mutable_job();
@@ -167,186 +83,127 @@ void choose_loss(v1::PreparedJob& prepared) {
 
 void follow_data(const Preparation& given) {
   choose_loss(given.prepared);
-  const EmbeddingLoss* loss = loss_of(given.prepared.job());
-  const bool retrieval = loss != nullptr && loss->labels == LabelKind::kNone;
-  announce_prompts(given.use.prompts, retrieval, given.prepared);
+  const EmbeddingLoss* loss = embedding_loss_of(given.prepared.job());
+  announce_prompts(given.use.prompts, loss != nullptr && loss->ranks(), given.prepared);
+  if (!searches(given.prepared)) return;
+  if (!loss->ranks()) announce_prompts(given.use.prompts, /*retrieval=*/true, given.prepared);
+  similarity_of_job(given.prepared);  // Refuses one that berth lacks.
 }
 
-void configure_pooling(const v1::JobSpec& job, ModelConfig& config) {
-  config.pooling = Pooling::kMean;
-  if (job.pooling() != "cls") return;
-  if (config.family->causal) {
-    bad_input("pooling is cls, but a {} model's first token sees no other; use mean",
+void check_embedding_scores(const v1::PreparedJob& job) {
+  check_positive_label(job);
+  const std::string& metric = job.job().metric_for_best_model();
+  if (std::ranges::count(kSearchMetrics, metric) == 0 || searches(job)) return;
+  bad_key("metric_for_best_model",
+          "is {}, a score of search, but the {} loss validates on labelled pairs. For that score, "
+          "give a folder in BEIR's layout as validation_file",
+          metric, job.job().loss());
+}
+
+void configure_embedding(const v1::PreparedJob& prepared, ModelConfig& config) {
+  const v1::JobSpec& job = prepared.job();
+  config.row_texts = RowTexts::kSeveral;
+  config.loss_ignores_shifts = embedding_loss_of(job) == &kTripletLoss &&
+                               !prepared.normalize_embeddings() && job.matryoshka_dims().empty();
+  for (const std::string& mode : pooling_modes(job.has_pooling() ? job.pooling() : "mean")) {
+    config.pooling.push_back(
+        std::ranges::find(kPoolingNames, mode, [](auto& known) { return known.first; })->second);
+  }
+  if (config.family->causal && std::ranges::count(config.pooling, Pooling::kFirstToken) > 0) {
+    bad_input("pooling is cls, but a {} model's first token sees no other; use mean or lasttoken",
               config.family->model_type);
   }
-  config.pooling = Pooling::kFirstToken;
+  for (const v1::DenseModule& module : prepared.dense_modules()) {
+    if (module.inputs() != config.embedding_size()) {
+      bad_input("the model has a Dense module of {} inputs, but it would get {} with pooling: {}",
+                module.inputs(), config.embedding_size(), job.pooling());
+    }
+    DenseSpec layer{{usual_dense_folder(config.embedding_layers.size()) + ".linear", module.bias()},
+                    module.outputs()};
+    if (module.activation() == "Tanh") layer.activation = Nonlinearity::kTanh;
+    if (module.activation() == "ReLU") layer.activation = Nonlinearity::kRelu;
+    config.embedding_layers.push_back(layer);
+  }
+  const auto require_within = [&](const char* key, int32_t size) {
+    if (size <= config.embedding_size()) return;
+    bad_key(key, "has {}, but the model's embeddings have only {} dimensions", size,
+            config.embedding_size());
+  };
+  require_within("truncate_dim", job.truncate_dim());
+  for (const int32_t size : job.matryoshka_dims()) require_within("matryoshka_dims", size);
+}
+
+std::string describe_embedding(const PlanFacts& plan) {
+  const std::string& pooling = plan.job.job().pooling();
+  std::string text = "An embedding is ";
+  text += pooling == "cls"    ? "the state of a text's first token"
+          : pooling == "mean" ? "the mean of the states of a text's tokens"
+                              : fmt::format("the {} pooling of a text's tokens", pooling);
+  if (!plan.config.embedding_layers.empty()) {
+    text += fmt::format(", taken by Dense modules to {} dimensions", plan.config.embedding_size());
+  }
+  return text + (plan.job.normalize_embeddings() ? ", scaled to length 1." : ".");
+}
+
+std::string describe_search(const v1::PreparedJob& job) {
+  const v1::DataSummary& data = job.data();
+  const int64_t queries = data.validation_rows() - data.corpus_documents();
+  std::string text =
+      fmt::format("Search is by {} similarity, among {}",
+                  kSimilarityNames[static_cast<int>(similarity_of_job(job))],
+                  data.corpus_documents() > 0
+                      ? fmt::format("the {} documents of the corpus of {}", data.corpus_documents(),
+                                    fs::path(job.job().validation_file()).filename().string())
+                      : "the distinct documents of the rows that are scored");
+  if (queries > most_queries(job)) {
+    text += fmt::format(", for a fixed sample of at most {} queries", most_queries(job));
+  }
+  return text + ".";
 }
 
 std::vector<std::string> embedding_notes(const PlanFacts& plan) {
   const v1::JobSpec& job = plan.job.job();
-  const std::string pooling =
-      fmt::format("An embedding is {}{}.",
-                  job.pooling() == "cls" ? "the state of a text's first token"
-                                         : "the mean of the states of a text's tokens",
-                  plan.job.normalize_embeddings() ? ", scaled to length 1" : "");
-  if (plan.job.purpose() == v1::PURPOSE_PREDICT) return {pooling};
-  std::string loss = "The loss is " + job.loss();
-  if (loss_of(job)->spans_batch) {
-    loss += fmt::format(", over all {} rows of a batch however it is split", plan.batch_rows);
-    if (plan.accumulates) loss += ", so all of a device's micro-batches but one go forward twice";
+  std::vector<std::string> notes = {describe_embedding(plan)};
+  const v1::Purpose purpose = plan.job.purpose();
+  if (purpose == v1::PURPOSE_TRAIN ||
+      (purpose == v1::PURPOSE_EVALUATE && !plan.job.data().validation_lacks_loss())) {
+    std::string loss = "The loss is " + job.loss();
+    if (!job.matryoshka_dims().empty()) {
+      loss += fmt::format(", summed for {} dimensions", fmt::join(job.matryoshka_dims(), ", "));
+    }
+    if (embedding_loss_of(job)->spans_batch) {
+      loss += fmt::format(", over all {} rows of a batch however it is split", plan.batch_rows);
+      if (plan.accumulates) loss += ", so all of a device's micro-batches but one go forward twice";
+    }
+    notes.push_back(loss + ".");
   }
-  return {pooling, loss + "."};
+  if (searches(plan.job)) notes.push_back(describe_search(plan.job));
+  return notes;
 }
-
-// A micro-batch's embeddings, made from the transformer's output.
-class Pooled {
- public:
-  Pooled(const Forward& forward, bool normalize)
-      : pass_(forward.pass()), normalize_(normalize), raw_(forward.output().stream) {
-    final_ = normalize ? pass_.arena().like(raw_) : raw_;
-    if (normalize) pass_.device.run(NormalizeRows{final_, raw_});
-  }
-
-  // Each row's texts side by side.
-  Tensor by_row() const {
-    const int64_t rows = pass_.batch.shape.rows;
-    return final_.view(0, rows, final_.size() / rows);
-  }
-
-  // Uses up `d_by_row`.
-  void backward(Tensor d_by_row, Tensor d_output) const {
-    const Tensor d = d_by_row.view(0, raw_.rows, raw_.cols);
-    if (normalize_) pass_.device.run(NormalizeRowsBackward{d, raw_});
-    pass_.device.run(Copy{.out = d_output, .in = d});
-  }
-
- private:
-  const Pass& pass_;
-  bool normalize_;
-  Tensor raw_;  // [texts, width], as is the other.
-  Tensor final_;
-};
-
-Tensor upload_places(Device& device, const MicroBatch& batch) {
-  std::vector<int32_t> places;
-  places.reserve(batch.rows.size());
-  for (const BatchRow& row : batch.rows) places.push_back(row.place);
-  return upload_vector(device, DType::kI32, batch.shape.rows, std::move(places));
-}
-
-// A row's output is each text's embedding, and then any logits of the loss's.
-class EmbeddingObjective final : public Objective {
- public:
-  explicit EmbeddingObjective(const v1::PreparedJob& job) : job_(job), loss_(loss_of(job.job())) {}
-
-  std::vector<int32_t> made_up_annotations(int32_t tokens) const override {
-    const int64_t texts = std::max(1, job_.data().texts_per_row());
-    std::vector<int32_t> ends;
-    for (int64_t text = 1; text <= texts; ++text) {
-      ends.push_back(static_cast<int32_t>(tokens * text / texts));
-    }
-    return ends;
-  }
-
-  void add_gradients(const StepContext& step) const override {
-    if (spans_batch()) return add_cached_gradients(step);
-    train_each_micro_batch(
-        step, [&](const Forward& forward, const MicroBatch& batch, Tensor d_output) {
-          const Pooled pooled = pool(forward);
-          const Tensor d_embeddings = forward.pass().arena().like(pooled.by_row());
-          take_loss(step, pooled.by_row(), d_embeddings, batch.rows);
-          pooled.backward(d_embeddings, d_output);
-        });
-  }
-
-  std::vector<RowOutput> infer(const Model& model, const MicroBatch& batch) const override {
-    const Forward forward(model, batch, Forward::Mode::kInference);
-    std::vector<Tensor> parts{pool(forward).by_row()};
-    if (loss_ && loss_->logits) parts.push_back(loss_->logits(model, parts[0]));
-
-    std::vector<RowOutput> outputs(model.device().is_dry() ? 0 : batch.shape.rows);
-    for (const Tensor& part : parts) {
-      const std::vector<float> values = download_floats(model.device(), part);
-      auto next = values.begin();
-      for (RowOutput& output : outputs) {
-        output.insert(output.end(), next, next + part.cols);
-        next += part.cols;
-      }
-    }
-    return outputs;
-  }
-
-  int64_t output_size(const Model& model, const Example& row) const override {
-    return std::ssize(row.annotations) * model.config().hidden_size + job_.data().labels_size();
-  }
-
-  bool spans_batch() const override { return loss_ != nullptr && loss_->spans_batch; }
-
-  // A loss on cosines is bounded.
-  double loss_limit(const TokenFile& rows, int64_t classes) const override {
-    return loss_->logits ? Objective::loss_limit(rows, classes)
-                         : std::numeric_limits<double>::max();
-  }
-
- private:
-  Pooled pool(const Forward& forward) const { return {forward, job_.normalize_embeddings()}; }
-
-  void take_loss(const StepContext& step, Tensor embeddings, Tensor d_embeddings,
-                 std::span<const BatchRow> rows) const {
-    loss_->run({step.model.device(), step.model.config().hidden_size, embeddings, rows, step.loss,
-                step.loss_scale, step.weight_of_one(step.batch.rows), d_embeddings, &step.model});
-  }
-
-  // Gradient caching. Every row is embedded first, and every replica takes the loss over all of
-  // them and keeps its gradient. Each micro-batch then goes forward again, with the same dropout,
-  // to take its rows of that gradient back. The last is still there from the first time.
-  void add_cached_gradients(const StepContext& step) const {
-    const Model& model = step.model;
-    Device& device = model.device();
-    const std::vector<MicroBatch>& mine = step.batch.mine;
-    const ArenaScope scope(device.arena());
-    const Tensor embeddings =
-        device.arena().tensor(DType::kF32, step.batch.rows,
-                              int64_t{model.config().texts_per_row} * model.config().hidden_size);
-    const Tensor d_embeddings = device.arena().like(embeddings);
-
-    // Other replicas' rows are zero here, so the sum gathers them.
-    device.run(Zero{embeddings});
-    std::optional<Forward> forward;
-    for (const MicroBatch& batch : mine) {
-      forward.emplace(model, batch,
-                      &batch == &mine.back() ? Forward::Mode::kTraining : Forward::Mode::kPreview);
-      const ArenaScope scratch(device.arena());
-      device.run(ScatterAddRows{embeddings, upload_places(device, batch), pool(*forward).by_row()});
-    }
-    step.replicas.all_reduce(embeddings);
-    {
-      const ArenaScope scratch(device.arena());
-      take_loss(step, embeddings, d_embeddings, step.batch.all);
-    }
-    if (step.replicas.rank() > 0) device.run(Zero{step.loss});
-
-    for (auto batch = mine.rbegin(); batch != mine.rend(); ++batch) {
-      if (batch != mine.rbegin()) forward.emplace(model, *batch, Forward::Mode::kTraining);
-      const Tensor d_output = device.arena().like(forward->output().stream);
-      {
-        const ArenaScope scratch(device.arena());
-        const Pooled pooled = pool(*forward);
-        const Tensor d_mine = device.arena().like(pooled.by_row());
-        device.run(GatherRows{.out = d_mine,
-                              .lookups = {{{d_embeddings, upload_places(device, *batch)}}}});
-        pooled.backward(d_mine, d_output);
-      }
-      forward->backward(d_output, step.turn(batch - mine.rbegin()));
-    }
-  }
-
-  const v1::PreparedJob& job_;
-  const EmbeddingLoss* loss_;  // Null when predicting.
-};
 
 void check_contrast(const v1::PreparedJob& job, const TokenFile& rows) {
-  if (const auto check = loss_of(job.job())->require_contrast) check(job.job(), rows);
+  if (const auto check = embedding_loss_of(job.job())->require_contrast) check(job.job(), rows);
+}
+
+std::unique_ptr<Scorer> make_embedding_scorer(const Scoring& scoring) {
+  const EmbeddingLoss& loss = *embedding_loss_of(scoring.job.job());
+  if (scoring.is_sample || !searches(scoring.job)) return loss.scorer(scoring);
+  const bool has_corpus = scoring.job.data().corpus_documents() > 0;
+  return make_search_scorer(scoring, has_corpus ? nullptr : loss.scorer(scoring));
+}
+
+int64_t embedding_scoring_bytes(const v1::PreparedJob& job, const ModelConfig& config) {
+  const EmbeddingLoss* loss = embedding_loss_of(job.job());
+  const bool takes_batches = loss != nullptr && loss->spans_batch;
+  return (takes_batches ? bytes_to_score_a_batch(job, config) : 0) +
+         (searches(job) ? ExactSearch::kMostBytes : 0);
+}
+
+// Besides the search's, there may be an AnswerPool's anchors.
+int64_t embedding_disk_bytes(const v1::PreparedJob& job, const ModelConfig& config) {
+  const int64_t anchors = job.data().corpus_documents() > 0 ? 0 : job.data().validation_rows();
+  return anchors * config.embedding_size() * size_of(DType::kF32) +
+         (searches(job) ? search_disk_bytes(job, config) : 0);
 }
 
 std::string embedding_field(const Prediction& row) {
@@ -357,31 +214,33 @@ std::string embedding_field(const Prediction& row) {
 
 const TaskDefinition kEmbeddingTask{
     .name = "embedding",
-    .keys = {"pooling", "loss", "score_range", "use_prompts", "prompt_name", "positive_label"},
+    .keys = {"pooling", "loss", "score_range", "use_prompts", "prompt_name", "query_prompt",
+             "document_prompt", "positive_label", "scale", "margin", "matryoshka_dims",
+             "truncate_dim", "similarity_fn_name", "label_columns"},
     .resolve = resolve_embedding,
     .metrics = embedding_metrics,
     .columns = embedding_columns,
-    .tokenize = encode_rows<EmbeddingEncoder>,
+    .tokenize = tokenize_for_embeddings,
     .before_data = follow_sentence_files,
     .after_data = follow_data,
-    .check_scores = check_positive_label,
+    .check_scores = check_embedding_scores,
     .check_training = check_contrast,
     .head = Head::kPooling,
-    .configure = configure_pooling,
+    .configure = configure_embedding,
     .plan_notes = embedding_notes,
-    .objective = construct<Objective, EmbeddingObjective>,
-    .scorer = [](auto& scoring) { return loss_of(scoring.job.job())->scorer(scoring); },
-    .scoring_bytes =
-        [](auto& job, auto& config) {
-          const EmbeddingLoss* loss = loss_of(job.job());
-          return loss != nullptr && loss->spans_batch ? bytes_to_score_a_batch(job, config) : 0;
-        },
-    .prediction = {embedding_field, R"("embedding":null)"},
+    .objective = make_embedding_objective,
+    .scorer = make_embedding_scorer,
+    .scoring_bytes = embedding_scoring_bytes,
+    .scoring_disk_bytes = embedding_disk_bytes,
+    .is_scored_untrained = searches,
+    .predictor = [](auto&) { return predict_each_row(embedding_field, R"("embedding":null)"); },
     .architectures = {"Model"},
     // A loss that spans a batch is comparable only over batches of the same size.
-    .inherited = {"loss", "score_range", "batch_size", "prompt_name"},
+    .inherited = {"loss", "score_range", "scale", "margin", "matryoshka_dims", "batch_size",
+                  "prompt_name", "query_prompt", "document_prompt"},
     // A job trains on several texts a row, and predicts on one.
-    .only_to_evaluate = {"loss", "score_range", "batch_size", "text_columns", "label_column",
-                         "prompt_name"}};
+    .only_to_evaluate = {"loss", "score_range", "scale", "margin", "matryoshka_dims", "batch_size",
+                         "text_columns", "label_column", "prompt_name", "query_prompt",
+                         "document_prompt"}};
 
 }  // namespace berth

@@ -63,10 +63,11 @@ ModelConfig config_for_job(const v1::PreparedJob& job) {
     bad_input("the model's config.json has {}, and this version of berth lacks that head for {}",
               config.unimplemented_heads.at(task.head), task.name);
   }
-  config.pooling = task.head == Head::kSequence ? config.sequence_pooling : Pooling::kAllTokens;
+  config.pooling.clear();
+  if (task.head == Head::kSequence) config.pooling = {config.sequence_pooling};
   config.texts_per_row = std::max(1, job.data().texts_per_row());
   config.labels = {job.data().labels().begin(), job.data().labels().end()};
-  if (task.configure != nullptr) task.configure(spec, config);
+  if (task.configure != nullptr) task.configure(job, config);
   if (job.purpose() == v1::PURPOSE_TRAIN) choose_what_trains(job, config);
   return config;
 }
@@ -110,7 +111,8 @@ std::string finetuned_config_json(const v1::PreparedJob& job) {
   if (config.family->complete_config != nullptr) config.family->complete_config(config, fields);
   fields["model_type"] = config.family->model_type;
   fields["architectures"] = {config.architecture()};
-  if (config.head == Head::kSequence) fields["problem_type"] = task_of(job.job()).problem_type;
+  if (const auto type = task_of(job.job()).problem_type; !type.empty())
+    fields["problem_type"] = type;
   for (int id = 0; config.head != Head::kPooling && id < std::ssize(config.labels); ++id) {
     fields["id2label"][std::to_string(id)] = config.labels[id];
     fields["label2id"][config.labels[id]] = id;

@@ -120,7 +120,7 @@ const TaskDefinition kMaskedLmTask{
     .before_data = assume_masking,
     .check_training = require_tokens_to_mask,
     .head = Head::kVocabulary,
-    .configure = [](auto& job, auto& model) { require_language_model(job, model, false); },
+    .configure = [](auto& job, auto& model) { require_language_model(job.job(), model, false); },
     .plan_notes = masking_notes,
     .objective = construct<Objective, MaskedObjective>,
     .scorer = construct<Scorer, PerplexityScorer>,

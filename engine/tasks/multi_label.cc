@@ -15,9 +15,6 @@ void resolve_multi_label(v1::JobSpec& job) {
     job.set_empty_labels(
         choose("empty_labels", job.empty_labels(), {.supported = {"none", "skip"}}));
   }
-  if (job.has_label_column() && !job.label_columns().empty()) {
-    bad_key("label_columns", "takes the place of label_column; give only one");
-  }
 }
 
 class MultiLabelEncoder final : public RowEncoder {
@@ -121,7 +118,10 @@ const TaskDefinition kMultiLabelTask{
     .head = Head::kSequence,
     .objective = construct<Objective, MultiLabelObjective>,
     .scorer = construct<Scorer, MultiLabelScorer>,
-    .prediction = {multi_label_fields, R"("labels":null,"scores":null)"},
+    .predictor =
+        [](auto&) {
+          return predict_each_row(multi_label_fields, R"("labels":null,"scores":null)");
+        },
     .architectures = {"ForSequenceClassification"},
     .problem_type = "multi_label_classification",
     .inherited = {"label_separator"}};

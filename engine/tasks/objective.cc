@@ -38,7 +38,10 @@ std::vector<RowOutput> LogitsObjective::infer(const Model& model, const MicroBat
 }
 
 int64_t LogitsObjective::output_size(const Model& model, const Example& row) const {
-  const int64_t tokens_read = model.config().head == Head::kToken ? std::ssize(row.ids) : 1;
+  const ModelSpec& config = model.config();
+  const int64_t tokens_read = config.pooling.empty()               ? std::ssize(row.ids)
+                              : config.row_texts == RowTexts::kOne ? 1
+                                                                   : std::ssize(row.text_ends());
   return tokens_read * model.weights().head.outputs.outputs();
 }
 
@@ -56,7 +59,9 @@ void train_each_micro_batch(const StepContext& step, const HeadGradient& head) {
 }
 
 int64_t count_targets(const BatchRow& row) {
-  const std::span<const int32_t> targets = row.example.annotations;
+  const Example& example = row.example;
+  const std::span<const int32_t> targets =
+      example.annotations.first(std::min(example.annotations.size(), example.ids.size()));
   return std::ssize(targets) - std::count(targets.begin(), targets.end(), kNoTarget);
 }
 

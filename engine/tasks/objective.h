@@ -68,7 +68,7 @@ class Objective {
   }
 };
 
-// For a head that gives logits. A row's output is those, or each of its tokens' in turn.
+// For a head that gives logits. A row's output is those, or each of its tokens' or texts' in turn.
 class LogitsObjective : public Objective {
  public:
   void add_gradients(const StepContext& step) const final;

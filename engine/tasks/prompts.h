@@ -15,10 +15,11 @@ struct PromptTexts {
   std::string query;
   std::string document;
   bool are_pooled = true;
+  bool are_given = false;  // By the job, which so says that a row's first text is a query.
 
   // A row for retrieval is a query and its documents. Any other's texts are all of a kind.
   const std::string& of(bool retrieval, size_t column) const {
-    if (!retrieval) return plain;
+    if (!retrieval && !are_given) return plain;
     return column == 0 ? query : document;
   }
 };
@@ -27,7 +28,7 @@ struct PromptTexts {
 // kBadInput.
 SentenceSettings sentence_settings_for(const v1::JobSpec& job, const fs::path& model_dir);
 
-PromptTexts choose_prompts(const v1::JobSpec& job, const Prompts& prompts);
+PromptTexts choose_prompts(const v1::JobSpec& job, const Prompts& prompts, v1::Purpose purpose);
 
 // Once it is known what the rows are: shows any prompts that they get, and records that they do.
 // Throws kBadInput if berth cannot pool them as the model does.

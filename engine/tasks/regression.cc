@@ -22,10 +22,10 @@ class ScoreEncoder final : public RowEncoder {
     scores_.finish();
     if (!is_training_file() || !only_verdicts_ || !all_.use.is_reranker) return;
     bad_input(
-        "{0} has only the labels 0 and 1, and the model's one output is a reranker's logit, which "
+        "{} has only the labels 0 and 1, and the model's one output is a reranker's logit, which "
         "regression would pull to those values by squared error. For binary cross-entropy on it, "
-        "set `task: multi-label` and `label_columns: {1}`; for squared error, `head: keep`",
-        file_.name, excerpt(all_.summary.label_column()));
+        "set `task: reranking`; for squared error, `head: keep`",
+        file_.name);
   }
 
   bool only_verdicts_ = true;
@@ -94,7 +94,7 @@ const TaskDefinition kRegressionTask{
     .configure = [](auto&, ModelConfig& config) { config.labels = {placeholder_label(0)}; },
     .objective = construct<Objective, RegressionObjective>,
     .scorer = construct<Scorer, RegressionScorer>,
-    .prediction = {score_field, R"("score":null)"},
+    .predictor = [](auto&) { return predict_each_row(score_field, R"("score":null)"); },
     .architectures = {"ForSequenceClassification"},
     .problem_type = "regression"};
 

@@ -19,10 +19,16 @@ struct Tokenization {
   const TokenLimits& limits;
   std::deque<RowWriter>& writers;  // One, or the training file's and then the other's.
   v1::DataSummary& summary;
+  const fs::path& scratch_dir;
 
   // Throws kBadInput unless max_length leaves room for a token of each text.
   void require_room(bool pair) const;
 };
+
+// The job's, or the default for its max_length.
+int32_t doc_stride_of(const v1::JobSpec& job);
+// Once both are known. Throws kBadInput if windows would hardly advance.
+void check_doc_stride(const v1::JobSpec& job);
 
 // Turns one file's rows into examples.
 class RowEncoder {
@@ -38,15 +44,24 @@ class RowEncoder {
   int32_t class_id(const TextExample& row, size_t place = 0) const {
     return classes_->id_of(file_, row.line_of_label(place), row.labels[place]);
   }
-  // Leaves out an example with no tokens.
-  void write(const TextExample& row, Example example, bool truncated);
+  // Leaves out an example with no tokens. See RowWriter::add.
+  void write(const TextExample& row, Example example, bool truncated,
+             std::optional<uint64_t> subject = {});
+  // The same, keeping the summary's account of how many texts a row has.
+  void write_texts(const TextExample& row, const Example& example, bool truncated,
+                   std::optional<uint64_t> subject = {});
+  // Ends the file, given what reading it found.
+  void conclude(const Findings& in_reading);
   // Writes the row's text or pair of texts as one sequence, with the labels that `example` has.
   void write_sequence(const TextExample& row, Example example);
 
-  bool is_training_file() const {
-    return all_.use.purpose == v1::PURPOSE_TRAIN && &out_ == &all_.writers.front();
-  }
+  bool is_first_file() const { return &out_ == &all_.writers.front(); }
+  bool is_training_file() const { return all_.use.purpose == v1::PURPOSE_TRAIN && is_first_file(); }
   int64_t rows_written() const { return out_.lengths().rows(); }
+  // If not, its rows are only trained on, and need nothing for a score but the loss.
+  bool may_be_scored() const { return !is_training_file() || all_.job.has_validation_split(); }
+  // For a task whose long texts become several rows.
+  void note_windows(Findings& findings, std::string_view of_what) const;
 
   const Tokenization& all_;
   const DataFile& file_;

@@ -62,7 +62,7 @@ struct TaskDefinition {
 
   Head head = Head::kSequence;
   // Adjusts the head, and throws kBadInput if the model cannot do the task. Optional.
-  void (*configure)(const v1::JobSpec&, ModelConfig&) = nullptr;
+  void (*configure)(const v1::PreparedJob&, ModelConfig&) = nullptr;
   // A sentence each. Optional.
   std::vector<std::string> (*plan_notes)(const PlanFacts&) = nullptr;
 
@@ -71,7 +71,11 @@ struct TaskDefinition {
   std::unique_ptr<Scorer> (*scorer)(const Scoring&) = nullptr;
   // What the host holds while it scores, if that is more than a few rows' outputs. Optional.
   int64_t (*scoring_bytes)(const v1::PreparedJob&, const ModelConfig&) = nullptr;
-  PredictionForm prediction;  // Optional.
+  // What it keeps on the disk meanwhile, if that is more than a few numbers for each row. Optional.
+  int64_t (*scoring_disk_bytes)(const v1::PreparedJob&, const ModelConfig&) = nullptr;
+  // Whether the validation rows are also scored before the first step. Optional.
+  bool (*is_scored_untrained)(const v1::PreparedJob&) = nullptr;
+  std::unique_ptr<Predictor> (*predictor)(const v1::PreparedJob&) = nullptr;  // Optional.
 
   // How a config.json shows that its model is for this task: its class's name ends in one of these,
   // and it has this problem_type, if any is given.
@@ -83,7 +87,7 @@ struct TaskDefinition {
   NameList only_to_evaluate;
 };
 
-// For a definition's `objective` and `scorer`.
+// For a definition's `objective`, `scorer` and `predictor`.
 template <typename Base, typename Derived, typename Given>
 std::unique_ptr<Base> construct(const Given& given) {
   if constexpr (std::is_constructible_v<Derived, const Given&>) {
@@ -94,11 +98,13 @@ std::unique_ptr<Base> construct(const Given& given) {
 }
 
 extern const TaskDefinition kClassificationTask, kRegressionTask, kMultiLabelTask,
-    kTokenClassificationTask, kEmbeddingTask, kMaskedLmTask, kCausalLmTask;
+    kTokenClassificationTask, kQuestionAnsweringTask, kEmbeddingTask, kRerankingTask, kMaskedLmTask,
+    kCausalLmTask;
 // The first is the one of a job that names none.
 inline constexpr std::array kTasks{
-    &kClassificationTask, &kRegressionTask, &kMultiLabelTask, &kTokenClassificationTask,
-    &kEmbeddingTask,      &kMaskedLmTask,   &kCausalLmTask};
+    &kClassificationTask,      &kRegressionTask,        &kMultiLabelTask,
+    &kTokenClassificationTask, &kQuestionAnsweringTask, &kEmbeddingTask,
+    &kRerankingTask,           &kMaskedLmTask,          &kCausalLmTask};
 
 // Throws kBadInput unless `name` is a task's, in its canonical spelling.
 const TaskDefinition& task_named(std::string_view name);
@@ -108,7 +114,11 @@ inline const TaskDefinition& task_of(const v1::JobSpec& job) { return task_named
 const TaskDefinition& task_of_model(const fs::path& folder);
 
 inline ColumnNeeds column_needs(const v1::JobSpec& job, v1::Purpose purpose) {
-  const ColumnNeeds needs = task_of(job).columns(job);
+  ColumnNeeds needs = task_of(job).columns(job);
+  // A ranking can be scored without a teacher.
+  if (purpose != v1::PURPOSE_TRAIN && needs.kind == LabelKind::kScores) {
+    needs.label = ColumnNeeds::Label::kOptional;
+  }
   return purpose == v1::PURPOSE_PREDICT && !needs.corpus ? needs.for_prediction() : needs;
 }
 inline bool has_classes(const v1::JobSpec& job) { return task_of(job).columns(job).has_classes(); }
@@ -129,6 +139,10 @@ std::string finetuned_config_json(const v1::PreparedJob& job);
 
 // A step of resolve_job, after the data keys'. Refuses any key that the task would not use.
 void resolve_task_keys(v1::JobSpec& job);
+
+// Once the data is read: sets the metric for the best model, if the job has left that to the data.
+// Throws kBadInput if it is a loss that the validation rows do not have.
+void settle_best_metric(v1::PreparedJob& prepared);
 
 // For messages.
 std::string task_and_loss(const v1::JobSpec& job);

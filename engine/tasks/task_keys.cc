@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/tasks/score/ranking.h"
 #include "engine/tasks/task.h"
 #include "engine/tasks/values.h"
 
@@ -45,6 +46,10 @@ void check_columns(const v1::JobSpec& job) {
     at_most(1, "one text for " + job.task());
   if (needs.texts == Texts::kOneOrPair) at_most(2, "one text or a pair");
   if (needs.texts == Texts::kPair) at_most(2, "a pair when it has a label");
+  if (needs.texts == Texts::kQuestion) at_most(2, "a question and its context");
+  if (job.has_label_column() && !job.label_columns().empty()) {
+    bad_key("label_columns", "takes the place of label_column; give only one");
+  }
   at_most(kMaxTextsPerRow, fmt::format("at most {} texts", kMaxTextsPerRow));
   for (const auto& [key, is_given] : {std::pair("label_column", job.has_label_column()),
                                       {"ignore_labels", !job.ignore_labels().empty()},
@@ -93,7 +98,11 @@ void resolve_best_model(v1::JobSpec& job) {
     bad_key(job.load_best_model_at_end() ? "load_best_model_at_end" : "early_stopping_patience",
             "needs a validation_file or validation_split to judge the model by");
   }
-  if (!job.has_metric_for_best_model()) job.set_metric_for_best_model("loss");
+  if (!job.has_metric_for_best_model()) {
+    // See settle_best_metric().
+    if (std::ranges::count(task_of(job).metrics(job), kNdcg) > 0) return;
+    job.set_metric_for_best_model("loss");
+  }
   if (!job.has_greater_is_better()) {
     const std::string& metric = job.metric_for_best_model();
     job.set_greater_is_better(metric != "loss" && metric != "perplexity");
@@ -101,6 +110,18 @@ void resolve_best_model(v1::JobSpec& job) {
 }
 
 }  // namespace
+
+void settle_best_metric(v1::PreparedJob& prepared) {
+  v1::JobSpec& job = *prepared.mutable_job();
+  if (!job.load_best_model_at_end() && !job.has_early_stopping_patience()) return;
+  const bool lacks_loss = prepared.data().validation_lacks_loss();
+  if (!job.has_metric_for_best_model()) job.set_metric_for_best_model(lacks_loss ? kNdcg : "loss");
+  resolve_best_model(job);
+  if (lacks_loss && std::ranges::count(kSearchMetrics, job.metric_for_best_model()) == 0) {
+    bad_key("metric_for_best_model", "is {}, but {} gives only a ranking to score. Choose {}",
+            job.metric_for_best_model(), job.validation_file(), kNdcg);
+  }
+}
 
 std::string task_and_loss(const v1::JobSpec& job) {
   return job.has_loss() ? fmt::format("{} with the {} loss", job.task(), job.loss()) : job.task();

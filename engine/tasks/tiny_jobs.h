@@ -14,7 +14,7 @@ struct TinyJob {
   const char* name;
   const char* model_type;
   const char* task;
-  const char* loss;  // Of embeddings.
+  const char* loss;  // Of embeddings or of a reranker.
   const char* optimizer;
   double dropout;
   int layers;
@@ -25,6 +25,7 @@ struct TinyJob {
   double weight_decay = 0.1;  // With none, only the rows of the words seen are updated.
   int shards = 1;             // Only the first is run.
   int lora_rank = 0;          // Of an adapter on every linear layer.
+  const char* pooling = "mean";
 };
 
 // An encoder's classifier and a decoder's language model come first.

@@ -1,12 +1,15 @@
 // A tag for each word. A row's annotations are each token's tag, or kNoTarget unless it begins a
-// word.
+// word. raw_tagging.h describes the rows of a text that is not given as words.
 
 #include <fmt/format.h>
 
 #include "engine/data/tag_scheme.h"
+#include "engine/tasks/raw_tagging.h"
 #include "engine/tasks/score/numbering.h"
 #include "engine/tasks/task.h"
+#include "engine/tasks/text_rows.h"
 #include "engine/tasks/values.h"
+#include "engine/tokenizer/characters.h"
 
 namespace berth {
 namespace {
@@ -17,10 +20,19 @@ ColumnNeeds tagging_columns(const v1::JobSpec& /*job*/) {
   return {.texts = ColumnNeeds::Texts::kWords, .kind = LabelKind::kTags};
 }
 
+void resolve_tagging(v1::JobSpec& job) {
+  check_doc_stride(job);
+  if (!job.has_aggregation_strategy()) return;
+  job.set_aggregation_strategy(
+      choose("aggregation_strategy", job.aggregation_strategy(),
+             {.supported = {"first", "simple"}, .planned = {"average", "max"}}));
+}
+
 class TaggingEncoder final : public RowEncoder {
   using RowEncoder::RowEncoder;
 
   void add(const TextExample& row) override {
+    if (row.is_raw_text) return add_raw_text(row);
     const WordEncoding encoded = all_.tokenizer.encode_words(row.texts, all_.job.max_length());
     std::vector<int32_t> tags(encoded.ids.size(), kNoTarget);
     std::vector<Word> words;
@@ -52,6 +64,36 @@ class TaggingEncoder final : public RowEncoder {
           encoded.truncated);
   }
 
+  void add_raw_text(const TextExample& row) {
+    check_doc_stride(all_.job);
+    const Windows cut = all_.tokenizer.encode_windows(
+        std::nullopt, row.texts[0], all_.job.max_length(), doc_stride_of(all_.job));
+    if (cut.offsets.empty()) return write(row, {}, /*truncated=*/false);
+    std::vector<int32_t> tags(row.labels.size());
+    for (size_t i = 0; i < tags.size(); ++i) tags[i] = class_id(row, i);
+    const int64_t unfit_before = spans_.within_tokens;
+    encode_raw_text(row, tags, cut, spans_, [&](const Example& window) {
+      write(row, window, /*truncated=*/false, key_of_text(row.texts[0]));
+    });
+    if (spans_.within_tokens > unfit_before) with_unfit_spans_.add(row.line);
+    if (is_first_file()) all_.summary.set_has_raw_text(true);
+  }
+
+  void account_for_spans(Findings& findings) const {
+    if (2 * spans_.within_tokens > spans_.spans) {
+      bad_input(
+          "{}: {} of the {} spans begin or end within a token, in {}. Offsets count code points "
+          "from 0, as Python does, and the end is the first one past the span",
+          file_.name, spans_.within_tokens, spans_.spans, with_unfit_spans_.describe("in all"));
+    }
+    findings.note(file_, "kept", with_unfit_spans_,
+                  "with a span that begins or ends within a token, and so cannot be found exactly");
+    note_windows(findings, "texts");
+    // A few are slips, for which it is not worth giving up whole words.
+    if (is_training_file())
+      all_.summary.set_spans_part_words(20 * spans_.within_words > spans_.spans);
+  }
+
   // A file without breaks between its sentences would train on its first few words alone.
   void require_sentences() const {
     const bool is_one = rows_written() == 1 && cut_words_ > 0 && all_.job.format() == "auto";
@@ -66,7 +108,8 @@ class TaggingEncoder final : public RowEncoder {
 
   void finish(Findings& findings) override {
     if (is_training_file()) require_sentences();
-    if (is_training_file() && numbers_ == words_ && all_.job.text_columns().empty()) {
+    account_for_spans(findings);
+    if (is_training_file() && words_ > 0 && numbers_ == words_ && all_.job.text_columns().empty()) {
       bad_input(
           "{}: every word is a number, as a token's id is. Give the words themselves or, if those "
           "are the words, name their column in text_columns",
@@ -80,6 +123,8 @@ class TaggingEncoder final : public RowEncoder {
   }
 
   LineTally with_unscored_words_;
+  SpanCensus spans_;
+  LineTally with_unfit_spans_;
   int64_t unscored_words_ = 0;
   int64_t words_ = 0;
   int64_t numbers_ = 0;
@@ -98,7 +143,8 @@ class TaggingObjective final : public LogitsObjective {
   Op loss_op(Device& device, const MicroBatch& batch, const Operands& with) const override {
     std::vector<int32_t> tags;
     for (const BatchRow& row : batch.rows) {
-      tags.insert(tags.end(), row.example.annotations.begin(), row.example.annotations.end());
+      const std::span<const int32_t> own = row.example.annotations.first(row.example.ids.size());
+      tags.insert(tags.end(), own.begin(), own.end());
     }
     if (!device.is_dry()) tags.resize(batch.shape.tokens, kNoTarget);  // For any padding.
     const Tensor classes = upload_vector(device, DType::kI32, batch.shape.tokens, std::move(tags));
@@ -110,8 +156,12 @@ std::vector<std::string> tag_names(const v1::PreparedJob& job) {
   return {job.data().labels().begin(), job.data().labels().end()};
 }
 
-void note_lack_of_entities(const Preparation& given) {
+void follow_tags(const Preparation& given) {
   v1::PreparedJob& job = given.prepared;
+  if (job.data().spans_part_words() && !job.job().has_aggregation_strategy()) {
+    job.mutable_job()->set_aggregation_strategy("simple");
+    job.add_notes("Spans often begin or end within a word, so each token gets its own tag.");
+  }
   if (job.data().validation_rows() == 0 || job.purpose() == v1::PURPOSE_PREDICT ||
       TagScheme::of(tag_names(job)))
     return;
@@ -148,10 +198,32 @@ class TaggingScorer final : public RowScorer {
   explicit TaggingScorer(const Scoring& scoring)
       : tags_(scoring.job.data().labels_size()),
         scheme_(TagScheme::of(tag_names(scoring.job))),
-        numbering_(scoring.job) {}
+        numbering_(scoring.job),
+        joiner_(scoring.job.job()),
+        is_sample_(scoring.is_sample) {}
 
  private:
+  void add_window(const Example& window, std::span<const float> output) {
+    for (const Word& token : window.words) {
+      add_loss(cross_entropy(output.subspan(token.token * tags_, tags_), token.tag));
+    }
+    const std::optional<TaggedText> text = is_sample_ ? std::nullopt : joiner_.add(window, output);
+    if (!text) return;
+    ++texts_;
+    for (const TaggedText::Unit& unit : text->units)
+      words_.add(true, unit.predicted == unit.actual);
+    if (!scheme_) return;
+    const std::vector<TaggedText::Mention> wanted = text->actual(*scheme_);
+    entities_.actual += static_cast<double>(wanted.size());
+    for (const auto& [mention, chance] : text->predicted(*scheme_)) {
+      entities_.predicted += 1;
+      if (std::ranges::binary_search(wanted, mention)) entities_.correct += 1;
+    }
+  }
+
   void add_row(const Example& example, std::span<const float> output) override {
+    if (is_window(example)) return add_window(example, output);
+    ++texts_;
     std::vector<int32_t> actual;
     std::vector<int32_t> predicted;
     for (const Word& word : example.words) {
@@ -177,6 +249,7 @@ class TaggingScorer final : public RowScorer {
 
   void set_metrics(v1::Evaluation& result) override {
     numbering_.finish();
+    result.set_rows(texts_);
     auto& metrics = *result.mutable_metrics();
     metrics["accuracy"] = words_.recall();
     if (!scheme_) return;
@@ -189,6 +262,9 @@ class TaggingScorer final : public RowScorer {
   size_t tags_;
   std::optional<TagScheme> scheme_;
   NumberingCheck numbering_;
+  WindowJoiner joiner_;
+  bool is_sample_;
+  int64_t texts_ = 0;
   Counts words_;
   Counts entities_;
 };
@@ -208,25 +284,75 @@ std::string tag_fields(const Prediction& row) {
   return fmt::format(R"("words":[{}],"tags":[{}])", fmt::join(words, ","), fmt::join(tags, ","));
 }
 
+class TaggingPredictor final : public Predictor {
+ public:
+  explicit TaggingPredictor(const v1::PreparedJob& job)
+      : scheme_(TagScheme::of(tag_names(job))),
+        joiner_(job.job()),
+        has_raw_text_(job.data().has_raw_text()) {}
+
+  std::optional<std::string> fields(const Prediction& next) override {
+    if (!is_window(next.example)) return tag_fields(next);
+    const std::optional<TaggedText> text = joiner_.add(next.example, next.values);
+    if (!text) return std::nullopt;
+    std::vector<std::string> words;
+    std::vector<std::string_view> tags;
+    for (const TaggedText::Unit& unit : text->units) {
+      words.push_back(json_string(unit.span.in(text->text)));
+      tags.emplace_back(next.labels[unit.predicted]);
+    }
+    return fmt::format(R"("entities":{},"words":[{}],"tags":[{}])", entities_of(*text),
+                       fmt::join(words, ","), fmt::join(tags, ","));
+  }
+
+  std::string_view blank() const override {
+    return has_raw_text_ ? R"("entities":null,"words":null,"tags":null)"
+                         : R"("words":null,"tags":null)";
+  }
+
+ private:
+  std::string entities_of(const TaggedText& text) const {
+    if (!scheme_) return "null";
+    const std::vector<int32_t> starts = character_starts(text.text);
+    const auto offset = [&](int32_t byte) {
+      return std::ranges::lower_bound(starts, byte) - starts.begin();
+    };
+    std::vector<std::string> entities;
+    for (const auto& [mention, chance] : text.predicted(*scheme_)) {
+      entities.push_back(fmt::format(
+          R"({{"label":{},"text":{},"start":{},"end":{},"score":{}}})",
+          json_string(scheme_->type_name(mention.type)), json_string(mention.span.in(text.text)),
+          offset(mention.span.begin), offset(mention.span.end), static_cast<float>(chance)));
+    }
+    return fmt::format("[{}]", fmt::join(entities, ","));
+  }
+
+  std::optional<TagScheme> scheme_;
+  WindowJoiner joiner_;
+  bool has_raw_text_;
+};
+
 }  // namespace
 
 const TaskDefinition kTokenClassificationTask{
     .name = "token-classification",
     .alias = "ner",
-    .keys = {"format conll"},
+    .keys = {"format conll", "doc_stride", "aggregation_strategy"},
+    .resolve = resolve_tagging,
     .metrics =
         [](auto&) {
           return NameList{"precision", "recall", "f1", "accuracy"};
         },
     .columns = tagging_columns,
     .tokenize = encode_rows<TaggingEncoder>,
-    .after_data = note_lack_of_entities,
+    .after_data = follow_tags,
     .check_scores = check_entity_scores,
     .head = Head::kToken,
     .objective = construct<Objective, TaggingObjective>,
     .scorer = construct<Scorer, TaggingScorer>,
-    .prediction = {tag_fields, R"("words":null,"tags":null)"},
+    .predictor = construct<Predictor, TaggingPredictor>,
     .architectures = {"ForTokenClassification"},
+    .inherited = {"doc_stride", "aggregation_strategy"},
     .only_to_evaluate = {"label_column"}};
 
 }  // namespace berth

@@ -28,11 +28,16 @@ double declared_default(const std::string& key) {
 void hold_out(const v1::JobSpec& job, const TokenFile& whole,
               std::span<const RowLedger::Placed> rows, RowWriter& train, RowWriter& validation) {
   const bool by_text = job.validation_split_by() != "row";
-  const auto is_copy = [&](const RowLedger::Placed& each) {
-    return by_text && static_cast<int64_t>(each.first_copy) != each.row;
+  // The rows that were made from one of the file's always stay together.
+  const auto leader_of = [&](const RowLedger::Placed& each) {
+    if (by_text) return each.first_copy;
+    int64_t first = each.row;
+    while (first > 0 && whole.row(first - 1).input_row == whole.row(each.row).input_row) --first;
+    return first;
   };
+  const auto is_copy = [&](const RowLedger::Placed& each) { return leader_of(each) != each.row; };
   int64_t left = std::ssize(rows) - std::ranges::count_if(rows, is_copy);
-  if (rows.size() < 2)
+  if (whole.row(0).input_row == whole.row(whole.rows() - 1).input_row)
     bad_input("{} has one row, which validation_split cannot divide", job.train_file());
   if (left < 2) refuse_split(job, "only copies of one text");
   auto wanted = std::clamp<int64_t>(std::llround(job.validation_split() * left), 1, left - 1);
@@ -43,7 +48,7 @@ void hold_out(const v1::JobSpec& job, const TokenFile& whole,
   std::set<int32_t> trained_classes;
   for (const RowLedger::Placed& each : rows) {
     if (is_copy(each)) {
-      held_out[each.row] = held_out[each.first_copy];
+      held_out[each.row] = held_out[leader_of(each)];
     } else if (static_cast<int64_t>(random() % left--) < wanted) {
       held_out[each.row] = true;
       --wanted;
@@ -57,7 +62,8 @@ void hold_out(const v1::JobSpec& job, const TokenFile& whole,
   }
   for (const RowLedger::Placed& each : rows) {
     const bool validates = held_out[by_text ? each.first_copy : each.row];
-    (validates ? validation : train).add(each.line, whole.row(each.row), /*truncated=*/false);
+    (validates ? validation : train)
+        .add(each.line, whole.row(each.row), /*truncated=*/false, each.hash);
   }
   if (validation.lengths().rows() == 0)
     refuse_split(job, "too few different texts for its classes");
@@ -87,14 +93,22 @@ void note_classes_held_out(const RowWriter& train, const RowWriter& validation,
       fmt::format("validation_split holds out every row with the label {}.", excerpts(lost)));
 }
 
+// What rows must share to count as copies.
+std::string_view subject_of_rows(const ColumnNeeds& needs, const v1::DataSummary& summary) {
+  if (needs.texts == ColumnNeeds::Texts::kQuestion) return "context";
+  const bool ranks = needs.kind == LabelKind::kScores || summary.label_column().empty();
+  return needs.texts == ColumnNeeds::Texts::kPairOrMore && ranks ? "query" : "text";
+}
+
 // Neither file appears unless both are sound, so this comes last. Either may be null.
-void conclude(RowWriter* train, RowWriter* validation, v1::Purpose purpose,
-              v1::DataSummary& summary) {
+void conclude(RowWriter* train, RowWriter* validation, const ColumnNeeds& needs,
+              v1::Purpose purpose, v1::DataSummary& summary) {
   if (train != nullptr && validation != nullptr) {
     const LineTally repeated = rows_also_in(validation->ledger(), train->ledger());
     summary.set_validation_rows_in_train(repeated.count());
     Findings findings;
-    findings.note(validation->source(), "validates on", repeated, "whose text is also trained on");
+    findings.note(validation->source(), "validates on", repeated,
+                  fmt::format("whose {} is also trained on", subject_of_rows(needs, summary)));
     validation->add_findings(findings);
   }
   if (train != nullptr) {
@@ -109,6 +123,7 @@ void conclude(RowWriter* train, RowWriter* validation, v1::Purpose purpose,
       summary.mutable_validation_label_counts()->Add(counts.begin(), counts.end());
     }
     *summary.mutable_validation_lengths() = validation->lengths();
+    summary.set_continued_rows(validation->continued_rows());
     validation->finish();
   }
   summary.set_train_rows(summary.train_lengths().rows());
@@ -127,8 +142,20 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
   const auto add_writer = [&](const DataFile& file, const fs::path& tokens) -> RowWriter& {
     return writers.emplace_back(job, limits, tokenizer.roles(), needs.kind, file, tokens, summary);
   };
-  const DataFile train_file{files.train_file, job.train_file(), job.encoding()};
-  const DataFile validation_file{files.validation_file, job.validation_file(), job.encoding()};
+  const auto data_file = [&](const std::string& role, const fs::path& path, const auto& name) {
+    const auto part = [&](const char* suffix) {
+      const auto found = files.collection_files.find(role + suffix);
+      return found == files.collection_files.end() ? fs::path() : found->second;
+    };
+    DataFile file{path, name, job.encoding(), part("_corpus"), part("_queries")};
+    if (file.corpus.empty() != file.queries.empty()) {
+      bad_input("{0}_corpus and {0}_queries must be given together", role);
+    }
+    return file;
+  };
+  const DataFile train_file = data_file("train", files.train_file, job.train_file());
+  const DataFile validation_file =
+      data_file("validation", files.validation_file, job.validation_file());
   const bool trains = use.purpose == v1::PURPOSE_TRAIN;
   const bool validates = !trains || !files.validation_file.empty();
   // Only once a file is tokenised is it known how many rows there are to divide.
@@ -138,7 +165,7 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
   if (trains) add_writer(train_file, train_tokens);
   if (validates) add_writer(validation_file, out_dir / kValidationTokens);
 
-  task_of(job).tokenize({job, use, needs, tokenizer, limits, writers, summary});
+  task_of(job).tokenize({job, use, needs, tokenizer, limits, writers, summary, out_dir});
   summary.set_unknown_share(writers.front().unknown_share());
   for (const RowWriter& each : writers) {
     if (trains) require_known_tokens(job, each);
@@ -155,7 +182,7 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
     writers.pop_front();
   }
   conclude(trains ? &writers.front() : nullptr, validates || undivided ? &writers.back() : nullptr,
-           use.purpose, summary);
+           needs, use.purpose, summary);
   return summary;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct JobFiles {
   fs::path model_dir;        // config.json, and the tokenizer's and weights' files if needed.
   fs::path train_file;       // Empty when planning without data.
   fs::path validation_file;  // Empty when there is none.
+  std::map<std::string, fs::path> collection_files;  // See JobInputs.
 };
 
 inline constexpr const char* kTrainTokens = "train.tokens";

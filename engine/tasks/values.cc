@@ -28,6 +28,12 @@ std::string choose(std::string_view key, std::string_view value, const Choices& 
                                 fmt::join(choices.supported, ", ")));
 }
 
+std::string choose_loss_named(std::string_view value, Choices choices) {
+  // The name of each of sentence-transformers' many losses has this in it.
+  if (fold_case(value).find("loss") != std::string::npos) choices.planned.push_back(value);
+  return choose("loss", value, choices);
+}
+
 void require_number(std::string_view key, double value, bool holds, std::string_view rule) {
   if (!std::isfinite(value) || !holds) bad_key(key, "must be {}, not {}", rule, value);
 }

@@ -41,6 +41,9 @@ bool same_word(std::string_view a, std::string_view b);
 // The canonical spelling of `value`, or the default if it is empty.
 std::string choose(std::string_view key, std::string_view value, const Choices& choices);
 
+// The same for `loss`, where one of sentence-transformers' others is unsupported and no mistake.
+std::string choose_loss_named(std::string_view value, Choices choices);
+
 void require_number(std::string_view key, double value, bool holds, std::string_view rule);
 
 }  // namespace berth

@@ -90,6 +90,15 @@ std::string to_utf8(char32_t character) {
   return text;
 }
 
+std::vector<int32_t> character_starts(std::string_view text) {
+  std::vector<int32_t> starts;
+  for (int32_t at = 0; at < std::ssize(text); ++at) {
+    if (!continues_character(text[at])) starts.push_back(at);
+  }
+  starts.push_back(static_cast<int32_t>(text.size()));
+  return starts;
+}
+
 size_t count_characters(std::string_view text) {
   return text.size() - std::ranges::count_if(text, continues_character);
 }

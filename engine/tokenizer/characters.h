@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace berth {
 
@@ -49,6 +50,8 @@ void for_each_character(std::string_view text, Visitor visit) {
 void append_character(char32_t character, std::string& text);
 std::string to_utf8(char32_t character);
 size_t count_characters(std::string_view text);
+// Where in bytes each character starts, and then the size of the text.
+std::vector<int32_t> character_starts(std::string_view text);
 bool is_utf8(std::string_view text);
 // With U+FFFD for each stray byte.
 std::string repaired_utf8(std::string_view text);

@@ -86,6 +86,37 @@ Encoding Tokenizer::encode_row(std::string_view first, std::optional<std::string
   return row;
 }
 
+Windows Tokenizer::encode_windows(std::optional<std::string_view> question, std::string_view text,
+                                  int32_t max_length, int32_t overlap) const {
+  const TokenList tokens = tokens_of(*pipeline_, text, /*with_offsets=*/true);
+  const auto total = static_cast<int32_t>(tokens.ids.size());
+  std::vector<int32_t> asked = pieces(question.value_or(""));
+  const int32_t shared_room = max_length - frame_length(question.has_value());
+  const int32_t most_asked = std::max({1, shared_room - total, (shared_room - overlap) / 2});
+  const bool is_cut = std::ssize(asked) > most_asked;
+  if (is_cut) asked.resize(most_asked);
+  const auto room = static_cast<int32_t>(shared_room - std::ssize(asked));
+
+  Windows result{.overlap = std::min(overlap, room - 1)};
+  for (int32_t at = 0; at < total; ++at) {
+    result.offsets.push_back(trimmer_->offsets_of(tokens.ids[at], tokens.places[at], at == 0));
+  }
+  std::vector<int32_t> opening = frame_.before;
+  extend(opening, asked);
+  if (question) extend(opening, frame_.between);
+  const auto place = static_cast<int32_t>(opening.size());
+  for (int32_t first = 0;; first += room - result.overlap) {
+    const int32_t count = std::min(room, total - first);
+    Encoding row{.ids = opening, .truncated = is_cut && first == 0};
+    extend(row.ids, std::span(tokens.ids).subspan(first, count));
+    extend(row.ids, frame_.after);
+    row.second_segment =
+        question && frame_.has_types ? place : static_cast<int32_t>(row.ids.size());
+    result.windows.push_back({std::move(row), place, first, count});
+    if (first + count == total) return result;
+  }
+}
+
 WordEncoding Tokenizer::encode_words(std::span<const std::string> words, int32_t max_length) const {
   TokenList tokens;
   const std::vector<int32_t>& ids = tokens.ids;

@@ -60,6 +60,20 @@ struct Encoding {
   std::vector<Offsets> offsets;
 };
 
+// A text of any length, as rows that each hold a stretch of its tokens.
+struct Windows {
+  struct Window {
+    Encoding row;       // Without offsets.
+    int32_t place = 0;  // Where in the row's ids the stretch begins,
+    int32_t first = 0;  // and where among the text's tokens.
+    int32_t count = 0;
+  };
+
+  std::vector<Window> windows;   // At least one.
+  std::vector<Offsets> offsets;  // Of each of the text's tokens.
+  int32_t overlap = 0;           // The tokens that each shares with the next.
+};
+
 struct WordEncoding {
   static constexpr int32_t kNoToken = -1;
 
@@ -94,6 +108,12 @@ class Tokenizer {
   // The same, with the offsets that the `tokenizers` library gives.
   Encoding encode_with_offsets(std::string_view first, std::optional<std::string_view> second,
                                int32_t max_length) const;
+
+  // Rows of at most `max_length` that share `overlap` tokens, or as many as lets them advance. Each
+  // has any question before its stretch. That is cut only where the text needs several rows, and so
+  // that they advance at least half as far as they would without it.
+  Windows encode_windows(std::optional<std::string_view> question, std::string_view text,
+                         int32_t max_length, int32_t overlap) const;
 
   // One row of text that is already split into words, each read as if it followed a space.
   WordEncoding encode_words(std::span<const std::string> words, int32_t max_length) const;

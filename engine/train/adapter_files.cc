@@ -45,6 +45,7 @@ std::set<std::string> modules_to_save(const ModelConfig& config, TiedDecoder dec
 json task_type(const ModelConfig& config) {
   if (config.head == Head::kSequence) return "SEQ_CLS";
   if (config.head == Head::kToken) return "TOKEN_CLS";
+  if (config.head == Head::kSpan) return "QUESTION_ANS";
   if (config.head == Head::kPooling) return "FEATURE_EXTRACTION";
   return config.family->causal ? json("CAUSAL_LM") : json();
 }

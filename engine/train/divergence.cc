@@ -77,7 +77,8 @@ std::optional<std::string> DivergenceCheck::after_run(const Vitals& last) {
 
 // Infinite if it is not finite, and 0 if the sample has nothing to score.
 double DivergenceCheck::sample_loss() {
-  const std::unique_ptr<Scorer> scorer = task_.rank == 0 ? planned_.make_scorer() : nullptr;
+  const std::unique_ptr<Scorer> scorer =
+      task_.rank == 0 ? planned_.make_scorer(/*is_sample=*/true) : nullptr;
   planned_.infer_on_training_rows(rows_, sample_,
                                   [&](auto rows, auto outputs) { scorer->add(rows, outputs); });
   double loss = 0;

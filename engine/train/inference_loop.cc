@@ -3,6 +3,7 @@
 #include "common/error.h"
 #include "common/units.h"
 #include "engine/tasks/score/predictions.h"
+#include "engine/tasks/search/mining.h"
 #include "engine/tasks/tokenize.h"
 #include "engine/train/loops.h"
 #include "engine/train/planned_trainer.h"
@@ -33,6 +34,16 @@ class InferenceLoop {
     PredictionWriter writer(task_.job, task_.predictions);
     read_all([&](auto rows, auto outputs) { writer.add(rows, outputs); });
     if (task_.rank == 0) writer.finish();
+  }
+
+  void mine() {
+    std::optional<Miner> miner;
+    if (task_.rank == 0) miner.emplace(planned_.scoring(), rows_);
+    read_all([&](auto rows, auto outputs) { miner->add(rows, outputs); });
+    if (!miner) return;
+    v1::Progress progress;
+    progress.set_note(miner->finish(task_.predictions));
+    progress_(progress);
   }
 
   void evaluate() {
@@ -78,6 +89,7 @@ void run_inference(const RankTask& task, Backend& backend, Communicator& ranks,
                    const ProgressSink& progress) {
   InferenceLoop loop(task, backend, ranks, progress);
   if (task.job.purpose() == v1::PURPOSE_PREDICT) return loop.predict();
+  if (task.job.purpose() == v1::PURPOSE_MINE) return loop.mine();
   loop.evaluate();
 }
 

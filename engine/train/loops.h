@@ -9,7 +9,7 @@ namespace berth {
 RunEnd run_training(const RankTask& task, Backend& backend, Communicator& ranks,
                     const ProgressSink& progress);
 
-// Takes the validation rows through the model once, to evaluate or to predict.
+// Takes the validation rows through the model once, to evaluate, to predict or to mine.
 void run_inference(const RankTask& task, Backend& backend, Communicator& ranks,
                    const ProgressSink& progress);
 

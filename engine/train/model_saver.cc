@@ -13,6 +13,7 @@
 #include "engine/hf/safetensors.h"
 #include "engine/hf/sentence_folder.h"
 #include "engine/hf/settings_file.h"
+#include "engine/hf/weight_files.h"
 #include "engine/job/json.h"
 #include "engine/job/record.h"
 #include "engine/job/weight_sources.h"
@@ -27,10 +28,11 @@
 namespace berth {
 namespace {
 
-TokenizerUse tokenizer_use(const fs::path& model_dir, const v1::JobSpec& job,
+TokenizerUse tokenizer_use(const fs::path& model_dir, const v1::PreparedJob& prepared,
                            const ModelConfig& config) {
+  const v1::JobSpec& job = prepared.job();
   const bool is_language_model = config.head == Head::kVocabulary;
-  TokenizerUse use{.split_words = config.head == Head::kToken,
+  TokenizerUse use{.split_words = config.head == Head::kToken && !prepared.data().has_raw_text(),
                    .padded_batches = config.family->causal && !is_language_model,
                    .token_types = config.type_vocab_size > 1};
   // Training on short blocks does not shorten what a language model can take.
@@ -47,7 +49,7 @@ void write_model_description(const fs::path& model_dir, const v1::PreparedJob& j
                              const fs::path& output_dir, const char* config_name = kConfigFile) {
   const ModelConfig config = config_for_job(job);
   const std::optional<int32_t> pad_id =
-      save_tokenizer(model_dir, output_dir, tokenizer_use(model_dir, job.job(), config));
+      save_tokenizer(model_dir, output_dir, tokenizer_use(model_dir, job, config));
   const bool generates = config.family->causal && config.head == Head::kVocabulary;
   for (const std::string& name : side_files(model_dir)) {
     if (name == kGenerationFile && !generates) continue;
@@ -63,7 +65,7 @@ void write_model_description(const fs::path& model_dir, const v1::PreparedJob& j
   SentenceSettings settings = sentence_settings_for(job.job(), model_dir);
   settings.normalize = job.normalize_embeddings();
   settings.max_seq_length = job.job().max_length();
-  write_sentence_files(output_dir, settings, config.hidden_size, model_dir);
+  write_sentence_files(output_dir, settings, config.hidden_size);
 }
 
 // As much of a report as `berth predict` follows.
@@ -74,9 +76,27 @@ nlohmann::ordered_json job_settings(const RankTask& task) {
           {"plan", {{"data", to_json(publishable_plan(task.plan, task.job).data())}}}};
 }
 
+// sentence-transformers looks for them beside an adapter too.
+void write_frozen_dense_modules(const RankTask& task, const fs::path& folder) {
+  if (task.job.dense_modules().empty()) return;
+  const WeightSources sources(task.model_dir, task.job);
+  std::vector<const NamedParameter*> parameters;
+  std::vector<StateTensor> tensors;
+  for (const NamedParameter& named : sources.parameters()) {
+    if (!is_of_dense_module(named.name)) continue;
+    parameters.push_back(&named);
+    tensors.push_back({named.name, named.shape});
+  }
+  WeightFiles files(folder, tensors);
+  for (const NamedParameter* named : parameters) {
+    pass_whole(*named, sources.values(*named), [&](auto piece) { files.append(piece); });
+  }
+}
+
 // All of an adapter's folder but the weights.
 void write_adapter_description(const RankTask& task, const fs::path& folder, TiedDecoder decoder) {
   write_model_description(task.model_dir, task.job, folder, kTrainedConfigFile);
+  write_frozen_dense_modules(task, folder);
   write_file(folder / kAdapterFile, adapter_config_json(task.job, decoder));
   nlohmann::ordered_json settings = job_settings(task);
   settings[kBaseDigestsKey] = digests_of_base(task.input_hashes);
@@ -123,7 +143,7 @@ ModelSaver::ModelSaver(const RankTask& task, const Trainer& trainer, const Froze
 }
 
 void ModelSaver::save(const fs::path& output_dir) const {
-  std::optional<SafetensorsWriter> writer;
+  std::optional<WeightFiles> writer;
   std::optional<AdapterWriter> adapter;
   const PieceSink append = [&](std::span<const float> piece) { writer->append(piece); };
   WholeModel whole(trainer_, frozen_, append);
@@ -139,7 +159,7 @@ void ModelSaver::save(const fs::path& output_dir) const {
     }
     std::vector<StateTensor> tensors = whole.tensors();
     tensors.insert(tensors.end(), untrained_.begin(), untrained_.end());
-    writer.emplace(output_dir / kWeightsFile, tensors);
+    writer.emplace(output_dir, tensors);
   });
   export_state(trainer_, StatePart::kWeights, [&](const std::string& name, auto piece) {
     on_disk([&] {

@@ -59,6 +59,7 @@ void PlannedTrainer::infer(const TokenFile& file, int64_t index, const OutputSin
     infer_part(*part, sink);
     if (next.valid()) ahead_ = next.get();
   }
+  file.release_pages();
 }
 
 void PlannedTrainer::infer_on_training_rows(const TokenFile& file, std::span<const int64_t> rows,
@@ -113,8 +114,14 @@ void PlannedTrainer::infer_part(const Part& part, const OutputSink& sink) {
   }
 }
 
-std::unique_ptr<Scorer> PlannedTrainer::make_scorer() const {
-  return task_of(task_.job.job()).scorer({task_.job, task_.output_dir, open_cpu_backend(1)});
+Scoring PlannedTrainer::scoring() const {
+  return {task_.job, task_.output_dir, open_cpu_backend(1)};
+}
+
+std::unique_ptr<Scorer> PlannedTrainer::make_scorer(bool is_sample) const {
+  Scoring given = scoring();
+  given.is_sample = is_sample;
+  return task_of(task_.job.job()).scorer(given);
 }
 
 }  // namespace berth

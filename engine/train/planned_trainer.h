@@ -41,7 +41,8 @@ class PlannedTrainer {
   // A forward pass takes less of the arena than the training step that was planned for.
   void infer_on_training_rows(const TokenFile& file, std::span<const int64_t> rows,
                               const OutputSink& sink);
-  std::unique_ptr<Scorer> make_scorer() const;
+  Scoring scoring() const;
+  std::unique_ptr<Scorer> make_scorer(bool is_sample = false) const;
 
  private:
   // Rows that go to the devices together, and the place of the first among all that are asked for.

@@ -39,7 +39,7 @@ struct RankTask {
   bool may_be_cut_off = false;
   // A request on any one rank makes them all checkpoint and return, after the step in hand.
   std::stop_token stop;
-  // For a job that predicts: gets whole lines of JSON, in order, on rank 0 alone.
+  // For a job that predicts or mines: gets whole lines of JSON, in order, on rank 0 alone.
   std::function<void(std::string_view)> predictions;
 };
 

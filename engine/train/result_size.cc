@@ -37,15 +37,17 @@ int64_t size_if_there(const fs::path& file) {
 ResultSize result_size(const v1::PreparedJob& job, const v1::Plan& plan,
                        const fs::path& model_dir) {
   const ModelConfig config = config_for_job(job);
-  // An embedding model is saved with its pooler, and its evaluation may keep each row's embedding.
+  // An embedding model is saved with its pooler.
   const int64_t embedding = config.head == Head::kPooling ? config.hidden_size : 0;
+  const auto to_score = task_of(job.job()).scoring_disk_bytes;
   ResultSize size{
       .weights = kRoomForHeader + kFloatBytes * (plan.parameters() + embedding * (embedding + 1)),
       .best = best_bytes(job.job(), plan),
       .description = kMiB + 16 * static_cast<int64_t>(plan.ByteSizeLong()) +
                      2 * std::ssize(job.model_config()),
       .logs = log_disk_bytes(job.job(), plan),
-      .evaluation = job.data().validation_rows() * (32 + kFloatBytes * embedding)};
+      .evaluation = 32 * job.data().validation_rows() * config.texts_per_row +
+                    (to_score != nullptr ? to_score(job, config) : 0)};
   const fs::path tokenizer = transformer_folder(model_dir);
   // Where there is no tokenizer.json, the result gains one that spells the vocabulary out again.
   const int copies = fs::exists(tokenizer / kStoredTokenizerFile) ? 1 : 4;
@@ -54,6 +56,10 @@ ResultSize result_size(const v1::PreparedJob& job, const v1::Plan& plan,
   }
   for (const std::string& name : side_files(model_dir)) {
     size.description += size_if_there(model_dir / name);
+  }
+  // Dense modules have files of their own, for which no room is set aside with the weights'.
+  for (const v1::DenseModule& module : job.dense_modules()) {
+    size.description += kFloatBytes * (module.inputs() + 1L) * module.outputs();
   }
   // An adapter has a description of its own.
   if (config.lora) size.description = 2 * size.description + adapter_bytes(job, plan);

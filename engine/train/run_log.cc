@@ -10,6 +10,7 @@
 #include "engine/job/record.h"
 #include "engine/report/files.h"
 #include "engine/report/page.h"
+#include "engine/tasks/score/ranking.h"
 
 namespace berth {
 namespace {
@@ -98,7 +99,10 @@ bool same_work(const v1::Plan& a, const v1::Plan& b) {
 ordered_json evaluation_to_json(const v1::Evaluation& evaluation) {
   ordered_json fields = to_json(evaluation);
   const ordered_json metrics = fields["metrics"];
-  for (const char* key : {"metrics", "f1_average", "positive_label"}) fields.erase(key);
+  for (const char* key : {"metrics", "f1_average", "positive_label", "queries", "documents"})
+    fields.erase(key);
+  if (evaluation.metrics().count(kNdcg) > 0) fields["queries"] = evaluation.queries();
+  if (evaluation.documents() > 0) fields["documents"] = evaluation.documents();
   fields.update(metrics);
   if (!evaluation.f1_average().empty()) fields["f1_average"] = evaluation.f1_average();
   if (evaluation.f1_average() == "binary") fields["positive_label"] = evaluation.positive_label();
@@ -143,6 +147,10 @@ void RunLog::log_last_step() {
 }
 
 void RunLog::add(const v1::Evaluation& evaluation) {
+  if (evaluation.step() == 0) {
+    first_evaluation_ = evaluation_to_json(evaluation);
+    return;
+  }
   last_evaluation_ = evaluation_to_json(evaluation);
   evaluations().append(last_evaluation_.dump() + "\n");
   const v1::JobSpec& job = task_.job.job();
@@ -165,6 +173,21 @@ BestMetricState RunLog::best_metric() const {
           .best_step = step_of_evaluation(best_evaluation_),
           .since_best = since_best_,
           .best_is_null = chosen_metric(best_evaluation_, task_.job.job()).is_null()};
+}
+
+const ordered_json& RunLog::evaluation_of_result() const {
+  return task_.job.job().load_best_model_at_end() ? best_evaluation_ : last_evaluation_;
+}
+
+std::optional<std::string> RunLog::describe_change() const {
+  if (first_evaluation_.is_null()) return std::nullopt;
+  const char* metric = first_evaluation_.contains(kNdcg) ? kNdcg : "f1";
+  const ordered_json before = first_evaluation_.at(metric),
+                     after = evaluation_of_result().at(metric);
+  if (before.is_null() || after.is_null()) return std::nullopt;
+  return fmt::format("Training took {} from {:.4f} to {:.4f}{}.", metric, before.get<double>(),
+                     after.get<double>(),
+                     after < before ? ", so by that score the model was better as it was" : "");
 }
 
 void RunLog::replace_best(const v1::Evaluation& evaluation) {
@@ -190,6 +213,7 @@ std::string RunLog::totals() const {
                                {"since_last_line", sums_to_json(since_last_line_)},
                                {"last_step", last_step_},
                                {"peak_bytes", peak_bytes_},
+                               {"validation_before", first_evaluation_},
                                {"validation", last_evaluation_},
                                {"best", best_evaluation_},
                                {"since_best", since_best_},
@@ -202,6 +226,7 @@ void RunLog::restore(const Checkpoint& checkpoint) {
   whole_run_ = sums_from_json(totals.at("whole_run"));
   since_last_line_ = sums_from_json(totals.at("since_last_line"));
   last_step_ = totals.value("last_step", ordered_json());
+  first_evaluation_ = totals.value("validation_before", ordered_json());
   last_evaluation_ = totals.at("validation");
   best_evaluation_ = totals.value("best", ordered_json());
   since_best_ = totals.value("since_best", 0);
@@ -250,9 +275,8 @@ void RunLog::draft_report(bool stopped_early) const {
     report["best_step"] = best_metric().best_step;
     report["stopped_early"] = stopped_early;
   }
-  if (evaluations_) {
-    report["validation"] = job.load_best_model_at_end() ? best_evaluation_ : last_evaluation_;
-  }
+  if (!first_evaluation_.is_null()) report["validation_before"] = first_evaluation_;
+  if (evaluations_) report["validation"] = evaluation_of_result();
   report["files"] = hashes_of_model_files(task_.output_dir);
   write_file(task_.output_dir / kReportPage, report_page(report, plan, task_.output_dir));
   write_file(task_.output_dir / kReportDraft, report.dump(2) + "\n");

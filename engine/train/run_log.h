@@ -16,7 +16,7 @@
 namespace berth {
 
 // With the task's metrics beside the loss, not under a key of their own. One that is not finite is
-// null, and what F1 means is left out where there is none.
+// null. What F1 means, and the counts of a ranking, are left out where there is none.
 nlohmann::ordered_json evaluation_to_json(const v1::Evaluation& evaluation);
 
 // Where a run's evaluations have got to. A step is 0 while there is none.
@@ -47,6 +47,7 @@ class RunLog {
 
   // Call for every step, logged or not.
   void add(const v1::StepProgress& step);
+  // That of step 0 is only for the report: it is in no log, and is never the best.
   void add(const v1::Evaluation& evaluation);
   // The most that each rank's arena has held since the ranks started.
   void add_peaks(const std::vector<int64_t>& peak_bytes);
@@ -54,6 +55,9 @@ class RunLog {
   void set_host_peaks(std::vector<int64_t> bytes) { host_peak_bytes_ = std::move(bytes); }
 
   BestMetricState best_metric() const;
+  // Once the result is settled: a sentence on what training did to its main score, if that is
+  // known.
+  std::optional<std::string> describe_change() const;
   // The first step's. Call it once there is one.
   double first_loss() const { return first_loss_; }
 
@@ -84,6 +88,7 @@ class RunLog {
  private:
   // Gives the last step its line, unless it has one. An early stop may fall on any step.
   void log_last_step();
+  const nlohmann::ordered_json& evaluation_of_result() const;
   LogFile& evaluations();
 
   const RankTask& task_;
@@ -91,6 +96,7 @@ class RunLog {
   std::optional<LogFile> evaluations_;
   // As the logs and a checkpoint's totals have them. Each is null while there is none.
   nlohmann::ordered_json last_step_;
+  nlohmann::ordered_json first_evaluation_;  // Before training.
   nlohmann::ordered_json last_evaluation_;
   nlohmann::ordered_json best_evaluation_;
   int64_t since_best_ = 0;

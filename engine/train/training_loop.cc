@@ -89,6 +89,7 @@ class TrainingLoop {
     const DivergenceCheck::Vitals vitals = divergence_.measure();
     if (!std::isfinite(vitals.loss)) diverged(step_, "the model's output is no longer finite");
     settle_result(checkpoints);
+    if (const auto change = log_ ? log_->describe_change() : std::nullopt) note(*change);
     log_peaks();
     save_result(saver, checkpoints);
     if (const auto symptom = divergence_.after_run(vitals)) diverged(step_, *symptom);
@@ -197,6 +198,7 @@ class TrainingLoop {
     best_metric_ = start.best_metric;
     first_loss_ = start.first_loss;
     if (start.step < steps && any_rank(task_.stop.stop_requested())) return false;
+    if (start.step == 0 && is_scored_untrained() && !evaluate(0, checkpoints)) return false;
     if (best_metric_.evaluated_step < start.step && !evaluate_if_due(start.step, checkpoints))
       return false;
 
@@ -301,6 +303,11 @@ class TrainingLoop {
     return agreed;
   }
 
+  bool is_scored_untrained() const {
+    const auto says_so = task_of(job_).is_scored_untrained;
+    return validation_rows_ && says_so != nullptr && says_so(task_.job);
+  }
+
   bool is_evaluation_due(int64_t step) const {
     const int64_t steps = order_.total_steps();
     const int64_t every = job_.has_eval_steps() ? cadence_in_steps(job_.eval_steps(), steps)
@@ -327,9 +334,12 @@ class TrainingLoop {
     return true;
   }
 
-  // Returns false if a stop cut the evaluation short, which then leaves no trace.
   bool evaluate_if_due(int64_t step, Checkpointer& checkpoints) {
-    if (!is_evaluation_due(step)) return true;
+    return !is_evaluation_due(step) || evaluate(step, checkpoints);
+  }
+
+  // Returns false if a stop cut the evaluation short, which then leaves no trace.
+  bool evaluate(int64_t step, Checkpointer& checkpoints) {
     std::unique_ptr<Scorer> scorer;
     FirstRankWork on_disk(ranks_);  // Some scorers keep their rows there.
     on_disk([&] { scorer = planned_.make_scorer(); });
@@ -337,14 +347,19 @@ class TrainingLoop {
       on_disk([&] { scorer->add(rows, outputs); });
     };
     if (!infer_validation_rows(task_.stop, checkpoints, score)) return false;
+    v1::Progress progress;
+    on_disk([&] {
+      if (scorer->is_finite()) *progress.mutable_evaluation() = scorer->finish();
+    });
+    scorer.reset();
     try {
       on_disk.raise_on_every_rank();
     } catch (const DiskFull& full) {
-      scorer.reset();
       give_up_room_for_result();
       checkpoints.save_and_raise(step, full);
     }
-    if (log_) record_evaluation(step, *scorer);
+    if (log_) record_evaluation(step, progress);
+    if (step == 0) return true;
 
     best_metric_ = ranks_.gather(log_ ? log_->best_metric() : BestMetricState{}).front();
     if (job_.load_best_model_at_end() && best_metric_.best_step == step &&
@@ -354,12 +369,16 @@ class TrainingLoop {
     return true;
   }
 
-  void record_evaluation(int64_t step, Scorer& scorer) {
-    if (!scorer.is_finite()) diverged(step, "the validation loss is not finite");
-    v1::Progress progress;
-    v1::Evaluation& evaluation = *progress.mutable_evaluation() = scorer.finish();
-    evaluation.set_step(step);
-    log_->add(evaluation);
+  // `progress` has no evaluation if the model's outputs were not finite.
+  void record_evaluation(int64_t step, v1::Progress& progress) {
+    if (!progress.has_evaluation() && step == 0) {
+      fail(ErrorKind::kDiverged,
+           "the model's outputs are not finite even before training; its weights may be damaged{}",
+           trainer_.loss_scale() ? ", or need precision: fp32" : "");
+    }
+    if (!progress.has_evaluation()) diverged(step, "the validation loss is not finite");
+    progress.mutable_evaluation()->set_step(step);
+    log_->add(progress.evaluation());
     progress_(progress);
   }
 

@@ -1,34 +1,71 @@
-// The ops that make and compare embeddings. All but the mean see a row or two for each example,
+// The ops that make and compare embeddings. All but pooling see a row or two for each example,
 // which is not worth waking the threads for. Part of simd.cc.
 
 namespace berth::cpu::HWY_NAMESPACE {
 
-// Calls body(text, its rows of `tokens`) for each text.
+// Calls body(text, its first row, its number of rows) for each text.
 template <typename Body>
 void for_each_text(const Tensor& tokens, const Tensor& offsets, const Team& team,
                    const Body& body) {
   const int64_t texts = offsets.cols - 1;
   const int32_t* starts = offsets.as<int32_t>();
   team.split(texts, tokens.size() / texts, [&](int /*part*/, int64_t first, int64_t end) HWY_ATTR {
-    for (int64_t e = first; e < end; ++e) {
-      body(e, tokens.slice_rows(starts[e], starts[e + 1] - starts[e]));
-    }
+    for (int64_t e = first; e < end; ++e) body(e, starts[e], starts[e + 1] - starts[e]);
   });
 }
 
-inline void run(const MeanRows& op, const Team& team) {
-  for_each_text(op.x, op.offsets, team, [&](int64_t text, const Tensor& x) HWY_ATTR {
+// to += from * factor.
+inline void add_scaled_row(float* to, const float* from, float factor, int64_t n) {
+  for_lanes(n, [&](auto d, int64_t c) HWY_ATTR {
+    hn::StoreU(hn::MulAdd(hn::LoadU(d, from + c), hn::Set(d, factor), hn::LoadU(d, to + c)), d,
+               to + c);
+  });
+}
+
+inline float pooling_factor(Pooling pooling, int64_t rows) {
+  const float total = pooling_total(pooling, rows);
+  return 1 / (pooling == Pooling::kMeanSqrtLength ? std::sqrt(total) : total);
+}
+
+inline void run(const PoolRows& op, const Team& team) {
+  const int64_t n = op.x.cols;
+  for_each_text(op.x, op.offsets, team, [&](int64_t text, int64_t first, int64_t rows) HWY_ATTR {
     auto* out = op.out.row<float>(text);
-    std::fill_n(out, x.cols, 0.0F);
-    for (int64_t r = 0; r < x.rows; ++r) add_row(out, x.row<float>(r), x.cols);
-    scale_row(out, out, 1.0F / x.rows, x.cols);
+    if (op.pooling == Pooling::kMax) {
+      std::copy_n(op.x.row<float>(first), n, out);
+      for (int64_t r = first + 1; r < first + rows; ++r) {
+        const float* x = op.x.row<float>(r);
+        for (int64_t c = 0; c < n; ++c) out[c] = std::max(out[c], x[c]);
+      }
+      return;
+    }
+    std::fill_n(out, n, 0.0F);
+    for (int64_t r = 0; r < rows; ++r) {
+      add_scaled_row(out, op.x.row<float>(first + r), pooling_weight(op.pooling, r, rows), n);
+    }
+    scale_row(out, out, pooling_factor(op.pooling, rows), n);
   });
 }
 
-inline void run(const MeanRowsBackward& op, const Team& team) {
-  for_each_text(op.d_x, op.offsets, team, [&](int64_t text, const Tensor& d_x) HWY_ATTR {
-    for (int64_t r = 0; r < d_x.rows; ++r) {
-      scale_row(d_x.row<float>(r), op.d_out.row<float>(text), 1.0F / d_x.rows, d_x.cols);
+inline void run(const PoolRowsBackward& op, const Team& team) {
+  const int64_t n = op.x.cols;
+  for_each_text(op.x, op.offsets, team, [&](int64_t text, int64_t first, int64_t rows) HWY_ATTR {
+    const float* d_out = op.d_out.row<float>(text);
+    if (!op.accumulate) std::fill_n(op.d_x.row<float>(first), rows * n, 0.0F);
+    if (op.pooling == Pooling::kMax) {
+      for (int64_t c = 0; c < n; ++c) {
+        int64_t best = first;
+        for (int64_t r = first + 1; r < first + rows; ++r) {
+          if (op.x.row<float>(r)[c] > op.x.row<float>(best)[c]) best = r;
+        }
+        op.d_x.row<float>(best)[c] += d_out[c];
+      }
+      return;
+    }
+    const float factor = pooling_factor(op.pooling, rows);
+    for (int64_t r = 0; r < rows; ++r) {
+      add_scaled_row(op.d_x.row<float>(first + r), d_out,
+                     factor * pooling_weight(op.pooling, r, rows), n);
     }
   });
 }
@@ -77,6 +114,32 @@ inline void run(const PairDotsBackward& op, const Team& /*team*/) {
     auto* d_u = op.d_pairs.row<float>(r);
     scale_row(d_u, u + n, op.d_dots.as<float>()[r], n);
     scale_row(d_u + n, u, op.d_dots.as<float>()[r], n);
+  }
+}
+
+inline void run(const PairDistances& op, const Team& /*team*/) {
+  const int64_t n = op.pairs.cols / 2;
+  for (int64_t r = 0; r < op.pairs.rows; ++r) {
+    const float* u = op.pairs.row<float>(r);
+    const double squares = sum_long_lanes(n, [&](auto d, int64_t c) HWY_ATTR {
+      const auto gap = hn::LoadU(d, u + c) - hn::LoadU(d, u + n + c);
+      return gap * gap;
+    });
+    op.distances.as<float>()[r] = static_cast<float>(std::sqrt(squares));
+  }
+}
+
+inline void run(const PairDistancesBackward& op, const Team& /*team*/) {
+  const int64_t n = op.pairs.cols / 2;
+  for (int64_t r = 0; r < op.pairs.rows; ++r) {
+    const float* u = op.pairs.row<float>(r);
+    const float distance = op.distances.as<float>()[r];
+    const float factor = distance > 0 ? op.d_distances.as<float>()[r] / distance : 0;
+    auto* d_u = op.d_pairs.row<float>(r);
+    for (int64_t c = 0; c < n; ++c) {
+      d_u[c] = (u[c] - u[n + c]) * factor;
+      d_u[n + c] = -d_u[c];
+    }
   }
 }
 

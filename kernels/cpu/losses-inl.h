@@ -151,6 +151,72 @@ inline void run(const BinaryCrossEntropy& op, const Team& team) {
   *op.loss.as<float>() += static_cast<float>(total * op.scale);
 }
 
+inline void run(const ContrastiveLoss& op, const Team& /*team*/) {
+  double total = 0;
+  for (int64_t r = 0; r < op.cosines.rows; ++r) {
+    const float target = op.targets.as<float>()[r];
+    const float distance = 1 - op.cosines.as<float>()[r];
+    const float lack = std::max(0.0F, op.margin - distance);
+    total += (target * distance * distance + (1 - target) * lack * lack) / 2;
+    op.d_cosines.as<float>()[r] = ((1 - target) * lack - target * distance) * op.scale;
+  }
+  *op.loss.as<float>() += static_cast<float>(total * op.scale);
+}
+
+inline double list_cross_entropy(const ListCrossEntropy& op, int64_t list, int64_t col) {
+  const int32_t first = op.offsets.as<int32_t>()[list];
+  const int32_t end = op.offsets.as<int32_t>()[list + 1];
+  const auto logit = [&](int64_t r) -> double { return op.logits.row<float>(r)[col]; };
+  double largest = logit(first);
+  for (int64_t r = first; r < end; ++r) largest = std::max(largest, logit(r));
+  double sum = 0;
+  for (int64_t r = first; r < end; ++r) sum += std::exp(logit(r) - largest);
+  const double whole = std::log(sum) + largest;
+  double loss = 0;
+  for (int64_t r = first; r < end; ++r) {
+    const float target = op.targets.row<float>(r)[col];
+    // As in softmax_weight, no gradient is left to become a subnormal number.
+    const double share = whole - logit(r) > 60 ? 0 : std::exp(logit(r) - whole);
+    loss += target * (whole - logit(r));
+    op.d_logits.row<float>(r)[col] = static_cast<float>((share - target) * op.scale);
+  }
+  return loss;
+}
+
+inline void run(const ListCrossEntropy& op, const Team& /*team*/) {
+  double total = 0;
+  for (int64_t i = 0; i < op.softmaxes(); ++i) {
+    total += list_cross_entropy(op, i / op.logits.cols, i % op.logits.cols);
+  }
+  *op.loss.as<float>() += static_cast<float>(total * op.scale);
+}
+
+inline void run(const MarginLoss& op, const Team& /*team*/) {
+  const float* values = op.values.as<float>();
+  const float* targets = op.targets.as<float>();
+  auto* gradient = op.d_values.as<float>();
+  double total = 0;
+  for (int64_t list = 0; list < op.lists(); ++list) {
+    const int32_t first = op.offsets.as<int32_t>()[list];
+    gradient[first] = 0;
+    for (int32_t r = first + 1; r < op.offsets.as<int32_t>()[list + 1]; ++r) {
+      const float lead = values[first] - values[r];
+      float slope = 0;
+      if (op.targets.present()) {
+        const float error = lead - (targets[first] - targets[r]);
+        total += double{error} * error;
+        slope = 2 * error * op.scale;
+      } else if (!(lead + op.margin <= 0)) {  // A NaN must reach the loss.
+        total += lead + op.margin;
+        slope = op.scale;
+      }
+      gradient[first] += slope;
+      gradient[r] = -slope;
+    }
+  }
+  *op.loss.as<float>() += static_cast<float>(total * op.scale);
+}
+
 // A pair's term is e^scores[i] · e^-scores[j], so only 2·m exponentials are taken.
 inline void run(const RankingLoss& op, const Team& team) {
   const int64_t m = op.scores.rows;

@@ -37,18 +37,23 @@ void enqueue(const GatedGeluBackward& op, Call call);
 void enqueue(const Activate& op, Call call);
 void enqueue(const ActivateBackward& op, Call call);
 
-void enqueue(const MeanRows& op, Call call);
-void enqueue(const MeanRowsBackward& op, Call call);
+void enqueue(const PoolRows& op, Call call);
+void enqueue(const PoolRowsBackward& op, Call call);
 void enqueue(const NormalizeRows& op, Call call);
 void enqueue(const NormalizeRowsBackward& op, Call call);
 void enqueue(const PairDots& op, Call call);
 void enqueue(const PairDotsBackward& op, Call call);
+void enqueue(const PairDistances& op, Call call);
+void enqueue(const PairDistancesBackward& op, Call call);
 void enqueue(const PairFeatures& op, Call call);
 void enqueue(const PairFeaturesBackward& op, Call call);
 
 void enqueue(const CrossEntropy& op, Call call);
 void enqueue(const SquaredError& op, Call call);
 void enqueue(const BinaryCrossEntropy& op, Call call);
+void enqueue(const ContrastiveLoss& op, Call call);
+void enqueue(const ListCrossEntropy& op, Call call);
+void enqueue(const MarginLoss& op, Call call);
 void enqueue(const SummariseLogits& op, Call call);
 void enqueue(const ShardedCrossEntropy& op, Call call);
 void enqueue(const RankingLoss& op, Call call);

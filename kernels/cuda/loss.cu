@@ -94,6 +94,67 @@ __global__ void binary_cross_entropy(BinaryCrossEntropy op, double* row_losses) 
   if (lane_index() == 0) row_losses[row] = op.scale * sum;
 }
 
+__global__ void contrastive_loss(ContrastiveLoss op, double* row_losses) {
+  const int64_t row = global_thread();
+  if (row >= op.cosines.rows) return;
+  const float target = elements<float>(op.targets)[row];
+  const float distance = 1 - elements<float>(op.cosines)[row];
+  const float lack = fmaxf(0, op.margin - distance);
+  row_losses[row] = op.scale * (target * distance * distance + (1 - target) * lack * lack) / 2;
+  elements<float>(op.d_cosines)[row] = op.scale * ((1 - target) * lack - target * distance);
+}
+
+// A warp has one column of one list.
+__global__ void list_cross_entropy(ListCrossEntropy op, int64_t softmaxes, double* losses) {
+  if (global_warp() >= softmaxes) return;
+  const int32_t* bounds = elements<int32_t>(op.offsets) + global_warp() / op.logits.cols;
+  const int64_t col = global_warp() % op.logits.cols;
+  Softmax own;
+  for (int64_t row = bounds[0] + lane_index(); row < bounds[1]; row += kWarpSize) {
+    own = own + Softmax{*elements<float>(op.logits, row, col), 1};
+  }
+  const Softmax whole = lanes_softmax(own);
+  float loss = 0;
+  for (int64_t row = bounds[0] + lane_index(); row < bounds[1]; row += kWarpSize) {
+    const float target = *elements<float>(op.targets, row, col);
+    const float below = whole.largest - *elements<float>(op.logits, row, col);
+    loss += target * (logf(whole.sum) + below);
+    *elements<float>(op.d_logits, row, col) = op.scale * (expf(-below) / whole.sum - target);
+  }
+  loss = lanes_sum(loss);
+  if (lane_index() == 0) losses[global_warp()] = op.scale * loss;
+}
+
+// A warp has a list.
+__global__ void margin_loss(MarginLoss op, int64_t lists, double* losses) {
+  if (global_warp() >= lists) return;
+  const int32_t* bounds = elements<int32_t>(op.offsets) + global_warp();
+  const int32_t first = bounds[0];
+  const float* values = elements<float>(op.values);
+  const float* targets = elements<float>(op.targets);
+  float loss = 0;
+  float slopes = 0;
+  for (int64_t row = first + 1 + lane_index(); row < bounds[1]; row += kWarpSize) {
+    const float lead = values[first] - values[row];
+    float slope = 0;
+    if (op.targets.cols > 0) {
+      const float error = lead - (targets[first] - targets[row]);
+      loss += error * error;
+      slope = 2 * error * op.scale;
+    } else if (!(lead + op.margin <= 0)) {  // A NaN must reach the loss.
+      loss += lead + op.margin;
+      slope = op.scale;
+    }
+    slopes += slope;
+    elements<float>(op.d_values)[row] = -slope;
+  }
+  loss = lanes_sum(loss);
+  slopes = lanes_sum(slopes);
+  if (lane_index() != 0) return;
+  elements<float>(op.d_values)[first] = slopes;
+  losses[global_warp()] = op.scale * loss;
+}
+
 // A vocabulary is too wide for a warp, so a block has a row. The larger the blocks, the fewer rows
 // are under way at once, and the likelier each is to be in the cache for its second reading.
 constexpr int kMostLogitThreads = kWarpSize * kWarpSize;
@@ -198,6 +259,24 @@ void enqueue(const BinaryCrossEntropy& op, Call call) {
   launch<binary_cross_entropy>(warp_per_row(op.logits), call, op,
                                reinterpret_cast<double*>(call.scratch));
   enqueue_total(op.loss, TotalMode::kAdd, op.logits.rows, call);
+}
+
+void enqueue(const ContrastiveLoss& op, Call call) {
+  launch<contrastive_loss>({ceil_div(op.cosines.rows, kBlockThreads)}, call, op,
+                           reinterpret_cast<double*>(call.scratch));
+  enqueue_total(op.loss, TotalMode::kAdd, op.cosines.rows, call);
+}
+
+void enqueue(const ListCrossEntropy& op, Call call) {
+  launch<list_cross_entropy>({ceil_div(op.softmaxes(), kBlockWarps)}, call, op, op.softmaxes(),
+                             reinterpret_cast<double*>(call.scratch));
+  enqueue_total(op.loss, TotalMode::kAdd, op.softmaxes(), call);
+}
+
+void enqueue(const MarginLoss& op, Call call) {
+  launch<margin_loss>({ceil_div(op.lists(), kBlockWarps)}, call, op, op.lists(),
+                      reinterpret_cast<double*>(call.scratch));
+  enqueue_total(op.loss, TotalMode::kAdd, op.lists(), call);
 }
 
 void enqueue(const SummariseLogits& op, Call call) {

@@ -56,7 +56,7 @@ struct BinaryCrossEntropy {
   Tensor loss;      // f32 [1, 1]
   Tensor d_logits;  // f32 [m, n]
   Tensor logits;    // f32 [m, n]
-  Tensor targets;   // f32 [m, n], each 0 or 1
+  Tensor targets;   // f32 [m, n], each from 0 to 1
   float scale = 1;
 
   void check(const Expect& expect) const {
@@ -65,6 +65,69 @@ struct BinaryCrossEntropy {
   }
   void count(Work& work) const { work.move(logits, targets, d_logits); }
   Scratch scratch(const DeviceTraits&) const { return {0, logits.rows * cuda::kDouble}; }
+};
+
+// loss += scale * the sum of (y·D² + (1 - y)·max(0, margin - D)²) / 2, where y is a row's target
+// and D = 1 - its cosine, and d_cosines = the gradient of that.
+struct ContrastiveLoss {
+  Tensor loss;       // f32 [1, 1]
+  Tensor d_cosines;  // f32 [m, 1]
+  Tensor cosines;    // f32 [m, 1]
+  Tensor targets;    // f32 [1, m]
+  float margin = 0;
+  float scale = 1;
+
+  void check(const Expect& expect) const {
+    SquaredError{loss, d_cosines, cosines, targets}.check(expect);
+  }
+  void count(Work& work) const { work.move(cosines, targets, d_cosines); }
+  Scratch scratch(const DeviceTraits&) const { return {0, cosines.rows * cuda::kDouble}; }
+};
+
+// In the next two, list e is rows [offsets[e], offsets[e + 1]), which are at least one. They set
+// the gradients of the lists' rows, and of no others.
+
+// loss += scale * the sum, over lists and columns, of -Σ target·log(softmax(logit)), where the
+// softmax is down the list.
+struct ListCrossEntropy {
+  Tensor loss;      // f32 [1, 1]
+  Tensor d_logits;  // f32 [m, n]
+  Tensor logits;    // f32 [m, n]
+  Tensor targets;   // f32 [m, n]. Those of a list's column add up to 1.
+  Tensor offsets;   // i32 [1, lists + 1], from 0 to at most m
+  float scale = 1;
+
+  int64_t softmaxes() const { return (offsets.cols - 1) * logits.cols; }
+  void check(const Expect& expect) const {
+    BinaryCrossEntropy{loss, d_logits, logits, targets}.check(expect);
+    expect.i32("offsets", offsets, offsets.cols);
+    expect.that(offsets.cols > 1, "there is no list");
+  }
+  void count(Work& work) const { work.move(logits, targets, d_logits); }
+  Scratch scratch(const DeviceTraits&) const { return {0, softmaxes() * cuda::kDouble}; }
+};
+
+// Compares the first row of each list with each of its others. With `lead` for the first's value
+// less the other's, loss += scale * the sum of (lead - the same of their targets)² or, if there are
+// no targets, of max(0, lead + margin).
+struct MarginLoss {
+  Tensor loss;      // f32 [1, 1]
+  Tensor d_values;  // f32 [m, 1]
+  Tensor values;    // f32 [m, 1]
+  Tensor targets;   // Optional, f32 [m, 1]
+  Tensor offsets;   // i32 [1, lists + 1], from 0 to at most m
+  float margin = 0;
+  float scale = 1;
+
+  int64_t lists() const { return offsets.cols - 1; }
+  void check(const Expect& expect) const {
+    check_loss(expect, loss, d_values, values, 1);
+    if (targets.present()) expect.f32("targets", targets, values);
+    expect.i32("offsets", offsets, offsets.cols);
+    expect.that(lists() > 0, "there is no list");
+  }
+  void count(Work& work) const { work.move(values, targets, d_values); }
+  Scratch scratch(const DeviceTraits&) const { return {0, lists() * cuda::kDouble}; }
 };
 
 // The first half of a cross-entropy whose classes are divided among shards. This shard's logits are

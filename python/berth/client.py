@@ -8,6 +8,7 @@ from typing import Self
 
 from berth.adapters import locate_job_model, remember_base
 from berth.connection import Connection, StrPath
+from berth.data_files import collection_files, judgements_in
 from berth.errors import BerthError, JobFailed, Refused
 from berth.transfers import Transfers
 from berth.v1 import api_pb2 as api
@@ -68,9 +69,17 @@ class Client:
             spec=spec, idempotency_key=idempotency_key or secrets.token_hex(16), shared=shared
         )
         upload, inputs = self._transfers.upload, request.inputs
-        inputs.train_file.CopyFrom(upload("train_file", Path(spec.train_file)))
-        if spec.validation_file:
-            inputs.validation_file.CopyFrom(upload("validation_file", Path(spec.validation_file)))
+        for role in ("train", "validation"):
+            key = f"{role}_file"
+            if not getattr(spec, key):
+                continue
+            given = Path(getattr(spec, key))
+            file = judgements_in(given, role)
+            if file != given:
+                setattr(request.spec, key, str(file))
+            getattr(inputs, key).CopyFrom(upload(key, file))
+            others = collection_files(file, role)
+            inputs.collection_files.extend([upload(name, path) for name, path in others.items()])
         model = locate_job_model(spec)
         inputs.model_files.extend([upload(name, path) for name, path in model.files.items()])
         request.spec.MergeFrom(model.pins)

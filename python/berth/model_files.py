@@ -47,6 +47,7 @@ SENTENCE_FILES = [
     "config_sentence_transformers.json",
     "1_Pooling/config.json",
 ]
+DENSE_WEIGHTS_ENTRIES = ["model.safetensors", "pytorch_model.bin"]
 
 
 @dataclass(frozen=True)
@@ -148,9 +149,8 @@ def sentence_files(transformer: Path) -> list[str]:
 
 def needed_files(model: str, available: set[str], fetch: Callable[[str], Path]) -> list[str]:
     """Of the names that a model has, those to upload, with its own configuration first."""
-    transformer = Path(
-        transformer_path(fetch("modules.json")) if "modules.json" in available else ""
-    )
+    modules = fetch("modules.json") if "modules.json" in available else None
+    transformer = Path(*listed_paths(modules, ".Transformer")[:1])
     if (transformer / "config.json").as_posix() not in available:
         transformer = Path()
 
@@ -160,6 +160,8 @@ def needed_files(model: str, available: set[str], fetch: Callable[[str], Path]) 
     config, entries = present(["config.json"]), present(WEIGHTS_ENTRIES)
     templates = sorted(name for name in available if re.fullmatch(CHAT_TEMPLATE, name))
     others = present([*sentence_files(transformer), *SIDE_FILES, *templates], within=Path())
+    for dense in map(Path, listed_paths(modules, ".Dense")):
+        others += present(["config.json"], dense) + present(DENSE_WEIGHTS_ENTRIES, dense)[:1]
     if ADAPTER_FILE in available:
         if entries:
             raise BerthError(
@@ -184,16 +186,14 @@ def needed_files(model: str, available: set[str], fetch: Callable[[str], Path]) 
     return [*config, entries[0], *present([*shards, *TOKENIZER_FILES]), *others]
 
 
-def transformer_path(modules: Path) -> str:
-    """The subfolder that a modules.json names, if any. A damaged one is the server's to refuse."""
+def listed_paths(modules: Path | None, kind: str) -> list[str]:
+    """The subfolders of the modules of a kind. A damaged file is the server's to refuse."""
     try:
-        first = json.loads(modules.read_bytes())[0]
-        is_sound = first["type"].endswith(".Transformer") and re.fullmatch(
-            PLAIN_NAME, first["path"]
-        )
-        return str(first["path"]) if is_sound else ""
+        listed = json.loads(modules.read_bytes()) if modules else []
+        paths = [each["path"] for each in listed if each["type"].endswith(kind)]
+        return [path for path in paths if re.fullmatch(PLAIN_NAME, path)]
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return ""
+        return []
 
 
 def shards_of(index: Path) -> list[str]:

@@ -5,6 +5,7 @@ They are trained against PyTorch, and under each layout against one device.
 
 from dataclasses import dataclass, field
 
+from sentence_models import add_modules
 from tasks import make_task_model, make_task_rows, write_task_job
 
 # No two alike, so that a layer that takes another's rate is noticed.
@@ -29,7 +30,12 @@ OWN_RATES = {
         "classifier_dropout": 0.1,
     },
     "deberta-v2": ENCODER_RATES | {"pooler_dropout": 0.08, "cls_dropout": 0.12},
-    "distilbert": {"dropout": 0.05, "attention_dropout": 0.15, "seq_classif_dropout": 0.1},
+    "distilbert": {
+        "dropout": 0.05,
+        "attention_dropout": 0.15,
+        "seq_classif_dropout": 0.1,
+        "qa_dropout": 0.12,
+    },
     "gpt2": {
         "embd_pdrop": 0.08,
         "attn_pdrop": 0.15,
@@ -49,11 +55,14 @@ class Case:
     rows: dict = field(default_factory=dict)  # For make_task_rows.
     config: dict = field(default_factory=dict)
     seed: int = 0  # Of the weights. From some, the loss does not fall in so few steps.
+    modules: dict = field(default_factory=dict)  # For add_modules.
 
     def write(self, folder, **keys):
         """10 steps over 14 rows, so with short batches, and with dropout, decay and clipping."""
         config = OWN_RATES[self.family] | self.config
         model = make_task_model(folder / "model", self.family, self.task, seed=self.seed, **config)
+        if self.modules:
+            add_modules(model, **self.modules)
         rows = make_task_rows(self.task, 25, loss=self.keys.get("loss"), **self.rows)
         settings = {
             "max_steps": 10,
@@ -73,6 +82,10 @@ def embedding(family, loss, pooling, keys=None, seed=0, **rows):
     )
 
 
+def reranking(family, loss, keys=None, **rows):
+    return Case(family, "reranking", {"loss": loss} | (keys or {}), rows)
+
+
 def steady(rate):
     return {"learning_rate": rate, "lr_scheduler_type": "constant"}
 
@@ -86,6 +99,10 @@ ALL_BIASES = dict.fromkeys(["norm_bias", "attention_bias", "mlp_bias", "classifi
 # As transformers' defaults have it, and with every distance in a bucket of its own.
 EARLY_DEBERTA = {"position_biased_input": True, "norm_rel_ebd": "none", "position_buckets": -1}
 CONVOLUTION = {"conv_kernel_size": 3, "conv_act": "gelu"}
+LISTS = {"form": "lists", "negatives": 3, "words": (2, 9)}
+PROMPTS = {"query_prompt": "w30 w31 ", "document_prompt": "w32 "}
+# Most contexts need two or three.
+WINDOWS = {"max_length": 24, "doc_stride": 6}
 CASES = {
     "bert-adafactor": Case("bert", "classification", ADAFACTOR, {"pair": True}),
     "bert-multi-label": Case("bert", "multi-label", steady(3e-3)),
@@ -154,4 +171,49 @@ CASES = {
     "gpt2-causal": Case("gpt2", "causal-lm", FAST | BLOCKS),
     "gpt2-causal-adafactor": Case("gpt2", "causal-lm", FAST | ADAFACTOR),
     "gpt2-cosine": embedding("gpt2", "cosine", "mean"),
+    # Search.
+    "bert-lists": embedding("bert", "multiple-negatives", "max", PROMPTS | {"scale": 10}, **LISTS),
+    "bert-contrastive": embedding("bert", "contrastive", "mean_sqrt_len_tokens", {"margin": 0.8}),
+    "roberta-matryoshka": embedding(
+        "roberta", "multiple-negatives", "mean", steady(1e-3) | {"matryoshka_dims": [48, 16, 5]}
+    ),
+    "distilbert-triplet": Case(
+        "distilbert",
+        "embedding",
+        {"loss": "triplet", "margin": 0.5},
+        {"negatives": 1},
+        modules={"pooling": ("mean", "cls"), "dense": [(20, "Tanh"), (9, "Identity")]},
+    ),
+    "electra-triplet": embedding("electra", "triplet", "mean", {"margin": 1}, negatives=1),
+    "mpnet-triplet-lists": Case(
+        "mpnet",
+        "embedding",
+        {"loss": "triplet", "margin": 0.3, "matryoshka_dims": [7, 24]} | ADAFACTOR,
+        LISTS,
+        modules={"dense": [(24, "ReLU")], "normalize": True},
+    ),
+    "gpt2-margins": Case(
+        "gpt2",
+        "embedding",
+        {"loss": "margin-mse"},
+        modules={"pooling": "lasttoken", "normalize": True},
+    ),
+    "modernbert-margins": Case(
+        "modernbert",
+        "embedding",
+        {"loss": "margin-mse"},
+        LISTS,
+        modules={"pooling": "weightedmean", "normalize": True},
+    ),
+    "bert-reranking": reranking("bert", "binary-cross-entropy", steady(4e-3), words=(2, 9)),
+    "roberta-reranking-margins": reranking("roberta", "margin-mse", steady(6e-3), **LISTS),
+    "electra-reranking-lists": reranking("electra", "listnet", steady(5e-3), **LISTS),
+    "modernbert-reranking-lists": reranking("modernbert", "listnet", ADAFACTOR, **LISTS),
+    # Spans of text.
+    "bert-answers": Case("bert", "question-answering", WINDOWS),
+    "distilbert-answers": Case("distilbert", "question-answering", WINDOWS | steady(2e-3)),
+    "modernbert-answers": Case("modernbert", "question-answering", WINDOWS),
+    "xlm-roberta-answers": Case("xlm-roberta", "question-answering", WINDOWS),
+    "bert-spans": Case("bert", "token-classification", {"max_length": 16}, {"form": "spans"}),
+    "roberta-spans": Case("roberta", "token-classification", rows={"form": "spans"}),
 }

@@ -51,6 +51,8 @@ def dropout_sites(config):
     if architecture.endswith("ForSequenceClassification"):
         heads = {"gpt2": [], "bert": [head], "distilbert": [head], "modernbert": [head]}
         return body + heads.get(family, [head + 1, head])
+    if architecture.endswith("ForQuestionAnswering") and family in ("distilbert", "modernbert"):
+        return [*body, head]
     return [*body, head] if architecture.endswith("ForTokenClassification") else body
 
 

@@ -62,6 +62,8 @@ AUTO_CLASSES = {
     "regression": "AutoModelForSequenceClassification",
     "multi-label": "AutoModelForSequenceClassification",
     "token-classification": "AutoModelForTokenClassification",
+    "question-answering": "AutoModelForQuestionAnswering",
+    "reranking": "AutoModelForSequenceClassification",
     "masked-lm": "AutoModelForMaskedLM",
     "causal-lm": "AutoModelForCausalLM",
     "embedding": "AutoModel",

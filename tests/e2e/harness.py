@@ -110,6 +110,16 @@ def write_rows(path, rows):
     return path
 
 
+def write_json_lines(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def read_json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
 def write_job(folder, model, rows, validation_rows=None, **keys):
     """Writes the rows and a job file for them into `folder`, and returns the job file."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -81,6 +81,19 @@ def key_biases_that_cancel(gradients, noise):
     return found
 
 
+def zero_biases_that_cancel(model, noise=1e-5):
+    """Zeroes each bias's gradient that is under `noise` times its own weight's.
+
+    Under a loss that only compares a row's outputs, one that shifts them all has nothing but
+    rounding noise, which AdamW would make a real step of.
+    """
+    gradients = {name: p.grad for name, p in model.named_parameters() if p.grad is not None}
+    for name, gradient in gradients.items():
+        weight = gradients.get(name.removesuffix("bias") + "weight")
+        if weight is not None and gradient.norm() < noise * weight.norm():
+            gradient.zero_()
+
+
 def unscale_gradients(model, scale):
     """Returns whether they are finite, and otherwise clears them."""
     finite = all(
@@ -120,6 +133,8 @@ def run_pytorch(job_file, autocast_on=None, **config):
             if scale == 1 or unscale_gradients(model, scale):
                 break
             scale //= 2
+        if peer.ignores_shifts and not low:
+            zero_biases_that_cancel(model)
         if job.get("optim") == "adafactor":
             # It would scale noise up to a full step, and count that in a stacked tensor's clipping.
             gradients = {name: p.grad for name, p in model.named_parameters() if p.grad is not None}
@@ -128,7 +143,7 @@ def run_pytorch(job_file, autocast_on=None, **config):
         if step == 1:
             # A tied output layer goes by the name of the word embeddings.
             aliases = peer.model.all_tied_weights_keys
-            named = peer.model.named_parameters(remove_duplicate=False)
+            named = [*peer.model.named_parameters(remove_duplicate=False), *peer.other_parameters()]
             used = [(n, p) for n, p in named if p.grad is not None and n not in aliases]
             run.gradients = {saved_name(name): p.grad.cpu().clone() for name, p in used}
         # PyTorch's own sum of squares loses a few digits over a real model's embeddings.

@@ -44,6 +44,8 @@ PARTIAL_CASES = {
     "deberta-lora": lora("deberta-pairs", ALL_LINEAR, 5e-3),
     "gpt2-lora": lora("gpt2-classification"),
     "gpt2-lora-causal": lora("gpt2-causal", ALL_LINEAR),
+    "distilbert-lora-dense": lora("distilbert-triplet"),
+    "distilbert-lora-answers": lora("distilbert-answers"),
     "roberta-words": varied("roberta-masked", EMBEDDINGS, 1e-2, initializer_range=0.25),
     "bert-last-layer": varied("bert-multi-label", EMBEDDINGS | lowest(1), 1e-2),
     "roberta-middle": varied("roberta-tagging", lowest(1), 3e-3),

@@ -13,6 +13,7 @@ from draws import AdapterDropout, berths_new_factor
 
 TASK_TYPES = {
     "token-classification": "TOKEN_CLS",
+    "question-answering": "QUESTION_ANS",
     "causal-lm": "CAUSAL_LM",
     "embedding": "FEATURE_EXTRACTION",
     "masked-lm": None,
@@ -121,6 +122,10 @@ def trained_tensors(job, output):
         saved = safetensors.torch.load_file(output / "adapter/adapter_model.safetensors")
         return {name.removeprefix("base_model.model."): each for name, each in saved.items()}
     saved = safetensors.torch.load_file(output / "model.safetensors")
+    for file in output.glob("*_Dense/model.safetensors"):
+        saved |= {
+            f"{file.parent.name}.{k}": v for k, v in safetensors.torch.load_file(file).items()
+        }
     if "freeze_embeddings" not in job and "freeze_layers" not in job:
         return saved
     stored = safetensors.torch.load_file(Path(job["model"]) / "model.safetensors")

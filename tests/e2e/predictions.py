@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from collections_of_text import ranking_scores
 from families import AUTO_CLASSES
 from harness import berth
 from processes import DEVICE
@@ -159,5 +160,10 @@ def embedding_metrics(folder, loss, rows, batch_size):
         cosines += table.diagonal().tolist()
         hits += (table.argmax(1) == torch.arange(len(batch))).tolist()
     if loss == "multiple-negatives":
-        return {"loss": total / len(rows), "accuracy": np.mean(hits)}
+        queries, *documents = zip(*map(texts_of, rows), strict=True)
+        documents = sum(documents, ())
+        scores = util.cos_sim(model.encode(queries), model.encode(documents)).numpy()
+        searched = ranking_scores(np.eye(*scores.shape, dtype=int), scores)
+        counts = {"queries": len(queries), "documents": len(documents)}
+        return {"loss": total / len(rows), "accuracy": np.mean(hits)} | searched | counts
     return {"loss": total / len(rows)} | correlations(cosines, [row["label"] for row in rows])

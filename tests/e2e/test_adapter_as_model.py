@@ -141,7 +141,7 @@ def test_keys_that_conflict_with_the_adapter_are_refused(job, flags, message):
     ("key", "value"),
     [
         ("peft_type", "IA3"),
-        ("task_type", "QUESTION_ANS"),
+        ("task_type", "SEQ_2_SEQ_LM"),
         ("use_dora", True),
         ("rank_pattern", {"query": 2}),
         ("alpha_pattern", {"query": 2}),

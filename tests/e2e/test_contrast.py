@@ -7,8 +7,8 @@ import pytest
 import torch
 from harness import berth, train, write_rows
 from oracle import mismatches, read_run, run_probe, run_pytorch
-from peers import Embedder
 from predictions import evaluate, sentence_model
+from search_peers import Embedder
 from tasks import make_task_model, make_task_rows, write_task_job
 
 NEGATIVES = {"loss": "multiple-negatives"}
@@ -80,7 +80,8 @@ def test_accuracy_over_repeated_answers_does_not_follow_the_order_of_rows(tmp_pa
         assert scored(rows, batch_size)["accuracy"] == expected
         assert scored(rng.sample(rows, 64), batch_size)["accuracy"] == expected
     assert scored(rows, 8)["loss"] is None
-    assert scored(rows[:16], 8) == {"rows": 16, "loss": None, "accuracy": None}
+    one_answer = scored(rows[:16], 8)
+    assert [one_answer[key] for key in ("rows", "loss", "accuracy")] == [16, None, None]
 
 
 def pairs(seconds, scores=None):

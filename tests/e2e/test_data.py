@@ -215,7 +215,7 @@ def test_embedding_rows_and_pairs(models, tmp_path, family):
     _, rows = model.prepare(path, "embedding", max_length=12)
     for row, fields in zip(rows, objects, strict=True):
         texts = list(fields.values())
-        ends = row["annotations"]
+        ends = row["annotations"][: len(texts)]
         parts = [row["ids"][start:end] for start, end in zip([0, *ends], ends, strict=False)]
         assert parts == model.tokenizer(texts, truncation=True, max_length=12)["input_ids"]
         assert row["second_segment"] == len(row["ids"]) == ends[-1]

@@ -19,6 +19,7 @@ def refusal(*arguments):
 def test_no_option_of_any_command_takes_two_values(tmp_path):
     values = {"TIME": ("1s", "2s"), "N": (1, 2), "PERCENT": ("1%", "2%"), "SIZE": ("1GiB", "2GiB")}
     values |= {"HOST:PORT": ("127.0.0.1:1", "127.0.0.1:2"), "FORMAT": ("text", "json")}
+    values |= {"X": (0.1, 0.2)}
     state = ("--state-dir", tmp_path / "a")
     needs = {"server": (*state, "--tls-cert=a", "--tls-key=a"), "worker": state}
     needs |= {"plan": ("--server", "127.0.0.1:1")}

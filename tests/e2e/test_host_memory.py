@@ -3,7 +3,8 @@
 import re
 import sys
 
-from harness import BERTH, berth, make_tiny_model, run_program
+from collections_of_text import Collection
+from harness import BERTH, berth, make_tiny_model, run_program, write_json_lines
 from predictions import predict
 from tasks import write_task_rows
 
@@ -40,6 +41,19 @@ def test_a_batch_of_logits_is_never_held_whole(tmp_path):
     assert predict(
         model, file, "--batch_size", 128, "--data_parallel", 2, devices=two[1]
     ) == predict(model, file, "--batch_size", 1)
+
+
+def test_memory_does_not_follow_the_corpus(tmp_path):
+    model = make_tiny_model(tmp_path / "model", None, task="embedding", num_hidden_layers=1)
+    folder = Collection(tmp_path).folder
+    peaks = []
+    for count in (20_000, 200_000):
+        documents = [{"_id": f"d{i}", "text": f"w{i % 90} w{i // 90 % 90}"} for i in range(count)]
+        write_json_lines(folder / "corpus.jsonl", documents)
+        peaks.append(peak_bytes("evaluate", model, folder, "--devices", "cpu@16MiB"))
+    print(f"measured: {peaks[0] / MIB:.1f} MiB, and {peaks[1] / MIB:.1f} for ten times the corpus")
+    # The kernel may map a file 2 MiB at a time. Even a row's entry in the index would add 8 MiB.
+    assert peaks[1] - peaks[0] < 4 * MIB
 
 
 def test_a_batch_that_is_scored_whole_is_in_the_plan(tmp_path):

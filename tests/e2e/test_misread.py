@@ -233,9 +233,9 @@ def _(job):
 def _(job):
     from sentence_transformers import CrossEncoder
 
-    job.refusal("binary cross-entropy", "task: multi-label", "label_columns")
+    job.refusal("binary cross-entropy", "task: reranking")
     assert "head: new" in job.run("--task", "classification", exit_code=2).stderr
-    job.train("--task", "multi-label", "--label_columns", "label", "--dropout", 0)
+    job.train("--task", "reranking", "--dropout", 0)
     model = re.search("model: (.+)", (job.folder / "job.yaml").read_text())[1]
     before = CrossEncoder(str(job.folder / model) if model.startswith(".") else model)
     pairs = [(row["query"], row["passage"]) for row in job.rows()]
@@ -283,7 +283,8 @@ def _(job):
 
 @check("tagging-char-spans")
 def _(job):
-    job.refusal("spans of characters", "a list of words")
+    rows, counts = job.labels()
+    assert rows == 2 and counts["B-LOC"] == counts["B-PER"] == 1
 
 
 @check("tagging-list-cells")

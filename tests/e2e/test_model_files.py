@@ -8,7 +8,7 @@ import transformers
 from families import FAMILIES
 from harness import CLASSES, berth, make_rows, make_tiny_model, train, write_job
 from model_folders import assert_same_weights, edited_model, load_and_save, stored_tensors
-from peers import load_model
+from peer import load_model
 from tasks import TAGS, make_task_model, write_task_job
 from token_ids import edit_json
 

@@ -13,7 +13,7 @@ from oracle import (
 )
 from partial_cases import PARTIAL_CASES
 from partial_training import start_from_pefts_adapter
-from peers import load_model
+from peer import load_model
 from processes import DEVICE
 from splitting import longest_row, pins, train_under
 

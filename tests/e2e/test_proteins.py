@@ -6,7 +6,7 @@ import pytest
 import torch
 from harness import berth, plan, train
 from model_folders import stored_tensors
-from peers import load_model
+from peer import load_model
 from predictions import predict
 from tasks import make_task_model, write_task_job
 

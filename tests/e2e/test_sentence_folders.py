@@ -106,15 +106,7 @@ DENSE = {"idx": 2, "name": "2", "path": "2_Dense", "type": "sentence_transformer
 REFUSALS = [
     ("modules.json", lambda modules: modules.insert(2, DENSE), "Dense"),
     ("modules.json", lambda modules: modules[1].update(path="../elsewhere"), "../elsewhere"),
-    (POOLING, lambda config: config.update(pooling_mode=["cls", "max"]), '["cls","max"]'),
-    (
-        POOLING,
-        lambda config: config.update(
-            OLDER_POOLING, pooling_mode=None, pooling_mode_max_tokens=True
-        ),
-        '["cls","max"]',
-    ),
-    (POOLING, lambda config: config.update(pooling_mode="lasttoken"), "lasttoken"),
+    (POOLING, lambda config: config.update(pooling_mode=["cls", "median"]), "median"),
     ("config_sentence_transformers.json", lambda c: c.update(default_prompt_name="no"), '"no"'),
     (ENCODER, lambda c: c.update(query_length=8), "query_length"),
     (ENCODER, lambda c: c.update(max_seq_length="long"), "damaged"),

@@ -23,7 +23,8 @@ from oracle import (
     run_probe,
     run_pytorch,
 )
-from peers import Embedder, make_peer
+from peers import make_peer
+from search_peers import Embedder
 from splitting import pins
 from tasks import make_task_model, write_task_job
 
@@ -98,12 +99,16 @@ CUDA_CASES = [
     "mpnet-regression",
     "esm-masked",
     "deberta-pairs",
+    "bert-contrastive",
+    "mpnet-triplet-lists",
+    "bert-answers",
 ]
 
 
 @pytest.mark.parametrize("name", CUDA_CASES)
 def test_the_cuda_back_end_matches_pytorch_and_the_cpu_on_the_host_shim(tmp_path, name):
-    job = CASES[name].write(tmp_path, max_length=12, micro_batch_tokens=72)
+    length = 24 if "doc_stride" in CASES[name].keys else 12
+    job = CASES[name].write(tmp_path, max_length=length, micro_batch_tokens=72)
     actual = run_probe(job, SHIM)
     assert not mismatches(actual, run_pytorch(job))
     assert not mismatches(actual, run_probe(job, "cpu@256MiB", out="on-the-cpu"))
@@ -163,6 +168,9 @@ SCALED_CASES = [
     "gpt2-cosine",
     "roberta-cosent",
     "distilbert-softmax",
+    "bert-contrastive",
+    "modernbert-margins",
+    "electra-reranking-lists",
 ]
 
 

@@ -14,6 +14,8 @@ UNEVEN = {
     "bert-adafactor": {"tensor_parallel": 4},
     "bert-masked": {"tensor_parallel": 4},
     "bert-negatives": {"data_parallel": 3},
+    "mpnet-triplet-lists": {"data_parallel": 3},
+    "roberta-reranking-margins": {"data_parallel": 3},
     "roberta-tagging": {"data_parallel": 3},
     "distilbert-masked": {"data_parallel": 3},
     "modernbert-multi-label": {"tensor_parallel": 4},

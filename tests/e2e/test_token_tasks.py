@@ -7,7 +7,7 @@ import transformers
 from families import WORDS
 from harness import Output, plan, train
 from oracle import mismatches, read_run, really_falls, run_probe, run_pytorch
-from peers import load_model
+from peer import load_model
 from tasks import make_task_model, make_task_rows, write_task_job
 
 AS_THE_ORACLE = {"shuffle": False, "precision": "fp32", "weight_decay": 0.1}

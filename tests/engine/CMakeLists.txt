@@ -10,7 +10,7 @@ target_include_directories(berth_shim_card PRIVATE ../kernels/shim/include)
 target_compile_options(berth_shim_card PRIVATE -O0)
 
 berth_test(engine_test
-  SOURCES batch_test.cc cards_test.cc devices_test.cc exchange_test.cc layouts_test.cc
+  SOURCES batch_test.cc cards_test.cc devices_test.cc exact_search_test.cc exchange_test.cc layouts_test.cc
     links_test.cc model_files_test.cc network_test.cc offload_test.cc planner_test.cc
     planner_offload_test.cc planner_property_test.cc
     planner_published_test.cc planner_refusal_test.cc planner_snapshot_test.cc planner_speed_test.cc

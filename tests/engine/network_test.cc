@@ -61,7 +61,7 @@ ModelSpec uneven_network() {
   spec.blocks[1].attention.heads = 1;
   spec.blocks[1].mlp.intermediate_size = 12;
   spec.final_norm = NormSpec{"final_norm", 1e-5F};
-  spec.pooling = Pooling::kAllTokens;
+  spec.pooling = {};
   return spec;
 }
 

@@ -2,6 +2,7 @@
 
 // A random tiny job with its devices and pins, which can be planned and then really run.
 
+#include <bit>
 #include <cmath>
 #include <future>
 #include <nlohmann/json.hpp>
@@ -9,6 +10,8 @@
 
 #include "engine/hf/folder.h"
 #include "engine/plan/planner.h"
+#include "engine/tasks/losses/loss.h"
+#include "engine/tasks/reranking_rows.h"
 #include "engine/tasks/task.h"
 #include "engine/tasks/tokenize.h"
 #include "engine/train/rank.h"
@@ -48,6 +51,7 @@ class RandomCase {
 
   // With every row as long as the longest, each micro-batch is the worst that its budget allows.
   void lengthen_rows() {
+    is_lengthened_ = true;
     train_.assign(train_.size(), longest_);
     validation_.assign(validation_.size(), longest_);
     if (task_.job().has_mlm_probability()) task_.mutable_job()->set_mlm_probability(1);
@@ -173,22 +177,25 @@ class RandomCase {
 
   void draw_task() {
     const bool causal = parse_model_config(config_).family->causal;
+    const bool is_protein_model = parse_model_config(config_).family->model_type == "esm";
     v1::JobSpec& spec = *task_.mutable_job();
     v1::DataSummary& data = *task_.mutable_data();
     const char* language = causal ? "causal-lm" : "masked-lm";
     spec.set_task(
         one_of<const char*>({"classification", "regression", "multi-label", "token-classification",
-                             language, language, "embedding", "embedding", "embedding"}));
+                             language, language, "embedding", "embedding", "embedding", "embedding",
+                             "reranking", is_protein_model ? "reranking" : "question-answering"}));
     if (sometimes()) spec.set_optim("adafactor");
     if (spec.task() == "masked-lm") {
       spec.set_mlm_probability(0.3);
       data.mutable_masking()->set_mask_id(kVocabulary - 1);
       data.mutable_masking()->set_vocabulary_size(kVocabulary);
     } else if (spec.task() == "embedding") {
-      spec.set_loss(one_of<const char*>({"cosine", "softmax", "cosent", "multiple-negatives"}));
-      spec.set_pooling(!causal && sometimes() ? "cls" : "mean");
-      task_.set_normalize_embeddings(sometimes());
-      data.set_texts_per_row(spec.loss() == "multiple-negatives" ? between(2, 3) : 2);
+      draw_embedding(causal);
+    } else if (spec.task() == "reranking") {
+      spec.set_loss(one_of<const char*>({kPairwiseLoss, kMarginsLoss, kListwiseLoss}));
+      data.set_texts_per_row(spec.loss() == kPairwiseLoss ? 1 : between(2, 5));
+      fewest_texts_ = std::min(2, data.texts_per_row());
     }
     if (spec.task().ends_with("classification") || spec.task() == "multi-label" ||
         spec.loss() == "softmax") {
@@ -196,15 +203,57 @@ class RandomCase {
     }
   }
 
+  void draw_embedding(bool causal) {
+    v1::JobSpec& spec = *task_.mutable_job();
+    const EmbeddingLoss& loss = *kEmbeddingLosses[between(0, kEmbeddingLosses.size() - 1)];
+    spec.set_loss(std::string(loss.name));
+    spec.set_pooling(one_of<const char*>({"mean", "mean", causal ? "lasttoken" : "cls",
+                                          "max+weightedmean", "mean_sqrt_len_tokens"}));
+    task_.set_normalize_embeddings(sometimes() || &loss == &kMarginMseLoss);
+    fewest_texts_ = loss.has_term_for_each_negative ? 3 : 2;
+    task_.mutable_data()->set_texts_per_row(loss.ranks() ? between(fewest_texts_, 5) : 2);
+    if (sometimes()) {
+      const auto pooled = static_cast<int32_t>(config_for_job(job_for_pooling()).embedding_size());
+      v1::DenseModule& dense = *task_.add_dense_modules();
+      dense.set_inputs(pooled);
+      dense.set_outputs(between(4, 30));
+      dense.set_bias(sometimes());
+      dense.set_activation(sometimes() ? "Identity" : "Tanh");
+    }
+    if (&loss != &kSoftmaxLoss && sometimes()) {
+      // The direction of only a few dimensions would magnify rounding.
+      const auto size = static_cast<int32_t>(config_for_job(job_for_pooling()).embedding_size());
+      for (const int32_t kept : {size - size / 3, size}) spec.add_matryoshka_dims(kept);
+    }
+  }
+
+  v1::PreparedJob job_for_pooling() const {
+    v1::PreparedJob job = task_;
+    job.set_model_config(config_);
+    return job;
+  }
+
+  // Unless the rows are to be the worst, some have fewer texts than others.
+  std::vector<int32_t> annotations_of_texts(const std::vector<int32_t>& ids) const {
+    const bool reranks = task_.job().task() == "reranking";
+    const int most = task_.data().texts_per_row();
+    const int texts = is_lengthened_ ? most : fewest_texts_ + ids[2] % (most - fewest_texts_ + 1);
+    std::vector<int32_t> annotations =
+        made_up_texts(static_cast<int32_t>(ids.size()), texts,
+                      reranks ? RowTexts::kSeveralPairs : RowTexts::kSeveral);
+    // The key of its query, and the end of its list.
+    if (reranks) annotations.insert(annotations.end(), {ids[0], 0, std::bit_cast<int32_t>(2.0F)});
+    return annotations;
+  }
+
   std::vector<int32_t> annotations_of(const std::vector<int32_t>& ids) const {
+    if (task_.data().texts_per_row() > 0) return annotations_of_texts(ids);
     std::vector<int32_t> annotations;
     if (task_.job().task() == "multi-label") annotations.push_back(ids[0] % 2);
     if (task_.job().task() == "token-classification") {
       for (const int32_t id : ids) annotations.push_back(id % 3 - 1);
     }
-    const int texts = task_.data().texts_per_row();
-    for (int text = 1; text <= texts; ++text)
-      annotations.push_back(static_cast<int32_t>(ids.size()) * text / texts);
+    if (task_.job().task() == "question-answering") annotations = {ids[0] % 2, 2};
     return annotations;
   }
 
@@ -267,6 +316,8 @@ class RandomCase {
   v1::PreparedJob task_;  // Only what the task sets.
   int batch_size_ = 0;
   int longest_ = 0;
+  int fewest_texts_ = 0;
+  bool is_lengthened_ = false;
   std::vector<int> train_;
   std::vector<int> validation_;
   std::vector<v1::Device> devices_;

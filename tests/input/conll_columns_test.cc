@@ -65,7 +65,8 @@ TEST_F(DataTest, RefusesTagsThatAreSomethingElse) {
   EXPECT_TRUE(refused("a\tB-PER\nb\tB-per\na\tO\n", {"another spelling"}, kTagging));
   EXPECT_TRUE(refused("a\tNOUN\nb\tVERB\n\nb\t_\n", {"line 4", "ignore_labels"}, kTagging));
   EXPECT_TRUE(refused("#1\t7\na\tx\n\n#2\t8\nb\ty\n", {"a number among"}, kTagging));
-  EXPECT_TRUE(refused(R"({"words": ["a"], "tags": {"0": "O"}})", {"must be lists"}, kTagging));
+  EXPECT_TRUE(
+      refused(R"({"words": ["a"], "tags": {"0": "O"}})", {"must be a plain list"}, kTagging));
   for (const char* tags :
        {"B-x I-x 0", "B-x_y I-x_y O", ". , : `` '' ( -LRB- PRP PRP$ NA $. $, PRP+NA", "O x y"}) {
     std::string text;

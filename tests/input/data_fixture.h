@@ -95,7 +95,6 @@ class DataTest : public testing::Test {
   DataUse use_;
   std::string train_name_ = "train.txt";
 
- private:
   v1::JobSpec job(JobFlags flags) const {
     flags.emplace_back("model", "owner/name");
     if (std::ranges::count(flags, "max_length", &JobFlags::value_type::first) == 0) {
@@ -112,6 +111,7 @@ class DataTest : public testing::Test {
     return dir_.path() / name;
   }
 
+ private:
   TempDir dir_;
 };
 

@@ -68,11 +68,11 @@ TEST_F(JobFileTest, SuggestsOnlyWhatIsClose) {
     EXPECT_TRUE(refused(fmt::format("model: m\n{}: 1", key), {"`berth train --help` lists"}));
   }
   EXPECT_TRUE(refused("model: m\ntaks: ner", {"the nearest is task"}));
-  for (const char* loss :
-       {"TripletLoss", "MatryoshkaLoss", "ContrastiveTensionLossInBatchNegatives"}) {
+  for (const char* loss : {"GISTEmbedLoss", "ContrastiveTensionLossInBatchNegatives"}) {
     EXPECT_TRUE(
         refused(fmt::format("model: m\ntask: embedding\nloss: {}", loss), {"not supported"}));
   }
+  EXPECT_TRUE(refused("model: m\ntask: embedding\nloss: MatryoshkaLoss", {"matryoshka_dims"}));
   EXPECT_TRUE(refused("model: m\ntask: embedding\nloss: cosign", {"not a known value"}));
   EXPECT_TRUE(
       refused("model: m\nseed: [1", {"line 2", "\"seed\" opens a list that is not closed"}));

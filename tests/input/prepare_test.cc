@@ -86,7 +86,7 @@ TEST_F(PrepareTest, FollowsASentenceTransformersFolder) {
   write_sentence_files(
       dir_.path(),
       {.pooling = "cls", .normalize = true, .max_seq_length = 64, .do_lower_case = true},
-      /*width=*/768, dir_.path() / "none");
+      /*width=*/768);
   EXPECT_EQ(summary(), std::tuple("cls", 64, true, 5));
   job_.set_pooling("mean");
   job_.set_max_length(100);

@@ -65,7 +65,7 @@ TEST(TaskKeys, RefuseColumnsAndLabelsThatTheTaskCannotUse) {
       job_refused("causal-lm", {{"format", "text"}, {"text_columns", "a"}}, {"no columns"}));
   EXPECT_TRUE(job_refused("embedding", {{"loss", "multiple_negatives"}, {"label_column", "a"}},
                           {"label_column", "multiple-negatives"}));
-  EXPECT_TRUE(job_refused("embedding", {{"pooling", "max"}}, {"not supported"}));
+  EXPECT_TRUE(job_refused("embedding", {{"pooling", "min"}}, {"not a known value"}));
 }
 
 TEST(TaskKeys, SettleWhichModelIsBest) {

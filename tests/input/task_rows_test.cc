@@ -167,10 +167,11 @@ TEST_F(DataTest, FramesAndCutsEachTextOfAnEmbeddingRow) {
   const v1::DataSummary summary =
       tokenize("q1,q2,score\na a a,b,0.5\na,,1\nb,a,-1\n", with(kEmbedding, {{"max_length", "4"}}));
   EXPECT_EQ(written(&Example::ids), (IdRows{{2, 5, 5, 3, 2, 6, 3}, {2, 6, 3, 2, 5, 3}}));
-  EXPECT_EQ(written(&Example::annotations), (IdRows{{4, 7}, {3, 6}}));
   EXPECT_EQ(std::tuple(summary.texts_per_row(), summary.truncated_rows(), summary.skipped_rows()),
             std::tuple(2, 1, 1));
   const TokenFile file(out() / kTrainTokens);
+  EXPECT_THAT(file.row(0).text_ends(), ElementsAre(4, 7));
+  EXPECT_THAT(file.row(1).text_ends(), ElementsAre(3, 6));
   EXPECT_EQ(std::tuple(file.row(0).second_segment, file.row(0).score), std::tuple(7, 0.5F));
 }
 
@@ -263,7 +264,7 @@ TEST_F(DataTest, PredictsOnlyWhereItIsPlainWhatTheTextIs) {
   EXPECT_EQ(tokenize("a\nb\n", kEmbedding).texts_per_row(), 1);
   EXPECT_THAT(rows("a\nb\n\nb\n", kTagging), ElementsAre("1|a|b|", "4|b|"));
   EXPECT_THAT(rows("a b\nb\n", with(kTagging, {{"format", "text"}})),
-              ElementsAre("1|a|b|", "2|b|"));
+              ElementsAre("1|a b|", "2|b|"));
   EXPECT_TRUE(refused("a b\n\nb\n", {"line 3", "format: text"}, kTagging));
   EXPECT_TRUE(refused("a b b\n\n", {"line 1", "format: text", "format: conll"}, kTagging));
   EXPECT_THAT(rows("a O\nb O\n\nb O\n", kTagging), ElementsAre("1|a|b|", "4|b|"));

@@ -137,12 +137,12 @@ TEST(RowLedger, FindsTheSameRowsInLotsOfAnySize) {
   const auto draw = [&] { return std::array{static_cast<int32_t>(random() % 9000)}; };
   for (int line = 1; line <= 5000; ++line) {
     const auto ids = draw();
-    train.add(line, ids);
+    train.add(line, hash_of_tokens(ids));
     trained.insert(ids[0]);
   }
   for (int line = 1; line <= 300; ++line) {
     const auto ids = draw();
-    validation.add(line, ids);
+    validation.add(line, hash_of_tokens(ids));
     if (trained.contains(ids[0])) expected.add(line);
   }
   for (const size_t lot : {37, 300, 1000}) {

@@ -24,7 +24,7 @@ TEST(CheckTest, NamesTheOpAndWhatIsWrongWithIt) {
                             [](auto& op) { op.causal = true; });
   expect_refusal<AddNorm>("AddNorm", {3, 7, 1, kF32Out}, "out is",
                           [](auto& op) { op.stream_keeps_sum = true; });
-  expect_refusal<MeanRows>("MeanRows", {3, 7, 2}, "offsets is",
+  expect_refusal<PoolRows>("PoolRows", {3, 7, 2}, "offsets is",
                            [](auto& op) { --op.offsets.cols; });
   expect_refusal<PairDots>("PairDots", {1, 7}, "pairs is", [](auto& op) { --op.pairs.cols; });
   expect_refusal<ShardedCrossEntropy>("ShardedCrossEntropy", {3, 7, 2}, "summaries is",

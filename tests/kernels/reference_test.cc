@@ -158,10 +158,13 @@ TEST_F(GradientTest, Attention) {
   }
 }
 
-TEST_F(GradientTest, MeanRows) {
-  const auto op = build<MeanRows>("MeanRows", {3, 2, 4});
-  const MeanRowsBackward back{random_like(op.x), random_like(op.out), op.offsets};
-  expect_gradients(op, op.out, back.d_out, {back}, {{op.x, back.d_x}});
+TEST_F(GradientTest, PoolRows) {
+  for (int64_t texts = 1; texts <= 6; ++texts) {
+    const auto op = build<PoolRows>("PoolRows", {texts, 2, 4});
+    const PoolRowsBackward back{random_like(op.x), random_like(op.out), op.x, op.offsets,
+                                op.pooling};
+    expect_gradients(op, op.out, back.d_out, {back}, {{op.x, back.d_x}});
+  }
 }
 
 TEST_F(GradientTest, NormalizeRows) {
@@ -174,6 +177,13 @@ TEST_F(GradientTest, PairDots) {
   const auto op = build<PairDots>("PairDots", {3, 5});
   const PairDotsBackward back{random_like(op.pairs), random_like(op.dots), op.pairs};
   expect_gradients(op, op.dots, back.d_dots, {back}, {{op.pairs, back.d_pairs}});
+}
+
+TEST_F(GradientTest, PairDistances) {
+  const auto op = build<PairDistances>("PairDistances", {3, 5});
+  const PairDistancesBackward back{random_like(op.pairs), random_like(op.distances), op.distances,
+                                   op.pairs};
+  expect_gradients(op, op.distances, back.d_distances, {op, back}, {{op.pairs, back.d_pairs}});
 }
 
 TEST_F(GradientTest, PairFeatures) {
@@ -202,6 +212,23 @@ TEST_F(GradientTest, SquaredError) {
 TEST_F(GradientTest, BinaryCrossEntropy) {
   const auto op = build<BinaryCrossEntropy>("BinaryCrossEntropy", {3, 5});
   expect_gradients(op, op.loss, one(), {op}, {{op.logits, op.d_logits}});
+}
+
+TEST_F(GradientTest, ContrastiveLoss) {
+  const auto op = build<ContrastiveLoss>("ContrastiveLoss", {9});
+  expect_gradients(op, op.loss, one(), {op}, {{op.cosines, op.d_cosines}});
+}
+
+TEST_F(GradientTest, ListCrossEntropy) {
+  const auto op = build<ListCrossEntropy>("ListCrossEntropy", {3, 2, 4});
+  expect_gradients(op, op.loss, one(), {op}, {{op.logits, op.d_logits}});
+}
+
+TEST_F(GradientTest, MarginLoss) {
+  for (const int64_t form : {1, 2}) {
+    const auto op = build<MarginLoss>("MarginLoss", {3, form, 4});
+    expect_gradients(op, op.loss, one(), {op}, {{op.values, op.d_values}});
+  }
 }
 
 TEST_F(GradientTest, RankingLoss) {

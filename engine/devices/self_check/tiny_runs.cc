@@ -19,6 +19,11 @@ constexpr int kTinyVocabulary = 53;
 constexpr int kTinyClasses = 3;
 constexpr double kTinyLearningRate = 1e-3;
 
+int32_t texts_in_row(const TinyJob& tiny) {
+  const std::string_view loss = tiny.loss;
+  return loss.empty() ? 0 : loss == "triplet" ? 3 : 2;
+}
+
 // Each family reads the options that are its own.
 std::string tiny_config_json(const TinyJob& tiny) {
   const Sizes<SizeKey>& keys =
@@ -45,7 +50,6 @@ std::string tiny_config_json(const TinyJob& tiny) {
 }
 
 v1::PreparedJob prepare_tiny_job(const TinyJob& tiny) {
-  const bool embeds = *tiny.loss != '\0';
   v1::JobSpec spec;
   spec.set_model(tiny.name);
   spec.set_task(tiny.task);
@@ -57,15 +61,13 @@ v1::PreparedJob prepare_tiny_job(const TinyJob& tiny) {
     spec.set_lora_alpha(0.5 * tiny.lora_rank);
     spec.set_lora_dropout(tiny.dropout);
   }
-  if (embeds) {
-    spec.set_loss(tiny.loss);
-    spec.set_pooling("mean");
-  }
+  spec.set_loss(tiny.loss);
+  if (tiny.task == kEmbeddingTask.name) spec.set_pooling(tiny.pooling);
   v1::PreparedJob job;
   *job.mutable_job() = resolve_job(spec);
   job.set_model_config(tiny_config_json(tiny));
   v1::DataSummary& data = *job.mutable_data();
-  if (embeds) data.set_texts_per_row(2);
+  data.set_texts_per_row(texts_in_row(tiny));
   for (const char* label : {"a", "b", "c"}) data.add_labels(label);
   if (tiny.lora_rank > 0) {
     for (const LinearModule& each : linear_modules(config_for_job(job)))
@@ -98,7 +100,7 @@ void draw_tiny_weights(const Model& model) {
 
 class TinyRows {
  public:
-  explicit TinyRows(const TinyJob& tiny) {
+  TinyRows(const TinyJob& tiny, const Objective& objective) {
     std::vector<int32_t> lengths = {tiny.longest, tiny.longest / 4};
     lengths.resize(2 + tiny.short_rows, 3);
     for (int32_t row = 0; row < std::ssize(lengths); ++row) {
@@ -107,7 +109,7 @@ class TinyRows {
         ids.push_back(static_cast<int32_t>(draw(row, i) % kTinyVocabulary));
       }
       annotations_.push_back({row % kTinyClasses});  // Its labels, where a row may have several.
-      if (*tiny.loss != '\0') annotations_.back() = {lengths[row] / 2, lengths[row]};
+      if (*tiny.loss != '\0') annotations_.back() = objective.made_up_annotations(lengths[row]);
     }
   }
 
@@ -161,11 +163,11 @@ class FirstShard final : public SingleRank {
 TinyResult run_tiny_job(const TinyJob& tiny, Device& device, DType compute_dtype, int steps) {
   const ArenaScope scope(device.arena());
   const v1::PreparedJob job = prepare_tiny_job(tiny);
-  const TinyRows rows(tiny);
   SingleRank alone;
   FirstShard shards(device, tiny.shards);
   Trainer trainer(job, config_for_job(job), {.compute_dtype = compute_dtype}, device,
                   {alone, alone, shards});
+  const TinyRows rows(tiny, trainer.objective());
   draw_tiny_weights(trainer.model());
   // Far from an overflow, which the CPU's fp32 would not share.
   if (compute_dtype == DType::kF16) trainer.restore_loss_scale({.value = 256});

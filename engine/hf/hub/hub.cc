@@ -65,6 +65,7 @@ class ModelFetch {
       fetch_tokenizer();
       list(ModelParts::kTokenizer);  // Before a long download.
     }
+    if (parts >= ModelParts::kShapes) fetch_dense_weights();
     if (parts == ModelParts::kShapes) fetch_shapes();
     if (parts == ModelParts::kWeights) {
       fetch_side_files();
@@ -85,6 +86,7 @@ class ModelFetch {
       fetch_optional(file, may_be_whole);
     for (const char* file : kTokenizerFiles) fetch_optional(file, may_be_whole);
     fetch_sentence_files();
+    fetch_dense_weights();
     fetch_side_files();
     for (const char* entry : kAdapterWeightsEntries) {
       if (fetch_optional(entry, may_be_whole)) break;
@@ -190,6 +192,18 @@ class ModelFetch {
     transformer_ = transformer_path(folder());
     for (const std::string& file : sentence_files(transformer_)) {
       fetch_optional(file, /*can_do_without=*/true);
+    }
+    for (const fs::path module : dense_folders(folder())) {
+      fetch_optional(module / kConfigFile, /*can_do_without=*/true);
+    }
+  }
+
+  // A job that needs them is refused if they are missing.
+  void fetch_dense_weights() {
+    for (const fs::path module : dense_folders(folder())) {
+      for (const char* entry : kDenseWeightsEntries) {
+        if (fetch_optional(module / entry, /*can_do_without=*/true)) break;
+      }
     }
   }
 

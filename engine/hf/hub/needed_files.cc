@@ -66,6 +66,7 @@ std::set<std::string> models_within(const fs::path& folder) {
     }
   }
   found.erase(fs::path(kPoolingFile).parent_path());
+  for (const std::string& module : dense_folders(folder)) found.erase(module);
   return found;
 }
 
@@ -84,6 +85,9 @@ class FileList {
       take_weights(parts);
     }
     for (const std::string& file : sentence_files(transformer_)) take(file);
+    for (const std::string& file : dense_files(folder_)) {
+      if (parts >= ModelParts::kShapes || !holds_tensors(file)) take(file);
+    }
     if (parts == ModelParts::kWeights) {
       for (const std::string& file : side_files(folder_)) take(file);
     }
@@ -99,6 +103,7 @@ class FileList {
     for (const char* file : {kConfigFile, kTrainedConfigFile, kAdapterJobFile}) take(file);
     for (const char* file : kTokenizerFiles) take(file);
     for (const char* file : kSentenceFiles) take(file);
+    for (const std::string& file : dense_files(folder_)) take(file);
     for (const std::string& file : side_files(folder_)) take(file);
     return files_;
   }

@@ -7,7 +7,7 @@ namespace {
 
 Tensor cosent_loss(const Comparison& given) {
   return over_pair_cosines(
-      given, kCosineScale, [&](Tensor d_cosines, Tensor cosines, Tensor scores) {
+      given, cosine_scale(given.job), [&](Tensor d_cosines, Tensor cosines, Tensor scores) {
         return RankingLoss{given.loss, d_cosines, cosines, scores, given.batch_weight};
       });
 }
@@ -17,6 +17,7 @@ Tensor cosent_loss(const Comparison& given) {
 const EmbeddingLoss kCosentLoss{
     .name = "cosent",
     .aliases = {"CoSENTLoss"},
+    .keys = {"scale", "matryoshka_dims"},
     .labels = LabelKind::kScore,
     .takes_any_scale = true,
     .spans_batch = true,

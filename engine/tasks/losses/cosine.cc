@@ -16,6 +16,7 @@ Tensor cosine_loss(const Comparison& given) {
 const EmbeddingLoss kCosineLoss{
     .name = "cosine",
     .aliases = {"CosineSimilarityLoss"},
+    .keys = {"matryoshka_dims"},
     .labels = LabelKind::kScore,
     .require_contrast = [](auto& job,
                            auto& rows) { require_contrast_in_file(job, rows, kScoreContrast); },

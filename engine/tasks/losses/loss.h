@@ -4,34 +4,44 @@
 
 #include <optional>
 
+#include "engine/tasks/score/host_device.h"
 #include "engine/tasks/task.h"
 
 namespace berth {
 
 // Cosines are multiplied by this before a softmax or a ranking.
-inline constexpr float kCosineScale = 20;
+inline float cosine_scale(const v1::JobSpec& job) {
+  return job.has_scale() ? static_cast<float>(job.scale()) : 20;
+}
 
 // The embeddings of some of a batch's rows, or all of them.
 struct Comparison {
   Device& device;
-  int64_t hidden_size = 0;
-  Tensor embeddings;  // f32 [rows, texts per row * hidden_size]
+  const v1::JobSpec& job;
+  int64_t width = 0;
+  Tensor embeddings;  // f32 [rows, most texts in a row * width], and zero where a row has fewer
   std::span<const BatchRow> rows;
   Tensor loss;             // f32 [1, 1]. The loss adds to it.
   float batch_weight = 1;  // Of a loss that is one term for the whole batch.
-  float row_weight = 1;    // Of each term of a loss that has one for each row.
+  float row_weight = 1;    // Of each term of a loss that has one for each row or negative.
 
   // In training. The loss sets the gradient, which is shaped as the embeddings.
   Tensor d_embeddings;
   const Model* model = nullptr;
 
   bool trains() const { return model != nullptr; }
+  int64_t texts_per_row() const { return embeddings.cols / width; }
+  Tensor by_text(const Tensor& by_row) const {
+    return by_row.view(0, by_row.size() / width, width);
+  }
 };
 
 struct EmbeddingLoss {
   std::string_view name;
   NameList aliases;
+  NameList keys;  // Those that it takes, of the keys that not every loss does.
   LabelKind labels = LabelKind::kNone;
+  bool has_term_for_each_negative = false;  // Otherwise it has one for each row.
   bool takes_any_scale = false;  // Of scores. Otherwise they must be those that a cosine can reach.
   // Whether it compares rows with each other, and so must be given the whole global batch.
   bool spans_batch = false;
@@ -43,11 +53,25 @@ struct EmbeddingLoss {
   Tensor (*logits)(const Model&, Tensor embeddings) = nullptr;
   NameList metrics;
   std::unique_ptr<Scorer> (*scorer)(const Scoring&) = nullptr;
+
+  // Whether a row is a query and its documents.
+  bool ranks() const { return labels == LabelKind::kNone || labels == LabelKind::kScores; }
+  int64_t terms_in(std::span<const BatchRow> rows) const;
 };
 
-extern const EmbeddingLoss kCosineLoss, kSoftmaxLoss, kCosentLoss, kMultipleNegativesLoss;
-inline constexpr std::array kEmbeddingLosses{&kCosineLoss, &kSoftmaxLoss, &kCosentLoss,
-                                             &kMultipleNegativesLoss};
+extern const EmbeddingLoss kCosineLoss, kSoftmaxLoss, kCosentLoss, kContrastiveLoss,
+    kMultipleNegativesLoss, kTripletLoss, kMarginMseLoss;
+inline constexpr std::array kEmbeddingLosses{
+    &kCosineLoss,  &kSoftmaxLoss,  &kCosentLoss, &kContrastiveLoss, &kMultipleNegativesLoss,
+    &kTripletLoss, &kMarginMseLoss};
+
+// Null until the data has settled it, and when predicting.
+const EmbeddingLoss* embedding_loss_of(const v1::JobSpec& job);
+
+using LossFunction = std::function<Tensor(const Comparison&)>;
+// Takes the loss or, under matryoshka_dims, its sum over the embeddings cut to each of those sizes
+// and scaled to length 1.
+void take_nested_loss(const LossFunction& loss, const Comparison& given);
 
 // Something in which rows must differ, for a loss to learn from them.
 struct Contrast {
@@ -72,22 +96,24 @@ Tensor over_cosines(const Comparison& given, float scale,
 using PairLoss = std::function<Op(Tensor d_cosines, Tensor cosines, Tensor scores)>;
 Tensor over_pair_cosines(const Comparison& given, float scale, const PairLoss& loss);
 
-// Validates with the ops that train. They run on the host, and so take none of a device's memory.
+// For a loss on each query's dot product with each of its documents or, `by_distance`, on how far
+// apart they are. `loss` is given those as a list for each row. Returns them, row after row.
+using ListLoss = std::function<Op(Tensor d_values, Tensor values, Tensor labels, Tensor offsets)>;
+Tensor over_documents(const Comparison& given, bool by_distance, const ListLoss& loss);
+
+// Validates with the ops that train.
 class LossScorer : public Scorer {
  protected:
-  explicit LossScorer(const Scoring& scoring)
-      : host_(scoring.host), texts_per_row_(scoring.job.data().texts_per_row()) {}
+  explicit LossScorer(const Scoring& scoring) : job_(scoring.job), device_(scoring.host) {}
 
-  // Adds `loss` of a batch, as that many terms, and returns its predictions. No call may need more
-  // memory than the first.
-  std::vector<float> take(const std::function<Tensor(const Comparison&)>& loss,
-                          std::span<const BatchRow> rows, std::span<const RowOutput> outputs,
-                          int64_t terms);
+  // Adds `loss` of a batch, as that many terms, and returns its predictions from whole embeddings.
+  std::vector<float> take(const LossFunction& loss, std::span<const BatchRow> rows,
+                          std::span<const RowOutput> outputs, int64_t terms);
+  int64_t texts_per_row() const { return job_.data().texts_per_row(); }
 
  private:
-  std::shared_ptr<Backend> host_;
-  std::optional<Device> device_;
-  int64_t texts_per_row_;
+  const v1::PreparedJob& job_;
+  HostDevice device_;
 };
 
 // At most so many rows are ranked against a batch at a time.
@@ -98,5 +124,9 @@ int64_t bytes_to_score_a_batch(const v1::PreparedJob& job, const ModelConfig& co
 
 // For a loss whose predictions are the similarities of scored pairs.
 std::unique_ptr<Scorer> make_similarity_scorer(const EmbeddingLoss& loss, const Scoring& scoring);
+
+// For a loss over_documents(). By distance, its accuracy is how often a positive is nearer than a
+// negative.
+std::unique_ptr<Scorer> make_negatives_scorer(const EmbeddingLoss& loss, const Scoring& scoring);
 
 }  // namespace berth

@@ -6,6 +6,7 @@
 #include "engine/tasks/losses/loss.h"
 #include "engine/tasks/losses/right_answers.h"
 #include "engine/tasks/score/answer_pool.h"
+#include "engine/tasks/text_rows.h"
 
 namespace berth {
 namespace {
@@ -15,13 +16,13 @@ namespace {
 Tensor pick_positives(const Comparison& given, const RightAnswers& right, int64_t first,
                       int64_t count) {
   Device& device = given.device;
-  return over_cosines(given, kCosineScale, [&](Tensor texts) {
+  return over_cosines(given, cosine_scale(given.job), [&](Tensor texts) {
     const int64_t rows = texts.rows;
-    const int64_t others = texts.cols / given.hidden_size - 1;
+    const int64_t others = given.texts_per_row() - 1;
     const Tensor scores = device.arena().tensor(DType::kF32, count, others * rows);
     const Tensor d_scores = device.arena().like(scores);
     const auto text = [&](const Tensor& all, int64_t k) {
-      return all.slice_cols(k * given.hidden_size, given.hidden_size);
+      return all.slice_cols(k * given.width, given.width);
     };
     const auto against = [&](const Tensor& all, int64_t k) {
       return all.slice_cols((k - 1) * rows, rows);
@@ -61,15 +62,15 @@ Tensor pick_positives(const Comparison& given, const RightAnswers& right, int64_
 Tensor multiple_negatives_loss(const Comparison& given) {
   // A rehearsal has only some of the batch's rows, and a dry run none.
   const bool has_all_rows = std::ssize(given.rows) == given.embeddings.rows;
-  const RightAnswers right(given.rows.first(has_all_rows ? given.rows.size() : 0));
+  const RightAnswers right(given.rows.first(has_all_rows ? given.rows.size() : 0),
+                           given.texts_per_row());
   return pick_positives(given, right, 0, given.embeddings.rows);
 }
 
 void require_wrong_answers(const v1::JobSpec& job, const TokenFile& rows) {
   for (int64_t index = 0; index < rows.rows(); ++index) {
     const Example row = rows.row(index);
-    if (row.annotations.size() == 2) break;
-    for (int64_t negative = 2; negative < std::ssize(row.annotations); ++negative) {
+    for (int64_t negative = 2; negative < std::ssize(row.text_ends()); ++negative) {
       if (text_hash(row, negative) != text_hash(row, 1)) return;
     }
   }
@@ -84,15 +85,15 @@ void require_wrong_answers(const v1::JobSpec& job, const TokenFile& rows) {
 // The loss is taken batch by batch, and so is the accuracy, with one exception. Where answers
 // repeat, a batch may hold few or many of them, as the order of the rows has it. So if the whole
 // file has no more than a batch could hold, each anchor is ranked against them all.
-class RetrievalScorer final : public LossScorer {
+class InBatchScorer final : public LossScorer {
  public:
-  explicit RetrievalScorer(const Scoring& scoring)
+  explicit InBatchScorer(const Scoring& scoring)
       : LossScorer(scoring), scratch_dir_(scoring.scratch_dir) {}
 
  private:
   // Takes some rows at a time, so that memory does not follow the square of their number.
   void add_batch(std::span<const BatchRow> rows, std::span<const RowOutput> outputs) override {
-    const RightAnswers right(rows);
+    const RightAnswers right(rows, texts_per_row());
     for (int64_t first = 0; first < std::ssize(rows); first += kRowsRankedAtOnce) {
       const int64_t count = std::min(kRowsRankedAtOnce, std::ssize(rows) - first);
       const auto loss = [&](const Comparison& all) {
@@ -109,12 +110,12 @@ class RetrievalScorer final : public LossScorer {
   }
 
   void add_to_pool(std::span<const BatchRow> rows, std::span<const RowOutput> outputs) {
-    const int64_t texts = std::ssize(rows[0].example.annotations);
-    const size_t width = outputs[0].size() / texts;
-    if (batches_++ == 0) pool_.emplace(scratch_dir_, std::ssize(rows) * (texts - 1));
+    if (batches_++ == 0) pool_.emplace(scratch_dir_, std::ssize(rows) * (texts_per_row() - 1));
     for (size_t i = 0; i < rows.size() && !pool_->has_overflowed(); ++i) {
       const Example& row = rows[i].example;
       const std::span<const float> embeddings = outputs[i];
+      const int64_t texts = std::ssize(row.text_ends());
+      const size_t width = embeddings.size() / texts;
       pool_->add_anchor(text_hash(row, 0), text_hash(row, 1), embeddings.first(width));
       for (int64_t text = 1; text < texts; ++text) {
         pool_->add_answer(text_hash(row, text), embeddings.subspan(text * width, width));
@@ -140,11 +141,12 @@ class RetrievalScorer final : public LossScorer {
 const EmbeddingLoss kMultipleNegativesLoss{
     .name = "multiple-negatives",
     .aliases = {"MultipleNegativesRankingLoss", "CachedMultipleNegativesRankingLoss"},
+    .keys = {"scale", "matryoshka_dims"},
     .labels = LabelKind::kNone,
     .spans_batch = true,
     .require_contrast = require_wrong_answers,
     .run = multiple_negatives_loss,
     .metrics = {"accuracy"},
-    .scorer = construct<Scorer, RetrievalScorer>};
+    .scorer = construct<Scorer, InBatchScorer>};
 
 }  // namespace berth

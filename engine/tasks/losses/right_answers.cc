@@ -1,25 +1,20 @@
 #include "engine/tasks/losses/right_answers.h"
 
 #include <algorithm>
-#include <functional>
-#include <string_view>
+
+#include "engine/tasks/text_rows.h"
 
 namespace berth {
 
-uint64_t text_hash(const Example& row, int64_t text) {
-  const int32_t first = text == 0 ? 0 : row.annotations[text - 1];
-  const std::span<const int32_t> ids = row.ids.subspan(first, row.annotations[text] - first);
-  return std::hash<std::string_view>()(
-      {reinterpret_cast<const char*>(ids.data()), ids.size_bytes()});
-}
-
-RightAnswers::RightAnswers(std::span<const BatchRow> rows) {
-  const int64_t texts = rows.empty() ? 0 : std::ssize(rows[0].example.annotations);
+RightAnswers::RightAnswers(std::span<const BatchRow> rows, int64_t texts) {
+  int32_t place = 0;
   for (int64_t text = 1; text < texts; ++text) {
     for (const BatchRow& row : rows) {
-      places_[text_hash(row.example, text)].push_back(static_cast<int32_t>(candidates_++));
+      const bool has_it = text < std::ssize(row.example.text_ends());
+      (has_it ? places_[text_hash(row.example, text)] : lacking_).push_back(place++);
     }
   }
+  are_unique_ = lacking_.empty();
   for (const BatchRow& row : rows) {
     const uint64_t positive = text_hash(row.example, 1);
     std::vector<uint64_t>& known = positives_[anchors_.emplace_back(text_hash(row.example, 0))];
@@ -34,6 +29,7 @@ bool RightAnswers::has_wrong_answer(int64_t row) const {
 
 void RightAnswers::mask(int64_t row, std::span<float> scores) const {
   constexpr float kFarBelowAnyScore = -1e4;
+  for (const int32_t place : lacking_) scores[place] = kFarBelowAnyScore;
   for (const uint64_t positive : positives_.at(anchors_[row])) {
     for (const int32_t place : places_.at(positive)) {
       if (place != row) scores[place] = kFarBelowAnyScore;

@@ -9,15 +9,12 @@
 
 namespace berth {
 
-// Equal for texts with the same tokens. `text` counts among an embedding job's row's, from 0.
-uint64_t text_hash(const Example& row, int64_t text);
-
 // Which of a batch's candidates are right for each row's anchor: its own positive, that of any
 // other row with the same anchor, and every copy of those. The candidates are each row's second
-// text, then each row's third, and so on.
+// text, then each row's third, and so on up to `texts`. Those that a row lacks are right for all.
 class RightAnswers {
  public:
-  explicit RightAnswers(std::span<const BatchRow> rows);
+  RightAnswers(std::span<const BatchRow> rows, int64_t texts);
 
   // Whether each row has only its own positive.
   bool are_unique() const { return are_unique_; }
@@ -29,7 +26,7 @@ class RightAnswers {
   std::vector<uint64_t> anchors_;                                  // By row.
   std::unordered_map<uint64_t, std::vector<uint64_t>> positives_;  // By anchor, each once.
   std::unordered_map<uint64_t, std::vector<int32_t>> places_;      // By candidate.
-  size_t candidates_ = 0;
+  std::vector<int32_t> lacking_;
   bool are_unique_ = true;
 };
 

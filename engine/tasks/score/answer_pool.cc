@@ -2,23 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "engine/tasks/score/scorer.h"
 
 namespace berth {
-namespace {
-
-float dot_product(std::span<const float> a, std::span<const float> b) {
-  return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0F);
-}
-
-}  // namespace
 
 AnswerPool::AnswerPool(const fs::path& scratch_dir, int64_t most_answers)
     : folder_(scratch_dir),
       anchors_(File::create(folder_.path() / "anchors")),
-      matches_(File::create(folder_.path() / "matches")),
+      matches_(scratch_dir),
       most_answers_(most_answers) {}
 
 void AnswerPool::add_answer(uint64_t text, std::span<const float> embedding) {
@@ -36,15 +28,13 @@ void AnswerPool::add_answer(uint64_t text, std::span<const float> embedding) {
 void AnswerPool::add_anchor(uint64_t text, uint64_t positive, std::span<const float> embedding) {
   if (has_overflowed_) return;
   const Match match{text, positive};
-  matches_.write(&match, sizeof match);
+  matches_.add(match);
   anchors_.write(&match, sizeof match);
   anchors_.write(embedding.data(), embedding.size_bytes());
 }
 
 double AnswerPool::accuracy() {
-  MappedFile mapping(matches_);
-  const std::span<Match> matches(reinterpret_cast<Match*>(mapping.writable_bytes().data()),
-                                 mapping.bytes().size() / sizeof(Match));
+  const std::span<Match> matches = matches_.items();
   std::ranges::sort(matches);
 
   File anchors = File::open(anchors_.path());

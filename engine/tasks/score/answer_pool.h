@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "common/files.h"
+#include "common/scratch_list.h"
 
 namespace berth {
 
@@ -35,8 +35,8 @@ class AnswerPool {
   };
 
   TempDir folder_;
-  File anchors_;                                              // A Match and an embedding for each.
-  File matches_;                                              // To be sorted in its mapping.
+  File anchors_;  // A Match and an embedding for each.
+  ScratchList<Match> matches_;
   std::unordered_map<uint64_t, std::vector<float>> answers_;  // Of length 1.
   int64_t most_answers_;
   bool has_overflowed_ = false;

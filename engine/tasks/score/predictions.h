@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,14 +23,26 @@ struct Prediction {
   std::string scores(const std::function<double(double)>& probability) const;
 };
 
-// What follows "row" on a task's lines.
-struct PredictionForm {
-  std::string (*fields)(const Prediction&) = nullptr;
-  std::string_view blank;  // For a row with no text.
+// Makes what follows "row" on a task's lines.
+class Predictor {
+ public:
+  virtual ~Predictor() = default;
+
+  // Gives nothing while the file's row has more to come.
+  virtual std::optional<std::string> fields(const Prediction& next) = 0;
+  // For a row with no text.
+  virtual std::string_view blank() const = 0;
 };
+
+// For a task that makes one row of each of the file's.
+std::unique_ptr<Predictor> predict_each_row(std::string (*fields)(const Prediction&),
+                                            std::string_view blank);
 
 // In ASCII.
 std::string json_string(std::string_view text);
+
+// Throws kDiverged.
+void require_finite(const Example& row, std::span<const float> output);
 
 // Writes one line of JSON, in ASCII, for each row of a data file. docs/cli.md describes them.
 class PredictionWriter {
@@ -49,7 +63,7 @@ class PredictionWriter {
   void flush();
 
   const v1::PreparedJob& job_;
-  const PredictionForm& form_;
+  std::unique_ptr<Predictor> predictor_;
   Sink sink_;
   std::vector<std::string> labels_;  // As JSON.
   std::string lines_;

@@ -3,10 +3,7 @@
 namespace berth {
 namespace {
 
-struct Point {
-  double predicted;
-  double target;
-};
+using Point = Correlation::Point;
 
 double correlation(std::span<const Point> points) {
   Point mean{0, 0};
@@ -55,20 +52,14 @@ double macro_f1(std::span<const Counts> classes) {
   return ratio(sum, seen);
 }
 
-Correlation::Correlation(const fs::path& scratch_dir)
-    : folder_(scratch_dir), file_(File::create(folder_.path() / "predictions")) {}
-
 void Correlation::add(double predicted, double target) {
-  const Point point{predicted, target};
   all_finite_ = all_finite_ && std::isfinite(predicted);
-  file_.write(&point, sizeof point);
+  points_.add({predicted, target});
 }
 
 void Correlation::finish(v1::Evaluation& result) {
   if (!all_finite_) return;  // NaN cannot be sorted.
-  MappedFile mapping(file_);
-  const std::span<Point> points(reinterpret_cast<Point*>(mapping.writable_bytes().data()),
-                                mapping.bytes().size() / sizeof(Point));
+  const std::span<Point> points = points_.items();
   auto& metrics = *result.mutable_metrics();
   // One prediction comes out a little otherwise at each place in a micro-batch.
   constexpr double kRounding = 1e-6;

@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <numeric>
 #include <span>
 
 #include "berth/v1/job.pb.h"
 #include "berth/v1/progress.pb.h"
-#include "common/files.h"
+#include "common/scratch_list.h"
 #include "engine/tasks/objective.h"
 
 namespace berth {
@@ -21,6 +22,10 @@ inline int32_t best_of(std::span<const float> logits) {
 
 inline bool all_finite(std::span<const float> values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+inline float dot_product(std::span<const float> a, std::span<const float> b) {
+  return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0F);
 }
 
 inline double log_sum_exp(std::span<const float> logits) {
@@ -64,15 +69,19 @@ double macro_f1(std::span<const Counts> classes);
 // are sorted in its mapping.
 class Correlation {
  public:
-  explicit Correlation(const fs::path& scratch_dir);
+  struct Point {
+    double predicted;
+    double target;
+  };
+
+  explicit Correlation(const fs::path& scratch_dir) : points_(scratch_dir) {}
 
   void add(double predicted, double target);
   // Call once. Sets the two metrics, unless a prediction was not a number.
   void finish(v1::Evaluation& result);
 
  private:
-  TempDir folder_;
-  File file_;
+  ScratchList<Point> points_;
   bool all_finite_ = true;
 };
 
@@ -87,7 +96,7 @@ class Scorer {
   v1::Evaluation finish();
 
   // Whether every output and every term of the loss has been. If not, no score means anything.
-  bool is_finite() const { return outputs_are_finite_ && std::isfinite(loss_sum_); }
+  virtual bool is_finite() const { return outputs_are_finite_ && std::isfinite(loss_sum_); }
   virtual double loss() const { return ratio(loss_sum_, loss_terms_); }
 
  protected:
@@ -120,6 +129,8 @@ struct Scoring {
   const v1::PreparedJob& job;
   const fs::path& scratch_dir;    // A scorer may keep a file of its own under it.
   std::shared_ptr<Backend> host;  // A CPU's, for a loss that is taken with ops.
+  // For a sample of the training rows, of which nothing but the loss is asked.
+  bool is_sample = false;
 };
 
 }  // namespace berth

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "tests/kernels/cases/builders.h"
 
 namespace berth::test {
@@ -5,23 +7,36 @@ namespace {
 
 using enum DType;
 
-// The first text has k rows, and the others fewer.
-Op mean_rows(Operands& o, const OpCase& s) {
+// The first text has k rows, and the others fewer. Their number picks the pooling.
+Op pool_rows(Operands& o, const OpCase& s) {
+  using enum Pooling;
+  constexpr Pooling kPoolings[] = {kMax,       kMean,           kFirstToken,
+                                   kLastToken, kMeanSqrtLength, kWeightedMean};
   const int64_t texts = o.has_values() ? s.m : 1;  // Shapes alone need no list of offsets.
   std::vector<int32_t> offsets = {0};
   for (int64_t e = 0; e < texts; ++e) offsets.push_back(offsets.back() + s.k - e * 7 % s.k);
-  return MeanRows{o.blank(kF32, texts, s.n), o.normal(kF32, offsets.back(), s.n),
-                  o.integers(offsets)};
+  const Tensor x = o.normal(kF32, offsets.back(), s.n);
+  for (int64_t i = 0; s.has(kExtreme) && o.has_values() && i < x.size(); ++i) {
+    o.read(x)[i] = std::round(o.read(x)[i]) - 9;  // Many are equal, and all are below zero.
+  }
+  return PoolRows{matrix(o, s, kF32, texts, s.n, 0), x, o.integers(offsets), kPoolings[s.m % 6]};
 }
 
-Op mean_rows_backward(Operands& o, const OpCase& s) {
-  const auto forward = std::get<MeanRows>(mean_rows(o, s));
-  return MeanRowsBackward{o.blank(kF32, forward.x.rows, s.n), o.normal(kF32, forward.out.rows, s.n),
-                          forward.offsets};
+Op pool_rows_backward(Operands& o, const OpCase& s) {
+  const auto forward = std::get<PoolRows>(pool_rows(o, s));
+  const bool adds = s.has(kStridedViews);
+  const int64_t tokens = forward.x.rows;
+  return PoolRowsBackward{adds ? o.normal(kF32, tokens, s.n) : o.blank(kF32, tokens, s.n),
+                          matrix(o, s, kF32, forward.out.rows, s.n),
+                          forward.x,
+                          forward.offsets,
+                          forward.pooling,
+                          adds};
 }
 
 Op normalize_rows(Operands& o, const OpCase& s) {
-  const Tensor x = o.normal(kF32, s.m, s.n, 1, 0.5);
+  const Tensor x =
+      s.has(kStridedViews) ? matrix(o, s, kF32, s.m, s.n) : o.normal(kF32, s.m, s.n, 1, 0.5);
   if (s.has(kExtreme) && o.has_values()) {
     // No length at all, less than the floor, just over it, and a great one.
     constexpr double kSizes[] = {0, 1e-14, 1e-11, 1e12};
@@ -29,12 +44,12 @@ Op normalize_rows(Operands& o, const OpCase& s) {
       for (int64_t c = 0; c < s.n; ++c) o.read(x)(r, c) *= kSizes[r % 4];
     }
   }
-  return NormalizeRows{o.blank(kF32, s.m, s.n), x, 4.5F};
+  return NormalizeRows{matrix(o, s, kF32, s.m, s.n, 0), x, 4.5F};
 }
 
 Op normalize_rows_backward(Operands& o, const OpCase& s) {
   const auto forward = std::get<NormalizeRows>(normalize_rows(o, s));
-  return NormalizeRowsBackward{o.normal(kF32, s.m, s.n), forward.x, forward.length};
+  return NormalizeRowsBackward{matrix(o, s, kF32, s.m, s.n), forward.x, forward.length};
 }
 
 Tensor pairs_of(Operands& o, const OpCase& s) {
@@ -53,6 +68,16 @@ Op pair_dots_backward(Operands& o, const OpCase& s) {
   return PairDotsBackward{o.blank(kF32, s.m, 2 * s.n), o.normal(kF32, s.m, 1), pairs_of(o, s)};
 }
 
+Op pair_distances(Operands& o, const OpCase& s) {
+  return PairDistances{o.blank(kF32, s.m, 1), pairs_of(o, s)};
+}
+
+Op pair_distances_backward(Operands& o, const OpCase& s) {
+  const auto forward = after_running<PairDistances>(o, pair_distances(o, s));
+  return PairDistancesBackward{o.blank(kF32, s.m, 2 * s.n), o.normal(kF32, s.m, 1),
+                               forward.distances, forward.pairs};
+}
+
 Op pair_features(Operands& o, const OpCase& s) {
   return PairFeatures{o.blank(kF32, s.m, 3 * s.n), pairs_of(o, s)};
 }
@@ -65,21 +90,28 @@ Op pair_features_backward(Operands& o, const OpCase& s) {
 }  // namespace
 
 std::vector<OpFamily> embedding_families() {
-  const std::vector<OpCase> texts = {
-      {1, 1, 1}, {17, 6, 3}, {2, 33, 131}, {9, 260, 30}, {64, 768, 128, kFullSize}};
+  std::vector<OpCase> texts = {{1, 1, 1},    {19, 6, 3},           {1, 33, 131},
+                               {7, 260, 30}, {6, 7, 40, kExtreme}, {61, 768, 128, kFullSize}};
+  for (int64_t count = 6; count < 12; ++count) {
+    texts.push_back({count, 133, 11});
+    texts.push_back({count, 6, 19, kStridedViews});
+  }
   const std::vector<OpCase> rows = {{1, 1},
                                     {17, 6},
                                     {3, 33},
                                     {33, 128},
                                     {5, 771},
                                     {9, 37, 1, kExtreme},
+                                    {9, 37, 1, kStridedViews},
                                     {1024, 768, 1, kFullSize}};
-  return {{"MeanRows", mean_rows, texts},
-          {"MeanRowsBackward", mean_rows_backward, texts},
+  return {{"PoolRows", pool_rows, texts},
+          {"PoolRowsBackward", pool_rows_backward, texts},
           {"NormalizeRows", normalize_rows, rows},
           {"NormalizeRowsBackward", normalize_rows_backward, rows},
           {"PairDots", pair_dots, rows},
           {"PairDotsBackward", pair_dots_backward, rows},
+          {"PairDistances", pair_distances, rows},
+          {"PairDistancesBackward", pair_distances_backward, rows},
           {"PairFeatures", pair_features, rows},
           {"PairFeaturesBackward", pair_features_backward, rows}};
 }

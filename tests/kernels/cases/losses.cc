@@ -32,11 +32,65 @@ Op squared_error(Operands& o, const OpCase& s) {
                       o.normal(kF32, 1, s.m), 0.75F};
 }
 
+// Most are 0 or 1.
+Tensor chances(Operands& o, int64_t rows, int64_t cols) {
+  return mapped(o, o.normal(kF32, rows, cols, 2),
+                [](double x, int64_t /*i*/) { return std::clamp(x, 0.0, 1.0); });
+}
+
 Op binary_cross_entropy(Operands& o, const OpCase& s) {
-  const Tensor targets =
-      mapped(o, o.normal(kF32, s.m, s.n), [](double x, int64_t /*i*/) { return x > 0; });
+  const Tensor targets = chances(o, s.m, s.n);
   return BinaryCrossEntropy{o.normal(kF32, 1, 1), o.blank(kF32, s.m, s.n),
                             o.normal(kF32, s.m, s.n, logit_deviation(s)), targets, 0.75F};
+}
+
+Op contrastive_loss(Operands& o, const OpCase& s) {
+  return ContrastiveLoss{o.normal(kF32, 1, 1),
+                         o.blank(kF32, s.m, 1),
+                         o.normal(kF32, s.m, 1, 0.5),
+                         chances(o, 1, s.m),
+                         0.8F,
+                         0.75F};
+}
+
+// Of m lists. The first has k rows, and the others fewer.
+std::vector<int32_t> list_offsets(const Operands& o, const OpCase& s) {
+  std::vector<int32_t> offsets = {0};
+  for (int64_t e = 0; e < (o.has_values() ? s.m : 1); ++e) {
+    offsets.push_back(offsets.back() + s.k - e * 7 % s.k);
+  }
+  return offsets;
+}
+
+// A list's targets rise down every other column, and are all on its last row in the rest.
+Op list_cross_entropy(Operands& o, const OpCase& s) {
+  const std::vector<int32_t> offsets = list_offsets(o, s);
+  const int64_t rows = offsets.back();
+  const Tensor targets = mapped(o, o.normal(kF32, rows, s.n), [&](double /*x*/, int64_t i) {
+    const int64_t row = i / s.n;
+    const auto end = std::ranges::upper_bound(offsets, row);
+    const double place = row - end[-1] + 1, count = end[0] - end[-1];
+    return i % s.n % 2 == 0 ? 2 * place / count / (count + 1) : place == count;
+  });
+  return ListCrossEntropy{o.normal(kF32, 1, 1),
+                          o.blank(kF32, rows, s.n),
+                          o.normal(kF32, rows, s.n, logit_deviation(s)),
+                          targets,
+                          o.integers(offsets),
+                          0.75F};
+}
+
+// It has targets if n is 2.
+Op margin_loss(Operands& o, const OpCase& s) {
+  const std::vector<int32_t> offsets = list_offsets(o, s);
+  const int64_t rows = offsets.back();
+  return MarginLoss{o.normal(kF32, 1, 1),
+                    o.blank(kF32, rows, 1),
+                    o.normal(kF32, rows, 1),
+                    s.n == 2 ? o.normal(kF32, rows, 1) : Tensor{},
+                    o.integers(offsets),
+                    0.5F,
+                    0.75F};
 }
 
 // Every other row's logits are all far below zero, where padding read as 0 would be the largest.
@@ -101,6 +155,13 @@ std::vector<OpFamily> loss_families() {
       {"BinaryCrossEntropy",
        binary_cross_entropy,
        {{1, 1}, {17, 6}, {131, 70}, {5, 771}, {17, 33, 1, kExtreme}}},
+      {"ContrastiveLoss", contrastive_loss, {{1}, {17}, {300}}},
+      {"ListCrossEntropy",
+       list_cross_entropy,
+       {{1, 1, 1}, {17, 1, 5}, {9, 2, 131}, {5, 3, 40, kExtreme}, {32, 2, 384, kFullSize}}},
+      {"MarginLoss",
+       margin_loss,
+       {{1, 1, 1}, {1, 2, 2}, {17, 1, 5}, {17, 2, 5}, {9, 1, 64}, {9, 2, 64}}},
       {"SummariseLogits", summarise_logits, shards},
       {"ShardedCrossEntropy", sharded_cross_entropy, shards},
       {"RankingLoss",

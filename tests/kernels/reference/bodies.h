@@ -32,18 +32,23 @@ void compute(const ActivateBackward& op, Operands& o);
 void compute(const Attention& op, Operands& o);
 void compute(const AttentionBackward& op, Operands& o);
 
-void compute(const MeanRows& op, Operands& o);
-void compute(const MeanRowsBackward& op, Operands& o);
+void compute(const PoolRows& op, Operands& o);
+void compute(const PoolRowsBackward& op, Operands& o);
 void compute(const NormalizeRows& op, Operands& o);
 void compute(const NormalizeRowsBackward& op, Operands& o);
 void compute(const PairDots& op, Operands& o);
 void compute(const PairDotsBackward& op, Operands& o);
+void compute(const PairDistances& op, Operands& o);
+void compute(const PairDistancesBackward& op, Operands& o);
 void compute(const PairFeatures& op, Operands& o);
 void compute(const PairFeaturesBackward& op, Operands& o);
 
 void compute(const CrossEntropy& op, Operands& o);
 void compute(const SquaredError& op, Operands& o);
 void compute(const BinaryCrossEntropy& op, Operands& o);
+void compute(const ContrastiveLoss& op, Operands& o);
+void compute(const ListCrossEntropy& op, Operands& o);
+void compute(const MarginLoss& op, Operands& o);
 void compute(const SummariseLogits& op, Operands& o);
 void compute(const ShardedCrossEntropy& op, Operands& o);
 void compute(const RankingLoss& op, Operands& o);

@@ -38,9 +38,57 @@ void compute(const BinaryCrossEntropy& op, Operands& o) {
   each(op.logits, [&](int64_t r, int64_t c) {
     const double yes = 1 / (1 + std::exp(-logits(r, c)));
     const double no = 1 / (1 + std::exp(logits(r, c)));
-    loss[0] -= op.scale * std::log(targets(r, c) == 1 ? yes : no);
+    loss[0] -= op.scale * (targets(r, c) * std::log(yes) + (1 - targets(r, c)) * std::log(no));
     d_logits(r, c) = op.scale * (yes - targets(r, c));
   });
+}
+
+void compute(const ContrastiveLoss& op, Operands& o) {
+  const Doubles loss = o.write(op.loss), d_cosines = o.write(op.d_cosines);
+  const Doubles cosines = o.read(op.cosines), targets = o.read(op.targets);
+  for (int64_t r = 0; r < op.cosines.rows; ++r) {
+    const double apart = 1 - cosines[r], lack = std::max(0.0, op.margin - apart);
+    loss[0] += op.scale * std::lerp(lack * lack, apart * apart, targets[r]) / 2;
+    d_cosines[r] = op.scale * std::lerp(lack, -apart, targets[r]);
+  }
+}
+
+void compute(const ListCrossEntropy& op, Operands& o) {
+  const Doubles loss = o.write(op.loss), d_logits = o.write(op.d_logits);
+  const Doubles logits = o.read(op.logits), targets = o.read(op.targets);
+  const Doubles offsets = o.read(op.offsets);
+  for (int64_t e = 0; e + 1 < op.offsets.cols; ++e) {
+    for (int64_t c = 0; c < op.logits.cols; ++c) {
+      std::vector<double> column;
+      for (int64_t r = offsets[e]; r < offsets[e + 1]; ++r) column.push_back(logits(r, c));
+      const double normalizer = log_sum_exp(column);
+      for (int64_t r = offsets[e]; r < offsets[e + 1]; ++r) {
+        loss[0] += op.scale * targets(r, c) * (normalizer - logits(r, c));
+        d_logits(r, c) = op.scale * (std::exp(logits(r, c) - normalizer) - targets(r, c));
+      }
+    }
+  }
+}
+
+void compute(const MarginLoss& op, Operands& o) {
+  const Doubles loss = o.write(op.loss), d_values = o.write(op.d_values);
+  const Doubles values = o.read(op.values), offsets = o.read(op.offsets);
+  std::fill_n(d_values.data, op.values.rows, 0);
+  for (int64_t e = 0; e < op.lists(); ++e) {
+    const auto first = static_cast<int64_t>(offsets[e]);
+    for (int64_t r = first + 1; r < offsets[e + 1]; ++r) {
+      const double lead = values[first] - values[r];
+      double term = std::max(0.0, lead + op.margin), slope = term > 0;
+      if (op.targets.present()) {
+        const double error = lead - o.read(op.targets)[first] + o.read(op.targets)[r];
+        term = error * error;
+        slope = 2 * error;
+      }
+      loss[0] += op.scale * term;
+      d_values[first] += op.scale * slope;
+      d_values[r] -= op.scale * slope;
+    }
+  }
 }
 
 void compute(const SummariseLogits& op, Operands& o) {

@@ -1,0 +1,30 @@
+#pragma once
+
+// Entities that are given as spans of a text's characters.
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "engine/data/source.h"
+
+namespace berth {
+
+// A table's cell as a list or an object, if it is one in JSON or as Python prints it. Otherwise,
+// and for bare numbers such as [12], as the string that it is.
+nlohmann::json cell_as_json(const std::string& cell);
+
+bool looks_like_spans(const std::string& cell);
+
+// The value of a whole number, also as a table or pandas writes it.
+std::optional<int64_t> whole_number(const nlohmann::json& value);
+
+// Those of its bytes that lie between any white space at its ends.
+Span without_margins(std::string_view text, Span span);
+// Whether neither of its ends is in the middle of a word.
+bool is_whole_words(std::string_view text, Span span);
+
+// Sets the spans and the labels of a raw text from `row[key]`. Returns false if the row was never
+// labelled. Throws kBadInput.
+bool take_spans(const v1::JobSpec& job, const DataFile& file, const nlohmann::json& row,
+                const std::string& key, bool is_table, TextExample& example);
+
+}  // namespace berth
