@@ -298,8 +298,7 @@ class ColumnChooser {
     if (needs_.label == Label::kIgnored && width_ == 1) return {0};
     if (free.size() == 1 && (!label_.empty() || needs_.label == Label::kIgnored)) return free;
     if (needs_.texts == Texts::kOne || needs_.texts == Texts::kWords) {
-      const bool has_spans =
-          label_.size() == 1 && !names_.empty() && is_one_of(names_[label_[0]], kSpansNames);
+      const bool has_spans = label_.size() == 1 && is_one_of(name_of(label_[0]), kSpansNames);
       std::vector<size_t> named = free_columns_named(kTextNames);
       if (const std::vector<size_t> words = free_columns_named(kWordsNames);
           needs_.texts == Texts::kWords && !words.empty() && (!has_spans || named.empty())) {

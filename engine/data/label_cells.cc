@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/data/examples.h"
+#include "engine/data/scores.h"
 #include "engine/data/text.h"
 
 namespace berth {
@@ -12,9 +13,7 @@ namespace {
 std::optional<bool> parse_indicator(std::string_view text) {
   const double number = parse_decimal(text).value_or(-1);
   if (number == 0 || number == 1) return number == 1;
-  const std::string word = fold_case(text);
-  if (word == "true" || word == "false") return word == "true";
-  return std::nullopt;
+  return parse_truth(text);
 }
 
 bool are_indicators(const std::vector<std::string>& items) {
@@ -103,8 +102,8 @@ bool ExampleFile::take_scores(const Record& record, TextExample& example) const 
       }
     }
     for (const std::string& score : scores) {
-      const bool is_word = !parse_decimal(score) && parse_indicator(score);
-      example.labels.push_back(!is_word ? score : parse_indicator(score) == true ? "1" : "0");
+      const std::optional<bool> truth = parse_truth(score);
+      example.labels.push_back(!truth ? score : *truth ? "1" : "0");
     }
   }
   return !example.labels.empty();

@@ -39,6 +39,12 @@ std::optional<double> parse_score(std::string_view text) {
   return parse_decimal(std::string(text).replace(comma, 1, "."));
 }
 
+std::optional<bool> parse_truth(std::string_view text) {
+  const std::string word = fold_case(text);
+  if (word == "true" || word == "false") return word == "true";
+  return std::nullopt;
+}
+
 std::optional<double> likely_marker(std::span<const double> numbers) {
   if (numbers.size() < 3) return std::nullopt;
   double largest_other = 0;

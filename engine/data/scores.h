@@ -14,6 +14,8 @@ namespace berth {
 
 // The value of a text that is wholly a finite number, with a decimal point or a decimal comma.
 std::optional<double> parse_score(std::string_view text);
+// That of "true" or "false", in any case.
+std::optional<bool> parse_truth(std::string_view text);
 
 // Of distinct numbers in order, one that seems to stand for "no label": the only one below 0, as -1
 // is among 0, 1 and 2, or a code such as 99 or -999 far from the rest.

@@ -195,13 +195,14 @@ bool take_spans(const v1::JobSpec& job, const DataFile& file, const json& row,
 
   const std::string& text = example.texts[0];
   const Starts starts(text);
+  const size_t crlf = is_table ? text.find("\r\n") : text.npos;
+  const int64_t before_crlf =
+      crlf == text.npos ? INT64_MAX : static_cast<int64_t>(count_characters(text.substr(0, crlf)));
   std::vector<TypedSpan> found;
   for (const json& span : list) {
     const WrittenSpan written = read_span(span);
     if (!written.start || !written.end || written.type.empty()) refuse_form(span);
-    const size_t line_break = is_table ? text.find("\r\n") : text.npos;
-    if (!written.text.is_string() && line_break < text.size() &&
-        std::cmp_greater(*written.end, count_characters(text.substr(0, line_break)))) {
+    if (!written.text.is_string() && *written.end > before_crlf) {
       file.refuse(example.line,
                   "the text has a CRLF, which may have been one character when its spans were "
                   "counted. Save the table with LF line ends, or as JSON Lines");

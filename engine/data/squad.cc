@@ -133,7 +133,7 @@ Findings SquadFile::read_rows(const Visitor& visit) const {
   int64_t rows = 0;
   read_paragraphs([&](const json& paragraph, int64_t line) {
     const std::string context = text_under(paragraph, "context");
-    const json questions = paragraph.value("qas", json::array({paragraph}));
+    const json questions = paragraph.contains("qas") ? paragraph["qas"] : json::array({paragraph});
     if (!questions.is_array()) file_.refuse(line, "\"qas\" must be a list of questions");
     if (std::ssize(context) * std::ssize(questions) > kMostBytesOfRows) {
       file_.refuse(line, "a context's size times its number of questions is over the limit of {}",

@@ -14,8 +14,7 @@ namespace berth {
 bool is_of_dense_module(const std::string& tensor);
 
 // Writes a model's fp32 tensors as they stream in, in the order in which they were listed. Each
-// goes to kWeightsFile in the folder or, if it is a Dense module's, in that module's own, which
-// exists.
+// goes to kWeightsFile in the folder or, if it is a Dense module's, in that module's own.
 class WeightFiles {
  public:
   WeightFiles(const fs::path& folder, const std::vector<StateTensor>& tensors);

@@ -97,7 +97,7 @@ ColumnNeeds embedding_columns(const v1::JobSpec& job) {
   const EmbeddingLoss* loss = embedding_loss_of(job);
   const LabelKind kind = loss != nullptr ? loss->labels : LabelKind::kScore;
   if (kind == LabelKind::kScores) {
-    return {.texts = ColumnNeeds::Texts::kPairOrMore, .kind = kind, .unlabelled_loss = loss->name};
+    return {.texts = ColumnNeeds::Texts::kPairOrMore, .kind = kind};
   }
   if (kind != LabelKind::kNone && (job.has_loss() || job.has_label_column())) {
     return {.texts = ColumnNeeds::Texts::kPair, .kind = kind};

@@ -129,8 +129,9 @@ class EmbeddingEncoder final : public RowEncoder {
   }
 
   float read_score(const TextExample& row) {
-    const std::string word = loss_ == &kContrastiveLoss ? fold_case(row.labels[0]) : "";
-    if (word == "true" || word == "false") return word == "true" ? 1 : 0;
+    if (loss_ == &kContrastiveLoss) {
+      if (const std::optional<bool> matches = parse_truth(row.labels[0])) return *matches ? 1 : 0;
+    }
     const float score = scores_.read(row.line, row.labels[0]);
     if (loss_ == &kContrastiveLoss && (score < 0 || score > 1)) {
       file_.refuse(

@@ -58,8 +58,7 @@ class MultiLabelScorer final : public RowScorer {
     for (const int32_t label : example.annotations) wanted[label] = true;
     bool exact = true;
     for (size_t label = 0; label < labels_.size(); ++label) {
-      const double against = wanted[label] ? -logits[label] : logits[label];
-      add_loss(std::max(against, 0.0) + std::log1p(std::exp(-std::abs(against))));
+      add_loss(binary_cross_entropy(logits[label], wanted[label] ? 1 : 0));
       labels_[label].add(wanted[label], is_on(logits[label]));
       all_.add(wanted[label], is_on(logits[label]));
       exact = exact && wanted[label] == is_on(logits[label]);

@@ -46,6 +46,8 @@ class QuestionEncoder final : public RowEncoder {
                                                       doc_stride_of(all_.job));
     if (cut.offsets.empty()) return write(row, {}, /*truncated=*/false);
     const std::vector<int32_t> starts = character_starts(context);
+    const std::string about = may_be_scored() ? describe(row) : "";
+    const uint64_t subject = key_of_text(context);
     bool has_target = false;
     for (const Windows::Window& window : cut.windows) {
       std::vector<Word> words;
@@ -59,12 +61,9 @@ class QuestionEncoder final : public RowEncoder {
       Example example{.ids = window.row.ids,
                       .second_segment = window.row.second_segment,
                       .annotations = targets};
-      const std::string about = &window == &cut.windows.back() ? describe(row) : "";
-      if (may_be_scored()) {
-        example.words = words;
-        example.word_texts = about;
-      }
-      write(row, example, window.row.truncated, key_of_text(context));
+      if (may_be_scored()) example.words = words;
+      if (&window == &cut.windows.back()) example.word_texts = about;
+      write(row, example, window.row.truncated, subject);
     }
     if (all_.use.purpose == v1::PURPOSE_PREDICT) return;
     if (row.spans.empty()) ++unanswerable_;

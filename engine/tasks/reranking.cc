@@ -26,7 +26,6 @@ ColumnNeeds reranking_columns(const v1::JobSpec& job) {
   return {.texts = ColumnNeeds::Texts::kPairOrMore,
           .label = job.loss() == kMarginsLoss ? Label::kRequired : Label::kOptional,
           .kind = LabelKind::kScores,
-          .unlabelled_loss = "reranking",
           .reads_texts_together = true};
 }
 
@@ -116,8 +115,7 @@ class RerankingScorer final : public RowScorer {
 
   void add_loss_of_list() {
     if (loss_ == kPairwiseLoss) {
-      const double logit = logits_[0];
-      add_loss(std::max(logit, 0.0) - logit * labels_[0] + std::log1p(std::exp(-std::abs(logit))));
+      add_loss(binary_cross_entropy(logits_[0], labels_[0]));
     } else if (loss_ == kMarginsLoss) {
       for (size_t i = 1; i < logits_.size(); ++i) {
         add_loss(std::pow(double{logits_[0]} - logits_[i] - labels_[0] + labels_[i], 2));

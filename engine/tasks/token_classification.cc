@@ -72,8 +72,9 @@ class TaggingEncoder final : public RowEncoder {
     std::vector<int32_t> tags(row.labels.size());
     for (size_t i = 0; i < tags.size(); ++i) tags[i] = class_id(row, i);
     const int64_t unfit_before = spans_.within_tokens;
+    const uint64_t subject = key_of_text(row.texts[0]);
     encode_raw_text(row, tags, cut, spans_, [&](const Example& window) {
-      write(row, window, /*truncated=*/false, key_of_text(row.texts[0]));
+      write(row, window, /*truncated=*/false, subject);
     });
     if (spans_.within_tokens > unfit_before) with_unfit_spans_.add(row.line);
     if (is_first_file()) all_.summary.set_has_raw_text(true);

@@ -6,15 +6,10 @@
 #include <set>
 
 #include "engine/tasks/task.h"
+#include "engine/tasks/values.h"
 
 namespace berth {
 namespace {
-
-// Of a key that stays unset in a job that does not give it.
-double declared_default(const std::string& key) {
-  const auto* field = v1::JobSpec::descriptor()->FindFieldByName(key);
-  return std::stod(field->options().GetExtension(v1::key).default_());
-}
 
 [[noreturn]] void refuse_split(const v1::JobSpec& job, std::string_view lack) {
   bad_input(

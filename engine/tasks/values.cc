@@ -6,6 +6,8 @@
 #include <cctype>
 #include <cmath>
 
+#include "berth/v1/job.pb.h"
+
 namespace berth {
 
 bool same_word(std::string_view a, std::string_view b) {
@@ -32,6 +34,11 @@ std::string choose_loss_named(std::string_view value, Choices choices) {
   // The name of each of sentence-transformers' many losses has this in it.
   if (fold_case(value).find("loss") != std::string::npos) choices.planned.push_back(value);
   return choose("loss", value, choices);
+}
+
+double declared_default(const std::string& key) {
+  const auto* field = v1::JobSpec::descriptor()->FindFieldByName(key);
+  return std::stod(field->options().GetExtension(v1::key).default_());
 }
 
 void require_number(std::string_view key, double value, bool holds, std::string_view rule) {

@@ -44,6 +44,9 @@ std::string choose(std::string_view key, std::string_view value, const Choices& 
 // The same for `loss`, where one of sentence-transformers' others is unsupported and no mistake.
 std::string choose_loss_named(std::string_view value, Choices choices);
 
+// Of a number that stays unset in a job that does not give it.
+double declared_default(const std::string& key);
+
 void require_number(std::string_view key, double value, bool holds, std::string_view rule);
 
 }  // namespace berth

@@ -1,6 +1,5 @@
 """Small folders in BEIR's layout, and the scores of a ranking by scikit-learn."""
 
-import json
 import random
 
 import numpy as np
@@ -9,10 +8,6 @@ from harness import berth, write_json_lines
 from tasks import topic_text
 
 DEVICES = ("--devices", "cpu@64MiB")
-
-
-def evaluate(model, file, *flags, devices=DEVICES):
-    return json.loads(berth("evaluate", model, file, *devices, *flags).stdout)
 
 
 def refusal(*arguments):

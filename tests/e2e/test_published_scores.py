@@ -4,13 +4,13 @@ import json
 
 import pytest
 from answers import expected_answers, flat_rows, squad_scores
-from collections_of_text import evaluate
 from entities import assert_same_as_pipeline, found_by_berth
-from harness import berth, read_json_lines, shared
+from harness import shared
+from predictions import evaluate, predict
 
 pytestmark = pytest.mark.slow
 
-ON_THE_CPU = ("--devices", "cpu", "--precision", "fp32")
+FP32 = ("--precision", "fp32")
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 E5 = "intfloat/e5-small-v2"
@@ -31,7 +31,7 @@ E5 = "intfloat/e5-small-v2"
 )
 def test_ndcg_is_mtebs(model, data, published):
     prompts = ("--query_prompt", "query: ", "--document_prompt", "passage: ") * (model == E5)
-    found = evaluate(model, shared(f"data/{data}"), *prompts, devices=ON_THE_CPU)
+    found = evaluate(model, shared(f"data/{data}"), *prompts, *FP32, devices="cpu")
     print(f"measured: {model} on {data} has {found}, against {published}")
     assert found["ndcg_at_10"] == pytest.approx(published, abs=0.002)
 
@@ -42,9 +42,9 @@ def test_answers_on_xquad_are_transformers():
         shared("data/xquad/xquad.en.json"),
     )
     rows = flat_rows(json.loads(file.read_text()))
-    lines = read_json_lines(berth("predict", model, file, *ON_THE_CPU).stdout)
+    lines = predict(model, file, *FP32, devices="cpu")
     assert [(line["start"], line["end"]) for line in lines] == expected_answers(model, rows)
-    found = evaluate(model, file, devices=ON_THE_CPU)
+    found = evaluate(model, file, *FP32, devices="cpu")
     print(f"measured: {found}")
     expected = squad_scores(rows, [line["answer"] for line in lines])
     assert {name: found[name] for name in expected} == pytest.approx(expected)
@@ -57,7 +57,7 @@ def test_entities_in_raw_text_are_the_pipelines(tmp_path, strategy):
     rows = flat_rows(json.loads(shared("data/xquad/xquad.en.json").read_text()))
     texts = sorted({row["context"] for row in rows if len(row["context"]) < 1500})
     texts.append("Angela Merkel visited Paris, then met Tim Cook (Apple).")
-    flags = ("--precision", "fp32", "--aggregation_strategy", strategy)
+    flags = (*FP32, "--aggregation_strategy", strategy)
     found = found_by_berth(model, texts, tmp_path, *flags, devices="cpu")
     print(f"measured: {sum(map(len, found))} entities in {len(texts)} texts")
     assert_same_as_pipeline(found, model, texts, strategy)

@@ -5,8 +5,8 @@ import random
 
 import pytest
 from answers import expected_answers, flat_rows, squad_scores
-from collections_of_text import DEVICES, evaluate
-from harness import berth, read_json_lines, train, write_json_lines, write_rows
+from harness import train, write_json_lines, write_rows
+from predictions import evaluate, predict
 from tasks import make_task_model, make_task_rows, write_task_job
 
 TASK = "question-answering"
@@ -37,10 +37,6 @@ def make_squad(paragraphs=8):
         ]
         listed.append({"context": " ".join(words), "qas": questions})
     return {"version": "v2.0", "data": [{"title": "t", "paragraphs": listed}]}
-
-
-def predict(model, file, *flags):
-    return read_json_lines(berth("predict", model, file, *DEVICES, *flags).stdout)
 
 
 def assert_answers(lines, rows, spans):

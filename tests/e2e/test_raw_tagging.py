@@ -3,9 +3,10 @@
 import random
 
 import pytest
-from collections_of_text import DEVICES, evaluate
+from collections_of_text import DEVICES
 from entities import assert_same_as_pipeline, found_by_berth, spans_of
 from harness import berth, read_json_lines, train, write_json_lines, write_rows
+from predictions import evaluate
 from tasks import make_task_model, make_task_rows, write_task_job
 
 TASK = "token-classification"

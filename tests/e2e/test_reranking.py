@@ -6,8 +6,9 @@ import random
 import numpy as np
 import pytest
 import torch
-from collections_of_text import DEVICES, evaluate, ranking_scores, refusal
+from collections_of_text import DEVICES, ranking_scores, refusal
 from harness import berth, read_json_lines, train, write_json_lines, write_rows
+from predictions import evaluate
 from sentence_transformers import CrossEncoder
 from tasks import make_task_model, topic_text, write_task_job
 

@@ -5,8 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
-from collections_of_text import DEVICES, Collection, evaluate, ranking_scores, refusal, similarities
+from collections_of_text import DEVICES, Collection, ranking_scores, refusal, similarities
 from harness import Output, berth, read_json_lines, train, write_json_lines, write_rows
+from predictions import evaluate
 from processes import DEVICE
 from rpc import sdk
 from sentence_models import add_modules
@@ -51,10 +52,8 @@ def test_graded_scores_on_a_corpus_equal_scikit_learns(model, collection, simila
 
 
 def test_other_devices_and_fewer_dimensions(model, collection):
-    layout = ("--devices", "4xcpu@64MiB", "--data_parallel", 2, "--tensor_parallel", 2)
-    found = evaluate(
-        model, collection.folder / "qrels/train.tsv", "--truncate_dim", 6, devices=layout
-    )
+    flags = ("--truncate_dim", 6, "--data_parallel", 2, "--tensor_parallel", 2)
+    found = evaluate(model, collection.folder / "qrels/train.tsv", *flags, devices="4xcpu@64MiB")
     assert scores_in(found) == expected_scores(load(model), collection, truncate_dim=6)
 
 

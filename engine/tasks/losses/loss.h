@@ -6,12 +6,13 @@
 
 #include "engine/tasks/score/host_device.h"
 #include "engine/tasks/task.h"
+#include "engine/tasks/values.h"
 
 namespace berth {
 
 // Cosines are multiplied by this before a softmax or a ranking.
 inline float cosine_scale(const v1::JobSpec& job) {
-  return job.has_scale() ? static_cast<float>(job.scale()) : 20;
+  return static_cast<float>(job.has_scale() ? job.scale() : declared_default("scale"));
 }
 
 // The embeddings of some of a batch's rows, or all of them.

@@ -4,11 +4,11 @@
 #include <numeric>
 
 #include "engine/tasks/score/scorer.h"
+#include "engine/tasks/values.h"
 
 namespace berth {
 namespace {
 
-constexpr int32_t kUsualAnswerTokens = 30;
 constexpr size_t kPlacesTried = 20;
 
 // One end of an answer, in one window.
@@ -43,7 +43,9 @@ class Boundary {
 }  // namespace
 
 AnswerFinder::AnswerFinder(const v1::JobSpec& job)
-    : most_tokens_(job.has_max_answer_length() ? job.max_answer_length() : kUsualAnswerTokens),
+    : most_tokens_(job.has_max_answer_length()
+                       ? job.max_answer_length()
+                       : static_cast<int32_t>(declared_default("max_answer_length"))),
       allows_none_(job.allow_no_answer()) {}
 
 void AnswerFinder::add(const Example& window, std::span<const float> logits) {

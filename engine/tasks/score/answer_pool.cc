@@ -20,7 +20,7 @@ void AnswerPool::add_answer(uint64_t text, std::span<const float> embedding) {
     answers_.clear();
     return;
   }
-  const float length = std::max(std::sqrt(dot_product(embedding, embedding)), 1e-12F);
+  const float length = length_of_vector(embedding);
   std::vector<float>& unit = answers_[text];
   for (const float value : embedding) unit.push_back(value / length);
 }

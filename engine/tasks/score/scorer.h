@@ -28,6 +28,15 @@ inline float dot_product(std::span<const float> a, std::span<const float> b) {
   return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0F);
 }
 
+// Never quite zero, so that it can be divided by.
+inline float length_of_vector(std::span<const float> vector) {
+  return std::max(std::sqrt(dot_product(vector, vector)), 1e-12F);
+}
+
+inline double binary_cross_entropy(double logit, double target) {
+  return std::max(logit, 0.0) - logit * target + std::log1p(std::exp(-std::abs(logit)));
+}
+
 inline double log_sum_exp(std::span<const float> logits) {
   const double best = logits[best_of(logits)];
   double sum = 0;

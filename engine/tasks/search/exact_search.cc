@@ -13,10 +13,6 @@ namespace {
 constexpr Hit kNoHit{.score = -std::numeric_limits<float>::infinity()};
 constexpr int64_t kQueriesAtOnce = 256;
 
-float length_of_vector(std::span<const float> vector) {
-  return std::max(std::sqrt(dot_product(vector, vector)), 1e-12F);
-}
-
 }  // namespace
 
 float similarity_of(Similarity kind, std::span<const float> a, std::span<const float> b) {
