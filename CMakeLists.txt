@@ -6,6 +6,7 @@ option(BERTH_CUDA_MODULE "Build the CUDA back end, if a CUDA toolkit is found" O
 set(BERTH_CUDA_MAJOR "" CACHE STRING "The major version that the CUDA toolkit must have, if any")
 set(BERTH_CUDA_ARCHITECTURES "" CACHE STRING "The cards to compile for, if not all")
 set(CUDNN_FRONTEND_INCLUDE_DIR "" CACHE PATH "cuDNN's frontend, if it is not to be fetched")
+option(BERTH_ARROW_MODULE "Read Parquet and Arrow, with libraries that are fetched" ON)
 option(BERTH_TESTS "Build the tests" ON)
 option(BERTH_FUZZ "Build the fuzzer, which needs Clang" OFF)
 

@@ -17,6 +17,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from command import BERTH
 from huggingface_hub import hf_hub_download
 from mrpc import MAX_LENGTH, read_rows
@@ -109,6 +111,10 @@ def run_library(model: str, texts: list[str]) -> tuple[float, int]:
 
 
 def write_table(path: Path, texts: list[str]) -> None:
+    if path.suffix == ".parquet":
+        table = pa.table({"text": texts, "label": [row % 5 for row in range(len(texts))]})
+        pq.write_table(table, path, row_group_size=len(texts))
+        return
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["text", "label"])
@@ -120,13 +126,14 @@ def main() -> None:
     parser.add_argument("mrpc", type=Path, help="folder holding GLUE's train.tsv")
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--format", choices=["csv", "parquet"], default="csv")
     args = parser.parse_args()
 
     sentences = make_texts(args.mrpc, args.rows)
     print(f"{args.rows:,} rows, {len(os.sched_getaffinity(0))} cores\n")
     print("| Model | berth | `tokenizers` | berth's anonymous memory |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "rows.csv"
+        path = Path(folder) / f"rows.{args.format}"
         for model in args.models:
             texts = make_peptides(args.rows) if model == ESM else sentences
             write_table(path, texts[:100])

@@ -11,6 +11,7 @@
 #include "cli/job_view.h"
 #include "cli/plan_view.h"
 #include "cli/progress_view.h"
+#include "cli/server_files.h"
 #include "client/client.h"
 #include "common/error.h"
 #include "common/failure.h"
@@ -22,17 +23,6 @@ namespace berth {
 namespace {
 
 constexpr std::chrono::milliseconds kPauseWhileDraining{250};
-
-HashedInputs upload_inputs(const Client& client, const LocalJob& job) {
-  HashedInputs hashed = hash_inputs(job);
-  TransferView view("Uploading");
-  for (const auto& entry : hashed.files) {
-    client.upload(entry.first, entry.second, [&](int64_t sent) {
-      view.show(entry.second.filename(), sent, entry.first.size_bytes());
-    });
-  }
-  return hashed;
-}
 
 std::string idempotency_key(const Arguments& arguments) {
   return arguments.idempotency_key.empty() ? random_hex(32) : printable(arguments.idempotency_key);
@@ -109,8 +99,8 @@ bool any_still_busy(const Client& client, const WorkerList& drained) {
 
 v1::Plan plan_on_server(const Arguments& arguments) {
   const Client client = connect_to_server(arguments);
-  const LocalJob job =
-      locate_inputs(read_job(arguments.job_file, arguments.job_flags), InputUse::kPlan);
+  const LocalJob job = locate_inputs(read_job(arguments.job_file, arguments.job_flags),
+                                     InputUse::kPlan, Venue::kServer, arguments);
   v1::PlanJobRequest request;
   *request.mutable_spec() = job.spec;
   *request.mutable_inputs() = upload_inputs(client, job).inputs;
@@ -123,8 +113,8 @@ void submit_command(const Arguments& arguments) {
         "--output_dir has no effect on `berth submit`; `berth fetch ID DIR` writes the model");
   }
   const Client client = connect_to_server(arguments);
-  const LocalJob job =
-      locate_inputs(read_job(arguments.job_file, arguments.job_flags), InputUse::kTrain);
+  const LocalJob job = locate_inputs(read_job(arguments.job_file, arguments.job_flags),
+                                     InputUse::kTrain, Venue::kServer, arguments);
   v1::SubmitJobRequest request;
   *request.mutable_spec() = job.spec;
   const HashedInputs uploaded = upload_inputs(client, job);
@@ -149,7 +139,8 @@ void watch_command(const Arguments& arguments) {
   const v1::Job job = client.get(id);
   if (const std::string advice = checkpoint_advice(job); !advice.empty()) view.say(advice);
   require_success(job);
-  print_message(fmt::format("Job {0} has succeeded; `berth fetch {0} DIR` gets the model.", id));
+  print_message(fmt::format("Job {0} has succeeded; `berth fetch {0} DIR` gets {1}.", id,
+                            job.purpose() == v1::PURPOSE_TRAIN ? "the model" : "its output"));
 }
 
 void status_command(const Arguments& arguments) {

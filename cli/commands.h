@@ -16,9 +16,6 @@
 
 namespace berth {
 
-// How far down `berth mine` may look.
-inline constexpr int32_t kMostRanks = 1000;
-
 // The command line. Each command reads the part that Grammar has declared for it.
 struct Arguments {
   std::string job_file;
@@ -52,7 +49,11 @@ struct Arguments {
   std::string folder;
   std::string model;
   std::string model_revision;
-  std::string data_file;
+  std::vector<std::string> data_files;
+  std::string output;  // A file to write in place of standard output, or a page.
+  std::vector<std::string> varied;
+  std::vector<std::string> compared_runs;
+  std::string metric;
   v1::Mining mining;
   bool metrics_names = false;
   bool json = false;
@@ -72,6 +73,8 @@ void plan_command(const Arguments& arguments);
 void predict_command(const Arguments& arguments);
 void evaluate_command(const Arguments& arguments);
 void mine_command(const Arguments& arguments);
+void sweep_command(const Arguments& arguments);
+void compare_command(const Arguments& arguments);
 void pull_command(const Arguments& arguments);
 void doctor_command(const Arguments& arguments);
 

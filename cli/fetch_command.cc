@@ -7,9 +7,11 @@
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/progress_view.h"
+#include "cli/server_files.h"
 #include "cli/terminal.h"
 #include "common/sha256.h"
 #include "engine/hf/folder.h"
+#include "engine/report/files.h"
 #include "launch/interruption.h"
 #include "launch/output_dir.h"
 
@@ -21,6 +23,7 @@ using ArtifactList = google::protobuf::RepeatedPtrField<v1::Artifact>;
 bool holds_all(const fs::path& folder, const ArtifactList& files) {
   return std::all_of(files.begin(), files.end(), [&](const v1::Artifact& file) {
     require_artifact_name(file.name());
+    if (file.name() == kModelCard) return true;  // It is its owner's to edit.
     const fs::path path = folder / file.name();
     return fs::is_regular_file(path) && sha256_of_file(path) == file.sha256();
   });
@@ -32,13 +35,7 @@ void download_into(const OutputDir& output, const Client& client, const Artifact
   output.require_room(total_bytes);
   TransferView view("Downloading");
   output.write(files, [&](const v1::Artifact& file, const fs::path& to) {
-    write_verified(to, file.sha256(), file.size_bytes(), [&](const ByteSink& sink) {
-      int64_t done = 0;
-      client.download(file.sha256(), [&](std::string_view bytes) {
-        sink(bytes);
-        view.show(file.name(), done += std::ssize(bytes), file.size_bytes());
-      });
-    });
+    download_file(client, file, to, view);
   });
 }
 
@@ -79,6 +76,27 @@ void fetch_checkpoint(const Client& client, const v1::Job& job, const fs::path& 
   print_result("The checkpoint is in " + path.string());
 }
 
+// The one file of a job that evaluates, predicts or mines.
+void fetch_output(const Client& client, const v1::Job& job, const Arguments& arguments) {
+  if (job.outputs().empty()) {
+    bad_input("the predictions of job {} have its rows, and so are not shared", job.id());
+  }
+  const v1::Artifact& file = job.outputs(0);
+  require_plain_name(file.name());
+  const fs::path path = fs::absolute(arguments.folder) / file.name();
+  if (!holds_all(arguments.folder, job.outputs())) {
+    if (fs::exists(fs::symlink_status(path)) && !arguments.overwrite) {
+      bad_input("{} is there already; choose another folder, or pass --overwrite", path.string());
+    }
+    fs::create_directories(path.parent_path());
+    const TempDir staging(path.parent_path(), ".berth-");
+    TransferView view("Downloading");
+    download_file(client, file, staging.path() / file.name(), view);
+    rename_durably(staging.path() / file.name(), path);
+  }
+  print_result("The output is in " + path.string());
+}
+
 }  // namespace
 
 void fetch_command(const Arguments& arguments) {
@@ -86,6 +104,7 @@ void fetch_command(const Arguments& arguments) {
   const v1::Job job = client.get(arguments.job_id);
   if (!job.checkpoint_model().empty()) return fetch_checkpoint(client, job, arguments.folder);
   require_success(job);
+  if (job.purpose() != v1::PURPOSE_TRAIN) return fetch_output(client, job, arguments);
   fetch_result(client, job, arguments);
 }
 

@@ -6,6 +6,7 @@
 #include "cli/duration.h"
 #include "cli/inference_job.h"
 #include "engine/devices/links.h"
+#include "engine/tasks/search/mining.h"
 
 namespace berth {
 namespace {
@@ -13,8 +14,6 @@ namespace {
 constexpr const char* kDevicesHelp =
     "A list of [Nx]KIND[@SIZE], as in cuda, cuda:1@8GiB or\n"
     "2xcpu@512MiB. Default: every GPU, or else the CPU";
-
-constexpr const char* kCompareFlag = "--compare";
 
 std::string with_key_list(std::string text, const std::vector<std::string>& keys) {
   constexpr size_t kWidth = 80;
@@ -50,13 +49,27 @@ std::string inference_keys_help() {
 void refuse_conflicting_values(const CLI::App& command) {
   for (const CLI::Option* option : command.get_options()) {
     const CLI::MultiOptionPolicy policy = option->get_multi_option_policy();
-    if (policy == CLI::MultiOptionPolicy::Join || option->get_name() == kCompareFlag) continue;
+    if (policy == CLI::MultiOptionPolicy::Join || policy == CLI::MultiOptionPolicy::TakeAll)
+      continue;
     const std::vector<std::string>& values = option->results();
     const auto one = std::ranges::adjacent_find(values, std::not_equal_to());
     if (one == values.end()) continue;
     bad_input("{} takes one value, but is given both {:.200?} and {:.200?}", option->get_name(),
               one[0], one[1]);
   }
+}
+
+// One or more, with no flag.
+CLI::Option* add_words(CLI::App* command, const char* name, std::vector<std::string>& words,
+                       const char* help) {
+  const auto keep = [command, name, &words](const std::string&) {
+    words = command->get_option(name)->results();
+  };
+  return command->add_option_function<std::string>(name, keep, help)
+      ->option_text("...")
+      ->expected(1, -1)
+      ->allow_extra_args()
+      ->join();
 }
 
 }  // namespace
@@ -82,13 +95,7 @@ void Grammar::declare_local_commands() {
   add_devices(train);
   add_network_speed(train, "Default: measured under MPI");
   add_overwrite(train);
-  train
-      ->add_option_function<std::string>(
-          "--time-limit",
-          [this](const std::string& text) { arguments_.time_limit = parse_duration(text); },
-          "Checkpoint and exit 75 after this long: 90s, 30m, 2h\nor 1:30:00. The same command "
-          "again carries on")
-      ->type_name("TIME");
+  add_time_limit(train);
   add_json(train,
            "Print report.json, the plan if the job is refused, or\nthe checkpoint if it stops");
 
@@ -97,7 +104,7 @@ void Grammar::declare_local_commands() {
   CLI::Option* devices = add_devices(plan);
   devices->description(devices->get_description() + ".\nCards may be named: T4, 4xA10G, H100");
   CLI::Option* compare =
-      plan->add_option(kCompareFlag, arguments_.compared_devices,
+      plan->add_option("--compare", arguments_.compared_devices,
                        "A list as for --devices. Repeat this for a table of\neach list's layout, "
                        "time and device-hours")
           ->type_name("LIST")
@@ -107,18 +114,16 @@ void Grammar::declare_local_commands() {
             return std::string(list.empty() ? "the list is empty" : "");
           });
   add_network_speed(plan, "Default: what such cards usually have");
-  CLI::Option* server =
-      plan->add_option("--server", arguments_.server, "Plan for this server's workers instead");
-  server->type_name("HOST:PORT")->excludes(devices, compare);
-  add_credentials(plan);
-  for (const char* flag : {"--tls-ca", "--token-file", "--insecure"}) {
-    plan->get_option(flag)->needs(server);
-  }
+  add_optional_server(plan, "Plan for this server's workers instead")->excludes(devices, compare);
   add_json(plan, "Print the plan as JSON");
 
-  add_inference("predict", "Print a line of JSON for each row of a file", predict_command);
-  add_inference("evaluate", "Print a model's metrics on a file, as JSON", evaluate_command);
+  add_output(add_inference("predict", "Print a prediction for each row of a file", predict_command),
+             "Write this file instead: CSV if it is named .csv");
+  add_inference("evaluate", "Print a model's scores on a file, and each class's", evaluate_command)
+      ->get_option("--json")
+      ->description("Print JSON even to a terminal, and the plan if it does\nnot fit");
   declare_mine();
+  declare_comparisons();
 
   CLI::App* pull = add("pull", "Download a hub model into the cache", pull_command);
   pull->add_option("MODEL", arguments_.model, "A hub id")->type_name("")->required();
@@ -139,9 +144,14 @@ CLI::App* Grammar::add(const char* name, const char* summary, Command run) {
 
 CLI::App* Grammar::add_inference(const char* name, const char* summary, Command run) {
   CLI::App* command = add(name, summary, run);
-  command->add_option("MODEL", arguments_.model, "A folder or a hub id")->type_name("")->required();
-  command->add_option("FILE", arguments_.data_file, "The rows")->type_name("")->required();
-  add_devices(command);
+  command->add_option("MODEL", arguments_.model, "A folder, a hub id or a finished job's id")
+      ->type_name("")
+      ->required();
+  add_words(
+      command, "FILE", arguments_.data_files,
+      "The rows: files, a glob, a folder, or - for standard\ninput. Or else give --dataset_name");
+  CLI::Option* devices = add_devices(command);
+  add_optional_server(command, "Run it as a job on this server instead")->excludes(devices);
   add_json(command, "Also print the plan as JSON if it does not fit");
   command->footer(inference_keys_help);
   job_keys_[command] = inference_keys();
@@ -151,6 +161,7 @@ CLI::App* Grammar::add_inference(const char* name, const char* summary, Command 
 void Grammar::declare_mine() {
   CLI::App* mine =
       add_inference("mine", "Print each query of a file with hard negatives", mine_command);
+  add_output(mine, "Write this file instead");
   v1::Mining& mining = arguments_.mining;
   const auto add_rank = [&](const char* flag, void (v1::Mining::*set)(int32_t), int least,
                             const char* help) {
@@ -173,6 +184,38 @@ void Grammar::declare_mine() {
              "The same, as a share of that score, such as 0.05");
 }
 
+void Grammar::declare_comparisons() {
+  constexpr const char* kMetricHelp =
+      "What to rank by. Default: metric_for_best_model, or\nelse the task's main one, such as f1";
+  CLI::App* sweep = add("sweep", "Run a job with several settings, and rank them", sweep_command);
+  add_job(sweep);
+  sweep
+      ->add_option(
+          "--vary", arguments_.varied,
+          "A key's values, as in learning_rate=2e-5,5e-5. Repeat\nthis for every combination")
+      ->type_name("KEY=A,B")
+      ->allow_extra_args(false)
+      ->take_all()
+      ->required();
+  sweep->add_option("--metric", arguments_.metric, kMetricHelp)->type_name("NAME");
+  CLI::Option* devices = add_devices(sweep);
+  CLI::Option* time_limit = add_time_limit(sweep);
+  add_overwrite(sweep);
+  add_output(sweep, "The page. Default: compare.html in output_dir");
+  add_optional_server(sweep, "Run them as jobs on this server instead")
+      ->excludes(devices, time_limit, sweep->get_option("--overwrite"));
+  add_json(sweep, "Print the ranking and the runs as JSON");
+
+  CLI::App* compare =
+      add_client("compare", "Rank finished runs, and draw their curves", compare_command);
+  add_words(compare, "RUN", arguments_.compared_runs,
+            "Output folders, folders of those, or jobs' ids")
+      ->required();
+  compare->add_option("--metric", arguments_.metric, kMetricHelp)->type_name("NAME");
+  add_output(compare, "The page. Default: compare.html");
+  add_json(compare, "Print the ranking and the runs as JSON");
+}
+
 void Grammar::add_job(CLI::App* command) {
   command->add_option("JOB", arguments_.job_file, "A YAML or JSON file; flags alone will also do")
       ->type_name("");
@@ -191,6 +234,31 @@ void Grammar::add_network_speed(CLI::App* command, const std::string& otherwise)
       ->add_option("--network-speed", network_speed_,
                    "Between machines: 25Gb/s, or 8x400Gb/s for several\nadapters. " + otherwise)
       ->type_name("SPEED");
+}
+
+// For a command that uses no server unless it is given this flag.
+CLI::Option* Grammar::add_optional_server(CLI::App* command, const char* help) {
+  CLI::Option* server =
+      command->add_option("--server", arguments_.server, help)->type_name("HOST:PORT");
+  add_credentials(command);
+  for (const char* flag : {"--tls-ca", "--token-file", "--insecure"}) {
+    command->get_option(flag)->needs(server);
+  }
+  return server;
+}
+
+CLI::Option* Grammar::add_time_limit(CLI::App* command) {
+  return command
+      ->add_option_function<std::string>(
+          "--time-limit",
+          [this](const std::string& text) { arguments_.time_limit = parse_duration(text); },
+          "Checkpoint and exit 75 after this long: 90s, 30m, 2h\nor 1:30:00. The same command "
+          "again carries on")
+      ->type_name("TIME");
+}
+
+void Grammar::add_output(CLI::App* command, const char* help) {
+  command->add_option("-o,--output", arguments_.output, help)->type_name("FILE");
 }
 
 void Grammar::add_overwrite(CLI::App* command) {

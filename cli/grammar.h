@@ -28,10 +28,14 @@ class Grammar {
   void declare_local_commands();
   CLI::App* add(const char* name, const char* summary, Command run);
   void declare_mine();
+  void declare_comparisons();
   CLI::App* add_inference(const char* name, const char* summary, Command run);
   void add_job(CLI::App* command);
   CLI::Option* add_devices(CLI::App* command);
   void add_network_speed(CLI::App* command, const std::string& otherwise);
+  CLI::Option* add_optional_server(CLI::App* command, const char* help);
+  CLI::Option* add_time_limit(CLI::App* command);
+  void add_output(CLI::App* command, const char* help);
   void add_overwrite(CLI::App* command);
   void add_json(CLI::App* command, const char* help);
 

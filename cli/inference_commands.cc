@@ -1,21 +1,28 @@
-// `berth predict`, `evaluate` and `mine`: a model run forward over one file, on this machine.
+// `berth predict`, `evaluate` and `mine`: a model run forward over some rows, on this machine or
+// as a job on a server.
 
 #include <fmt/format.h>
-#include <unistd.h>
 
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/connection.h"
 #include "cli/data_view.h"
+#include "cli/evaluation_view.h"
 #include "cli/inference_job.h"
 #include "cli/plan_view.h"
-#include "cli/terminal.h"
+#include "cli/prediction_output.h"
+#include "cli/progress_view.h"
+#include "cli/server_files.h"
+#include "common/failure.h"
 #include "common/text.h"
 #include "engine/devices/devices.h"
 #include "engine/devices/measure_links.h"
 #include "engine/plan/layout.h"
 #include "engine/plan/planner.h"
-#include "engine/train/run_log.h"
+#include "engine/report/files.h"
+#include "engine/tasks/search/mining.h"
 #include "launch/interruption.h"
 #include "launch/local_launch.h"
 
@@ -36,61 +43,121 @@ v1::Plan plan_or_refuse(const v1::PreparedJob& job, const Arguments& arguments) 
   return plan;
 }
 
-void print_evaluation(const v1::Evaluation& evaluation) {
-  nlohmann::ordered_json metrics = evaluation_to_json(evaluation);
-  metrics.erase("step");
-  print_json(metrics);
-}
+// One of the three commands, whose files have been found.
+class Inference {
+ public:
+  Inference(const Arguments& arguments, v1::Purpose purpose, LocalJob job)
+      : arguments_(arguments),
+        purpose_(purpose),
+        local_(std::move(job)),
+        output_(arguments.output, local_) {}
 
-v1::Mining with_defaults(v1::Mining mining) {
-  if (mining.num_negatives() == 0) mining.set_num_negatives(3);
-  if (mining.range_max() == 0) {
-    mining.set_range_max(
-        std::min(kMostRanks, mining.range_min() + std::max(100, mining.num_negatives())));
+  void run_here() {
+    const v1::PreparedJob job = prepare_locally(local_, folder_.path(), purpose_);
+    const v1::Plan plan = plan_or_refuse(job, arguments_);
+    const auto write_lines = [&](std::string_view lines) {
+      if (output_.is_terminal()) bar_.clear();
+      output_.write(lines);
+    };
+    infer_locally(
+        job, plan, local_.files.model_dir, folder_.path(),
+        {.on_progress = std::bind_front(&Inference::show, this),
+         .on_predictions = write_lines,
+         .on_output = [](const auto& /*rank*/, auto line) { print_message(printable(line)); }});
+    finish();
   }
-  if (mining.range_min() + mining.num_negatives() > mining.range_max()) {
-    bad_input("the ranks from --range-min {} up to --range-max {} are too few for {} negatives",
-              mining.range_min(), mining.range_max(), mining.num_negatives());
+
+  void run_on_server() {
+    const Client client = connect_to_server(arguments_).until(stop_on_signals());
+    const std::string id = submit(client);
+    try {
+      follow(client, id);
+      fetch(client, client.get(id));
+    } catch (const Stopped&) {
+      bar_.clear();
+      print_message(fmt::format("Job {0} carries on. `berth fetch {0} DIR` gets its output.", id));
+      throw;
+    }
+    finish();
   }
-  if (!std::isfinite(mining.absolute_margin() + mining.relative_margin())) {
-    bad_input("a margin must be a finite number");
+
+ private:
+  void show(const v1::Progress& progress) {
+    if (!progress.has_step()) bar_.clear();
+    if (progress.has_note()) print_message(progress.note());
+    // Predictions on a terminal show the progress themselves.
+    const bool shows_rows =
+        purpose_ == v1::PURPOSE_PREDICT && arguments_.server.empty() && output_.is_terminal();
+    if (!progress.has_step() || shows_rows) return;
+    const v1::StepProgress& batch = progress.step();
+    bar_.draw(static_cast<double>(batch.step()) / batch.total_steps(),
+              {fmt::format("batch {}/{}", batch.step(), batch.total_steps())});
   }
-  if (mining.relative_margin() >= 1) {
-    bad_input("--relative-margin is a share, and so below 1: for 5%, write 0.05");
+
+  std::string submit(const Client& client) const {
+    v1::SubmitJobRequest request;
+    *request.mutable_spec() = local_.spec;
+    *request.mutable_inputs() = upload_inputs(client, local_).inputs;
+    *request.mutable_mining() = local_.mining;
+    request.set_purpose(purpose_);
+    request.set_idempotency_key(random_hex(32));
+    const v1::SubmitJobResponse answer = client.submit(request);
+    if (answer.has_refusal()) show_and_throw_refusal(answer.refusal(), arguments_.json);
+    print_message(fmt::format("{}\nRunning as job {}.", answer.summary(), answer.job().id()));
+    return answer.job().id();
   }
-  return mining;
-}
+
+  void follow(const Client& client, const std::string& id) {
+    client.watch(id, [&](const v1::JobEvent& event) {
+      if (event.has_progress()) return show(event.progress());
+      bar_.clear();
+      const v1::StateChange& change = event.state_change();
+      if (!change.wait_reason().empty()) print_message("Waiting: " + change.wait_reason());
+      if (change.state() == v1::JOB_STATE_QUEUED && change.has_failure()) {
+        print_message(fmt::format("The job starts again, since {}.", change.failure().message()));
+      }
+    });
+  }
+
+  void fetch(const Client& client, const v1::Job& job) {
+    require_success(job);
+    const char* name =
+        purpose_ == v1::PURPOSE_EVALUATE ? kEvaluationFile : predictions_file_name(local_.spec);
+    const v1::Artifact* file = find_output(job, name);
+    if (file == nullptr) fail(ErrorKind::kSystem, "job {} has left no {}", job.id(), name);
+    {
+      TransferView view("Downloading");
+      download_file(client, *file, folder_.path() / name, view);
+    }
+    if (purpose_ == v1::PURPOSE_EVALUATE) return;
+    std::ifstream lines(folder_.path() / name);
+    if (local_.spec.has_output_format()) lines.ignore(std::ssize(kCsvByteOrderMark));
+    for (std::string line; std::getline(lines, line);) output_.write(line + "\n");
+  }
+
+  void finish() {
+    bar_.clear();
+    if (purpose_ != v1::PURPOSE_EVALUATE) return output_.finish();
+    const auto scores = nlohmann::ordered_json::parse(read_file(folder_.path() / kEvaluationFile));
+    if (arguments_.json || !output_.is_terminal()) return print_json(scores);
+    print_prose(describe_scores(scores));
+  }
+
+  const Arguments& arguments_;
+  const v1::Purpose purpose_;
+  const LocalJob local_;
+  const TempDir folder_;
+  PredictionOutput output_;
+  ProgressBar bar_;
+};
 
 void run_model(const Arguments& arguments, v1::Purpose purpose) {
-  const v1::Mining mining = with_defaults(arguments.mining);
-  const LocalJob local = locate_inference_job(arguments, purpose);
+  resolve_mining(arguments.mining);  // Before any download.
+  const Venue venue = arguments.server.empty() ? Venue::kHere : Venue::kServer;
+  LocalJob job = locate_inference_job(arguments, purpose, venue);
   stop_on_signals();  // Before there is a folder to clean up.
-  const TempDir folder;
-  v1::PreparedJob job = prepare_locally(local, folder.path(), purpose);
-  *job.mutable_mining() = mining;
-  const v1::Plan plan = plan_or_refuse(job, arguments);
-
-  // Predictions on a terminal show the progress themselves.
-  const bool draws = purpose != v1::PURPOSE_PREDICT || ::isatty(STDOUT_FILENO) == 0;
-  ProgressBar bar;
-  const auto show = [&](const v1::Progress& progress) {
-    if (!progress.has_step()) bar.clear();
-    if (progress.has_evaluation()) print_evaluation(progress.evaluation());
-    if (progress.has_note()) print_message(progress.note());
-    if (!progress.has_step() || !draws) return;
-    const v1::StepProgress& batch = progress.step();
-    bar.draw(static_cast<double>(batch.step()) / batch.total_steps(),
-             {fmt::format("batch {}/{}", batch.step(), batch.total_steps())});
-  };
-  const auto print_lines = [&](std::string_view lines) {
-    if (purpose == v1::PURPOSE_MINE) bar.clear();
-    if (!lines.empty()) print_result(lines.substr(0, lines.size() - 1));
-  };
-  infer_locally(
-      job, plan, local.files.model_dir, folder.path(),
-      {.on_progress = show,
-       .on_predictions = print_lines,
-       .on_output = [](const auto& /*rank*/, auto line) { print_message(printable(line)); }});
+  Inference inference(arguments, purpose, std::move(job));
+  venue == Venue::kHere ? inference.run_here() : inference.run_on_server();
 }
 
 void run_model_for_lines(const Arguments& arguments, v1::Purpose purpose) {

@@ -6,7 +6,9 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "cli/data_inputs.h"
 #include "cli/terminal.h"
+#include "engine/data/format.h"
 #include "engine/hf/settings_file.h"
 #include "engine/job/foreign_keys.h"
 #include "engine/job/idle_keys.h"
@@ -54,6 +56,23 @@ JobFlags checked_flags(JobFlags flags) {
   return flags;
 }
 
+// Those that say where the model and the rows are, which must be found before the rest is known.
+JobFlags flags_of_inputs(const Arguments& arguments, const JobFlags& given) {
+  JobFlags flags = {{"model", arguments.model}};
+  for (const std::string& file : arguments.data_files) {
+    if (file.empty()) bad_input("FILE is empty: give the path of the rows to read");
+    flags.emplace_back("validation_file", file == "-" ? kStandardInput : file);
+  }
+  for (const auto& [key, value] : given) {
+    if (key == "model_revision" || key == "task" || key == "encoding" ||
+        key.starts_with("base_model") || key.starts_with("dataset_") ||
+        key == "validation_split_name") {
+      flags.emplace_back(key, value);
+    }
+  }
+  return flags;
+}
+
 }  // namespace
 
 const std::vector<std::string>& inference_keys() {
@@ -67,30 +86,28 @@ const std::vector<std::string>& inference_keys() {
   return keys;
 }
 
-LocalJob locate_inference_job(const Arguments& arguments, v1::Purpose purpose) {
-  if (arguments.data_file.empty()) bad_input("FILE is empty: give the path of the rows to read");
-  const JobFlags given = checked_flags(arguments.job_flags);
-  JobFlags of_the_model = {{"model", arguments.model}};
-  for (const auto& [key, value] : given) {
-    if (key == "model_revision" || key == "task" || key.starts_with("base_model")) {
-      of_the_model.emplace_back(key, value);
-    }
+LocalJob locate_inference_job(const Arguments& arguments, v1::Purpose purpose, Venue venue) {
+  JobFlags given = checked_flags(arguments.job_flags);
+  const bool has_format =
+      std::ranges::count(given, "output_format", &JobFlags::value_type::first) > 0;
+  if (purpose == v1::PURPOSE_PREDICT && !has_format && data_extension(arguments.output) == ".csv") {
+    given.emplace_back("output_format", "csv");
   }
-  const v1::JobSpec named = read_job({}, of_the_model);
-  LocalJob job;
-  const CollectionUse use =
-      purpose == v1::PURPOSE_MINE ? CollectionUse::kTrain : CollectionUse::kTest;
-  job.files.validation_file =
-      fs::absolute(locate_data_file("the file", arguments.data_file, use, "validation", job.files));
-  const LocalModel model = locate_model_visibly(named, ModelParts::kWeights);
-  if (model.joined) job.joined = model.joined->links;
-  job.files.model_dir = fs::absolute(model.dir);
+  LocalJob job{.spec = read_job({}, flags_of_inputs(arguments, given)), .mining = arguments.mining};
+  if (!job.spec.has_validation_file() && !job.spec.has_dataset_name()) {
+    bad_input("FILE is required: give the rows' path, - for standard input, or --dataset_name");
+  }
+  locate_data(job, purpose);
+  const LocalModel model = locate_model_of(job, ModelParts::kWeights, venue, arguments);
+  const v1::JobSpec located = job.spec;
 
   const nlohmann::json report = berths_report(job.files.model_dir);
   JobFlags flags = given;
+  if (!located.has_encoding())
+    std::erase_if(flags, [](auto& flag) { return flag.first == "encoding"; });
   flags.emplace_back("model", arguments.model);
-  flags.emplace_back("validation_file", job.files.validation_file);
-  const JobFlags found = inherited_settings(job.files.model_dir, report, flags, purpose);
+  const JobFlags found = inherited_settings(job.files.model_dir, report, flags,
+                                            job.files.validation(located), purpose);
   if (!found.empty()) {
     print_message(fmt::format("From the model's {}: {}",
                               report.is_null() ? "files" : job_settings_file(job.files.model_dir),
@@ -99,7 +116,10 @@ LocalJob locate_inference_job(const Arguments& arguments, v1::Purpose purpose) {
 
   flags.insert(flags.end(), found.begin(), found.end());
   job.spec = read_job({}, flags);
-  for (const auto& flag : given) refuse_if_unused(flag.first, job.spec.task(), purpose);
+  job.spec.set_model(located.model());
+  job.spec.set_validation_file(located.validation_file());
+  if (located.has_dataset_revision()) job.spec.set_dataset_revision(located.dataset_revision());
+  for (const auto& flag : given) refuse_if_unused(flag.first, job.spec, purpose);
   refuse_guessed_pooling(job.spec, model);
   return job;
 }

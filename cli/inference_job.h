@@ -14,6 +14,6 @@ const std::vector<std::string>& inference_keys();
 
 // The job that runs the command's MODEL on its FILE, which is the job's validation_file. What the
 // flags leave open comes from the model's report.json, or else from its other files, and is said.
-LocalJob locate_inference_job(const Arguments& arguments, v1::Purpose purpose);
+LocalJob locate_inference_job(const Arguments& arguments, v1::Purpose purpose, Venue venue);
 
 }  // namespace berth

@@ -1,23 +1,26 @@
 #include "cli/job_inputs.h"
 
+#include <cstdlib>
+
+#include "cli/connection.h"
+#include "cli/data_inputs.h"
+#include "cli/server_files.h"
 #include "cli/terminal.h"
 #include "common/error.h"
 #include "engine/hf/folder.h"
 #include "engine/hf/stored_weights.h"
 #include "engine/job/prepare.h"
+#include "engine/train/checkpoint/store.h"
+#include "launch/train_run.h"
 
 namespace berth {
 namespace {
 
 LocalModel locate_alone(const std::string& model, const std::string& revision, ModelParts parts) {
   TransferView view("Downloading");
-  LocalModel found = locate_model(
-      model, revision, parts,
-      [&](const std::string& file, int64_t done, int64_t total) { view.show(file, done, total); },
-      [&](const std::string& reason, std::chrono::seconds time) {
-        view.say(fmt::format("Trying again in {} s, since {}.", time.count(), reason));
-        pause_silently(reason, time);
-      });
+  LocalModel found =
+      locate_model(model, revision, parts, std::bind_front(&TransferView::show, &view),
+                   std::bind_front(&TransferView::pause, &view));
   if (!found.outage.empty()) {
     print_message(fmt::format("Using the cache's copy of {}, of commit {}, since {}.", model,
                               found.commit, found.outage));
@@ -25,33 +28,16 @@ LocalModel locate_alone(const std::string& model, const std::string& revision, M
   return found;
 }
 
-fs::path checked_data_file(const char* key, const std::string& path) {
-  std::error_code error;
-  const fs::file_status status = fs::status(path, error);
-  if (error) bad_input("cannot read {} {}: {}", key, path, error.message());
-  if (fs::is_directory(status)) {
-    bad_input(
-        "{} {} is a folder, not a file. If it has a folder of texts for each class, gather them "
-        "with `{}`",
-        key, path,
-        R"(for f in FOLDER/*/*; do jq -cRs --arg f "$f" '{text: ., "label": ($f / "/")[-2]}' "$f"; done > rows.jsonl)");
-  }
-  // It is read more than once, which a pipe does not allow.
-  if (!fs::is_regular_file(status)) bad_input("{} {} is not a regular file", key, path);
-  return path;
+void refuse_unfinished_run(const std::string& model) {
+  std::error_code absent;
+  if (fs::exists(fs::path(model) / kConfigFile, absent) || !fs::is_directory(model, absent)) return;
+  const std::optional<Checkpoint> newest = newest_checkpoint(fs::path(model) / kCheckpointsFolder);
+  if (!newest) return;
+  bad_input("{} holds a job that has not finished. To use it as it was at step {} of {}, give {}",
+            model, newest->step, newest->total_steps, newest->folder.string());
 }
 
 }  // namespace
-
-fs::path locate_data_file(const char* key, const std::string& path, CollectionUse use,
-                          const std::string& role, JobFiles& files) {
-  if (path.empty()) return {};
-  fs::path file = checked_data_file(key, judgements_in(path, use));
-  if (file != path)
-    print_message(fmt::format("Reading the judgements in {}.", printable(file.string())));
-  files.collection_files.merge(collection_files(file, role));
-  return file;
-}
 
 LocalModel locate_model_visibly(const std::string& model, const std::string& revision,
                                 ModelParts parts, const BaseChoice& base) {
@@ -73,34 +59,42 @@ void refuse_guessed_pooling(const v1::JobSpec& spec, const LocalModel& model) {
       may_be_plain ? ", or set `pooling` to mean or cls to take it for a plain transformer" : "");
 }
 
-LocalJob locate_inputs(v1::JobSpec spec, InputUse use) {
-  LocalJob job;
-  JobFiles& files = job.files;
-  files.train_file =
-      locate_data_file("train_file", spec.train_file(), CollectionUse::kTrain, "train", files);
-  files.validation_file = locate_data_file("validation_file", spec.validation_file(),
-                                           CollectionUse::kValidate, "validation", files);
-  if (spec.has_train_file()) spec.set_train_file(files.train_file);
-  if (spec.has_validation_file()) spec.set_validation_file(files.validation_file);
-  ModelParts parts = job.files.train_file.empty() ? ModelParts::kConfig : ModelParts::kShapes;
-  if (use == InputUse::kTrain) {
-    if (job.files.train_file.empty()) bad_input("train_file is missing: a job needs data");
-    parts = ModelParts::kWeights;
+LocalModel locate_model_of(LocalJob& job, ModelParts parts, Venue venue,
+                           const Arguments& arguments) {
+  v1::JobSpec& spec = job.spec;
+  const bool has_server = venue == Venue::kServer || !arguments.server.empty() ||
+                          std::getenv("BERTH_SERVER") != nullptr;
+  if (const std::optional<std::string> name = job_named_as_model(spec.model(), has_server)) {
+    take_model_of_job(connect_to_server(arguments), *name, venue == Venue::kHere, job);
+    return {};
   }
-
-  const LocalModel model = locate_model_visibly(spec, parts);
-  refuse_guessed_pooling(spec, model);
+  refuse_unfinished_run(spec.model());
+  LocalModel model = locate_model_visibly(spec.model(), spec.model_revision(), parts,
+                                          {spec.base_model(), spec.base_model_revision()});
   // A damaged file is refused by its header, before all of it is hashed or sent.
   if (parts == ModelParts::kWeights) const StoredWeights sound(model.dir);
   if (!model.commit.empty()) spec.set_model_revision(model.commit);
   if (model.joined) {
     spec.set_base_model(model.joined->base);
     if (!model.joined->base_commit.empty()) spec.set_base_model_revision(model.joined->base_commit);
-    job.joined = model.joined->links;
+    job.temporary.push_back(model.joined->links);
   }
-  job.spec = std::move(spec);
   job.files.model_dir = fs::absolute(model.dir);
   job.model_files = model.files;
+  return model;
+}
+
+LocalJob locate_inputs(v1::JobSpec spec, InputUse use, Venue venue, const Arguments& arguments) {
+  LocalJob job{.spec = std::move(spec)};
+  locate_data(job, v1::PURPOSE_TRAIN);
+  ModelParts parts = job.files.train_file.empty() ? ModelParts::kConfig : ModelParts::kShapes;
+  if (use == InputUse::kTrain) {
+    if (job.files.train_file.empty())
+      bad_input("train_file is missing: a job needs data, or a dataset_name");
+    parts = ModelParts::kWeights;
+  }
+  const LocalModel model = locate_model_of(job, parts, venue, arguments);
+  refuse_guessed_pooling(job.spec, model);
   return job;
 }
 
@@ -108,7 +102,8 @@ void note_local_base(const v1::JobSpec& spec, const HashedInputs& inputs) {
   const bool is_adapter = spec.has_base_model();
   const bool trains_adapter = spec.has_lora_r() ? spec.lora_r() > 0 : is_adapter;
   const bool is_on_hub = is_adapter ? spec.has_base_model_revision() : spec.has_model_revision();
-  if (!trains_adapter || is_on_hub) return;
+  if (!trains_adapter || is_on_hub || job_named_as_model(spec.model(), /*has_server=*/false))
+    return;
   remember_base(is_adapter ? spec.base_model() : spec.model(), hashes_by_name(inputs));
 }
 

@@ -10,7 +10,9 @@
 #include "cli/terminal.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "engine/data/text.h"
 #include "engine/job/json.h"
+#include "engine/report/evaluation.h"
 
 namespace berth {
 namespace {
@@ -23,6 +25,11 @@ void shorten_enums(nlohmann::ordered_json& holder) {
   };
   strip(holder["state"], "JOB_STATE_");
   if (holder.contains("failure")) strip(holder["failure"]["kind"], "FAILURE_KIND_");
+}
+
+// They are always empty here, which would read as there being no classes.
+void drop_details(nlohmann::ordered_json& evaluation) {
+  for (const char* key : {"classes", "confusions", "matrix_size"}) evaluation.erase(key);
 }
 
 std::string steps_done(const v1::Job& job) {
@@ -39,6 +46,25 @@ std::string unless_zero(int64_t number) { return number == 0 ? "" : std::to_stri
 
 std::string place_in_queue(const v1::Job& job) {
   return job.queue_position() == 0 ? "" : fmt::format("place {}", job.queue_position());
+}
+
+const v1::Evaluation* evaluation_of_job(const v1::Job& job) {
+  if (job.has_result()) return &job.result();
+  return job.has_last_evaluation() ? &job.last_evaluation() : nullptr;
+}
+
+std::string metric_of_job(const v1::Job& job) {
+  const v1::Evaluation* evaluation = evaluation_of_job(job);
+  if (evaluation == nullptr) return "";
+  const nlohmann::ordered_json scores = evaluation_to_json(*evaluation);
+  const std::string metric = main_metric(scores, job.spec().metric_for_best_model());
+  return metric + " " + score_as_text(scores[metric]);
+}
+
+// The command that made it, unless it trains.
+std::string purpose_of_job(const v1::Job& job) {
+  if (job.purpose() == v1::PURPOSE_TRAIN) return "";
+  return fold_case(v1::Purpose_Name(job.purpose()).substr(std::string_view("PURPOSE_").size()));
 }
 
 std::string worker_state(const v1::WorkerStatus& status) {
@@ -89,12 +115,18 @@ std::string state_name(v1::JobState state) {
 nlohmann::ordered_json job_json(const v1::Job& job) {
   nlohmann::ordered_json json = to_json(job);
   shorten_enums(json);
+  for (const char* key : {"last_evaluation", "result"}) {
+    if (json.contains(key)) drop_details(json[key]);
+  }
   return json;
 }
 
 nlohmann::ordered_json event_json(const v1::JobEvent& event) {
   nlohmann::ordered_json json = to_json(event);
   if (event.has_state_change()) shorten_enums(json["state_change"]);
+  for (const char* key : {"evaluation", "result"}) {
+    if (event.has_progress() && json["progress"].contains(key)) drop_details(json["progress"][key]);
+  }
   return json;
 }
 
@@ -107,6 +139,7 @@ std::string describe_job(const v1::Job& job) {
   add("waiting", job.wait_reason());
   add("failure", job.failure().message());
   add("name", job.spec().run_name());
+  add("does", purpose_of_job(job));
   add("model", job.spec().model());
   add("owner", job.owner());
   add("shared", job.shared() ? "yes" : "");
@@ -118,8 +151,11 @@ std::string describe_job(const v1::Job& job) {
   add("workers", fmt::format("{}", fmt::join(job.workers(), ", ")));
   add("step", steps_done(job));
   add("checkpoint", unless_zero(job.checkpoint_step()));
-  if (job.has_last_step()) add("loss", fmt::format("{:.4f}", job.last_step().loss()));
-  if (job.has_last_evaluation()) add("validation", describe_evaluation(job.last_evaluation()));
+  if (job.has_last_step() && job.purpose() == v1::PURPOSE_TRAIN) {
+    add("loss", fmt::format("{:.4f}", job.last_step().loss()));
+  }
+  if (const v1::Evaluation* scores = evaluation_of_job(job))
+    add("validation", describe_evaluation(*scores));
   return format_table(rows);
 }
 
@@ -144,15 +180,16 @@ std::string describe_log_line(const v1::LogLine& line) {
 }
 
 std::string describe_jobs(const std::vector<v1::Job>& jobs) {
-  Rows rows = {{"job", "state", "step", "submitted", "name", "owner", "shared", "priority", "pool",
-                "checkpoint", "queue"}};
+  Rows rows = {{"job", "state", "step", "submitted", "name", "does", "metric", "owner", "shared",
+                "priority", "pool", "checkpoint", "queue"}};
   for (const v1::Job& job : jobs) {
     const v1::JobSpec& spec = job.spec();
     rows.push_back({job.id(), state_name(job.state()), steps_done(job),
                     format_milliseconds(job.submitted_ms()),
-                    spec.has_run_name() ? spec.run_name() : spec.model(), job.owner(),
-                    job.shared() ? "yes" : "", unless_zero(spec.priority()), spec.pool(),
-                    unless_zero(job.checkpoint_step()), unless_zero(job.queue_position())});
+                    spec.has_run_name() ? spec.run_name() : spec.model(), purpose_of_job(job),
+                    metric_of_job(job), job.owner(), job.shared() ? "yes" : "",
+                    unless_zero(spec.priority()), spec.pool(), unless_zero(job.checkpoint_step()),
+                    unless_zero(job.queue_position())});
   }
   return format_sparse_table(std::move(rows), 5);
 }

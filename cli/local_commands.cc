@@ -34,7 +34,8 @@ v1::Plan plan_for(const v1::PreparedJob& job, const DeviceList& devices) {
 v1::Plan plan_here(const Arguments& arguments) {
   const v1::JobSpec spec = read_job(arguments.job_file, arguments.job_flags);
   const DeviceList devices = devices_to_plan_for(arguments.devices, arguments);
-  return plan_for(prepare_locally(locate_inputs(spec, InputUse::kPlan)), devices);
+  return plan_for(prepare_locally(locate_inputs(spec, InputUse::kPlan, Venue::kHere, arguments)),
+                  devices);
 }
 
 // A list's mistakes are worded for --devices.
@@ -57,7 +58,8 @@ void compare_plans(const Arguments& arguments) {
   std::vector<DeviceList> lists;
   lists.reserve(texts.size());
   for (const std::string& text : texts) lists.push_back(compared_devices(text, arguments));
-  const v1::PreparedJob job = prepare_locally(locate_inputs(spec, InputUse::kPlan));
+  const v1::PreparedJob job =
+      prepare_locally(locate_inputs(spec, InputUse::kPlan, Venue::kHere, arguments));
 
   std::vector<ComparedPlan> plans;
   for (size_t i = 0; i < texts.size(); ++i) {
@@ -85,16 +87,19 @@ void compare_plans(const Arguments& arguments) {
 
 // Returns the output folder, unless another process of an MPI launch keeps it.
 std::optional<fs::path> train_here(const Arguments& arguments) {
-  const TrainRequest request{
-      .job_file = arguments.job_file,
-      .job_flags = arguments.job_flags,
-      .devices = arguments.devices,
-      .network = arguments.network,
-      .time_limit = arguments.time_limit,
-      .overwrite = arguments.overwrite,
-      .misuse = arguments.misuse,
-      .locate = [](const v1::JobSpec& spec) { return locate_inputs(spec, InputUse::kTrain); },
-      .on_accepted = note_local_base};
+  const TrainRequest request{.job_file = arguments.job_file,
+                             .job_flags = arguments.job_flags,
+                             .devices = arguments.devices,
+                             .network = arguments.network,
+                             .time_limit = arguments.time_limit,
+                             .overwrite = arguments.overwrite,
+                             .misuse = arguments.misuse,
+                             .locate =
+                                 [&](const v1::JobSpec& spec) {
+                                   return locate_inputs(spec, InputUse::kTrain, Venue::kHere,
+                                                        arguments);
+                                 },
+                             .on_accepted = note_local_base};
   try {
     ProgressView view;
     if (const auto launch = find_mpi_launch()) return train_under_mpi(request, view, *launch);
@@ -122,7 +127,7 @@ void train_command(const Arguments& arguments) {
     return print_json(nlohmann::ordered_json::parse(read_file(*folder / kReportName)));
   }
   const fs::path page = *folder / kReportPage;
-  if (fs::exists(page)) print_message("The curves and the plan are in " + page.string());
+  if (fs::exists(page)) print_message("Its scores, errors and curves are in " + page.string());
   print_result("The model is in " + folder->string());
 }
 
@@ -135,7 +140,7 @@ void plan_command(const Arguments& arguments) {
   if (arguments.json) {
     print_json(to_json(plan));
   } else {
-    print_result(describe_plan(plan));
+    print_prose(describe_plan(plan));
   }
   if (!plan.fits()) throw_refusal(plan);
 }

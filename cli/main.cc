@@ -38,7 +38,7 @@ int run_and_report(const std::vector<std::string>& words) {
   try {
     run(words);
     return 0;
-  } catch (const StoppedWithCheckpoint& stop) {
+  } catch (const StoppedForNow& stop) {
     print_message(std::string("berth: ") + stop.what());
     return EX_TEMPFAIL;
   } catch (const Stopped&) {

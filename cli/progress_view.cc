@@ -67,6 +67,10 @@ void ProgressView::show_setback(int attempt, const v1::Failure& cause) {
 
 void ProgressView::show_step(const v1::StepProgress& step) {
   const std::lock_guard lock(mutex_);
+  if (!step.has_totals()) {  // The job does not train.
+    return bar_.draw(static_cast<double>(step.step()) / step.total_steps(),
+                     {fmt::format("batch {}/{}", step.step(), step.total_steps())});
+  }
   recent_.steps = recent_.steps * kFadePerStep + 1;
   recent_.tokens = recent_.tokens * kFadePerStep + step.tokens();
   recent_.seconds = recent_.seconds * kFadePerStep + step.seconds();

@@ -10,10 +10,14 @@
 #include <cstdlib>
 #include <ctime>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "common/error.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "engine/job/json.h"
+#include "engine/job/keys.h"
+#include "engine/tokenizer/characters.h"
 
 namespace berth {
 namespace {
@@ -27,25 +31,73 @@ bool write_text(std::FILE* stream, const std::string& text) {
          std::fflush(stream) == 0;
 }
 
-int terminal_columns() {
+// 0 if it is no terminal, or does not say.
+int columns_of(int descriptor) {
   winsize size{};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  return ::ioctl(descriptor, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
-}  // namespace
+int terminal_columns() { return columns_of(STDERR_FILENO) > 0 ? columns_of(STDERR_FILENO) : 80; }
 
-void print_result(std::string_view text) {
-  if (write_text(stdout, printable_lines(text) + "\n")) return;
+// What is between backticks stays whole, to be copied.
+std::string wrapped_line(std::string_view line, size_t columns) {
+  const size_t indent = std::min(line.find_first_not_of(' '), line.size()) + 2;
+  std::string text;
+  size_t used = 0;
+  for (size_t start = 0; start < line.size();) {
+    size_t end = std::min(line.find_first_not_of(' ', start), line.size());
+    for (bool in_code = false; end < line.size() && (in_code || line[end] != ' '); ++end) {
+      in_code ^= line[end] == '`' && (in_code || line.find('`', end + 1) != line.npos);
+    }
+    std::string_view word = line.substr(start, end - start);
+    if (used > indent && used + count_characters(word) > columns) {
+      text.append("\n").append(used = indent, ' ');
+      word.remove_prefix(std::min(word.find_first_not_of(' '), word.size()));
+    }
+    text += word;
+    used += count_characters(word);
+    start = end;
+  }
+  return text;
+}
+
+std::string wrapped_for(int descriptor, const std::string& text) {
+  constexpr int kNarrowestWrapped = 40;
+  const int columns = columns_of(descriptor);
+  if (columns < kNarrowestWrapped) return text;
+  std::vector<std::string> lines;
+  for (const std::string_view line : split_list(text, '\n'))
+    lines.push_back(wrapped_line(line, columns));
+  return fmt::format("{}", fmt::join(lines, "\n"));
+}
+
+void write_result(const std::string& text) {
+  if (write_text(stdout, text)) return;
   if (errno == EPIPE) throw OutputClosed();
   fail(ErrorKind::kSystem, "cannot write to standard output");
 }
 
+}  // namespace
+
+void print_result(std::string_view text) { write_result(printable_lines(text) + "\n"); }
+
+void print_prose(std::string_view text) {
+  write_result(wrapped_for(STDOUT_FILENO, printable_lines(text)) + "\n");
+}
+
+void print_data(std::string_view bytes) {
+  write_result(::isatty(STDOUT_FILENO) == 1 ? printable_lines(bytes) : std::string(bytes));
+}
+
 void print_json(const nlohmann::ordered_json& value, int indent) {
+  if (indent > 0) return print_result(indented_json(value, /*in_ascii=*/true));
   print_result(value.dump(indent, ' ', /*ensure_ascii=*/true,
                           nlohmann::ordered_json::error_handler_t::replace));
 }
 
-void print_message(std::string_view text) { write_text(stderr, printable_lines(text) + "\n"); }
+void print_message(std::string_view text) {
+  write_text(stderr, wrapped_for(STDERR_FILENO, printable_lines(text)) + "\n");
+}
 
 void print_failure(std::string_view text) {
   std::string indented = "berth: ";
@@ -116,6 +168,11 @@ void ProgressBar::draw(double fraction, std::vector<std::string> fields) {
 void ProgressBar::clear() {
   if (drawn_) write_text(stderr, "\r\x1b[K");
   drawn_ = false;
+}
+
+void TransferView::pause(const std::string& reason, std::chrono::seconds time) {
+  say(fmt::format("Trying again in {} s, since {}.", time.count(), reason));
+  std::this_thread::sleep_for(time);
 }
 
 void TransferView::show(const std::string& file, int64_t done, int64_t total) {

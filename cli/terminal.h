@@ -22,7 +22,11 @@ class OutputClosed : public Error {
 // Results go to standard output, and messages to standard error. Each adds a line break.
 void print_result(std::string_view text);
 void print_json(const nlohmann::ordered_json& value, int indent = 2);
+// On a terminal, a message's long lines are broken between words. So are those of this result.
 void print_message(std::string_view text);
+void print_prose(std::string_view text);
+// Bytes for another program, as they are. A terminal gets them as print_result would give them.
+void print_data(std::string_view bytes);
 // Why the command failed. Its later lines are indented, so that a line break in a name cannot start
 // what looks like another message.
 void print_failure(std::string_view text);
@@ -69,6 +73,8 @@ class TransferView {
     bar_.clear();
     print_message(text);
   }
+  // A RetryPause.
+  void pause(const std::string& reason, std::chrono::seconds time);
 
  private:
   std::string verb_;

@@ -1,7 +1,7 @@
 find_package(OpenSSL REQUIRED)
 
 berth_library(berth_common
-  SOURCES digest_cache.cc files.cc host.cc json_limits.cc module.cc sha256.cc units.cc
+  SOURCES digest_cache.cc files.cc glob.cc host.cc json_limits.cc module.cc sha256.cc units.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE OpenSSL::Crypto ${CMAKE_DL_LIBS})
 target_compile_definitions(berth_common PUBLIC BERTH_VERSION="${PROJECT_VERSION}")

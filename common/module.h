@@ -1,6 +1,6 @@
 #pragma once
 
-// Whatever links NVIDIA's libraries, or MPI, is a module: a shared object that lies beside the
+// Whatever links NVIDIA's libraries, MPI or Arrow is a module: a shared object that lies beside the
 // executable and exports one table of functions. C++ objects and exceptions cross the boundary, so
 // a module belongs to the build that made it.
 

@@ -29,8 +29,9 @@ class Admission {
       : artifacts_(artifacts), preparer_(std::move(preparer)) {}
 
   // Also stores the token files. The last few answers are remembered, so that a job that is
-  // submitted over and over is read once. Throws kBadInput, or Stopped if abandoned.
-  v1::JobRecord admit(const v1::JobSpec& spec, const v1::JobInputs& inputs, const std::string& user,
+  // submitted over and over is read once, and the runs of a sweep are tokenised once. Throws
+  // kBadInput, or Stopped if abandoned.
+  v1::JobRecord admit(const v1::SubmitJobRequest& request, const std::string& user,
                       const Abandoned& abandoned);
   // Stores nothing, and needs no data.
   v1::PreparedJob inspect(const v1::JobSpec& spec, const v1::JobInputs& inputs,
@@ -39,15 +40,23 @@ class Admission {
  private:
   class Turn;
 
-  std::optional<v1::JobRecord> admitted_before(const std::string& digest);
-  v1::PreparedJob prepare(const v1::JobSpec& spec, const v1::JobInputs& inputs,
-                          const fs::path& out_dir, const std::string& user,
-                          const Abandoned& abandoned);
+  struct Admitted {
+    std::string digest;
+    std::string tokens_digest;  // Of all that its token files follow from.
+    v1::JobRecord record;
+  };
+
+  // The newest with that digest whose files are still there.
+  std::optional<v1::JobRecord> admitted_before(std::string Admitted::*kind,
+                                               const std::string& digest);
+  // `order` has all but the paths of the inputs.
+  v1::PreparedJob prepare(v1::PreparationOrder order, const v1::JobInputs& inputs,
+                          const std::string& user, const Abandoned& abandoned);
 
   ArtifactStore& artifacts_;
   Preparer preparer_;
-  std::mutex mutex_;                                            // Guards all that follows.
-  std::deque<std::pair<std::string, v1::JobRecord>> admitted_;  // By digest, the newest last.
+  std::mutex mutex_;               // Guards all that follows.
+  std::deque<Admitted> admitted_;  // The newest last.
   std::condition_variable turn_ended_;
   std::list<std::string> turns_;    // Whose files are being read.
   std::list<std::string> waiting_;  // In order of arrival.

@@ -54,6 +54,7 @@ v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
   v1::SubmitJobResponse response;
   const auto summarize = [&](const v1::PreparedJob& job) {
     if (options_.summarizer) response.set_summary(options_.summarizer(job));
+    response.set_held_out_sha256(job.data().held_out_sha256());
   };
   std::optional<v1::JobRecord> record;
   std::vector<File> unlinked;
@@ -63,7 +64,8 @@ v1::SubmitJobResponse Coordinator::submit(const v1::SubmitJobRequest& request,
   while (true) {
     if (auto twin = submitted_before(caller.name, request.idempotency_key(), digest)) {
       if (!record) summarize(twin->prepared());
-      *response.mutable_job() = shown(std::move(*twin));
+      response.set_repeated(true);
+      *response.mutable_job() = shown(std::move(*twin), caller);
       return response;
     }
     require_room_in_queue(caller.name);
@@ -114,7 +116,7 @@ v1::JobRecord Coordinator::admit(const v1::SubmitJobRequest& request, const Aban
     try {
       // They may take from the room that users' uploads leave, but not from the store's.
       require_disk_room(artifacts_.scratch(), files_.bytes_kept_free_of(caller) / 2);
-      return admission_.admit(request.spec(), request.inputs(), caller.name, abandoned);
+      return admission_.admit(request, caller.name, abandoned);
     } catch (const Error& error) {
       if (!is_disk_full(error) && error.kind() != ErrorKind::kDoesNotFit) throw;
       std::vector<File> unlinked;
@@ -134,7 +136,7 @@ v1::Job Coordinator::retry(const v1::RetryJobRequest& request, const Caller& cal
   const v1::Job& job = ended.job();
   const std::string digest = Sha256().update("retry " + job.id()).finish();
   if (auto twin = submitted_before(job.owner(), request.idempotency_key(), digest)) {
-    return shown(std::move(*twin));
+    return shown(std::move(*twin), caller);
   }
   if (job.state() != v1::JOB_STATE_FAILED && job.state() != v1::JOB_STATE_CANCELLED) {
     fail(ErrorKind::kWrongState, "job {} {}; only one that failed or was cancelled can be retried",

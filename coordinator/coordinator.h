@@ -135,7 +135,7 @@ class Coordinator {
   v1::JobRecord readable_job(const std::string& name, const Caller& caller) const;
   v1::JobRecord own_job(const std::string& name, const Caller& caller) const;
   // With its place in the queue.
-  v1::Job shown(v1::JobRecord record) const;
+  v1::Job shown(v1::JobRecord record, const Caller& caller) const;
   // Whether the job has more than `sequence` entries by that count, or may yet.
   bool await_entries(const std::string& job_id, int64_t sequence,
                      int64_t (v1::JobRecord::*count)() const, const Caller& caller);

@@ -78,8 +78,9 @@ v1::JobRecord Coordinator::own_job(const std::string& name, const Caller& caller
   return record;
 }
 
-v1::Job Coordinator::shown(v1::JobRecord record) const {
+v1::Job Coordinator::shown(v1::JobRecord record, const Caller& caller) const {
   v1::Job job = std::move(*record.mutable_job());
+  if (!caller.may_change(job)) job = without_predictions(std::move(job));
   const std::lock_guard lock(positions_mutex_);
   const auto position = positions_.find(record.number());
   if (job.state() == v1::JOB_STATE_QUEUED && position != positions_.end()) {
@@ -89,7 +90,7 @@ v1::Job Coordinator::shown(v1::JobRecord record) const {
 }
 
 v1::Job Coordinator::get(const std::string& name, const Caller& caller) const {
-  return shown(readable_job(name, caller));
+  return shown(readable_job(name, caller), caller);
 }
 
 v1::ListJobsResponse Coordinator::list_jobs(const v1::ListJobsRequest& request,
@@ -115,7 +116,7 @@ v1::ListJobsResponse Coordinator::list_jobs(const v1::ListJobsRequest& request,
       page.set_next_page_token(std::to_string(record.number() + 1));
       break;
     }
-    v1::Job& listed = *page.add_jobs() = shown(std::move(record));
+    v1::Job& listed = *page.add_jobs() = shown(std::move(record), caller);
     listed.clear_plan();
     bytes += listed.ByteSizeLong();
   }

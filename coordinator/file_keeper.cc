@@ -48,7 +48,7 @@ bool FileKeeper::may_download(const Caller& caller, const std::string& sha256) c
   if (caller.is_worker()) return is_for_attempt_of(caller, sha256);
   return may_use(caller, sha256) ||
          std::ranges::any_of(store_.shared_jobs_using(sha256), [&](const v1::JobRecord& record) {
-           return digests_of(record.job().outputs()).contains(sha256) ||
+           return digests_of(without_predictions(record.job()).outputs()).contains(sha256) ||
                   digests_of(record.job().checkpoint_model()).contains(sha256);
          });
 }
@@ -56,7 +56,7 @@ bool FileKeeper::may_download(const Caller& caller, const std::string& sha256) c
 void FileKeeper::require_use(const Caller& caller, const std::set<std::string>& digests) const {
   for (const std::string& sha256 : digests) {
     require_sha256(sha256);
-    if (!may_use(caller, sha256)) refuse_as_not_uploaded(sha256);
+    if (!may_use(caller, sha256) && !may_download(caller, sha256)) refuse_as_not_uploaded(sha256);
   }
 }
 

@@ -21,9 +21,9 @@ class FileKeeper {
              Janitor& janitor, double user_share);
 
   bool may_use(const Caller& caller, const std::string& sha256) const;
-  // The results of shared jobs too.
+  // The results of shared jobs too, apart from their predictions.
   bool may_download(const Caller& caller, const std::string& sha256) const;
-  // Throws kBadInput as if a file had not been uploaded, unless the caller may use it.
+  // Throws kBadInput as if a file had not been uploaded, unless the caller may use or download it.
   void require_use(const Caller& caller, const std::set<std::string>& digests) const;
 
   // What uploads must leave free, so that the store can still be written. Users leave more than

@@ -1,5 +1,9 @@
 #include "coordinator/job_record.h"
 
+#include <algorithm>
+
+#include "common/job_data.h"
+
 namespace berth {
 
 namespace {
@@ -12,7 +16,9 @@ void add_sizes(FileSizes& sizes, const google::protobuf::RepeatedPtrField<v1::Ar
 
 void add_sizes(FileSizes& sizes, const v1::JobInputs& inputs) {
   add_sizes(sizes, inputs.model_files());
-  add_sizes(sizes, inputs.collection_files());
+  add_sizes(sizes, inputs.companion_files());
+  add_sizes(sizes, inputs.train_parts());
+  add_sizes(sizes, inputs.validation_parts());
   const auto add = [&](const v1::Artifact& file) {
     sizes.emplace(file.sha256(), file.size_bytes());
   };
@@ -73,6 +79,13 @@ std::set<std::string> workers_files_of(const v1::JobRecord& record) {
   return digests_in(workers_sizes_of(record));
 }
 
+v1::Job without_predictions(v1::Job job) {
+  auto& outputs = *job.mutable_outputs();
+  const auto has_rows = [](const v1::Artifact& file) { return is_predictions_file(file.name()); };
+  outputs.erase(std::remove_if(outputs.begin(), outputs.end(), has_rows), outputs.end());
+  return job;
+}
+
 v1::JobRecord successor_of(const v1::JobRecord& ended) {
   v1::JobRecord record;
   *record.mutable_prepared() = ended.prepared();
@@ -82,6 +95,7 @@ v1::JobRecord successor_of(const v1::JobRecord& ended) {
   record.set_has_fitted(ended.has_fitted());
   v1::Job& job = *record.mutable_job();
   *job.mutable_spec() = ended.job().spec();
+  job.set_purpose(ended.job().purpose());
   job.set_owner(ended.job().owner());
   job.set_shared(ended.job().shared());
   job.set_retry_of(ended.job().id());
@@ -122,11 +136,18 @@ v1::Assignment assignment_for(const v1::JobRecord& record, const std::string& wo
   *assignment.mutable_model_files() = inputs.model_files();
   *assignment.mutable_token_files() = record.token_files();
   *assignment.mutable_inputs() = inputs.model_files();
-  (*assignment.add_inputs() = inputs.train_file()).set_name("train_file");
+  if (inputs.has_train_file())
+    (*assignment.add_inputs() = inputs.train_file()).set_name("train_file");
   if (inputs.has_validation_file()) {
     (*assignment.add_inputs() = inputs.validation_file()).set_name("validation_file");
   }
-  assignment.mutable_inputs()->MergeFrom(inputs.collection_files());
+  assignment.mutable_inputs()->MergeFrom(inputs.companion_files());
+  for (const auto& [role, parts] : {std::pair("train", &inputs.train_parts()),
+                                    std::pair("validation", &inputs.validation_parts())}) {
+    for (int i = 1; i < parts->size(); ++i) {
+      (*assignment.add_inputs() = parts->Get(i)).set_name(name_of_part(role, i));
+    }
+  }
   *assignment.mutable_checkpoints() = record.checkpoints();
   assignment.set_halt(is_halting(record));
   return assignment;

@@ -38,4 +38,7 @@ std::set<std::string> workers_of(const v1::JobRecord& record);
 std::vector<int> ranks_on(const v1::JobRecord& record, const std::string& worker_id);
 v1::Assignment assignment_for(const v1::JobRecord& record, const std::string& worker_id);
 
+// As those see it with whom it is only shared: predictions have its rows.
+v1::Job without_predictions(v1::Job job);
+
 }  // namespace berth

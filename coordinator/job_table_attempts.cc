@@ -42,6 +42,7 @@ void JobTable::add_progress(v1::JobRecord record, const v1::ProgressBatch& batch
   for (const v1::Progress& progress : batch.entries()) {
     *events.emplace_back().mutable_progress() = progress;
     if (progress.has_evaluation()) *job.mutable_last_evaluation() = progress.evaluation();
+    if (progress.has_result()) *job.mutable_result() = progress.result();
     if (progress.has_resumed()) job.set_step(progress.resumed().step());
     if (progress.has_step()) {
       *job.mutable_last_step() = progress.step();

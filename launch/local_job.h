@@ -11,13 +11,24 @@
 
 namespace berth {
 
+// Token files that several jobs share, with what making them found.
+struct SharedTokens {
+  TempDir folder;
+  v1::DataSummary data;
+};
+
 // A job and its files on this machine.
 struct LocalJob {
-  v1::JobSpec spec;  // A hub model's revision is pinned to a commit.
+  v1::JobSpec spec;  // The revisions of a hub model and data set are pinned to commits.
+  v1::Mining mining;
   JobFiles files;
-  std::vector<std::string> model_files;   // In files.model_dir.
-  std::shared_ptr<const TempDir> joined;  // That folder, if it joins an adapter to its base.
-  std::string began_in;                   // See RankTask.
+  std::vector<std::string> model_files;  // In files.model_dir.
+  // Of those, the ones that are only on the server, and have empty files in their place.
+  std::map<std::string, v1::Artifact> remote_files;
+  // Folders that were made to hold some of the files, such as an adapter joined to its base.
+  std::vector<std::shared_ptr<const TempDir>> temporary;
+  std::shared_ptr<const SharedTokens> tokens;  // If they have been made already.
+  std::string began_in;                        // See RankTask.
 };
 
 // The same files as a coordinator knows them.

@@ -67,10 +67,7 @@ class LocalTraining {
   // Leaves the result for the run to publish. Throws Stopped, with the ranks gone, if the job is
   // left unfinished on request.
   void train() {
-    DeviceList list = parse_devices(request_.devices, DeviceUse::kRun, run_.machine());
-    for (const DeviceNote& note : list.notes) view_.say(note.text);
-    devices_ = std::move(list.devices);
-    find_links(devices_);
+    devices_ = request_.chosen_devices.empty() ? find_devices() : request_.chosen_devices;
     lay_out_inputs();
     plan_ = run_.plan(order_.assignment().job(), devices_);
     if (stop_on_signals().stop_requested()) throw Stopped();
@@ -87,6 +84,13 @@ class LocalTraining {
   }
 
  private:
+  std::vector<v1::Device> find_devices() const {
+    DeviceList list = parse_devices(request_.devices, DeviceUse::kRun, run_.machine());
+    for (const DeviceNote& note : list.notes) view_.say(note.text);
+    find_links(list.devices);
+    return std::move(list.devices);
+  }
+
   void lay_out_inputs() {
     const LocalJob& job = run_.job();
     order_.set_began_in(job.began_in);

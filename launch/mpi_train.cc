@@ -96,7 +96,7 @@ class MpiTraining {
     view_.say(fmt::format("berth: {}{}", whose, error.what()));
     run_.reset();
     tokens_.reset();
-    joined_model_.reset();
+    temporary_inputs_.clear();
     team_.world().abort(exit_code(kind_of(error)));
   }
 
@@ -112,6 +112,7 @@ class MpiTraining {
     Migration migration = run_ ? run_->migration().value_or(Migration()) : Migration();
     migration.keys = as_on_leader(team_, migration.keys);
     task_.began_in = team_.from_leader(migration.began_in);
+    task_.furnishes_checkpoints = true;
     std::string record;
     team_.together([&] {
       const JobDraft draft(request_.job_file, request_.job_flags);
@@ -122,7 +123,7 @@ class MpiTraining {
       job.began_in = task_.began_in;
       task_.input_hashes = hashes_by_name(run_ ? run_->inputs() : hash_inputs(job));
       task_.model_dir = job.files.model_dir;
-      joined_model_ = job.joined;
+      temporary_inputs_ = job.temporary;
       task_.tokens_dir = fs::absolute(tokens_.emplace(scratch_folder()).path());
       task_.job = prepare_locally(job, task_.tokens_dir);
     });
@@ -256,9 +257,9 @@ class MpiTraining {
   MpiTeam team_;
   const TrainRequest& request_;
   LaunchView& view_;
-  std::optional<TrainRun> run_;                  // On the leader.
-  std::optional<TempDir> tokens_;                // On the first process of each host.
-  std::shared_ptr<const TempDir> joined_model_;  // Likewise. See LocalJob.
+  std::optional<TrainRun> run_;    // On the leader.
+  std::optional<TempDir> tokens_;  // On the first process of each host.
+  std::vector<std::shared_ptr<const TempDir>> temporary_inputs_;  // Likewise. See LocalJob.
   RankTask task_;
   std::vector<int> members_;  // The process of each of the plan's ranks.
   std::mutex aborting_;

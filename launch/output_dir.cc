@@ -11,6 +11,7 @@
 #include "common/artifact_store.h"
 #include "common/disk.h"
 #include "common/error.h"
+#include "common/job_data.h"
 #include "common/sha256.h"
 #include "common/text.h"
 #include "engine/hf/folder.h"
@@ -28,6 +29,9 @@ constexpr const char* kStagingPrefix = ".berth-";
 constexpr const char* kPublishingMark = ".berth-publishing";
 // Holds the SHA-256 of the report whose result an unfinished job was told to overwrite.
 constexpr const char* kReplacingMark = ".berth-replacing";
+
+// Where the model card goes if the folder has a README.md of its owner's.
+constexpr const char* kCardBesideReadme = "MODEL_CARD.md";
 
 // Every name that a result in `folder` may have, the report first.
 std::vector<std::string> result_names(const fs::path& folder) {
@@ -121,6 +125,14 @@ void OutputDir::protect(const fs::path& input) const {
   }
 }
 
+void OutputDir::require_place_for(const std::string& name) const {
+  if (!is_taken(path_ / name) || own_files().contains(name)) return;
+  bad_input(
+      "{} is not part of a result of berth's, and berth will not replace it; move it, or choose "
+      "another folder",
+      (path_ / name).string());
+}
+
 void OutputDir::require_room(int64_t bytes) const {
   require_disk_room(nearest_existing_folder(), bytes);
 }
@@ -174,6 +186,7 @@ std::vector<std::string> OutputDir::replaced_names(bool with_adapter) const {
   std::ranges::copy_if(
       adapter_names(path_), std::back_inserter(names),
       [&](const std::string& name) { return with_adapter || ours.contains(name); });
+  std::ranges::copy_if(ours, std::back_inserter(names), is_predictions_file);
   return names;
 }
 
@@ -194,12 +207,29 @@ void OutputDir::refuse_foreign_files(bool with_adapter) const {
   }
 }
 
+std::string OutputDir::make_place_for_card(const fs::path& card) const {
+  const ordered_json old_card =
+      report().value_or(ordered_json::object()).value("model_card", ordered_json());
+  std::string place;
+  for (const char* name : {kCardBesideReadme, kModelCard}) {
+    if (std::error_code absent; fs::is_regular_file(fs::symlink_status(path_ / name, absent))) {
+      const std::string hash = sha256_of_file(path_ / name);
+      // The new one may be there already, from a write that was cut short.
+      if (old_card == hash || (is_taken(card) && hash == sha256_of_file(card)))
+        fs::remove(path_ / name);
+    }
+    if (!is_taken(path_ / name) && is_taken(card)) place = name;
+  }
+  return place;
+}
+
 void OutputDir::publish(const fs::path& staged) const {
   if (!is_taken(path_)) {
     fs::create_directories(path_.parent_path());
     return rename_durably(staged, path_);
   }
   std::vector<std::string> names = artifact_names_in(staged);
+  std::erase(names, kModelCard);
   const bool with_adapter = std::ranges::any_of(names, is_adapters);
   refuse_foreign_files(with_adapter);
   if (report() && !overwrite_) bad_input("{} now holds another job's result", path_.string());
@@ -214,6 +244,7 @@ void OutputDir::publish(const fs::path& staged) const {
   const fs::path mark = staged.parent_path() / kPublishingMark;
   write_and_sync(mark, fmt::format("{}\n", fmt::join(ours, "\n")));
   rename_durably(mark, path_ / kPublishingMark);
+  const std::string card = make_place_for_card(staged / kModelCard);
   for (const std::string& name : known) fs::remove(path_ / name);
   for (const std::string& name : known) {
     // That fails, as it should, unless the subfolder is empty.
@@ -228,6 +259,11 @@ void OutputDir::publish(const fs::path& staged) const {
     std::error_code no_links;
     fs::create_hard_link(staged / name, make_place_for(path_, name), no_links);
     if (no_links) fs::rename(staged / name, path_ / name);
+  }
+  if (!card.empty()) {
+    std::error_code no_links;
+    fs::create_hard_link(staged / kModelCard, path_ / card, no_links);
+    if (no_links) fs::rename(staged / kModelCard, path_ / card);
   }
   rename_durably(staged / kReportName, path_ / kReportName);
   tidy();

@@ -39,6 +39,8 @@ class OutputDir {
   void protect(const fs::path& input) const;
   // Throws kBadInput if a result with an adapter would clobber files that are not berth's.
   void require_place_for_adapter() const { refuse_foreign_files(/*with_adapter=*/true); }
+  // The same for a file that only some results have.
+  void require_place_for(const std::string& name) const;
   // Throws kDoesNotFit.
   void require_room(int64_t bytes) const;
 
@@ -61,6 +63,9 @@ class OutputDir {
   // that is not an earlier result's.
   std::vector<std::string> replaced_names(bool with_adapter) const;
   void refuse_foreign_files(bool with_adapter = false) const;
+  // Removes the old result's card unless it has been edited, and gives the new one a name that is
+  // free. Returns that, or nothing if there is none.
+  std::string make_place_for_card(const fs::path& card) const;
   void publish(const fs::path& staged) const;
 
   fs::path path_;

@@ -10,6 +10,7 @@
 #include "common/failure.h"
 #include "engine/job/idle_keys.h"
 #include "engine/job/prepare.h"
+#include "engine/tasks/search/mining.h"
 
 namespace berth {
 namespace {
@@ -30,15 +31,22 @@ v1::PreparedJob prepare_within_limit(const v1::PreparationOrder& order) {
   ::getrlimit(RLIMIT_DATA, &limit);
   limit.rlim_cur = std::min<rlim_t>(limit.rlim_cur, kPreparationMemory);
   ::setrlimit(RLIMIT_DATA, &limit);
-  const JobFiles files{
+  JobFiles files{
       .model_dir = order.model_dir(),
       .train_file = order.train_file(),
       .validation_file = order.validation_file(),
-      .collection_files = {order.collection_files().begin(), order.collection_files().end()}};
+      .companion_files = {order.companion_files().begin(), order.companion_files().end()}};
+  for (const auto& part : order.train_parts())
+    files.train_parts.push_back({part.path(), part.name()});
+  for (const auto& part : order.validation_parts()) {
+    files.validation_parts.push_back({part.path(), part.name()});
+  }
   try {
     v1::PreparedJob job =
-        prepare_job(order.spec(), files, order.out_dir(), order.purpose(), order.is_migrated());
+        prepare_job(order.spec(), files, order.out_dir(), order.purpose(), order.is_migrated(),
+                    order.has_tokenized() ? &order.tokenized() : nullptr);
     if (order.purpose() == v1::PURPOSE_TRAIN && !order.is_migrated()) refuse_idle_keys(job);
+    if (order.purpose() == v1::PURPOSE_MINE) *job.mutable_mining() = resolve_mining(order.mining());
     return job;
   } catch (const std::bad_alloc&) {
     bad_input("reading the job's files takes more than the {} of memory allowed for it",

@@ -24,7 +24,7 @@ constexpr std::chrono::seconds kTimeToDie{5};
 
 int64_t output_disk_bytes(const v1::Assignment& assignment, int rank) {
   constexpr int64_t kRoomForLogs = 16 * kMiB;
-  return kRoomForLogs + (rank == 0 ? result_weight_bytes(assignment.job(), assignment.plan()) : 0);
+  return kRoomForLogs + (rank == 0 ? result_bulk_bytes(assignment.job(), assignment.plan()) : 0);
 }
 
 RankGroup::Rank::Rank(v1::RankOrder order, std::string name)

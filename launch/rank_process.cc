@@ -65,7 +65,8 @@ RankTask make_task(const v1::RankOrder& order, std::stop_token stop) {
                 .host = order.host(),
                 .checkpoint_dir = order.checkpoint_dir(),
                 .can_move = order.assignment().has_attempt(),
-                .stop = std::move(stop)};
+                .stop = std::move(stop),
+                .furnishes_checkpoints = !order.assignment().has_attempt()};
   for (const v1::Artifact& input : order.assignment().inputs()) {
     task.input_hashes[input.name()] = input.sha256();
   }
@@ -96,11 +97,13 @@ void serve_rank() {
     RankTask task = make_task(order, order.stops_at_once() ? request : stop.token());
     if (is_first && !order.description_dir().empty())
       describe_unfinished_model(task, order.description_dir());
-    task.predictions = [&](std::string_view lines) {
-      v1::RankMessage message;
-      message.set_predictions(lines.data(), lines.size());
-      parent.send(message.SerializeAsString());
-    };
+    if (!order.assignment().has_attempt()) {
+      task.predictions = [&](std::string_view lines) {
+        v1::RankMessage message;
+        message.set_predictions(lines.data(), lines.size());
+        parent.send(message.SerializeAsString());
+      };
+    }
     if (run_rank(task, rendezvous, relay) == RunEnd::kFinished) {
       last.mutable_success();
     } else {

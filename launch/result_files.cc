@@ -5,6 +5,7 @@
 
 #include "common/artifact_store.h"
 #include "common/error.h"
+#include "common/job_data.h"
 #include "common/sha256.h"
 #include "engine/hf/folder.h"
 #include "engine/hf/safetensors.h"
@@ -59,6 +60,9 @@ std::optional<ordered_json> read_report(const fs::path& folder) {
 std::set<std::string> files_of_result(const ordered_json& report) {
   std::set<std::string> names = {kReportName, kReportPage, kMetricsLog, kTokenizerConfigFile};
   if (report.contains("validation")) names.insert(kEvaluationsLog);
+  if (const ordered_json& job = report["job"]; job.contains("save_predictions")) {
+    names.insert(job.contains("output_format") ? kPredictionTable : kPredictionLines);
+  }
   for (const auto& [name, hash] : model_files_of(report)) names.insert(name);
   return names;
 }

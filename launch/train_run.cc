@@ -8,6 +8,7 @@
 
 #include "common/disk.h"
 #include "common/failure.h"
+#include "common/job_data.h"
 #include "common/text.h"
 #include "engine/hf/folder.h"
 #include "engine/job/cadence.h"
@@ -20,15 +21,9 @@
 namespace berth {
 namespace {
 
-// Not plain "checkpoints", which a user may well have for something else.
-constexpr const char* kCheckpointsFolder = "berth-checkpoints";
 // An empty file among checkpoints whose job has finished. Without it, checkpoints beside a result
 // belong to a job that is on its way to replacing that result.
 constexpr const char* kFinishedMark = "finished";
-
-fs::path output_path(const v1::JobSpec& spec, const fs::path& job_file) {
-  return spec.output_dir().empty() ? job_file.parent_path() / "out" : fs::path(spec.output_dir());
-}
 
 bool is_in_memory(const fs::path& folder) {
   struct statfs file_system {};
@@ -59,6 +54,10 @@ bool requires_checkpoints(const v1::JobSpec& job) {
 
 }  // namespace
 
+fs::path output_path(const v1::JobSpec& spec, const fs::path& job_file) {
+  return spec.output_dir().empty() ? job_file.parent_path() / "out" : fs::path(spec.output_dir());
+}
+
 std::string check_room_for_checkpoints(const fs::path& folder, const v1::JobSpec& job,
                                        const v1::Plan& plan, int64_t other_bytes) {
   std::string lack =
@@ -75,10 +74,10 @@ std::stop_token TrainRequest::stop() const {
 }
 
 StoppedWithCheckpoint::StoppedWithCheckpoint(Checkpoint checkpoint)
-    : std::runtime_error(fmt::format("stopped with a checkpoint of step {} of {} in {}; run the "
-                                     "same command again to carry on",
-                                     checkpoint.step, checkpoint.total_steps,
-                                     checkpoint.folder.parent_path().string())),
+    : StoppedForNow(fmt::format("stopped with a checkpoint of step {} of {} in {}; run the "
+                                "same command again to carry on",
+                                checkpoint.step, checkpoint.total_steps,
+                                checkpoint.folder.parent_path().string())),
       checkpoint_(std::move(checkpoint)) {}
 
 TrainRun::TrainRun(const TrainRequest& request, LaunchView& view)
@@ -278,6 +277,7 @@ v1::Plan TrainRun::plan(const v1::PreparedJob& job, std::span<const v1::Device> 
 
 void TrainRun::accept(const v1::PreparedJob& job, const v1::Plan& plan) {
   if (job.job().lora_r() > 0) output_.require_place_for_adapter();
+  if (job.job().save_predictions()) output_.require_place_for(predictions_file_name(job.job()));
   // Unless one is a finished model, which only an accepted job may cost.
   if (!find_unpublished()) remove_leftovers();
   if (has_room_for_checkpoints(job, plan)) checkpoint_dir_ = checkpoints();
@@ -295,8 +295,10 @@ bool TrainRun::has_room_for_checkpoints(const v1::PreparedJob& job, const v1::Pl
   const int64_t result = result_size(job, plan, job_.files.model_dir).total();
   const int64_t held = bytes_in_folder(checkpoints());
   output_.require_room(resumes_ ? result : result - held);
-  const std::string lack =
-      check_room_for_checkpoints(output_.path(), job_.spec, plan, result - held);
+  // Unless it is an adapter, each checkpoint shares one copy of any frozen weights.
+  const int64_t frozen = plan.adapter_parameters() == 0 ? plan.frozen_parameters() : 0;
+  const std::string lack = check_room_for_checkpoints(
+      output_.path(), job_.spec, plan, result - held + frozen * int64_t{sizeof(float)});
   if (lack.empty()) return true;
   const bool tries = job_.spec.save_steps() > 0 || request_.time_limit || resumes_;
   view_.say(tries ? fmt::format("This run may fail to save itself: {}.", lack)

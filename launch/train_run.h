@@ -21,12 +21,19 @@
 
 namespace berth {
 
+// Not plain "checkpoints", which a user may well have for something else.
+inline constexpr const char* kCheckpointsFolder = "berth-checkpoints";
+
+// The job's output_dir, or its default.
+fs::path output_path(const v1::JobSpec& spec, const fs::path& job_file);
+
 // What `berth train` was asked for.
 struct TrainRequest {
   fs::path job_file;
   JobFlags job_flags;
   std::string devices;
-  std::optional<v1::Link> network;  // As the user stated it.
+  std::vector<v1::Device> chosen_devices;  // In place of that list, with their links.
+  std::optional<v1::Link> network;         // As the user stated it.
   std::optional<std::chrono::milliseconds> time_limit;
   bool overwrite = false;
   // Under MPI: why this process's command line makes no sense, if it does not.
@@ -50,8 +57,12 @@ class Refused : public Error {
   v1::Plan plan_;
 };
 
-// The job is unfinished, and running it again carries on.
-class StoppedWithCheckpoint : public std::runtime_error {
+// The work is unfinished, and the same command carries on with it.
+class StoppedForNow : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+class StoppedWithCheckpoint : public StoppedForNow {
  public:
   explicit StoppedWithCheckpoint(Checkpoint checkpoint);
   const Checkpoint& checkpoint() const { return checkpoint_; }

@@ -101,10 +101,10 @@ class Attempt::Work final : private RendezvousTable {
   void carry_out() {
     if (const auto result =
             has_first_rank_ ? context_.checkpoints.result_of(job_id()) : std::nullopt) {
-      outbox_.note("An earlier attempt finished the model, which is now sent to the server.");
+      outbox_.note("An earlier attempt finished the job, whose result is now sent to the server.");
       return report_success(*result);
     }
-    // Until rank 0 has made a step there is nothing to save, so a halt need not wait for one.
+    // Until rank 0 has trained for a step there is nothing to save, so a halt need not wait.
     std::stop_source give_up;
     const std::stop_callback on_abandon(abandon_, [&] { give_up.request_stop(); });
     const std::stop_callback on_halt(halt_, [&] {
@@ -134,7 +134,8 @@ class Attempt::Work final : private RendezvousTable {
     v1::RankOrder order = lay_out_folders(assignment_, cache, folder_->path());
     order.set_host(address_for(context_, assignment_));
     order.set_stops_at_once(true);
-    if (has_first_rank_) {
+    if (!trains()) order.clear_description_dir();
+    if (has_first_rank_ && trains()) {
       KeptCheckpoints::Place place = context_.checkpoints.prepare(assignment_, client, outbox_);
       order.set_checkpoint_dir(place.folder);
       uploader_.emplace(std::move(place), order.description_dir(), context_.client, outbox_);
@@ -186,7 +187,7 @@ class Attempt::Work final : private RendezvousTable {
   }
 
   void take(const v1::Progress& progress) {
-    if (progress.has_step()) has_stepped_ = true;
+    if (progress.has_step() && trains()) has_stepped_ = true;
     if (progress.has_note()) return outbox_.note(progress.note());
     outbox_.add_progress(progress);
     if (uploader_ && progress.has_saved()) uploader_->offer(progress.saved().step());
@@ -281,6 +282,7 @@ class Attempt::Work final : private RendezvousTable {
     }
   }
 
+  bool trains() const { return assignment_.job().purpose() == v1::PURPOSE_TRAIN; }
   const std::string& job_id() const { return assignment_.attempt().job_id(); }
 
   const WorkerContext& context_;

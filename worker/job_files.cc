@@ -25,11 +25,12 @@ int64_t disk_bytes_for(const v1::Assignment& assignment, const ArtifactStore& ca
   int64_t bytes = output_disk_bytes(assignment, assignment.ranks(0));
   // On a tight disk a checkpoint goes once it is uploaded, and so need not fit beside the result.
   const v1::JobSpec& job = assignment.job().job();
-  if (assignment.ranks(0) == 0 && save_policy(job, assignment.plan().steps()).is_required) {
+  const bool saves = assignment.ranks(0) == 0 && assignment.job().purpose() == v1::PURPOSE_TRAIN;
+  if (saves && save_policy(job, assignment.plan().steps()).is_required) {
     bytes = std::max(bytes, one_checkpoint_bytes(job, assignment.plan()));
   }
   // What makes a model of a checkpoint: see describe_unfinished_model.
-  if (assignment.ranks(0) == 0 && assignment.plan().adapter_parameters() == 0) {
+  if (saves && assignment.plan().adapter_parameters() == 0) {
     bytes += assignment.plan().frozen_parameters() * int64_t{sizeof(float)};
   }
   for (const v1::Artifact& file : inputs_of(assignment)) {

@@ -105,6 +105,7 @@ KeptCheckpoints::Result KeptCheckpoints::keep_result(const std::string& job_id,
                                                      const fs::path& output_dir) const {
   Result result{.files = describe_outputs(output_dir)};
   result.folder = folder_of(job_id) / result_name(result.files);
+  fs::create_directories(folder_of(job_id));
   fs::rename(output_dir, result.folder);
   return result;
 }
@@ -125,7 +126,7 @@ KeptCheckpoints::Place KeptCheckpoints::prepare(const v1::Assignment& assignment
   const fs::path folder = folder_of(assignment.attempt().job_id());
   const v1::Plan& plan = assignment.plan();
   fs::create_directories(folder);
-  const int64_t result = result_weight_bytes(assignment.job(), plan);
+  const int64_t result = result_bulk_bytes(assignment.job(), plan);
   const std::string lack =
       lack_of_room_for_checkpoints(folder, checkpoint_disk_bytes(assignment.job().job(), plan),
                                    result - bytes_in_folder(folder));

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <set>
 #include <span>
 #include <utility>
 
 #include "engine/data/json_lines.h"
+#include "engine/data/json_paths.h"
 #include "engine/data/layouts.h"
+#include "engine/data/row_filter.h"
 #include "engine/data/text.h"
 
 namespace berth {
@@ -21,6 +24,8 @@ constexpr std::string_view kLikelyLabelNames[] = {
 // These say whether a pair matches.
 constexpr std::string_view kVerdictNames[] = {"label",  "labels",       "score",
                                               "scores", "is_duplicate", "gold_label"};
+constexpr std::string_view kDocumentIdNames[] = {
+    "doc_id", "document_id", "docid", "doc", "document", "file", "file_name", "filename"};
 constexpr std::string_view kWordsNames[] = {"tokens", "words", "token", "word", "form"};
 constexpr std::string_view kTagsNames[] = {"ner_tags", "tags", "labels", "ner", "tag", "label"};
 constexpr std::string_view kSpansNames[] = {"entities", "spans", "ents", "annotations"};
@@ -79,16 +84,14 @@ class ColumnChooser {
 
  public:
   ColumnChooser(const ColumnNeeds& needs, const DataFile& file,
-                const std::vector<std::string>& names, size_t width,
-                const std::vector<std::string>& sample)
+                const std::vector<std::string>& names, size_t width, const Record& sample)
       : needs_(needs), file_(file), names_(names), width_(width), sample_(sample) {}
 
   Columns choose(const v1::JobSpec& job) {
     if (!job.has_header() && job.format() != "jsonl" && needs_.texts != Texts::kWords &&
         !looks_like_header(names_)) {
-      header_hint_ =
-          ". If those are not column names, remove any title above the header, or set `header: "
-          "false` and give positions from 0";
+      header_hint_ = ". If those are not column names, remove any title above the header, or set " +
+                     advice_without_header();
     }
     for (const std::string& key : job.text_columns()) texts_.push_back(find("text_columns", key));
     for (const std::string& key : job.ignore_columns()) {
@@ -98,6 +101,13 @@ class ColumnChooser {
       }
       ignored_.insert(ignored_.end(), found.begin(), found.end());
     }
+    for (const ColumnFilter& filter : parse_filter(job.filter())) {
+      filters_.push_back(find_any("filter", filter.column));
+    }
+    // A column that picks the matching rows has served its purpose.
+    if (needs_.label == Label::kRefused)
+      ignored_.insert(ignored_.end(), filters_.begin(), filters_.end());
+    group_ = job.has_group_column() ? find("group_column", job.group_column()) : infer_group();
     const bool has_indicators = !job.label_columns().empty() && needs_.label != Label::kIgnored;
     if (has_indicators) {
       for (const std::string& key : job.label_columns())
@@ -115,10 +125,43 @@ class ColumnChooser {
                          needs_.texts == Texts::kPair && label_.empty() ? kIfRowsAreMatches : ""));
     if (!has_indicators) settle_label();
     check_text_count();
-    return {.texts = texts_, .labels = label_};
+    return {.texts = texts_,
+            .labels = label_,
+            .filters = filters_,
+            .group = group_,
+            .document = infer_document()};
+  }
+
+  size_t find_any(std::string_view key, const std::string& wanted) const {
+    const std::vector<size_t> found = matches(wanted);
+    if (found.size() == 1) return found[0];
+    refuse(
+        fmt::format("{} has {}, but {}", key, excerpt(wanted),
+                    found.empty() ? "there is no such column" : "several columns have that name"));
   }
 
  private:
+  std::optional<size_t> infer_group() const {
+    if (needs_.texts != Texts::kWords) return std::nullopt;
+    const std::vector<size_t> ids =
+        columns_where([&](size_t c) { return is_free(c) && is_sentence_id_name(names_[c]); });
+    const std::vector<size_t> words = texts_.empty() ? free_columns_named(kWordsNames) : texts_;
+    if (ids.size() != 1 || words.size() != 1 || words[0] >= sample_.cells.size()) return {};
+    const std::string_view word = trim_space(sample_.cells[words[0]]);
+    // A word may have a space in it, but its tag has none.
+    const std::vector<size_t> tags = free_columns_named(kTagsNames);
+    const size_t telling = tags.size() == 1 && tags[0] < sample_.cells.size() ? tags[0] : words[0];
+    const bool is_one = split_at_blanks(sample_.cells[telling]).size() == 1 && !word.empty() &&
+                        !is_printed_list(word);
+    return is_one && !is_one_of(name_of(words[0]), kTextNames) ? std::optional(ids[0])
+                                                               : std::nullopt;
+  }
+
+  std::optional<size_t> infer_document() const {
+    const std::vector<size_t> found = free_columns_named(kDocumentIdNames);
+    return group_ && !found.empty() ? std::optional(found[0]) : std::nullopt;
+  }
+
   void find_named_label(const v1::JobSpec& job) {
     const std::string& key = job.label_column();
     // A file to predict on need not have the column that the job trained on.
@@ -170,10 +213,10 @@ class ColumnChooser {
     if (needs_.label == Label::kIgnored) return label_.clear();
     if (needs_.label == Label::kRefused) {
       if (label_.empty()) return;
-      refuse(
-          fmt::format("{} is a label column, but the {} loss takes every row as a match. Keep "
-                      "only the matching rows and drop that column, or choose another loss",
-                      excerpt(names_[label_[0]]), needs_.unlabelled_loss));
+      refuse(fmt::format(
+          "{} is a label column, but the {} loss takes every row as a match. Keep "
+          "only the matching rows, with a `filter` on that column, or choose another loss",
+          excerpt(names_[label_[0]]), needs_.unlabelled_loss));
     }
     if (needs_.kind == LabelKind::kScores) {
       const bool are_apart = label_.size() == 2 && is_of_negatives(name_of(label_[1]));
@@ -234,14 +277,40 @@ class ColumnChooser {
   }
 
   [[noreturn]] void refuse(std::string_view problem) const {
-    const std::string sample = sample_.empty() ? "" : ", and its first row is " + excerpts(sample_);
+    const std::vector<std::string>& cells = sample_.cells;
+    const std::string sample = cells.empty() ? "" : ", and its first row is " + excerpts(cells);
     if (names_.empty()) {
       bad_input("{}: {}. It is read as having no header, so its columns are 0 to {}{}", file_.name,
                 problem, width_ - 1, sample);
     }
-    const bool nests = std::ranges::count(sample_, kNestedCell) > 0;
+    std::string hint = header_hint_;
+    if (std::ranges::count(cells, kNestedCell) > 0) {
+      hint = fmt::format(". What is nested is named by its path: {:?}",
+                         fmt::join(some_nested_paths(), ", "));
+    }
     bad_input("{}: {}. Its columns are {}{}{}", file_.name, problem, excerpts(names_), sample,
-              nests ? fmt::format(". {}", kHowToFlatten) : std::string(header_hint_));
+              hint);
+  }
+
+  // Whole, so that they can be copied.
+  std::vector<std::string> some_nested_paths() const {
+    constexpr size_t kMostPaths = 30, kLongestPath = 200;
+    std::vector<std::string> paths = nested_paths(sample_.object);
+    std::erase_if(paths, [](const std::string& path) { return path.size() > kLongestPath; });
+    paths.resize(std::min(paths.size(), kMostPaths));
+    return paths;
+  }
+
+  // A first row that is data shows which keys would read it.
+  std::string advice_without_header() const {
+    const auto is_phrase = [](const std::string& cell) { return split_at_blanks(cell).size() > 1; };
+    if (needs_.label != Label::kRequired || needs_.texts != Texts::kOneOrPair || width_ != 2 ||
+        names_.size() != 2 || is_phrase(names_[0]) == is_phrase(names_[1])) {
+      return "`header: false` and give positions from 0";
+    }
+    const int text = is_phrase(names_[0]) ? 0 : 1;
+    return fmt::format("`header: false`, `text_columns: {}` and `label_column: {}`", text,
+                       1 - text);
   }
 
   bool is_taken(size_t column) const {
@@ -258,12 +327,14 @@ class ColumnChooser {
   }
 
   bool is_free(size_t column) const {
-    return !is_taken(column) && std::ranges::count(ignored_, column) == 0;
+    return !is_taken(column) && std::ranges::count(ignored_, column) == 0 && column != group_;
   }
 
   // Those that could still be a text or a label.
   std::vector<size_t> free_columns() const {
-    return columns_where([&](size_t c) { return is_free(c) && !is_id_name(names_[c]); });
+    return columns_where([&](size_t c) {
+      return is_free(c) && !is_id_name(names_[c]) && std::ranges::count(filters_, c) == 0;
+    });
   }
 
   std::vector<size_t> free_columns_named(std::span<const std::string_view> names) const {
@@ -282,14 +353,9 @@ class ColumnChooser {
   }
 
   size_t find(std::string_view key, const std::string& wanted) const {
-    const std::vector<size_t> found = matches(wanted);
-    if (found.size() != 1) {
-      refuse(fmt::format(
-          "{} has {}, but {}", key, excerpt(wanted),
-          found.empty() ? "there is no such column" : "several columns have that name"));
-    }
-    if (is_taken(found[0])) refuse(fmt::format("the column {} is used twice", excerpt(wanted)));
-    return found[0];
+    const size_t found = find_any(key, wanted);
+    if (is_taken(found)) refuse(fmt::format("the column {} is used twice", excerpt(wanted)));
+    return found;
   }
 
   // Empty unless the choice is plain.
@@ -362,11 +428,13 @@ class ColumnChooser {
   const DataFile& file_;
   const std::vector<std::string>& names_;
   size_t width_;
-  const std::vector<std::string>& sample_;
-  std::string_view header_hint_;
+  const Record& sample_;
+  std::string header_hint_;
   std::vector<size_t> texts_;
   std::vector<size_t> label_;  // The candidates.
   std::vector<size_t> ignored_;
+  std::vector<size_t> filters_;
+  std::optional<size_t> group_;
 };
 
 }  // namespace
@@ -401,7 +469,16 @@ bool is_id_name(std::string_view name) {
     if (is_letter(c)) words.back() += static_cast<char>(c);
     previous = c;
   }
-  return words.empty() || is_one_of(words.back(), kIdWords) || fold_case(words.front()) == "id";
+  return words.empty() || is_one_of(words.back(), kIdWords) || fold_case(words.front()) == "id" ||
+         name.starts_with("__index_level_");
+}
+
+bool is_sentence_id_name(std::string_view name) {
+  const std::string folded = fold_case(trim_space(name));
+  const bool is_of_sentences = folded.starts_with("sentence") || folded.starts_with("sent_") ||
+                               folded.starts_with("sent ") || folded == "sentid";
+  return is_of_sentences && (folded.ends_with('#') || folded.ends_with("num") ||
+                             folded.ends_with("id") || is_id_name(name));
 }
 
 bool names_candidates(const std::vector<std::string>& names) {
@@ -430,9 +507,31 @@ bool names_column(std::string_view key, const std::vector<std::string>& names, s
 }
 
 Columns choose_columns(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file,
-                       const std::vector<std::string>& names, size_t width,
-                       const std::vector<std::string>& sample) {
+                       const std::vector<std::string>& names, size_t width, const Record& sample) {
   return ColumnChooser(needs, file, names, width, sample).choose(job);
+}
+
+std::vector<size_t> find_columns(std::string_view key, const std::vector<std::string>& wanted,
+                                 const DataFile& file, const std::vector<std::string>& names,
+                                 size_t width) {
+  const ColumnNeeds any;
+  const Record no_sample;
+  const ColumnChooser chooser(any, file, names, width, no_sample);
+  std::vector<size_t> columns;
+  columns.reserve(wanted.size());
+  for (const std::string& name : wanted) columns.push_back(chooser.find_any(key, name));
+  return columns;
+}
+
+std::vector<std::string> paths_named_by(const v1::JobSpec& job) {
+  std::set<std::string> named = {job.label_column(), job.group_column()};
+  for (const auto* list : {&job.text_columns(), &job.label_columns(), &job.keep_columns()}) {
+    named.insert(list->begin(), list->end());
+  }
+  for (const ColumnFilter& filter : parse_filter(job.filter())) named.insert(filter.column);
+  std::vector<std::string> paths;
+  std::ranges::copy_if(named, std::back_inserter(paths), is_json_path);
+  return paths;
 }
 
 }  // namespace berth

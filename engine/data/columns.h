@@ -65,7 +65,10 @@ struct ColumnNeeds {
 // The positions of the columns that a job reads.
 struct Columns {
   std::vector<size_t> texts;
-  std::vector<size_t> labels;  // One or none, unless the job has label_columns.
+  std::vector<size_t> labels;      // One or none, unless the job has label_columns.
+  std::vector<size_t> filters;     // For each of parse_filter's.
+  std::optional<size_t> group;     // Where each row is a word, the one that names its sentence.
+  std::optional<size_t> document;  // With that, any in which the sentences are numbered afresh.
 };
 
 // The value of a column's key if it is written as a position.
@@ -78,6 +81,7 @@ bool is_likely_label_name(std::string_view cell);
 bool is_words_name(std::string_view cell);
 bool is_tags_name(std::string_view cell);
 bool is_id_name(std::string_view name);
+bool is_sentence_id_name(std::string_view name);
 // Whether the names are those of a query and of documents, with some negatives or in the plural.
 bool names_candidates(const std::vector<std::string>& names);
 // Whether a row has a usual name, or the names of a pair of texts.
@@ -92,7 +96,14 @@ bool names_column(std::string_view key, const std::vector<std::string>& names, s
 // is plain. Without a header, `names` is empty. Throws kBadInput listing the columns, with
 // the cells of `sample`, a row of the data.
 Columns choose_columns(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file,
-                       const std::vector<std::string>& names, size_t width,
-                       const std::vector<std::string>& sample);
+                       const std::vector<std::string>& names, size_t width, const Record& sample);
+
+// Likewise for those that `key` lists, whatever else they are used for.
+std::vector<size_t> find_columns(std::string_view key, const std::vector<std::string>& wanted,
+                                 const DataFile& file, const std::vector<std::string>& names,
+                                 size_t width);
+
+// Those of the job's columns that may be paths into JSON.
+std::vector<std::string> paths_named_by(const v1::JobSpec& job);
 
 }  // namespace berth

@@ -41,7 +41,7 @@ ConllFile::ConllFile(const v1::JobSpec& job, bool with_tags, const DataFile& fil
     if (kind == LineKind::kHeader) columns.add_header(fields);
   });
   numbered_ = columns.are_lines_numbered();
-  columns_ = columns.choose(with_tags, tabbed_ ? '\t' : ' ');
+  columns_ = columns.choose(with_tags);
   sample_columns_ = {std::to_string(columns_.words), std::to_string(columns_.tags)};
 }
 

@@ -59,13 +59,13 @@ void ConllColumns::add_word(int64_t line, const std::vector<std::string>& fields
   has_places_ = true;
 }
 
-ConllColumns::Choice ConllColumns::choose(bool with_tags, char delimiter) const {
+ConllColumns::Choice ConllColumns::choose(bool with_tags) const {
   // Without blank lines the file is one sentence, which a column that counts them belies.
   const bool may_be_table = sentences_ == 1 && job_.format() != "conll";
   for (size_t id = 0; may_be_table && id < 2 && id + 2 < columns_.size(); ++id) {
     const Profile& values = columns_[id];
     if (holds_ids(id) && values.repeats > 0 && values.some_values.size() > 1) {
-      refuse_word_rows(file_, id, delimiter);
+      refuse_word_rows(file_, id);
     }
   }
   Choice choice;

@@ -37,7 +37,7 @@ class ConllColumns {
 
   // The job's, or those that are plain. Throws kBadInput if they are not, or if the file has no
   // sentences. `delimiter` is for messages.
-  Choice choose(bool with_tags, char delimiter) const;
+  Choice choose(bool with_tags) const;
 
  private:
   // How many of a column's values are of each kind.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <span>
 
-#include "engine/data/examples.h"
 #include "engine/data/fasta.h"
 #include "engine/data/format.h"
 
@@ -37,8 +36,11 @@ class CorpusCutter {
   // Follows each text with this token, unless the text has one of its own.
   void end_texts_with(int32_t end_token) { end_token_ = end_token; }
 
+  // Of several files, the one that the next passages are from.
+  void begin_part(size_t part) { part_ = part; }
+
   void add(const Passage& passage) {
-    line_ = passage.line;
+    line_ = line_in_part(part_, passage.line);
     if (!has_text_ && !is_blank(passage.text)) opening_ = shortened(trim_space(passage.text));
     std::vector<int32_t> pieces = tokenizer_.pieces(passage.text);
     if (end_token_ && passage.ends_text && std::ranges::count(pieces, *end_token_) == 0 &&
@@ -127,6 +129,7 @@ class CorpusCutter {
 
   std::vector<int32_t> held_;  // The row being made.
   bool truncated_ = false;
+  size_t part_ = 0;
   int64_t line_ = 0;
   bool started_ = false;
   bool has_text_ = false;
@@ -190,15 +193,21 @@ v1::Sample encode_corpus(const v1::JobSpec& job, bool causal, const Tokenizer& t
   if (causal && (job.has_append_eos_token() ? job.append_eos_token() : joins_cells)) {
     cutter.end_texts_with(end_token(job, tokenizer, file, "; set `append_eos_token: false`"));
   }
-  if (format == Format::kText) {
-    cut_plain_text(job, file, cutter);
-  } else if (format == Format::kFasta) {
-    out.add_findings(cut_fasta(job, tokenizer, file, cutter));
-  } else {
-    const ExampleFile source(job, kCorpusNeeds, file, format);
-    sample.set_column(source.text_columns()[0]);
-    out.add_findings(source.read(
+  if (format != Format::kText && format != Format::kFasta) {
+    const std::unique_ptr<ExampleSource> source = open_examples(job, kCorpusNeeds, file);
+    sample.set_column(source->text_columns()[0]);
+    out.add_findings(source->read(
         [&](const TextExample& row) { cutter.add({.line = row.line, .text = row.texts[0]}); }));
+  } else {
+    for (size_t i = 0; i < std::max<size_t>(file.parts.size(), 1); ++i) {
+      const DataFile part = file.parts.empty() ? file : file.part(i);
+      if (find_format(job, kCorpusNeeds, part) != format) {
+        bad_input("{} is not in the format of the first file; if it is, set format", part.name);
+      }
+      cutter.begin_part(i);
+      if (format == Format::kText) cut_plain_text(job, part, cutter);
+      if (format == Format::kFasta) out.add_findings(cut_fasta(job, tokenizer, part, cutter));
+    }
   }
   cutter.finish(file);
   sample.set_value(cutter.opening());

@@ -53,12 +53,12 @@ Trial try_dialect(const DataFile& file, Dialect dialect, int64_t most_rows) {
 }
 
 // 0 for a table of one column.
-char find_delimiter(const DataFile& file, int64_t header_line, bool may_be_one_column) {
+char find_delimiter(const DataFile& file, char quote, int64_t header_line, bool may_be_one_column) {
   char best = 0;
   Trial best_trial;
   int64_t first_line = 1;
   for (const char delimiter : kDelimiters) {
-    Dialect dialect{.delimiter = delimiter, .first_line = header_line};
+    Dialect dialect{.delimiter = delimiter, .quote = quote, .first_line = header_line};
     Trial trial = try_dialect(file, dialect, kSampledRows);
     if (trial.rows == 0) {
       dialect.quoted = false;
@@ -157,13 +157,16 @@ Dialect find_dialect(const v1::JobSpec& job, const DataFile& file, bool may_be_o
         fmt::format("{}: the header is on line {}, and what is above it is passed over as a title.",
                     file.name, header_line));
   }
-  const char delimiter = job.has_delimiter() ? job.delimiter()[0]
-                                             : find_delimiter(file, header_line, may_be_one_column);
+  const char delimiter = job.has_delimiter()
+                             ? job.delimiter()[0]
+                             : find_delimiter(file, quote_of(job), header_line, may_be_one_column);
   Dialect dialect{.delimiter = delimiter == 0 ? delimiter_of_lone_column(file) : delimiter,
                   .quoted = job.quoting() != "none",
+                  .quote = quote_of(job),
                   .one_column = delimiter == 0,
                   .first_line = header_line};
-  const bool in_doubt = (dialect.delimiter == '\t' || dialect.one_column) && !job.has_quoting();
+  const bool in_doubt = (dialect.delimiter == '\t' || dialect.one_column) && !job.has_quoting() &&
+                        !job.has_quote_char();
   if (const int64_t line = in_doubt ? line_against_quoting(file, dialect) : 0) {
     dialect.quoted = false;
     notes.push_back(

@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <memory>
 #include <nlohmann/json.hpp>
-#include <numeric>
 #include <utility>
 
 #include "engine/data/answers.h"
+#include "engine/data/columnar.h"
 #include "engine/data/guesses.h"
 #include "engine/data/json_lines.h"
 #include "engine/data/layouts.h"
+#include "engine/data/printed_value.h"
 #include "engine/data/spans.h"
 #include "engine/data/text.h"
 
 namespace berth {
 namespace {
+
+constexpr int kRowsToTellWords = 20;
 
 // Empty if there is no row, or none that can be read. Reading in earnest says why.
 Record sample_row(RecordReader& rows) {
@@ -40,23 +43,37 @@ ExampleFile::ExampleFile(const v1::JobSpec& job, const ColumnNeeds& needs, const
     settle_json();
   }
   if (needs.kind == LabelKind::kClassList && !label_name_.empty()) find_vectors();
+  if (needs.has_classes() && !label_name_.empty() && vector_places_.empty()) {
+    label_names_ = DeclaredNames(file_, label_name_, dialect_.has_value());
+    declared_labels_ = label_names_.names();
+  }
 }
 
 void ExampleFile::settle_json() {
-  const std::vector<std::string> keys = json_lines_keys(file_);
+  const std::vector<std::string>& keys = json_keys_ = json_lines_keys(file_, paths_named_by(job_));
   job_.set_format("jsonl");
   const auto open_rows = [&] {
     const auto count = std::min(keys.size(), kMostColumnsToInferFrom);
     auto rows = std::make_unique<JsonLinesReader>(
         file_, std::vector(keys.begin(), keys.begin() + count), std::vector<std::string>());
     rows->accept_any_value();
+    rows->keep_objects();
     return rows;
   };
   take_columns(keys, keys.size(), sample_row(*open_rows()));
+  if (is_columnar(file_)) {
+    const std::unique_ptr<ColumnarFile> whole = open_columnar(file_);
+    whole->select({.needed = keys_read()});
+    whole->check();
+  }
   check_for_verdicts(job_, needs_, file_, *open_rows(), keys, keys.size(), columns_);
-  // JsonLinesReader gives only the cells asked for: the texts, then the labels.
-  std::iota(columns_.texts.begin(), columns_.texts.end(), 0);
-  std::iota(columns_.labels.begin(), columns_.labels.end(), columns_.texts.size());
+  // JsonLinesReader gives only the cells asked for.
+  size_t next = 0;
+  for (std::vector<size_t>* kind : {&columns_.texts, &columns_.labels, &columns_.filters}) {
+    for (size_t& column : *kind) column = next++;
+  }
+  if (columns_.group) columns_.group = next++;
+  if (columns_.document) columns_.document = next;
 }
 
 void ExampleFile::settle_table() {
@@ -66,13 +83,6 @@ void ExampleFile::settle_table() {
   TableReader rows(file_, *dialect_);
   Record first;
   if (!rows.next(first)) bad_input("{} has no rows", file_.name);
-  if (needs_.texts == ColumnNeeds::Texts::kWords) {
-    TableReader ahead(file_, *dialect_);
-    sample_row(ahead);
-    const Record second = sample_row(ahead);
-    if (!has_raw_texts(first, second))
-      refuse_table_of_tags(file_, first, second, dialect_->delimiter);
-  }
   first.cells = trimmed(first.cells);
   if (first.cells[0] == "sep=" && filled_width(first) == 1) {
     file_.refuse(first.line, "\"sep=\" is a spreadsheet's hint, not a header; remove the line");
@@ -88,25 +98,47 @@ void ExampleFile::settle_table() {
   }
   shape_ = {.first = first, .delimiter = dialect_->delimiter};
   if (has_header) shape_.names = {first.cells.begin(), first.cells.begin() + filled_width(first)};
-  take_columns(shape_.names, shape_.width(), has_header ? sample_row(rows) : first);
+  const Record sample = has_header ? sample_row(rows) : first;
+  take_columns(shape_.names, shape_.width(), sample);
+  if (needs_.texts == ColumnNeeds::Texts::kWords && !columns_.group) settle_words(sample);
   check_for_verdicts(job_, needs_, file_, *open_records(), shape_.names, shape_.width(), columns_);
 }
 
-// A table to tag may instead have a row for each word, or a list of words in a cell.
-bool ExampleFile::has_raw_texts(const Record& first, const Record& second) const {
-  if (needs_.label != ColumnNeeds::Label::kIgnored) {
-    return std::ranges::any_of(second.cells, looks_like_spans);
+// A table's row to tag is a text and its spans, or a sentence's words and their tags.
+void ExampleFile::settle_words(const Record& sample) {
+  const auto is_in = [&](const Record& row, size_t column, const auto& test) {
+    return column < row.cells.size() && test(row.cells[column]);
+  };
+  splits_cells_ = columns_.labels.empty() ? is_words_name(text_names_[0])
+                                          : !is_in(sample, columns_.labels[0], looks_like_spans);
+  if (!splits_cells_) return;
+  const auto holds_several = [](std::string_view cell) {
+    return is_printed_list(trim_space(cell)) || split_at_blanks(cell).size() > 1;
+  };
+  // A word may have a space in it, but its tag has none.
+  const size_t telling = columns_.labels.empty() ? columns_.texts[0] : columns_.labels[0];
+  const std::unique_ptr<RecordReader> rows = open_records();
+  for (int count = 0; count < kRowsToTellWords; ++count) {
+    const Record row = sample_row(*rows);
+    if (!columns_.labels.empty() && is_in(row, telling, looks_like_spans)) {
+      splits_cells_ = false;
+      return;
+    }
+    if (is_in(row, telling, holds_several)) return;
   }
-  return std::ranges::none_of(trimmed(first.cells), is_words_name);
+  refuse_table_of_words(file_, shape_.width(), dialect_->delimiter);
 }
 
 void ExampleFile::take_columns(const std::vector<std::string>& names, size_t width,
                                const Record& sample) {
-  columns_ = choose_columns(job_, needs_, file_, names, width, sample.cells);
+  columns_ = choose_columns(job_, needs_, file_, names, width, sample);
   const auto name = [&](size_t column) {
     return names.empty() ? std::to_string(column) : names[column];
   };
   for (const size_t column : columns_.texts) text_names_.push_back(name(column));
+  for (const size_t column : columns_.filters) other_names_.push_back(name(column));
+  if (columns_.group) other_names_.push_back(name(*columns_.group));
+  if (columns_.document) other_names_.push_back(name(*columns_.document));
   sample_columns_ = text_names_;
   if (columns_.labels.empty()) return;
   if (job_.label_columns().empty() && columns_.labels.size() == 1) {
@@ -119,27 +151,43 @@ void ExampleFile::take_columns(const std::vector<std::string>& names, size_t wid
   }
 }
 
-std::unique_ptr<RecordReader> ExampleFile::open_records() const {
+std::vector<std::string> ExampleFile::keys_read() const {
+  std::vector<std::string> keys = text_names_;
+  if (!label_name_.empty()) keys.push_back(label_name_);
+  keys.insert(keys.end(), labels_of_columns_.begin(), labels_of_columns_.end());
+  keys.insert(keys.end(), other_names_.begin(), other_names_.end());
+  return keys;
+}
+
+std::unique_ptr<RecordReader> ExampleFile::open_records(
+    const std::vector<std::string>& kept_keys) const {
   if (dialect_) {
     auto rows = std::make_unique<TableReader>(file_, *dialect_);
     if (Record header; !shape_.names.empty()) rows->next(header);
     return rows;
   }
-  std::vector<std::string> keys = text_names_;
-  if (!label_name_.empty()) keys.push_back(label_name_);
-  keys.insert(keys.end(), labels_of_columns_.begin(), labels_of_columns_.end());
+  std::vector<std::string> keys = keys_read();
+  const size_t own = keys.size() - other_names_.size();
   std::vector<std::string> list_keys;
-  if (needs_.texts == ColumnNeeds::Texts::kWords) list_keys = keys;
+  if (needs_.texts == ColumnNeeds::Texts::kWords && !columns_.group) {
+    list_keys = {keys.begin(), keys.begin() + own};
+  }
   if (needs_.texts == ColumnNeeds::Texts::kPairOrMore) {
-    const size_t end = needs_.kind == LabelKind::kScores ? keys.size() : text_names_.size();
+    const size_t end = needs_.kind == LabelKind::kScores ? own : text_names_.size();
     const bool are_pairs = needs_.kind != LabelKind::kScores && !label_name_.empty();
     if (!are_pairs) list_keys = {keys.begin() + 1, keys.begin() + end};
   }
   const bool lists_labels =
       needs_.kind == LabelKind::kClassList || needs_.kind == LabelKind::kAnswers;
   if (lists_labels && !label_name_.empty()) list_keys = {label_name_};
+  // What is only kept may be anything.
+  for (const std::string& key : kept_keys) {
+    if (std::ranges::count(keys, key) > 0) continue;
+    keys.push_back(key);
+    list_keys.push_back(key);
+  }
   auto rows = std::make_unique<JsonLinesReader>(file_, keys, list_keys);
-  if (needs_.kind == LabelKind::kTags || needs_.kind == LabelKind::kAnswers ||
+  if (!kept_keys.empty() || needs_.kind == LabelKind::kTags || needs_.kind == LabelKind::kAnswers ||
       takes_all_as_positives()) {
     rows->keep_objects();
   }
@@ -187,32 +235,42 @@ void ExampleFile::take_words(Record& record, TextExample& example) const {
     file_.refuse(record.line, "{} must be a text or a plain list of words, and this has {}",
                  excerpt(text_names_[0]), record.keys.contains(column) ? "an object" : "more");
   }
-  example.is_raw_text = !is_blank(record.cells[column]);
-  if (example.is_raw_text) {
-    refuse_if_list_of_texts(file_, record.line, record.cells[column]);
-    example.texts = {std::move(record.cells[column])};
-  } else {
+  std::string& cell = record.cells[column];
+  if (is_blank(cell)) {
     example.texts = std::move(record.lists[column]);
+  } else if (auto words = printed_texts(file_, record.line, cell)) {
+    example.texts = std::move(*words);
+  } else if (splits_cells_) {
+    example.texts = split_at_blanks(cell);
+  } else {
+    example.is_raw_text = true;
+    example.texts = {std::move(cell)};
   }
 }
 
 // A query with no positive counts as having a blank one.
 void ExampleFile::take_documents(Record& record, size_t column, TextExample& example) const {
   const bool are_positives = column == columns_.texts[1];
+  const bool are_pairs = needs_.kind != LabelKind::kScores && !label_name_.empty();
+  if (dialect_ && !are_pairs) {
+    auto listed = printed_texts(file_, record.line, record.cells[column]);
+    if (listed) {
+      record.cells[column].clear();
+      record.lists[column] = std::move(*listed);
+    }
+  }
   const auto list = record.lists.find(column);
   if (record.keys.contains(column)) {
     file_.refuse(record.line, "a document must be a text, and this has an object. {}",
-                 kHowToFlatten);
+                 kHowToReachNested);
   }
   if (list == record.lists.end() || (are_positives && list->second.empty())) {
-    if (dialect_ && !are_positives)
-      refuse_if_list_of_texts(file_, record.line, record.cells[column]);
     return example.texts.push_back(std::move(record.cells[column]));
   }
   example.lists_texts = true;
   if (are_positives) example.positives = std::ssize(list->second);
   if (example.positives > 1 && takes_all_as_positives()) {
-    refuse_if_verdicts_on_list(job_, file_, record, list->second.size());
+    refuse_if_verdicts_on_list(job_, file_, record.line, row_as_json(record), list->second.size());
   }
   std::ranges::move(list->second, std::back_inserter(example.texts));
 }
@@ -234,24 +292,31 @@ bool ExampleFile::take_labels(const Record& record, TextExample& example) const 
   return !cell.empty();
 }
 
-Findings ExampleFile::read_rows(const Visitor& visit) const {
-  const std::unique_ptr<RecordReader> reader = open_records();
-  std::optional<TableScreen> screen;
-  if (dialect_) screen.emplace(job_, file_, shape_, columns_);
+// `datasets` has -1 for a row with no label, as in a test split.
+bool ExampleFile::name_labels(TextExample& example) const {
+  if (declared_labels_.empty() || example.labels.empty() || example.is_raw_text) return true;
+  const auto is_none = [](const std::string& label) { return canonical_label(label) == "-1"; };
+  if (std::ranges::all_of(example.labels, is_none)) return false;
+  for (std::string& label : example.labels) {
+    if (label_names_.is_miscounted(label)) {
+      file_.refuse(example.line, "the label is {}, but the classes {} are numbered from 0",
+                   excerpt(label), excerpts(declared_labels_));
+    }
+    const std::string* name = label_names_.name_of(label);
+    // ignore_labels may have its number.
+    if (name != nullptr && (label_names_.has(label) || !is_ignored(label))) label = *name;
+  }
+  return true;
+}
 
+Findings ExampleFile::read_rows(const Visitor& visit) const {
   LineTally no_text, no_label, lacks_a_text;
   const bool needs_every_text = needs_.compares_texts();
   int64_t kept = 0;
-  Record record, next;
-  bool more = reader->next(next);
-  for (int64_t row = 0; more; ++row) {
-    std::swap(record, next);
-    more = reader->next(next);
-    if (screen && filled_width(record) == 0) {
-      no_text.add(record.line);
-      continue;
-    }
-    if (screen && !screen->admits(record, /*is_last=*/!more)) continue;
+  const Findings screened = walk(*open_records(), [&](int64_t row, Record& record, bool passes) {
+    if (!passes) return;
+    if (dialect_ && record.lists.empty() && filled_width(record) == 0)
+      return no_text.add(record.line);
     TextExample example{.line = record.line, .row = row};
     take_texts(record, example);
     const auto blank_texts = std::ranges::count_if(example.texts, is_blank);
@@ -259,16 +324,16 @@ Findings ExampleFile::read_rows(const Visitor& visit) const {
       no_text.add(record.line);
     } else if (blank_texts > 0 && needs_.reads_texts_together) {
       lacks_a_text.add(record.line);
-    } else if (!take_labels(record, example)) {
+    } else if (!take_labels(record, example) || !name_labels(example)) {
       no_label.add(record.line);
     } else {
       if (blank_texts > 0 && columns_.texts.size() > 1) lacks_a_text.add(record.line);
-      if (blank_texts > 0 && needs_every_text) continue;
+      if (blank_texts > 0 && needs_every_text) return;
       ++kept;
       visit(example);
     }
-  }
-  if (kept == 0) {
+  });
+  if (kept == 0 && !file_.is_part) {
     bad_input(
         "{} has no row with a text in {}{}", file_.name, excerpts(text_names_),
         columns_.labels.empty()
@@ -284,7 +349,8 @@ Findings ExampleFile::read_rows(const Visitor& visit) const {
   } else {
     findings.note(file_, "kept", lacks_a_text, "with only one of the two texts");
   }
-  if (screen) screen->finish(findings);
+  findings.skipped_rows += screened.skipped_rows;
+  findings.notes.insert(findings.notes.end(), screened.notes.begin(), screened.notes.end());
   return findings;
 }
 

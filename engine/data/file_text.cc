@@ -34,13 +34,11 @@ constexpr OtherFormat kOtherFormats[] = {
     {"PK\x03\x04", "is a spreadsheet or a zip archive; unzip an archive, and convert a spreadsheet",
      kFromSpreadsheet},
     {"\xD0\xCF\x11\xE0", "is a spreadsheet; convert it", kFromSpreadsheet},
-    {"PAR1\x15", "is a Parquet file; convert it",
-     "read_parquet(sys.argv[1]).to_json('data.jsonl', orient='records', lines=True)"},
-    {"ARROW1", "is an Arrow file; convert it",
-     "read_feather(sys.argv[1]).to_json('data.jsonl', orient='records', lines=True)"},
+    {"PAR1\x15", "is Parquet, which is not read as text, nor from within gzip"},
+    {"ARROW1", "is an Arrow file, which is not read as text, nor from within gzip"},
     {"version https://git-lfs", "is a Git LFS pointer; run `git lfs pull`"}};
 
-void refuse_other_formats(const DataFile& file, std::string_view start) {
+void refuse_by_start(const DataFile& file, std::string_view start) {
   for (const auto& [mark, problem, pandas_calls, offset] : kOtherFormats) {
     if (start.size() < offset || !start.substr(offset).starts_with(mark)) continue;
     if (pandas_calls.empty()) bad_input("{} {}", file.name, problem);
@@ -119,9 +117,15 @@ size_t FileBytes::unpack(char* into, size_t room) {
   return count;
 }
 
+void refuse_other_formats(const DataFile& file) {
+  std::string start;
+  FileBytes(file).append_to(start);
+  refuse_by_start(file, start);
+}
+
 FileText::FileText(const DataFile& file) : bytes_(file) {
   bytes_.append_to(pending_);
-  refuse_other_formats(file, pending_);
+  refuse_by_start(file, pending_);
   if (file.encoding.empty()) {
     if (pending_.starts_with("\xFF\xFE") || pending_.starts_with("\xFE\xFF") ||
         pending_.find('\0') < 4) {

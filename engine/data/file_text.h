@@ -35,12 +35,15 @@ class FileBytes {
   int64_t unpacked_bytes_ = 0;
 };
 
+// Returns unless the file is plainly some other thing, such as an archive. Says how to convert it.
+void refuse_other_formats(const DataFile& file);
+
 // A data file's bytes, converted to UTF-8 if it has another encoding. At the first bytes that are
 // not in that encoding the text ends with 0xFF, which no UTF-8 has: whoever counts the lines can
 // then say where.
 class FileText {
  public:
-  // Refuses a file that is plainly no text, such as Parquet, and says how to convert it.
+  // Refuses a file that is plainly no text, such as a spreadsheet, and says how to convert it.
   explicit FileText(const DataFile& file);
 
   // Returns false at the end.

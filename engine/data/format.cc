@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/data/columnar.h"
 #include "engine/data/fasta.h"
 #include "engine/data/json_lines.h"
 #include "engine/data/layouts.h"
@@ -97,17 +98,36 @@ bool is_table_of_texts(const Opening& opening) {
 
 bool is_called_table(const v1::JobSpec& job, const DataFile& file) {
   return job.format() == "table" || job.has_delimiter() || job.has_quoting() ||
-         has_extension(file, {".csv"});
+         job.has_quote_char() || job.has_group_column() || has_extension(file, {".csv"});
+}
+
+// CoNLL may have a column of sentence ids too, but it has blank lines besides.
+bool is_table_of_words(const DataFile& file, const Opening& opening) {
+  constexpr int64_t kLongerThanASentence = 1000;
+  const std::vector<std::string> names = split_at(unquoted(opening.first), "\t");
+  if (std::ranges::none_of(names, is_words_name)) return false;
+  const std::vector<std::string> cells = split_at(unquoted(opening.second), "\t");
+  const auto is_list = [](const std::string& cell) { return cell.starts_with("['"); };
+  if (opening.adjacent && std::ranges::any_of(cells, is_list)) return true;
+  if (std::ranges::none_of(names, is_sentence_id_name)) return false;
+  LineReader lines(file);
+  bool has_paused = false;
+  for (std::string_view line; lines.line_number() < kLongerThanASentence && lines.next(line);) {
+    if (has_paused && !is_blank(line) && lines.line_number() > 3) return false;
+    has_paused = is_blank(line);
+  }
+  return true;
 }
 
 }  // namespace
 
 bool is_said_to_have_columns(const v1::JobSpec& job, const DataFile& file) {
   return is_called_table(job, file) || job.has_header() || !job.text_columns().empty() ||
-         job.has_label_column() || has_extension(file, {".tsv"});
+         job.has_label_column() || !job.filter().empty() || has_extension(file, {".tsv"});
 }
 
 bool is_squad(const DataFile& file) {
+  if (is_columnar(file)) return false;
   std::string start;
   LineReader lines(file);
   for (LinePart part; start.size() < kKeptBytes && lines.next_part(part);) {
@@ -129,14 +149,21 @@ std::string data_extension(const fs::path& name) {
   return extension == ".gz" ? fold_case(name.stem().extension().string()) : extension;
 }
 
-Format find_format(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file) {
+namespace {
+
+Format format_of(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file) {
   if (!file.corpus.empty()) return Format::kCollection;
+  if (is_columnar(file)) return Format::kJsonLines;
   const std::string& format = job.format();
   if (format == "text") return Format::kText;
   if (format == "conll") return Format::kConll;
   if (format == "fasta") return Format::kFasta;
   if (format == "table" || job.has_delimiter()) return Format::kTable;
 
+  if (has_extension(file, {".parquet", ".arrow", ".feather"})) {
+    refuse_other_formats(file);
+    bad_input("{} is damaged: it does not start as Parquet or Arrow does", file.name);
+  }
   const Opening opening = read_opening(file);
   const std::string start = without_blanks(opening.first);
   if (!needs.corpus) refuse_if_fasttext(file, opening.first);
@@ -180,8 +207,15 @@ Format find_format(const v1::JobSpec& job, const ColumnNeeds& needs, const DataF
     }
   }
   if (tagging) {
-    return is_called_table(job, file) || is_table_of_texts(opening) ? Format::kTable
-                                                                    : Format::kConll;
+    const bool is_table = is_called_table(job, file) || is_table_of_texts(opening) ||
+                          is_table_of_words(file, opening);
+    return is_table ? Format::kTable : Format::kConll;
+  }
+  if (!may_be_text && has_extension(file, {".conll", ".conllu", ".iob", ".iob2", ".bio"})) {
+    bad_input(
+        "{} is named as CoNLL, a word and its tag on each line, but task is {}. To tag words, set "
+        "`task: token-classification`; if it is a table, `format: table`",
+        file.name, job.task());
   }
   if (!may_be_text || is_said_to_have_columns(job, file) || opens_with_header(opening, needs)) {
     return Format::kTable;
@@ -189,6 +223,16 @@ Format find_format(const v1::JobSpec& job, const ColumnNeeds& needs, const DataF
   if (is_fasta(file, opening)) return Format::kFasta;
   return needs.corpus || opening.first.find('\t') == std::string::npos ? Format::kText
                                                                        : Format::kTable;
+}
+
+}  // namespace
+
+Format find_format(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file) {
+  const Format format = format_of(job, needs, file.parts.empty() ? file : file.part(0));
+  if (format == Format::kTable || format == Format::kJsonLines) return format;
+  if (job.filter().empty() && !job.has_group_column()) return format;
+  bad_input("{} is for a table, JSON rows or Parquet, and {} is not read as one of those",
+            job.filter().empty() ? "group_column" : "filter", file.name);
 }
 
 }  // namespace berth

@@ -5,10 +5,11 @@
 
 namespace berth {
 
-// kJsonLines is a JSON array of objects too.
+// kJsonLines is a JSON array of objects too, and Parquet and Arrow, whose rows are read as objects.
 enum class Format { kTable, kJsonLines, kText, kConll, kFasta, kSquad, kCollection };
 
 // The job's `format` or, if that is auto, whichever of those that suit its needs the file is in.
+// Throws kBadInput if the job has a filter, and that format no columns.
 Format find_format(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file);
 
 // Whether the job's keys or the file's name say that it has columns, whatever it holds.

@@ -3,6 +3,7 @@
 // All that is guessed of a table, where its job does not say.
 
 #include <cstdint>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,10 @@
 #include "engine/data/table.h"
 
 namespace berth {
+
+inline char quote_of(const v1::JobSpec& job) {
+  return job.has_quote_char() ? job.quote_char()[0] : '"';
+}
 
 // The contents decide, since files named .csv are often tab-separated. Adds a note if a title is to
 // be passed over, or quotes are to be read as text.
@@ -35,8 +40,8 @@ bool is_header(const Record& first, const v1::JobSpec& job, const ColumnNeeds& n
 void check_for_verdicts(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file,
                         RecordReader& rows, const std::vector<std::string>& names, size_t width,
                         const Columns& read);
-// The same of a list beside a row's so many documents. The record must have its object.
-void refuse_if_verdicts_on_list(const v1::JobSpec& job, const DataFile& file, const Record& record,
-                                size_t documents);
+// The same of a list beside a row's so many documents.
+void refuse_if_verdicts_on_list(const v1::JobSpec& job, const DataFile& file, int64_t line,
+                                const nlohmann::json& row, size_t documents);
 
 }  // namespace berth

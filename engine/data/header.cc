@@ -40,7 +40,8 @@ bool names_columns(const Record& row, const v1::JobSpec& job) {
   if (names.empty()) names.assign(job.label_columns().begin(), job.label_columns().end());
   std::erase_if(names, is_position);
   if (names.empty()) {
-    return (looks_like_header(row.cells) || std::ranges::any_of(row.cells, is_likely_label_name)) &&
+    return (looks_like_header(row.cells) || is_tagging_header(row.cells) ||
+            std::ranges::any_of(row.cells, is_likely_label_name)) &&
            std::ranges::none_of(row.cells, is_score) &&
            std::ranges::none_of(row.cells, is_sentence) &&
            std::ranges::none_of(row.cells, has_delimiter);
@@ -132,8 +133,8 @@ int64_t header_below_title(const v1::JobSpec& job, const DataFile& file) {
   if (job.has_header() && !job.header()) return 0;
   int64_t line = 0;
   for (const char delimiter : job.has_delimiter() ? job.delimiter() : std::string(kDelimiters)) {
-    const std::vector<Record> rows =
-        opening_rows(file, {.delimiter = delimiter, .quoted = job.quoting() != "none"});
+    const std::vector<Record> rows = opening_rows(
+        file, {.delimiter = delimiter, .quoted = job.quoting() != "none", .quote = quote_of(job)});
     const auto header = std::ranges::find_if(rows, [&](const Record& row) {
       // A lone name is the header of a lone column only at the top.
       return (&row == rows.data() || filled_cells(row) > 1) && names_columns(row, job);

@@ -9,7 +9,9 @@
 #include <string_view>
 #include <utility>
 
+#include "engine/data/columnar.h"
 #include "engine/data/format.h"
+#include "engine/data/json_paths.h"
 #include "engine/data/layouts.h"
 #include "engine/data/line_reader.h"
 #include "engine/data/text.h"
@@ -203,7 +205,15 @@ class MemberCollector : public nlohmann::json::json_sax_t {
   int depth_ = 0;
 };
 
-JsonObjects open_objects(const DataFile& file) {
+JsonObjects open_objects(const DataFile& file, const ColumnChoice& columns) {
+  if (is_columnar(file)) {
+    const std::shared_ptr<ColumnarFile> rows = open_columnar(file);
+    rows->select(columns);
+    return [rows, count = int64_t{0}](std::string_view& object, int64_t& line) mutable {
+      line = ++count;
+      return rows->next(object);
+    };
+  }
   if (opens_with_bracket(file)) {
     return std::bind_front(&JsonArraySplitter::next, std::make_shared<JsonArraySplitter>(file));
   }
@@ -216,31 +226,49 @@ JsonObjects open_objects(const DataFile& file) {
   };
 }
 
-// Returns the object's text, which is empty at the end of the file.
-std::string_view next_object(const DataFile& file, const JsonObjects& objects, int64_t& line,
-                             std::vector<JsonMember>& members) {
+void collect_members(const DataFile& file, int64_t line, std::string_view object,
+                     std::vector<JsonMember>& members) {
   members.clear();
-  std::string_view object;
-  if (!objects(object, line)) return {};
   // The parser takes a zero byte for the end, and would pass over what follows.
   if (object.find('\0') != std::string_view::npos) {
     file.refuse(line, "the row has a zero byte, which JSON forbids");
   }
   MemberCollector collector(file, line, members);
-  return nlohmann::json::sax_parse(object, &collector) ? object : std::string_view();
+  nlohmann::json::sax_parse(object, &collector);
+}
+
+// Returns the object's text, which is empty at the end of the file.
+std::string next_object(const DataFile& file, const JsonObjects& objects,
+                        const std::vector<std::string>& paths, int64_t& line,
+                        std::vector<JsonMember>& members) {
+  std::string_view object;
+  if (!objects(object, line)) return {};
+  collect_members(file, line, object, members);
+  const auto is_key = [&](auto& path) {
+    return std::ranges::count(members, path, &JsonMember::key);
+  };
+  if (std::ranges::all_of(paths, is_key)) return std::string(object);
+  std::string fuller = with_paths_as_keys(object, paths);
+  collect_members(file, line, fuller, members);
+  return fuller;
 }
 
 }  // namespace
 
-std::vector<std::string> json_lines_keys(const DataFile& file) {
-  const JsonObjects objects = open_objects(file);
+std::vector<std::string> json_lines_keys(const DataFile& file,
+                                         const std::vector<std::string>& paths) {
+  const bool has_schema = is_columnar(file);
+  const JsonObjects objects = open_objects(file, {.needed = paths});
   int64_t line = 0;
   std::vector<std::string> keys;
-  std::set<std::string> seen;
+  if (has_schema) keys = open_columnar(file)->names();
+  if (has_schema && paths.empty()) return keys;
+  std::set<std::string> seen(keys.begin(), keys.end());
   std::vector<JsonMember> members;
   int count = 0;
   bool only_nests = true;
-  for (; count < kObjectsSampledForKeys && !next_object(file, objects, line, members).empty();
+  for (;
+       count < kObjectsSampledForKeys && !next_object(file, objects, paths, line, members).empty();
        ++count) {
     for (const JsonMember& member : members) {
       only_nests &=
@@ -249,7 +277,7 @@ std::vector<std::string> json_lines_keys(const DataFile& file) {
     }
   }
   if (keys.empty()) bad_input("{} has no rows", file.name);
-  if (count == 1 && only_nests) {
+  if (count == 1 && only_nests && !has_schema) {
     bad_input(
         "{} is one JSON object, with the keys {}, but berth reads an object for each row. From "
         "pandas, save it with orient='records'; for rows under a key, use `jq -c '.KEY[]' FILE`",
@@ -260,16 +288,21 @@ std::vector<std::string> json_lines_keys(const DataFile& file) {
 
 JsonLinesReader::JsonLinesReader(DataFile file, std::vector<std::string> keys,
                                  std::vector<std::string> list_keys)
-    : file_(std::move(file)),
-      objects_(open_objects(file_)),
-      keys_(std::move(keys)),
-      list_keys_(std::move(list_keys)) {}
+    : file_(std::move(file)), keys_(std::move(keys)), list_keys_(std::move(list_keys)) {
+  for (const std::string& key : keys_) {
+    if (is_json_path(key) && std::ranges::count(paths_, key) == 0) paths_.push_back(key);
+  }
+}
 
 bool JsonLinesReader::next(Record& record) {
+  if (!objects_) {
+    objects_ = open_objects(file_, {.needed = accepts_any_value_ ? paths_ : keys_,
+                                    .with_others = accepts_any_value_ || keeps_objects_});
+  }
   std::vector<JsonMember> members;
-  const std::string_view object = next_object(file_, objects_, record.line, members);
+  std::string object = next_object(file_, objects_, paths_, record.line, members);
   if (object.empty()) return false;
-  if (keeps_objects_) record.object = object;
+  if (keeps_objects_) record.object = std::move(object);
   record.cells.clear();
   record.lists.clear();
   record.keys.clear();
@@ -279,14 +312,14 @@ bool JsonLinesReader::next(Record& record) {
       file_.refuse(record.line, "the key {} appears twice", excerpt(key));
     }
     const auto found = std::ranges::find(members, key, &JsonMember::key);
-    JsonMember member = found == members.end() ? JsonMember() : std::move(*found);
+    JsonMember member = found == members.end() ? JsonMember() : *found;
     const bool takes_list = std::ranges::count(list_keys_, key) > 0;
     const bool is_nested = member.kind == JsonMember::Kind::kNested;
     if (takes_list && is_nested) {
       if (!keeps_objects_) {
         file_.refuse(record.line,
                      "{} must be a plain list of texts or numbers, but holds lists or objects. {}",
-                     excerpt(key), kHowToFlatten);
+                     excerpt(key), kHowToReachNested);
       }
       record.nested.insert(record.cells.size());
     } else if (takes_list && (member.has_items() || (member.kind == JsonMember::Kind::kScalar &&
@@ -299,8 +332,9 @@ bool JsonLinesReader::next(Record& record) {
         file_.refuse(record.line, "{} is {}, not a text or a number. {}", excerpt(key),
                      is_list ? "a list" : "nested",
                      is_list ? "For several labels in a row, set `task: multi-label`; for words "
-                               "and their tags, `task: token-classification`"
-                             : kHowToFlatten);
+                               "and their tags, `task: token-classification`; for its first item, "
+                               "add .0 to the name"
+                             : kHowToReachNested);
       }
       member.text = is_list ? kListCell : kNestedCell;
     }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/data/examples.h"
+#include "engine/data/printed_value.h"
 #include "engine/data/scores.h"
 #include "engine/data/text.h"
 
@@ -72,12 +73,19 @@ bool ExampleFile::take_tags(const Record& record, TextExample& example) const {
                  excerpt(label_name_));
   }
   if (!is_list && cell.empty()) return false;
-  if (is_list) example.labels = list_items(record);
+  const bool is_printed = dialect_ && is_printed_list(cell);
+  if (is_list) {
+    example.labels = list_items(record);
+  } else if (auto tags = printed_texts(file_, record.line, cell)) {
+    example.labels = trimmed(std::move(*tags));
+  } else if (dialect_) {
+    example.labels = is_printed ? split_labels(cell, ",") : split_at_blanks(cell);
+  }
   if (example.labels.size() != example.texts.size()) {
-    file_.refuse(record.line,
-                 "{} must be a list with a tag for each of the {} words, but it has {}",
-                 excerpt(label_name_), example.texts.size(),
-                 is_list ? std::to_string(example.labels.size()) : excerpt(cell));
+    file_.refuse(
+        record.line, "{} must be a list with a tag for each of the {} words, but it has {}",
+        excerpt(label_name_), example.texts.size(),
+        example.labels.empty() && !is_list ? excerpt(cell) : std::to_string(example.labels.size()));
   }
   return true;
 }

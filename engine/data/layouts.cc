@@ -6,11 +6,6 @@
 #include "engine/data/text.h"
 
 namespace berth {
-namespace {
-
-constexpr std::string_view kToJsonLines = ".to_json('rows.jsonl', orient='records', lines=True)";
-
-}  // namespace
 
 void refuse_if_fasttext(const DataFile& file, std::string_view first_line) {
   const std::string_view label = first_line.substr(0, first_line.find(' '));
@@ -21,69 +16,40 @@ void refuse_if_fasttext(const DataFile& file, std::string_view first_line) {
       file.name);
 }
 
-void refuse_if_single_quoted(const DataFile& file, const Record& row, char delimiter) {
+void refuse_if_single_quoted(const DataFile& file, const Record& row) {
   const auto opens = std::ranges::find_if(row.cells, [](std::string_view cell) {
     return trim_space(cell).starts_with('\'') && !trim_space(cell).ends_with('\'');
   });
   const auto closes = [](std::string_view cell) { return trim_space(cell).ends_with('\''); };
   if (std::none_of(opens, row.cells.end(), closes)) return;
-  file.refuse(row.line,
-              "a field is in single quotes, but berth knows only double ones. Convert the file "
-              "with `pandas.read_csv(FILE, sep={0:?}, quotechar=\"'\", header=None, dtype=str, "
-              "keep_default_na=False).to_csv('rows.csv', sep={0:?}, header=False, index=False)`",
-              delimiter);
+  file.refuse(row.line, "a field seems to be in single quotes. If so, set `quote_char: \"'\"`");
 }
 
-void refuse_if_list_of_texts(const DataFile& file, int64_t line, std::string_view cell) {
-  cell = trim_space(cell);
-  const auto is_quote = [](char c) { return c == '\'' || c == '"'; };
-  const bool has_items = cell.size() > 4 && cell.front() == '[' && is_quote(cell[1]) &&
-                         cell.back() == ']' && is_quote(cell[cell.size() - 2]);
-  if (!has_items && cell != "[]") return;
-  file.refuse(line,
-              "a cell holds a list of texts, and berth reads such lists only from JSON. Save a "
-              "DataFrame whose cells are lists with `frame{}`",
-              kToJsonLines);
-}
-
-void refuse_table_of_tags(const DataFile& file, const Record& first, const Record& second,
-                          char delimiter) {
-  const auto holds_several = [](std::string_view cell) {
-    return is_printed_list(trim_space(cell)) || split_at_blanks(cell).size() > 1;
-  };
-  if (std::ranges::count_if(second.cells, holds_several) > 1) {
-    file.refuse(second.line,
-                "a cell holds all of a sentence's words or tags, and berth reads such lists only "
-                "from JSON. Save a DataFrame whose cells are lists with `frame{}`",
-                kToJsonLines);
-  }
-  if (first.cells.size() > 2) {
-    const auto id = std::ranges::find_if(first.cells, [](const std::string& name) {
-      return fold_case(name).find("sent") != std::string::npos;
-    });
-    refuse_word_rows(file, id == first.cells.end() ? 0 : id - first.cells.begin(), delimiter);
+void refuse_table_of_words(const DataFile& file, size_t width, char delimiter) {
+  if (width > 2) {
+    bad_input(
+        "{} seems to be a table with a row for each word. Set group_column to the column that says "
+        "which sentence each is in{}",
+        file.name, delimiter == '\t' ? "; or, if it is CoNLL, set `format: conll`" : "");
   }
   bad_input(
-      "{} is taken for a table, but it has no spans, and words' tags are read from CoNLL or JSON. "
-      "CoNLL has a word, a tab and "
-      "its tag on each line, and a blank line after each sentence{}",
+      "{} is taken for a table, but its rows have no spans, no lists of words and no sentence ids. "
+      "CoNLL has a word, a tab and its tag on each line, and a blank line after each sentence{}",
       file.name, delimiter == '\t' ? ". If this is that, set `format: conll`" : "");
 }
 
-void refuse_word_rows(const DataFile& file, size_t id, char delimiter) {
+void refuse_word_rows(const DataFile& file, size_t id) {
   bad_input(
-      "{0} seems to be a table with a row for each word, and its sentence's id in column {1}, "
-      "which berth does not read. If it has a header, gather the sentences with `rows = "
-      "pandas.read_csv(FILE, sep={2:?}, {3}dtype=str, keep_default_na=False); "
-      "rows.groupby(rows.iloc[:, {1}].replace('', None).ffill().values, sort=False).agg(list){4}`. "
-      "If it is CoNLL, set `format: conll`",
-      file.name, id, delimiter, delimiter == ',' ? "" : "quoting=3, ", kToJsonLines);
+      "{0} seems to be a table with a row for each word, and its sentence's id in column {1}. If "
+      "so, set `group_column: {1}`; if it is CoNLL, `format: conll`",
+      file.name, id);
 }
 
 void refuse_sentence_lines(const DataFile& file, int64_t line) {
   file.refuse(line,
               "the line holds a whole sentence and its tags, but CoNLL has one word on each. "
-              "Convert the file with `{}`. If a tag does hold spaces, set `literal_labels: true`",
+              "Convert the file with `{}`, or name its two columns and set `format: table`. If a "
+              "tag does hold spaces, set `literal_labels: true`",
               R"(awk -F'\t' '{n = split($1, w, " "); split($2, t, " "); )"
               R"(for (i = 1; i <= n; i++) print w[i] "\t" t[i]; print ""}' FILE > rows.conll)");
 }

@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "engine/data/collection.h"
 #include "engine/data/conll.h"
 #include "engine/data/examples.h"
 #include "engine/data/fasta.h"
 #include "engine/data/format.h"
+#include "engine/data/joined.h"
 #include "engine/data/squad.h"
 
 namespace berth {
@@ -33,10 +35,24 @@ class TextLines : public ExampleSource {
              .texts = {std::string(line)},
              .is_raw_text = is_to_tag_});
     }
-    if (blank.count() == lines.line_number()) bad_input("{} has no text", file_.name);
+    if (blank.count() == lines.line_number() && !file_.is_part)
+      bad_input("{} has no text", file_.name);
     Findings findings;
     findings.skip(file_, blank, "with no text");
     return findings;
+  }
+
+  // The line is a column named "text".
+  int64_t read_cells(const std::vector<std::string>& columns,
+                     const CellVisitor& visit) const override {
+    if (columns != std::vector<std::string>{"text"}) {
+      bad_input("{} is read as plain text, whose only column to keep is \"text\"", file_.name);
+    }
+    LineReader lines(file_);
+    for (std::string_view line; lines.next(line);) {
+      visit(lines.line_number() - 1, nlohmann::ordered_json::array({line}));
+    }
+    return lines.line_number();
   }
 
  private:
@@ -76,9 +92,16 @@ Findings ExampleSource::read(const Visitor& visit) const {
     any = true;
     visit(row);
   });
-  if (!any) bad_input("{}: every row has one of ignore_labels", file_.name);
+  if (!any && !file_.is_part) bad_input("{}: every row has one of ignore_labels", file_.name);
   findings.skip(file_, ignored, "with one of ignore_labels");
   return findings;
+}
+
+int64_t ExampleSource::read_cells(const std::vector<std::string>& /*columns*/,
+                                  const CellVisitor& /*visit*/) const {
+  bad_input(
+      "keep_columns is for a table, JSON rows, Parquet or plain text, and {} is none of those",
+      file_.name);
 }
 
 std::vector<v1::Sample> ExampleSource::sample(const TextExample& row, bool as_words) const {
@@ -112,6 +135,7 @@ std::vector<v1::Sample> ExampleSource::sample(const TextExample& row, bool as_wo
 
 std::unique_ptr<ExampleSource> open_examples(const v1::JobSpec& job, const ColumnNeeds& needs,
                                              const DataFile& file) {
+  if (!file.parts.empty()) return std::make_unique<JoinedFiles>(job, needs, file);
   const bool predicting = needs.label == ColumnNeeds::Label::kIgnored;
   const Format format = find_format(job, needs, file);
   if (format == Format::kCollection) return std::make_unique<Collection>(job, needs, file);
@@ -127,6 +151,24 @@ std::unique_ptr<ExampleSource> open_examples(const v1::JobSpec& job, const Colum
   const bool as_words = needs.texts == ColumnNeeds::Texts::kWords;
   if (format == Format::kFasta) return std::make_unique<FastaRecords>(job, file, as_words);
   return std::make_unique<TextLines>(job, file, as_words);
+}
+
+std::unique_ptr<ExampleSource> open_like(const ExampleSource& first, v1::JobSpec job,
+                                         ColumnNeeds needs, const DataFile& file) {
+  // CoNLL has no names for the keys that were inferred in JSON Lines.
+  if (find_format(job, needs, file) == Format::kConll) return open_examples(job, needs, file);
+  needs.follows_another_file = true;
+  if (job.text_columns().empty()) {
+    job.mutable_text_columns()->Add(first.text_columns().begin(), first.text_columns().end());
+  }
+  const bool labelled = !first.label_column().empty();
+  if (labelled && !job.has_label_column()) job.set_label_column(first.label_column());
+  if (needs.label == ColumnNeeds::Label::kOptional && needs.kind != LabelKind::kScores) {
+    needs.label = labelled ? ColumnNeeds::Label::kRequired : ColumnNeeds::Label::kRefused;
+    if (labelled) needs.texts = ColumnNeeds::Texts::kPair;
+  }
+  if (first.is_headerless_table()) job.set_header(false);
+  return open_examples(job, needs, file);
 }
 
 }  // namespace berth

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <set>
 #include <string>
 #include <string_view>
@@ -72,14 +73,21 @@ struct Findings {
 class ExampleSource {
  public:
   using Visitor = std::function<void(const TextExample&)>;
+  // Gets a row's number and a list of values, or null for a row that the filter leaves out.
+  using CellVisitor = std::function<void(int64_t row, const nlohmann::ordered_json& cells)>;
 
   virtual ~ExampleSource() = default;
 
   // Visits each row that has all that the job needs and none of its ignore_labels. There must be
-  // one.
+  // one, unless the file is one of several.
   Findings read(const Visitor& visit) const;
+  // Visits the rows, with a text or not, with what they have in those columns. Returns how many
+  // rows the file has. Throws kBadInput if there are no such columns.
+  virtual int64_t read_cells(const std::vector<std::string>& columns,
+                             const CellVisitor& visit) const;
   // What the summary shows of a row. `as_words` says that its texts are one sentence's.
   std::vector<v1::Sample> sample(const TextExample& row, bool as_words) const;
+  virtual bool has_columns() const { return false; }
   virtual bool is_headerless_table() const { return false; }
   // Whether each text is a sequence from FASTA, with nothing between its residues.
   virtual bool has_runs_of_residues() const { return false; }
@@ -93,6 +101,8 @@ class ExampleSource {
   const std::vector<std::string>& sample_columns() const { return sample_columns_; }
   // The labels that label_columns stand for, in their order.
   const std::vector<std::string>& labels_of_columns() const { return labels_of_columns_; }
+  // The classes in order, if the file names them itself. Its rows then have them by those names.
+  const std::vector<std::string>& declared_labels() const { return declared_labels_; }
 
  protected:
   ExampleSource(const v1::JobSpec& job, DataFile file);
@@ -103,6 +113,7 @@ class ExampleSource {
   std::vector<std::string> text_names_;
   std::string label_name_;
   std::vector<std::string> labels_of_columns_;
+  std::vector<std::string> declared_labels_;
   std::vector<std::string> sample_columns_;
 
  private:
@@ -114,5 +125,8 @@ class ExampleSource {
 // For a resolved job. Throws kBadInput if the file's format does not suit it.
 std::unique_ptr<ExampleSource> open_examples(const v1::JobSpec& job, const ColumnNeeds& needs,
                                              const DataFile& file);
+// The same, where what was inferred for `first` holds for this file too.
+std::unique_ptr<ExampleSource> open_like(const ExampleSource& first, v1::JobSpec job,
+                                         ColumnNeeds needs, const DataFile& file);
 
 }  // namespace berth

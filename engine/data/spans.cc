@@ -16,42 +16,6 @@ using nlohmann::json;
 constexpr std::string_view kSpanForms =
     R"(a list of spans, as in [[0, 4, "PER"]] or [{"start": 0, "end": 4, "label": "PER"}])";
 
-// Python's repr of lists, tuples, dicts, strings, numbers and NumPy's arrays, respelt.
-std::string python_as_json(std::string_view printed) {
-  constexpr std::string_view kArray = "array(";
-  std::string text;
-  std::vector<bool> are_tuples;  // Of the parentheses that are open.
-  char quote = 0;
-  for (size_t at = 0; at < printed.size(); ++at) {
-    const char c = printed[at];
-    if (quote == 0 && printed.substr(at).starts_with(kArray)) {
-      are_tuples.push_back(false);
-      at += kArray.size() - 1;
-    } else if (quote == 0 && printed.substr(at).starts_with("dtype=")) {
-      text.erase(std::min(text.size(), text.rfind(',')));
-      at = std::min(printed.find(')', at), printed.size()) - 1;
-    } else if (quote == 0 && c == '(') {
-      are_tuples.push_back(true);
-      text += '[';
-    } else if (quote == 0 && c == ')' && !are_tuples.empty()) {
-      if (are_tuples.back()) text += ']';
-      are_tuples.pop_back();
-    } else if (quote == 0) {
-      if (c == '\'' || c == '"') quote = c;
-      text += quote != 0 ? '"' : c;
-    } else if (c == '\\' && at + 1 < printed.size()) {
-      const char escaped = printed[++at];
-      text += escaped == '\'' ? "'" : escaped == 'x' ? "\\u00" : std::string{c, escaped};
-    } else if (c == quote) {
-      text += '"';
-      quote = 0;
-    } else {
-      text += c == '"' ? "\\\"" : std::string{c};
-    }
-  }
-  return text;
-}
-
 json first_member(const json& object, std::initializer_list<const char*> keys) {
   for (const char* key : keys) {
     if (object.contains(key)) return object[key];

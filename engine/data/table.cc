@@ -18,7 +18,7 @@ bool TableReader::next(Record& record) {
   while (lines_.next(line)) {
     if (lines_.line_number() < dialect_.first_line) continue;
     // Reading on for a quoted line break leaves `line` dangling.
-    const bool is_empty_text = dialect_.one_column && line == "\"\"";
+    const bool is_empty_text = dialect_.one_column && line == std::string(2, dialect_.quote);
     read_fields(line, record);
     if (!std::ranges::all_of(record.cells, is_blank)) {
       past_first_row_ = true;
@@ -41,7 +41,7 @@ void TableReader::read_fields(std::string_view line, Record& record) {
     }
     const std::string_view field = rest.substr(0, rest.find(dialect_.delimiter));
     if (!record.cells.empty() && !field.empty()) padding_seen_.after &= field.starts_with(' ');
-    const size_t quote = dialect_.quoted ? field.find('"') : field.npos;
+    const size_t quote = dialect_.quoted ? field.find(dialect_.quote) : field.npos;
     if (quote != field.npos && quote == field.find_first_not_of(" \t")) {
       rest.remove_prefix(quote);
       record.cells.push_back(take_quoted(rest, record.line));
@@ -67,7 +67,7 @@ std::string TableReader::take_quoted(std::string_view& rest, int64_t row_line) {
   ++quoted_fields_;
   std::string text;
   for (rest.remove_prefix(1);; rest.remove_prefix(1)) {
-    while (rest.find('"') == rest.npos) {
+    while (rest.find(dialect_.quote) == rest.npos) {
       text.append(rest).append(lines_.ended_in_crlf() ? "\r\n" : "\n");
       if (!lines_.next(rest)) throw QuotingError(lines_.file(), row_line, "is never closed");
       if (first_joined_row_ == 0) first_joined_row_ = row_line;
@@ -77,11 +77,11 @@ std::string TableReader::take_quoted(std::string_view& rest, int64_t row_line) {
                            fmt::format("runs past the limit of {}", format_bytes(kMaxRowBytes)));
       }
     }
-    const size_t quote = rest.find('"');
+    const size_t quote = rest.find(dialect_.quote);
     text += rest.substr(0, quote);
     rest.remove_prefix(quote + 1);
-    if (!rest.starts_with('"')) break;
-    text += '"';
+    if (!rest.starts_with(dialect_.quote)) break;
+    text += dialect_.quote;
   }
   const std::string_view after = rest.substr(0, rest.find(dialect_.delimiter));
   if (after.find_first_not_of(" \t\r") != after.npos) {

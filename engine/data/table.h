@@ -23,6 +23,7 @@ struct Dialect {
   char delimiter = ',';
   // Whether a field that opens with a quote runs to its closing quote, as in RFC 4180.
   bool quoted = true;
+  char quote = '"';
   // Then a row that is only "" is one with no text, as pandas writes it, and not a blank line.
   bool one_column = false;
   // Whether a row of several empty fields is a row, once one that is not empty has been read.

@@ -84,8 +84,10 @@ bool TableScreen::is_harmlessly_uneven(const Record& record) {
 }
 
 void TableScreen::refuse_uneven(const Record& record) const {
-  refuse_if_single_quoted(file_, shape_.first, shape_.delimiter);
-  refuse_if_single_quoted(file_, record, shape_.delimiter);
+  if (!job_.has_quote_char()) {
+    refuse_if_single_quoted(file_, shape_.first);
+    refuse_if_single_quoted(file_, record);
+  }
   const size_t width = shape_.width();
   const size_t count = record.cells.size() < width ? record.cells.size() : filled_width(record);
   const bool has_header = !shape_.names.empty();

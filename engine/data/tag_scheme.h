@@ -33,6 +33,7 @@ class TagScheme {
   bool is_outside(int32_t tag) const { return tags_[tag].type == kOutside; }
 
   int32_t type_of(int32_t tag) const { return tags_[tag].type; }
+  const std::vector<std::string>& type_names() const { return type_names_; }
   const std::string& type_name(int32_t type) const { return type_names_[type]; }
 
   // `tags` has each word's place among the names, or a negative number for a word with no tag.

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "engine/data/data_file.h"
 #include "engine/tokenizer/characters.h"
 
 namespace berth {
@@ -124,6 +125,29 @@ std::vector<std::string> split_labels(std::string_view cell, std::string_view se
   return labels;
 }
 
+bool has_letter_or_digit(std::string_view name) {
+  return std::ranges::any_of(name,
+                             [](unsigned char c) { return c >= 0x80 || std::isalnum(c) != 0; });
+}
+
+std::string likeness_of(std::string_view label) {
+  if (const std::optional<double> number = parse_decimal(label)) return fmt::format("{}", *number);
+  // A lone mark may be a tag, and a mark at the end a grade's, as in A-.
+  if (!has_letter_or_digit(label)) return std::string(label);
+  const size_t first = label.find_first_not_of("'\"");
+  const size_t last = label.find_last_not_of(".,;'\"");
+  const std::string folded = fold_case(label.substr(first, last + 1 - first));
+  std::string likeness;
+  for (size_t i = 0; i < folded.size(); ++i) {
+    const bool is_inside = i > 0 && i + 1 < folded.size();
+    const bool is_gap = std::string_view(" \t\n_-").find(folded[i]) != std::string_view::npos;
+    const bool parts_digits = is_inside && std::isdigit(folded[i - 1] & 0x7F) != 0 &&
+                              std::isdigit(folded[i + 1] & 0x7F) != 0;
+    if (!is_inside || !is_gap || parts_digits) likeness += folded[i];
+  }
+  return likeness;
+}
+
 std::string canonical_label(std::string_view label) {
   const size_t point = label.find('.');
   if (point == std::string_view::npos) return compose(label);
@@ -164,6 +188,11 @@ std::string excerpts(std::span<const std::string> texts) {
   return list;
 }
 
+std::string describe_line(int64_t line) {
+  if (part_of_line(line) == 0) return std::to_string(line);
+  return fmt::format("{} of file {}", line_within_part(line), part_of_line(line) + 1);
+}
+
 void LineTally::add(int64_t line) {
   ++count_;
   if (line == last_line_) return;
@@ -176,8 +205,10 @@ void LineTally::add(int64_t line) {
 }
 
 std::string LineTally::describe(std::string_view what) const {
+  std::vector<std::string> lines(lines_.size());
+  std::ranges::transform(lines_, lines.begin(), describe_line);
   return fmt::format("{} row{} {} (line{} {}{})", count_, count_ == 1 ? "" : "s", what,
-                     lines_.size() == 1 ? "" : "s", fmt::join(lines_, ", "),
+                     lines_.size() == 1 ? "" : "s", fmt::join(lines, ", "),
                      unlisted_ > 0 ? fmt::format(" and {} more", unlisted_) : "");
 }
 

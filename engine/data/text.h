@@ -37,6 +37,11 @@ bool is_printed_list(std::string_view cell);
 // that is 1. Other spellings of a number stay apart: 01 and 1 may well be different codes.
 std::string canonical_label(std::string_view label);
 
+bool has_letter_or_digit(std::string_view name);
+
+// Equal for labels that a reader would take for one: Pos and pos, "not bad" and not_bad, 01 and 1.
+std::string likeness_of(std::string_view label);
+
 // In NFC, so that a letter and its accent are the same as the accented letter.
 std::string compose(std::string_view text);
 
@@ -52,6 +57,9 @@ std::string shortened(std::string_view text);
 // Users' text for a message: quoted, escaped and cut short.
 std::string excerpt(std::string_view text);
 std::string excerpts(std::span<const std::string> texts);
+
+// "7", or "7 of file 2" where several are read as one.
+std::string describe_line(int64_t line);
 
 // Counts the rows that have something in common, remembering the lines of the first few.
 class LineTally {

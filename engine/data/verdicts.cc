@@ -83,6 +83,7 @@ void check_for_verdicts(const v1::JobSpec& job, const ColumnNeeds& needs, const 
     const bool is_negative = takes_rows_as_matches && is_text && text - read.texts.begin() > 1;
     const auto is_it = [&](const std::string& key) { return names_column(key, names, column); };
     if ((is_text && !is_negative) || std::ranges::count(read.labels, column) > 0 ||
+        std::ranges::count(read.filters, column) > 0 ||
         (!names.empty() && is_id_name(names[column])) ||
         std::ranges::any_of(job.ignore_columns(), is_it)) {
       continue;
@@ -103,10 +104,12 @@ void check_for_verdicts(const v1::JobSpec& job, const ColumnNeeds& needs, const 
         excerpts(std::vector(each.some_values.begin(), each.some_values.end()));
     if (each.rejects_some()) {
       bad_input(
-          "{0}: the column {1} has {2}, so some rows may not be examples of what they say. Keep "
-          "only those that were accepted, as with `jq -c 'select(.[{1}] == {3})' FILE > "
-          "rows.jsonl` for JSON Lines; or set `ignore_columns: {1}` to read them all",
-          file.name, name, values, excerpt(each.accepted.empty() ? "accept" : each.accepted));
+          "{0}: the column {1} has {2}, so some rows may not be examples of what they say. Set "
+          "`filter: {3}` to read only those that were accepted, or `ignore_columns: {1}` to read "
+          "them all",
+          file.name, name, values,
+          excerpt(fmt::format("{}={}", names.empty() ? name : names[each.column],
+                              each.accepted.empty() ? "accept" : each.accepted)));
     }
     if (each.is_label() && needs.kind == LabelKind::kScores) {
       bad_input(
@@ -117,16 +120,16 @@ void check_for_verdicts(const v1::JobSpec& job, const ColumnNeeds& needs, const 
     if (each.is_label()) {
       bad_input(
           "{0}: the column {1} may hold labels, such as {2}, but the {3} loss takes every row as a "
-          "match. Keep only the matching rows, or set label_column and another loss; or, if it "
+          "match. Keep only the matching rows with `filter`, or set label_column and another loss; "
+          "or, if it "
           "holds no labels, set `ignore_columns: {1}`",
           file.name, name, values, needs.unlabelled_loss);
     }
   }
 }
 
-void refuse_if_verdicts_on_list(const v1::JobSpec& job, const DataFile& file, const Record& record,
-                                size_t documents) {
-  const nlohmann::json row = nlohmann::json::parse(record.object);
+void refuse_if_verdicts_on_list(const v1::JobSpec& job, const DataFile& file, int64_t line,
+                                const nlohmann::json& row, size_t documents) {
   for (const auto& member : row.items()) {
     const std::string& name = member.key();
     const nlohmann::json& list = member.value();
@@ -137,7 +140,7 @@ void refuse_if_verdicts_on_list(const v1::JobSpec& job, const DataFile& file, co
         std::all_of(list.begin(), list.end(), [&](auto& each) { return each == list[0]; })) {
       continue;
     }
-    file.refuse(record.line,
+    file.refuse(line,
                 "{0} may say how relevant each document is, but every one would be taken as a "
                 "match. Keep only those that are; or, for a reranker or the margin-mse loss, set "
                 "`label_column: {0}`; or, if it holds no labels, `ignore_columns: {0}`",

@@ -29,8 +29,10 @@ constexpr Advice kAdvice[] = {
     {"ignore_mismatched_sizes",
      "write `head: new`, or remove it to keep a head that suits the labels"},
     {"num_labels", "remove it: the classes come from the data, or from `labels`"},
-    {"task_name dataset_name dataset_config_name train_split_name validation_split_name",
-     "save the data set as files, and write `train_file`, `validation_file` and `task`"},
+    {"task_name", "write `dataset_name: nyu-mll/glue`, and the task as `dataset_config_name`"},
+    {"data_files train_files", "use `train_file`, which takes a list, a glob or a folder"},
+    {"stratify_by_column", "write `stratify: true`, which goes by the label"},
+    {"pos_weight", "use `class_weights`"},
     {"do_regression", "write `task: regression`"},
     {"mlm", "write `task: masked-lm`"},
     {"text_column_names", "write `text_columns: [first, second]`"},
@@ -79,7 +81,7 @@ constexpr Advice kAdvice[] = {
     {"matryoshka_weights n_dims_per_step",
      "remove it: each of `matryoshka_dims` counts once a step"},
     {"n_best_size null_score_diff_threshold", "remove it: they are always 20 and 0"},
-    {"label_smoothing_factor learning_rate_mapping multi_dataset_batch_sampler "
+    {"learning_rate_mapping multi_dataset_batch_sampler "
      "neftune_noise_alpha optim_args optim_target_modules past_index router_mapping",
      "berth does not implement it; without it, the job trains as Trainer does by default"},
     {"full_determinism", "remove it: the same plan on the same hardware always repeats exactly"},

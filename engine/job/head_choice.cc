@@ -152,7 +152,16 @@ void choose_head(int64_t stored_outputs, v1::PreparedJob& job) {
   // 0 and 1 are any binary task's labels, and so say nothing of a head that has more.
   const bool is_binary = wanted == std::vector<std::string>{"0", "1"} && choice != "keep";
   const bool may_be_some = (has_classes(job.job()) && !is_binary) || stored_outputs == outputs;
-  if (choice == "new" || !may_be_some || std::ranges::count(rows, kUnmatched) > 0) rows.clear();
+  const bool grows = choice == "keep" && has_classes(job.job()) && outputs > stored_outputs;
+  if (grows && are_placeholders(stored)) {
+    for (int32_t row = 0; row < stored_outputs; ++row) {
+      if (wanted[row] == std::to_string(row)) rows[row] = row;
+    }
+  }
+  const int64_t added = std::ranges::count(rows, kUnmatched);
+  // Every output of the model's must be one of the job's classes, or it might be one renamed.
+  const bool adds_classes = grows && stored_outputs > 0 && added == outputs - stored_outputs;
+  if (choice == "new" || !may_be_some || (added > 0 && !adds_classes)) rows.clear();
   job.mutable_head_rows()->Assign(rows.begin(), rows.end());
 
   const std::string reason = stored_outputs == 0 ? kNoHead
@@ -161,6 +170,13 @@ void choose_head(int64_t stored_outputs, v1::PreparedJob& job) {
                                  : fmt::format("has a head with {} outputs where the job needs {}",
                                                stored_outputs, outputs);
   announce_head(!rows.empty(), reason, job);
+  if (adds_classes) {
+    std::vector<std::string> names;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (rows[i] == kUnmatched) names.push_back(wanted[i]);
+    }
+    job.add_notes(fmt::format("It gains a new output for {}.", excerpts(names)));
+  }
   if (rows.empty() || by_position.empty() || !has_classes(job.job())) return;
   constexpr size_t kPairsShown = 20;
   const size_t hidden = by_position.size() - std::min(by_position.size(), kPairsShown);

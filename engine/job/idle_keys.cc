@@ -40,13 +40,34 @@ std::vector<IdleKey> idle_keys(const v1::JobSpec& job) {
 
   // A job with no data at all can still be planned.
   if (job.has_train_file() && !job.has_validation_split()) {
-    add(job.has_eval_steps() && !job.has_validation_file(), "eval_steps",
-        {"validation_file", "validation_split"},
-        "without a validation_file or validation_split to evaluate on");
+    for (const auto& [key, is_set] : {std::pair("eval_steps", job.has_eval_steps()),
+                                      {"save_predictions", job.save_predictions()},
+                                      {"threshold", !job.threshold().empty()}}) {
+      add(is_set && !job.has_validation_file(), key, {"validation_file", "validation_split"},
+          "without a validation_file or validation_split to evaluate on");
+    }
+    add(job.stratify(), "stratify", {"validation_split"}, "without validation_split");
     add(job.has_data_seed(), "data_seed", {"validation_split"},
         "without validation_split; it is `seed` that decides the order of rows");
     add(job.has_validation_split_by(), "validation_split_by", {"validation_split"},
         "without validation_split");
+  }
+
+  if (job.has_train_file()) {
+    add(!job.validation_filter().empty() && !job.has_validation_file(), "validation_filter",
+        {"validation_file"}, "without a validation_file");
+    for (const auto& [key, is_set] : {std::pair("keep_columns", !job.keep_columns().empty()),
+                                      {"output_format", job.has_output_format()},
+                                      {"top_k", job.has_top_k()}}) {
+      add(is_set && !job.save_predictions(), key, {"save_predictions"},
+          "in training without `save_predictions: true`");
+    }
+  }
+  for (const auto& [key, is_set] : {std::pair("dataset_config_name", job.has_dataset_config_name()),
+                                    {"dataset_revision", job.has_dataset_revision()},
+                                    {"train_split_name", job.has_train_split_name()},
+                                    {"validation_split_name", job.has_validation_split_name()}}) {
+    add(is_set && !job.has_dataset_name(), key, {"dataset_name"}, "without dataset_name");
   }
 
   const TaskDefinition& task = task_of(job);
@@ -83,22 +104,27 @@ void refuse_idle_keys(const v1::PreparedJob& prepared) {
   }
 }
 
-void refuse_if_unused(std::string_view key, std::string_view task, v1::Purpose purpose) {
+void refuse_if_unused(std::string_view key, const v1::JobSpec& job, v1::Purpose purpose) {
   // label_column, label_columns and labels are not here: the first two say what is not the text,
   // and the last names the classes.
   constexpr std::string_view kOnlyToScore[] = {
-      "ignore_labels",     "literal_labels", "positive_label", "empty_labels", "label_separator",
-      "score_range",       "loss",           "scale",          "margin",       "matryoshka_dims",
-      "similarity_fn_name"};
-  if (purpose == v1::PURPOSE_PREDICT && std::ranges::count(kOnlyToScore, key) > 0) {
+      "ignore_labels", "literal_labels", "empty_labels", "label_separator", "score_range",
+      "loss",          "scale",          "margin",       "matryoshka_dims", "similarity_fn_name"};
+  const bool names_positive_in_vain = key == "positive_label" && job.threshold().empty();
+  if (purpose == v1::PURPOSE_PREDICT &&
+      (std::ranges::count(kOnlyToScore, key) > 0 || names_positive_in_vain)) {
     bad_input("--{} has no effect on `berth predict`, which reads no labels and scores nothing",
               key);
+  }
+  if (purpose != v1::PURPOSE_PREDICT &&
+      (key == "keep_columns" || key == "output_format" || key == "top_k")) {
+    bad_input("--{} shapes predictions, and so is for `berth predict`", key);
   }
   constexpr std::string_view kOfLosses[] = {"loss", "scale", "matryoshka_dims", "score_range"};
   if (purpose == v1::PURPOSE_MINE && std::ranges::count(kOfLosses, key) > 0) {
     bad_input("--{} has no effect on `berth mine`, which takes no loss", key);
   }
-  if (key == "seed" && task != kMaskedLmTask.name) {
+  if (key == "seed" && job.task() != kMaskedLmTask.name) {
     bad_input("--seed has no effect here: outside training, only {} draws at random",
               kMaskedLmTask.name);
   }

@@ -24,6 +24,6 @@ std::vector<IdleKey> idle_keys(const v1::JobSpec& job);
 void refuse_idle_keys(const v1::PreparedJob& prepared);
 
 // Throws kBadInput if evaluating or predicting for `task` would make no use of this key.
-void refuse_if_unused(std::string_view key, std::string_view task, v1::Purpose purpose);
+void refuse_if_unused(std::string_view key, const v1::JobSpec& job, v1::Purpose purpose);
 
 }  // namespace berth

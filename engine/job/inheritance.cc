@@ -7,9 +7,9 @@
 #include <optional>
 
 #include "common/sha256.h"
-#include "engine/data/collection_files.h"
 #include "engine/data/format.h"
 #include "engine/data/json_lines.h"
+#include "engine/data/json_paths.h"
 #include "engine/job/migration.h"
 #include "engine/job/table_opening.h"
 #include "engine/tasks/task.h"
@@ -69,10 +69,11 @@ auto unless_bad(const Attempt& attempt) -> std::optional<decltype(attempt())> {
 
 class Heir {
  public:
-  Heir(const json& report, const JobFlags& given, v1::Purpose purpose)
+  Heir(const json& report, const JobFlags& given, const DataFile& rows, v1::Purpose purpose)
       : trained_(member_of(report, "job")),
         data_(member_of(member_of(report, "plan"), "data")),
         given_(given),
+        rows_(rows.parts.empty() ? rows : rows.part(0)),
         purpose_(purpose),
         texts_(values_of(data_, "text_columns")) {
     // An earlier release's job has no key for what were then the only readings.
@@ -96,7 +97,7 @@ class Heir {
 
     // Another loss may want other labels, or none.
     if (is_given("loss")) withheld_ = {"score_range", "label_column"};
-    const bool has_corpus = !collection_files(given("validation_file").at(0), "").empty();
+    const bool has_corpus = !rows_.corpus.empty();
     if (purpose_ == v1::PURPOSE_MINE || (has_corpus && &task == &kEmbeddingTask)) {
       withheld_ = {"loss",          "score_range",   "scale",  "margin",         "matryoshka_dims",
                    "label_column",  "label_columns", "labels", "positive_label", "ignore_labels",
@@ -108,12 +109,14 @@ class Heir {
                                          "labels", "ignore_labels", "literal_labels",
                                          "positive_label", "empty_labels", "label_separator"});
     }
+    if (names_other_positive_class()) withheld_.emplace_back("threshold");
     trained_["batch_size"] =
         std::min(member_of(data_, "train_rows"), member_of(trained_, "batch_size"));
     take_from_job(task.inherited);
     if (const std::optional<v1::JobSpec> job = job_with({}); job && !has_corpus) take_layout(*job);
     take_from_job({"labels", "ignore_labels", "positive_label", "empty_labels"});
     take_from_job({"literal_labels", "append_eos_token"});
+    if (purpose_ == v1::PURPOSE_PREDICT) take_positive_label();
     if (const std::optional<v1::JobSpec> job = job_with({})) require_as_many_texts(*job);
     return taken_;
   }
@@ -135,7 +138,7 @@ class Heir {
     const std::optional<v1::JobSpec> job = job_with({{"task", std::string(kRerankingTask.name)}});
     const std::optional<bool> has_candidates = unless_bad([&] {
       return job &&
-             (!collection_files(job->validation_file(), "").empty() ||
+             (!rows_.corpus.empty() ||
               names_candidates(open_examples(*job, column_needs(*job, purpose_), file_of(*job))
                                    ->text_columns()));
     });
@@ -185,21 +188,59 @@ class Heir {
     for (const std::string_view key : keys) take(offer_from_job({key}));
   }
 
-  static DataFile file_of(const v1::JobSpec& job) {
-    return {job.validation_file(), job.validation_file(), job.encoding()};
+  DataFile file_of(const v1::JobSpec& job) const {
+    DataFile file = rows_;
+    file.encoding = job.encoding();
+    return file;
+  }
+
+  bool names_other_positive_class() const {
+    Names trained = values_of(trained_, "positive_label");
+    if (trained.empty()) trained = values_of(data_, "labels");
+    return is_given("positive_label") && !trained.empty() &&
+           fold_case(given("positive_label").back()) != fold_case(trained.back());
+  }
+
+  // A threshold is for the class whose F1 the job reported, which no labels in this file will show.
+  void take_positive_label() {
+    const std::optional<v1::JobSpec> job = job_with({});
+    const Names labels = values_of(data_, "labels");
+    if (!job || job->threshold().empty() || labels.size() != 2) return;
+    std::erase(withheld_, "positive_label");
+    take_from_job({"positive_label"});
+    if (member_of(data_, "labels_by_position") == true ||
+        member_of(data_, "labels_are_declared") == true) {
+      take("positive_label", {labels[1]});
+    }
+  }
+
+  Names trained_paths() const {
+    Names paths = texts_;
+    std::ranges::move(values_of(data_, "label_column"), std::back_inserter(paths));
+    for (const char* key : {"label_columns", "group_column"}) {
+      std::ranges::move(values_of(trained_, key), std::back_inserter(paths));
+    }
+    std::erase_if(paths, [](const std::string& name) { return !is_json_path(name); });
+    return paths;
   }
 
   void take_layout(v1::JobSpec job) {
-    const std::string hash = sha256_of_file(job.validation_file());
+    const std::string hash = sha256_of_file(rows_.path);
     for (const char* key : {"train_file", "validation_file"}) {
       is_own_ = is_own_ || member_of(member_of(trained_, "inputs"), key) == hash;
       for (const std::string& name : values_of(trained_, key)) {
-        is_alike_ = is_alike_ || data_extension(name) == data_extension(job.validation_file());
+        is_alike_ = is_alike_ || data_extension(name) == data_extension(rows_.name);
       }
     }
     is_alike_ = (is_alike_ || is_own_) && !is_given("format");
+    if (is_own_ && purpose_ != v1::PURPOSE_PREDICT) {
+      const bool validated = member_of(member_of(trained_, "inputs"), "validation_file") == hash;
+      if (validated) take("filter", values_of(trained_, "validation_filter"));
+      take_from_job({"filter"});
+    }
     if (is_own_ && is_alike_) {
-      take_from_job({"format", "delimiter", "quoting", "header", "totals", "uneven_rows"});
+      take_from_job({"format", "delimiter", "quoting", "quote_char", "group_column", "header",
+                     "totals", "uneven_rows"});
       job = job_with({}).value_or(job);
     }
     const DataFile file = file_of(job);
@@ -207,7 +248,8 @@ class Heir {
         unless_bad([&] { return find_format(job, column_needs(job, purpose_), file); });
     const bool was_conll = member_of(trained_, "format") == "conll";
     if (format == Format::kJsonLines) {
-      take_named_columns(unless_bad([&] { return json_lines_keys(file); }).value_or(Names()));
+      take_named_columns(
+          unless_bad([&] { return json_lines_keys(file, trained_paths()); }).value_or(Names()));
     } else if (format == Format::kConll || (was_conll && is_alike_)) {
       take_conll_layout();
     } else if (format == Format::kTable || (format == Format::kText && is_alike_)) {
@@ -245,7 +287,7 @@ class Heir {
     bad_input(
         "the model was trained on the words in column {}, but {} may have them in {}; give "
         "--text_columns",
-        as_trained[0], given("validation_file").at(0), inferred[0]);
+        as_trained[0], rows_.name, inferred[0]);
   }
 
   // The training file's dialect is taken only along with columns that it reveals.
@@ -254,7 +296,7 @@ class Heir {
     const std::optional<std::vector<size_t>> positions = as_positions(texts_);
     std::vector<JobFlags> dialects = {{}};
     if (is_alike_) {
-      NameList keys = {"delimiter", "quoting"};
+      NameList keys = {"delimiter", "quoting", "quote_char"};
       if (!positions) keys.emplace_back("header");
       dialects.insert(dialects.begin(), offer_from_job(keys));
     }
@@ -292,7 +334,7 @@ class Heir {
       bad_input(
           "{} has no header, and does not look laid out as the model's training file, whose text "
           "was in column {}. Its first row is {}; give --text_columns{}, counting from 0{}",
-          given("validation_file").at(0), excerpts(texts_), excerpts(table.first_row()),
+          rows_.name, excerpts(texts_), excerpts(table.first_row()),
           purpose_ == v1::PURPOSE_EVALUATE ? " and any --label_column" : "",
           may_be_text ? ", or --format text" : "");
     }
@@ -343,6 +385,9 @@ class Heir {
              std::ranges::none_of(columns, [&](auto& name) { return has_names(claimed, {name}); });
     };
     if (are_free(texts_)) take("text_columns", texts_);
+    if (const Names group = values_of(trained_, "group_column"); are_free(group)) {
+      take("group_column", group);
+    }
     if (!is_given("label_column") && !is_given("label_columns")) {
       const Names one = values_of(data_, "label_column");
       const Names several = values_of(trained_, "label_columns");
@@ -373,6 +418,7 @@ class Heir {
   json trained_;  // The job that made the model.
   json data_;     // What that job found in its files.
   const JobFlags& given_;
+  const DataFile rows_;  // Of several files, the first.
   v1::Purpose purpose_;
   Names texts_;  // The columns that it trained on.
   NameList withheld_;
@@ -384,8 +430,8 @@ class Heir {
 }  // namespace
 
 JobFlags inherited_settings(const fs::path& model_dir, const nlohmann::json& report,
-                            const JobFlags& given, v1::Purpose purpose) {
-  return Heir(report, given, purpose).inherit(model_dir);
+                            const JobFlags& given, const DataFile& rows, v1::Purpose purpose) {
+  return Heir(report, given, rows, purpose).inherit(model_dir);
 }
 
 }  // namespace berth

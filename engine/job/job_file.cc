@@ -13,6 +13,7 @@
 #include <string_view>
 
 #include "common/error.h"
+#include "engine/data/text.h"
 #include "engine/job/foreign_keys.h"
 #include "engine/job/idle_keys.h"
 #include "engine/job/resolve.h"
@@ -83,12 +84,13 @@ void require_text(const JobSetting& setting, std::string_view value) {
   }
 }
 
-// A string's value, made absolute if it is a path. A model is a hub id unless it is a folder
-// that exists or has a shape that no id has.
+// A string's value, made absolute if it is a path. A model or a data set is a hub id unless it is a
+// folder that exists or has a shape that no id has.
 std::string string_value(const JobSetting& setting, const fs::path& base) {
   const std::string& value = setting.values[0];
   const bool is_path = setting.key.ends_with("_file") || setting.key.ends_with("_dir");
-  const bool is_model = setting.key == "model" || setting.key == "base_model";
+  const bool is_model =
+      setting.key == "model" || setting.key == "base_model" || setting.key == "dataset_name";
   if (value.empty() || (!is_path && !is_model)) return value;
 
   const char* home = std::getenv("HOME");
@@ -113,7 +115,34 @@ std::string_view way_to_have_several(std::string_view key) {
   if (key == "label_column") {
     return ". For a column of 0 and 1 for each label, use label_columns with `task: multi-label`";
   }
-  return key.ends_with("_file") ? ". Join the files into one" : "";
+  return "";
+}
+
+bool names_data_files(std::string_view key) {
+  return key == "train_file" || key == "validation_file";
+}
+
+std::string data_paths_value(const JobSetting& setting, const fs::path& base) {
+  std::vector<std::string> paths;
+  for (const std::string& value : setting.values) {
+    if (value.find(kPathSeparator) != std::string::npos ||
+        (value.empty() && setting.values.size() > 1)) {
+      bad_input("{}{} has a path that is empty or has a NUL", setting.origin, setting.key);
+    }
+    paths.push_back(
+        string_value({.key = setting.key, .values = {value}, .origin = setting.origin}, base));
+  }
+  return fmt::format("{}", fmt::join(paths, std::string(1, kPathSeparator)));
+}
+
+// In one flag, numbers are parted by commas. No other list is, since a name may have one.
+std::vector<std::string> listed_values(const JobSetting& setting, const Field& field) {
+  if (setting.is_list || field.cpp_type() == Field::CPPTYPE_STRING) return setting.values;
+  std::vector<std::string> values;
+  for (const std::string& value : setting.values) {
+    std::ranges::move(split_at(value, ","), std::back_inserter(values));
+  }
+  return values;
 }
 
 void apply_setting(const JobSetting& setting, const fs::path& base, v1::JobSpec& job) {
@@ -124,12 +153,12 @@ void apply_setting(const JobSetting& setting, const fs::path& base, v1::JobSpec&
   fields.ClearField(&job, field);
   if (field->is_repeated()) {
     if (!setting.is_list && setting.values == std::vector<std::string>{""}) return;
-    for (const std::string& value : setting.values) {
+    for (const std::string& value : listed_values(setting, *field)) {
       if (field->cpp_type() == Field::CPPTYPE_DOUBLE) {
         fields.AddDouble(
             &job, field,
             real_value({.key = setting.key, .values = {value}, .origin = setting.origin},
-                       "numbers, as in [0, 5] in a job file, or with the flag repeated for each"));
+                       "numbers, as in [0, 5] in a job file, or 0,5 in a flag"));
       } else if (field->cpp_type() == Field::CPPTYPE_INT32) {
         fields.AddInt32(&job, field,
                         integer_value<int32_t>(
@@ -139,6 +168,9 @@ void apply_setting(const JobSetting& setting, const fs::path& base, v1::JobSpec&
       }
     }
     return;
+  }
+  if (names_data_files(setting.key) && !setting.values.empty()) {
+    return fields.SetString(&job, field, data_paths_value(setting, base));
   }
   if (setting.is_list) {
     bad_input("{}{} takes one value, not a list{}", setting.origin, setting.key,
@@ -204,7 +236,11 @@ std::vector<JobSetting> flag_settings(const JobFlags& flags) {
       settings.push_back(std::move(setting));
     } else if (field->is_repeated()) {
       earlier->values.push_back(value);
-    } else if (!have_same_value(*earlier, setting)) {
+    } else if (have_same_value(*earlier, setting)) {
+      continue;
+    } else if (names_data_files(setting.key)) {
+      earlier->values.push_back(value);
+    } else {
       bad_input("{}--{} takes one value, but is given both {:.200?} and {:.200?}{}", setting.origin,
                 setting.key, earlier->values[0], value, way_to_have_several(setting.key));
     }
@@ -266,6 +302,10 @@ JobDraft::JobDraft(const fs::path& file, const JobFlags& flags) {
 }
 
 v1::JobSpec JobDraft::resolve() const {
+  if (!written_.dataset_name().empty() && !written_.train_file().empty()) {
+    bad_input("{}dataset_name takes the place of train_file; give only one",
+              origin_of("dataset_name"));
+  }
   v1::JobSpec job = written_;
   for (const IdleKey& idle : idle_keys(resolve_naming_lines(written_))) {
     const bool is_overridden =

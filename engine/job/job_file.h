@@ -16,6 +16,10 @@ namespace berth {
 // Job keys given as flags, in the order given: ("learning-rate", "2e-5"). A list's key repeats.
 using JobFlags = std::vector<std::pair<std::string, std::string>>;
 
+// Where a job lists several paths for train_file or validation_file, this is between them, until
+// the files are located and the key gets one name for them all.
+inline constexpr char kPathSeparator = '\0';
+
 // A job as its author wrote it: a YAML or JSON file, if `file` is not empty, with the flags laid
 // over it. Paths become absolute: those in the file start from its folder, and those in flags from
 // the working directory. All of it throws kBadInput naming the key, and in a file its line.

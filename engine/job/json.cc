@@ -2,6 +2,8 @@
 
 #include <google/protobuf/descriptor.h>
 
+#include <algorithm>
+
 namespace berth {
 namespace {
 
@@ -65,6 +67,28 @@ ordered_json to_json(const Message& message) {
     }
   }
   return object;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than the value.
+std::string indented_json(const nlohmann::ordered_json& value, bool in_ascii) {
+  using nlohmann::ordered_json;
+  const auto plain = [&](const ordered_json& part) {
+    return part.dump(-1, ' ', in_ascii, ordered_json::error_handler_t::replace);
+  };
+  if (!value.is_structured() || value.empty() ||
+      (value.is_array() && std::ranges::all_of(value, &ordered_json::is_number))) {
+    return plain(value);
+  }
+  std::string text(1, value.is_array() ? '[' : '{');
+  for (const auto& member : value.items()) {
+    text += text.size() > 1 ? ",\n  " : "\n  ";
+    if (value.is_object()) text += plain(member.key()) + ": ";
+    for (const char letter : indented_json(member.value(), in_ascii)) {
+      text += letter;
+      if (letter == '\n') text += "  ";
+    }
+  }
+  return text + (value.is_array() ? "\n]" : "\n}");
 }
 
 }  // namespace berth

@@ -11,4 +11,7 @@ namespace berth {
 // script. Plain fields appear even at their defaults; unset optional ones are left out.
 nlohmann::ordered_json to_json(const google::protobuf::Message& message);
 
+// Indented by two, but with each list of numbers on one line, as a matrix's rows are best read.
+std::string indented_json(const nlohmann::ordered_json& value, bool in_ascii = false);
+
 }  // namespace berth

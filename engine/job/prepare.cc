@@ -66,7 +66,8 @@ void assume_data(const v1::JobSpec& job, v1::DataSummary& data) {
 }  // namespace
 
 v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const fs::path& out_dir,
-                            v1::Purpose purpose, bool is_migrated) {
+                            v1::Purpose purpose, bool is_migrated,
+                            const v1::DataSummary* tokenized) {
   v1::PreparedJob prepared;
   prepared.set_purpose(purpose);
   v1::JobSpec& resolved = *prepared.mutable_job() = resolve_job(job);
@@ -91,7 +92,9 @@ v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const
 
   const bool has_data = purpose != v1::PURPOSE_TRAIN || !files.train_file.empty();
   const TokenLimits limits{config.vocab_size, config.type_vocab_size};
-  if (has_data) {
+  if (tokenized != nullptr) {
+    *prepared.mutable_data() = *tokenized;
+  } else if (has_data) {
     if (purpose == v1::PURPOSE_TRAIN) offer_own_head(files.model_dir, prepared, use);
     *prepared.mutable_data() = tokenize_data(resolved, files, limits, out_dir, use);
   } else {

@@ -21,8 +21,12 @@ namespace berth {
 //
 // A run that an earlier release began `is_migrated`. It is tokenised as it was, and is spared the
 // checks that no key could get it past.
+//
+// With `tokenized`, `out_dir` has the token files of a job with the same tokenization_of() already,
+// and that is its `data`.
 v1::PreparedJob prepare_job(const v1::JobSpec& job, const JobFiles& files, const fs::path& out_dir,
-                            v1::Purpose purpose = v1::PURPOSE_TRAIN, bool is_migrated = false);
+                            v1::Purpose purpose = v1::PURPOSE_TRAIN, bool is_migrated = false,
+                            const v1::DataSummary* tokenized = nullptr);
 
 // Whether a resolved job heeds the sentence-transformers files of its model.
 bool reads_sentence_files(const v1::JobSpec& job);

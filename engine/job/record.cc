@@ -96,6 +96,9 @@ v1::JobSpec without_private_names(v1::JobSpec job) {
   if (!job.has_base_model_revision() || fs::path(job.base_model()).is_absolute()) {
     job.clear_base_model();
   }
+  if (!job.has_dataset_revision() || fs::path(job.dataset_name()).is_absolute()) {
+    job.clear_dataset_name();
+  }
   if (job.has_train_file()) job.set_train_file("*" + data_extension(job.train_file()));
   if (job.has_validation_file()) {
     job.set_validation_file("*" + data_extension(job.validation_file()));

@@ -14,8 +14,8 @@ namespace berth {
 // The SHA-256 of each input file, by name.
 using InputHashes = std::map<std::string, std::string>;
 
-// People publish results, so they name nothing on the user's machines: a model only if it is on the
-// hub, and of a data file only the extension.
+// People publish results, so they name nothing on the user's machines: a model or a data set only
+// if it is on the hub, and of a data file only the extension.
 v1::JobSpec without_private_names(v1::JobSpec job);
 
 // A JSON object of a prepared job's keys, with the hashes under "inputs". A migrated run also has

@@ -8,6 +8,7 @@
 
 #include "common/error.h"
 #include "common/files.h"
+#include "engine/data/row_filter.h"
 #include "engine/job/keys.h"
 #include "engine/tasks/task.h"
 #include "engine/tasks/values.h"
@@ -35,6 +36,17 @@ std::string delimiter_character(std::string_view value) {
     bad_key("delimiter", "must be one character such as \",\" or \";\", or tab, not {:?}", value);
   }
   return std::string(value);
+}
+
+void resolve_quote_char(v1::JobSpec& job) {
+  if (!job.has_quote_char()) return;
+  const std::string& quote = job.quote_char();
+  if (quote.size() != 1 || std::ispunct(static_cast<unsigned char>(quote[0])) == 0 ||
+      quote == job.delimiter() || (!job.has_delimiter() && quote.find_first_of(",;|") == 0)) {
+    bad_key("quote_char", "must be one mark other than the delimiter, such as \"'\", not {:.20?}",
+            quote);
+  }
+  if (job.quoting() == "none") bad_key("quote_char", "has no effect with `quoting: none`");
 }
 
 // As iconv spells it, or nothing for UTF-8. Python's and R's usual names are taken too.
@@ -74,8 +86,21 @@ void resolve_data(v1::JobSpec& job) {
   }
   job.set_delimiter(delimiter_character(job.delimiter()));
   if (job.delimiter().empty()) job.clear_delimiter();
+  resolve_quote_char(job);
+  for (const auto& [key, items] : {std::pair("filter", &job.filter()),
+                                   std::pair("validation_filter", &job.validation_filter())}) {
+    try {
+      parse_filter(*items);
+    } catch (const Error& error) {
+      throw BadKey(key, error.what());
+    }
+  }
+  // A flag may turn these off in a file that has them.
+  if (!job.stratify()) job.clear_stratify();
+  if (!job.save_predictions()) job.clear_save_predictions();
   if (job.format() != "auto" && job.format() != "table" &&
-      (job.has_delimiter() || job.has_quoting() || (job.has_header() && job.format() != "conll"))) {
+      (job.has_delimiter() || job.has_quoting() || job.has_quote_char() ||
+       (job.has_header() && job.format() != "conll"))) {
     bad_input("delimiter, quoting and header describe a table, but format is {}", job.format());
   }
   if ((job.format() == "text" || job.format() == "fasta") &&

@@ -303,10 +303,11 @@ PieceSource WeightSources::values(const NamedParameter& named) const {
   }
   if (named.role != ParameterRole::kOutputs) return whole;
   const int64_t cols = named.shape.size() == 2 ? named.cols() : 1;
-  return [this, whole, cols](int64_t first, std::span<float> piece) {
+  const PieceSource fresh = new_values(named, job_.job().seed(), config_.initializer_range);
+  return [this, whole, fresh, cols](int64_t first, std::span<float> piece) {
     for (int64_t at = 0; at < std::ssize(piece); at += cols) {
-      const auto output = static_cast<int>((first + at) / cols);
-      whole(job_.head_rows(output) * cols, piece.subspan(at, cols));
+      const int32_t row = job_.head_rows(static_cast<int>((first + at) / cols));
+      (row < 0 ? fresh : whole)(row < 0 ? first + at : row * cols, piece.subspan(at, cols));
     }
   };
 }

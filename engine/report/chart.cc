@@ -64,6 +64,7 @@ ChartAxis value_axis(const Chart& chart) {
   }
   // Ticks any closer would have the same labels.
   const double least_span = std::abs(high) < 1e-30 ? 1 : std::abs(high) / 100;
+  if (low > least_span) low = std::min(low, high - least_span);  // No score's axis goes past 1.
   high = std::max(high, low + least_span);
   const double tick = tick_for(high - low);
   return {std::floor(low / tick) * tick, std::ceil(high / tick) * tick, tick, kPlotBottom,
@@ -124,8 +125,9 @@ Html draw_chart(const Chart& chart, int64_t steps) {
   int colour = 0;
   for (const ChartLine& line : chart.lines) {
     if (is_empty(line)) continue;
-    const std::string style = line.is_limit ? "limit" : fmt::format("c{}", colour++);
-    legend += html(R"( <span class="key {}">{}</span>)", style, line.name);
+    const std::string style =
+        line.is_limit ? "limit" : fmt::format("c{}", line.colour ? *line.colour : colour++);
+    if (!line.colour) legend += html(R"( <span class="key {}">{}</span>)", style, line.name);
     lines += html("<g class=\"{}\">{}</g>\n", style, draw_line(line, chart.unit, x, y));
   }
   return html(R"(<figure><figcaption><b>{0}</b>{1}</figcaption>

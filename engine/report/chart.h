@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,8 @@ struct ChartLine {
   std::string name;
   Curve curve;
   bool is_limit = false;  // Drawn dashed, and with no dots.
+  // Lines that set the same one share it. By default each takes the next, and gets a key.
+  std::optional<int> colour;
 };
 
 struct Chart {

@@ -9,5 +9,8 @@ namespace berth {
 inline constexpr const char* kMetricsLog = "metrics.jsonl";
 inline constexpr const char* kEvaluationsLog = "evaluations.jsonl";
 inline constexpr const char* kReportPage = "report.html";
+inline constexpr const char* kModelCard = "README.md";
+// All that a job that evaluates leaves.
+inline constexpr const char* kEvaluationFile = "evaluation.json";
 
 }  // namespace berth

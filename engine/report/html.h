@@ -7,6 +7,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "common/files.h"
+
 namespace berth {
 
 // Markup, as opposed to text.
@@ -30,5 +32,12 @@ Html html(fmt::format_string<decltype(html_argument(std::declval<Args>()))...> p
           const Args&... args) {
   return {fmt::format(pattern, html_argument(args)...)};
 }
+
+// A whole page, with no script, that refers to no other file.
+std::string html_page(std::string_view title, std::string_view subtitle, const Html& body,
+                      std::string_view footer);
+
+// Whether the file is absent or such a page, and so may be written over.
+bool is_free_for_page(const fs::path& file);
 
 }  // namespace berth

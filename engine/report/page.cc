@@ -8,8 +8,9 @@
 #include "common/units.h"
 #include "engine/plan/layout.h"
 #include "engine/plan/parameter_counts.h"
+#include "engine/report/model_card.h"
+#include "engine/report/results_section.h"
 #include "engine/report/run_charts.h"
-#include "engine/report/style.h"
 
 namespace berth {
 namespace {
@@ -45,39 +46,6 @@ Html term(std::string_view name, std::string_view value) {
   return html("<div><dt>{}</dt><dd>{}</dd></div>\n", name, value);
 }
 
-std::string score_title(const std::string& key, const ordered_json& evaluation) {
-  if (key == "loss") return "validation loss";
-  if (key != "f1" || !evaluation.contains("f1_average")) return key;
-  return evaluation.contains("positive_label")
-             ? fmt::format("f1 (of {})", unquoted(evaluation["positive_label"]))
-             : fmt::format("f1 ({})", unquoted(evaluation["f1_average"]));
-}
-
-std::string score_as_text(const ordered_json& value) {
-  return value.is_number() ? format_figure(value) : "undefined";
-}
-
-Html change_section(const ordered_json& before, const ordered_json& after) {
-  Html rows;
-  for (const auto& entry : after.items()) {
-    const ordered_json was = before.value(entry.key(), ordered_json());
-    const ordered_json& is = entry.value();
-    if (!is_score(entry.key(), is) || (was.is_null() && is.is_null())) continue;
-    const bool has_both = was.is_number() && is.is_number();
-    rows += html("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>\n",
-                 score_title(entry.key(), after), score_as_text(was), score_as_text(is),
-                 has_both ? fmt::format("{:+.4f}", is.get<double>() - was.get<double>()) : "");
-  }
-  std::string over = with_commas(after.value("queries", after.at("rows").get<int64_t>())) +
-                     (after.contains("queries") ? " queries" : " rows");
-  if (after.contains("documents")) over += ", " + with_commas(after["documents"]) + " documents";
-  return html(R"(<table class="change">
-<tr><th>Over {}</th><th>Before training</th><th>After</th><th>Change</th></tr>
-{}</table>
-)",
-              over, rows);
-}
-
 Html totals_section(const ordered_json& report, const v1::Plan& plan) {
   const int64_t steps = report.at("steps");
   const double seconds = report.at("seconds");
@@ -88,12 +56,7 @@ Html totals_section(const ordered_json& report, const v1::Plan& plan) {
   totals += term("tokens a second", format_figure(report.at("tokens").get<double>() / seconds));
   totals += term("mean training loss", format_figure(report.at("train_loss")));
   if (report.contains("best_step")) totals += term("best step", with_commas(report["best_step"]));
-  const ordered_json validation = report.value("validation", ordered_json::object());
-  for (const auto& entry : validation.items()) {
-    if (!is_score(entry.key(), entry.value()) || report.contains("validation_before")) continue;
-    totals += term(score_title(entry.key(), validation), score_as_text(entry.value()));
-  }
-  return html("<dl class=\"totals\">\n{}</dl>\n", totals);
+  return html("<h2>Training</h2>\n<dl class=\"totals\">\n{}</dl>\n", totals);
 }
 
 Html charts_section(const fs::path& folder, int64_t steps) {
@@ -183,34 +146,21 @@ Html job_section(const ordered_json& job) {
 
 std::string report_page(const ordered_json& report, const v1::Plan& plan, const fs::path& folder) {
   const ordered_json& job = report.at("job");
-  const std::string model = job.value("model", "a local model");
-  Html sections = totals_section(report, plan);
-  if (report.contains("validation_before")) {
-    sections += change_section(report["validation_before"], report.at("validation"));
-  }
+  Html sections = results_section(report);
+  sections += totals_section(report, plan);
   sections += charts_section(folder, report.at("steps"));
   sections += plan_section(report, plan);
   sections += job_section(job);
-  return html(R"(<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{0} · berth</title>
-<style>{1}</style>
-</head>
-<body>
-<header><h1>{0}</h1><p>{2}, from {3}</p></header>
-<main>
-{4}</main>
-<footer>Trained by berth {5}. The figures are in report.json and the logs beside it.</footer>
-</body>
-</html>
-)",
-              job.value("run_name", model), Html{kReportStyle}, job.value("task", ""), model,
-              sections, unquoted(report.at("berth_version")))
-      .source;
+  const int64_t scored = report.contains("validation") ? report["validation"].value("rows", 0L) : 0;
+  return html_page(
+      title_of_model(report),
+      fmt::format(
+          "{}, from {}{}{}", job.value("task", ""), job.value("model", "a local model"),
+          job.contains("dataset_name") ? ", on " + job.value("dataset_name", "") : "",
+          scored > 0 ? fmt::format("; scored on {} validation rows", with_commas(scored)) : ""),
+      sections,
+      fmt::format("Trained by berth {}. The figures are in report.json and the logs beside it.",
+                  unquoted(report.at("berth_version"))));
 }
 
 }  // namespace berth

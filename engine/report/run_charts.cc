@@ -7,6 +7,7 @@
 #include <string>
 
 #include "common/units.h"
+#include "engine/report/evaluation.h"
 #include "engine/report/files.h"
 
 namespace berth {
@@ -38,9 +39,12 @@ Chart memory_chart(const Curve& peak, const Curve& planned) {
 
 }  // namespace
 
-bool is_score(const std::string& key, const nlohmann::ordered_json& value) {
-  return !value.is_string() && key != "step" && key != "rows" && key != "queries" &&
-         key != "documents";
+Curve read_curve(const fs::path& log, const std::string& key, int64_t steps) {
+  Curve curve(steps);
+  for_each_log_line(log, [&](int64_t step, const ordered_json& line) {
+    curve.add(step, number_or_nan(line, key));
+  });
+  return curve;
 }
 
 std::vector<Chart> read_run_charts(const fs::path& folder, int64_t steps) {

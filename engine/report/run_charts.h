@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
@@ -10,8 +9,8 @@
 
 namespace berth {
 
-// Whether a member of an evaluation is its loss or a metric, and not a count or a name.
-bool is_score(const std::string& key, const nlohmann::ordered_json& value);
+// One key of each line of a log, over a run of so many steps.
+Curve read_curve(const fs::path& log, const std::string& key, int64_t steps);
 
 // The charts of a run of `steps` steps, from the logs in its output folder, which are read a line
 // at a time. A curve leaves out the lines that lack its key, as an earlier release's may.

@@ -2,7 +2,7 @@
 
 namespace berth {
 
-// The style sheet of report.html. c0 to c4 are Okabe and Ito's colours, which colour-blind readers
+// The pages' style sheet. c0 to c5 are Okabe and Ito's colours, which colour-blind readers
 // can tell apart.
 inline constexpr const char* kReportStyle = R"(
 :root { color-scheme: light dark; --text: #1c2128; --faint: #5c6570; --rule: #dde1e6; }
@@ -31,6 +31,8 @@ figcaption .key { margin-left: .8rem; }
 .c2 { --colour: #009e73; }
 .c3 { --colour: #cc79a7; }
 .c4 { --colour: #56b4e9; }
+.c5 { --colour: #e69f00; }
+.c6 { --colour: var(--faint); }
 .limit { --colour: var(--faint); stroke-dasharray: 6 4; }
 text { font-size: 12px; fill: var(--faint); }
 text.x { text-anchor: middle; }
@@ -47,6 +49,21 @@ th:first-child, td:first-child { padding-left: 0; text-align: left; }
 .change td:nth-child(3) { font-weight: 600; }
 td svg { width: 100%; min-width: 7rem; height: .9rem; vertical-align: middle; }
 summary { cursor: pointer; }
+h3 { font-size: 1rem; margin: 1.4rem 0 .3rem; }
+.verdict p { margin: .25rem 0; }
+.scores dd { font-size: 1.9rem; }
+.caption { color: var(--faint); margin: 0 0 .4rem; }
+td.name, th.name { text-align: left; white-space: normal; min-width: 8rem; unicode-bidi: isolate; }
+td.key { white-space: normal; }
+.classes { table-layout: fixed; min-width: 44rem; }
+.classes th:first-child { width: 30%; }
+.classes td svg { min-width: 0; }
+.narrow { width: auto; }
+tr.best td { font-weight: 600; }
+.matrix { max-width: 100%; height: auto; }
+.matrix text { fill: var(--text); dominant-baseline: central; unicode-bidi: isolate; }
+.matrix text.faint { fill: var(--faint); }
+.matrix .frame { fill: none; stroke: var(--rule); }
 )";
 
 }  // namespace berth

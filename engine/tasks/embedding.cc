@@ -8,6 +8,7 @@
 #include "engine/tasks/embedding_rows.h"
 #include "engine/tasks/losses/loss.h"
 #include "engine/tasks/prompts.h"
+#include "engine/tasks/score/class_results.h"
 #include "engine/tasks/score/classes.h"
 #include "engine/tasks/score/ranking.h"
 #include "engine/tasks/search/retrieval.h"
@@ -91,7 +92,7 @@ void follow_data(const Preparation& given) {
 }
 
 void check_embedding_scores(const v1::PreparedJob& job) {
-  check_positive_label(job);
+  check_class_scores(job);
   const std::string& metric = job.job().metric_for_best_model();
   if (std::ranges::count(kSearchMetrics, metric) == 0 || searches(job)) return;
   bad_key("metric_for_best_model",
@@ -195,14 +196,14 @@ std::unique_ptr<Scorer> make_embedding_scorer(const Scoring& scoring) {
 int64_t embedding_scoring_bytes(const v1::PreparedJob& job, const ModelConfig& config) {
   const EmbeddingLoss* loss = embedding_loss_of(job.job());
   const bool takes_batches = loss != nullptr && loss->spans_batch;
-  return (takes_batches ? bytes_to_score_a_batch(job, config) : 0) +
+  return (takes_batches ? bytes_to_score_a_batch(job, config) : 0) + confusion_bytes(job) +
          (searches(job) ? ExactSearch::kMostBytes : 0);
 }
 
 // Besides the search's, there may be an AnswerPool's anchors.
 int64_t embedding_disk_bytes(const v1::PreparedJob& job, const ModelConfig& config) {
   const int64_t anchors = job.data().corpus_documents() > 0 ? 0 : job.data().validation_rows();
-  return anchors * config.embedding_size() * size_of(DType::kF32) +
+  return anchors * config.embedding_size() * size_of(DType::kF32) + ClassRanking::disk_bytes(job) +
          (searches(job) ? search_disk_bytes(job, config) : 0);
 }
 

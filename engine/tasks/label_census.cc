@@ -18,29 +18,6 @@ std::tuple<bool, double, std::string_view> class_order(const LabelCensus::Entry&
 
 }  // namespace
 
-bool has_letter_or_digit(std::string_view name) {
-  return std::ranges::any_of(name,
-                             [](unsigned char c) { return c >= 0x80 || std::isalnum(c) != 0; });
-}
-
-std::string likeness_of(std::string_view label) {
-  if (const std::optional<double> number = parse_decimal(label)) return fmt::format("{}", *number);
-  // A lone mark may be a tag, and a mark at the end a grade's, as in A-.
-  if (!has_letter_or_digit(label)) return std::string(label);
-  const size_t first = label.find_first_not_of("'\"");
-  const size_t last = label.find_last_not_of(".,;'\"");
-  const std::string folded = fold_case(label.substr(first, last + 1 - first));
-  std::string likeness;
-  for (size_t i = 0; i < folded.size(); ++i) {
-    const bool is_inside = i > 0 && i + 1 < folded.size();
-    const bool is_gap = std::string_view(" \t\n_-").find(folded[i]) != std::string_view::npos;
-    const bool parts_digits = is_inside && std::isdigit(folded[i - 1] & 0x7F) != 0 &&
-                              std::isdigit(folded[i + 1] & 0x7F) != 0;
-    if (!is_inside || !is_gap || parts_digits) likeness += folded[i];
-  }
-  return likeness;
-}
-
 LabelCensus::LabelCensus(const ExampleSource& source) : source(source) {
   std::map<std::string, Entry> found;
   const auto entry_of = [&](const std::string& label, int64_t line) -> Entry& {

@@ -13,11 +13,6 @@ namespace berth {
 inline constexpr size_t kMaxClasses = 10000;
 inline constexpr size_t kMaxLabelBytes = 256;
 
-bool has_letter_or_digit(std::string_view name);
-
-// Equal for labels that a reader would take for one: Pos and pos, "not bad" and not_bad, 01 and 1.
-std::string likeness_of(std::string_view label);
-
 // The different labels of a file.
 struct LabelCensus {
   struct Entry {

@@ -26,6 +26,19 @@ std::vector<std::string> listed_classes(const v1::JobSpec& job) {
   return names;
 }
 
+// ignore_labels may have a declared class's name, or its number.
+std::vector<std::string> without_ignored(const v1::JobSpec& job,
+                                         const std::vector<std::string>& declared) {
+  std::vector<std::string> names = declared;
+  for (const std::string& label : job.ignore_labels()) {
+    const std::string name = canonical_label(trim_space(label));
+    const size_t number = column_position(name).value_or(declared.size());
+    const bool is_by_number = number < declared.size() && std::ranges::count(declared, name) == 0;
+    std::erase(names, is_by_number ? declared[number] : name);
+  }
+  return names;
+}
+
 bool is_number(const std::string& name) { return parse_decimal(name).has_value(); }
 
 std::vector<std::string> numbers_below(size_t count) {
@@ -58,6 +71,8 @@ Classes Classes::of_training_file(const v1::JobSpec& job, LabelKind kind, const 
   if (!job.labels().empty()) {
     Classes classes(listed_classes(job), "the job's labels");
     if (job.literal_labels()) classes.alike_.clear();
+    classes.match_by_place(train.declared_labels());
+    classes.take_declared(train.declared_labels());
     if (classes.may_be_numbered(census)) {
       if (!census.has("0")) {
         train.file().refuse(
@@ -73,15 +88,22 @@ Classes Classes::of_training_file(const v1::JobSpec& job, LabelKind kind, const 
     return classes;
   }
 
+  const std::vector<std::string>& declared = train.declared_labels();
   const std::vector<std::string> found =
       train.labels_of_columns().empty() ? census.names() : train.labels_of_columns();
+  if (declared.size() > kMaxClasses) {
+    bad_input("{} names {} classes, and the limit is {}", file, declared.size(), kMaxClasses);
+  }
   if (found.size() < 2 && train.labels_of_columns().empty()) {
     bad_input("{}: {}, but {} needs two classes or more", file,
               found.empty() ? "no row has a label" : "the only label is " + excerpt(found[0]),
               job.task());
   }
-  Classes own(found, "those of the training file");
+  Classes own(declared.empty() ? found : without_ignored(job, declared),
+              "those of the training file");
   own.alike_.clear();
+  own.take_declared(declared);
+  own.note_unused(census);
   // Without the rest of its classes, a head that is kept would forget them.
   const bool keeps = job.head() == "keep";
   const bool is_unnamed = keeps && are_placeholders(use.model_labels);
@@ -91,18 +113,56 @@ Classes Classes::of_training_file(const v1::JobSpec& job, LabelKind kind, const 
     census.refuse_lone_indicator(job, kind);
     // choose_head gives such data a new head.
     const bool is_binary = !keeps && found == numbers_below(2);
-    if (found.size() == models.names_.size() || census.names_every_label || is_binary) return own;
+    if (own.names_.size() >= models.names_.size() || census.names_every_label || is_binary) {
+      return own;
+    }
+    models.take_declared(declared);
     models.note_unused(census);
     return models;
   }
-  census.refuse_doubtful(job, kind);
+  if (declared.empty()) census.refuse_doubtful(job, kind);
   if (keeps && models.may_be_numbered(census) && census.has("0")) {
     models.number_as(models.names_);
     models.require_all_of(census);
     models.note_unused(census);
     return models;
   }
+  // With as many classes as the head has, those that differ are taken to be renamed.
+  if (keeps && own.names_.size() != models.names_.size() && !census.names_every_label) {
+    if (std::optional<Classes> both = models.extended_by(own.names_)) {
+      both->take_declared(declared);
+      both->note_unused(census);
+      return *both;
+    }
+  }
   return own;
+}
+
+std::optional<Classes> Classes::extended_by(const std::vector<std::string>& found) const {
+  std::vector<std::string> names = names_;
+  std::ranges::copy_if(found, std::back_inserter(names), [&](auto& name) { return !find(name); });
+  if (names.size() == names_.size() + found.size()) return std::nullopt;
+  return Classes(std::move(names), "the model's and the training file's");
+}
+
+bool Classes::match_by_place(const std::vector<std::string>& declared) {
+  const auto is_known = [&](const std::string& name) { return find(name).has_value(); };
+  if (declared.size() != names_.size() || std::ranges::all_of(declared, is_known)) return false;
+  for (int32_t id = 0; id < std::ssize(declared); ++id) {
+    if (find(declared[id]).value_or(id) != id) return false;
+  }
+  for (int32_t id = 0; id < std::ssize(declared); ++id) ids_.emplace(declared[id], id);
+  notes_.push_back(fmt::format("The data's classes {} are taken for {}, in that order.",
+                               excerpts(declared), excerpts(names_)));
+  return true;
+}
+
+void Classes::take_declared(const std::vector<std::string>& declared) {
+  if (declared.empty() || std::ranges::any_of(names_, is_number)) return;
+  are_declared_ = true;
+  for (size_t i = 0; i < declared.size(); ++i) {
+    if (const std::optional<int32_t> id = find(declared[i])) ids_.emplace(std::to_string(i), *id);
+  }
 }
 
 Classes Classes::of_model(const v1::JobSpec& job, LabelKind kind, const DataUse& use,
@@ -121,6 +181,22 @@ Classes Classes::of_model(const v1::JobSpec& job, LabelKind kind, const DataUse&
   if (!evaluates) return classes;
 
   const LabelCensus census(source);
+  const std::vector<std::string>& declared = source.declared_labels();
+  if (!declared.empty()) {
+    // Names that the model does not have stand for its classes as their numbers would.
+    Classes in_order(listed.empty() ? classes.names_ : listed, "");
+    if (!std::ranges::all_of(census.names(),
+                             [&](auto& name) { return classes.find(name).has_value(); }) &&
+        in_order.match_by_place(declared)) {
+      for (size_t i = 0; i < declared.size(); ++i) {
+        classes.ids_.emplace(declared[i], classes.find(in_order.names_[i]).value());
+      }
+      classes.notes_ = in_order.notes_;
+      classes.numbers_ = declared.size();
+    }
+    classes.take_declared(declared);
+    return classes;
+  }
   if (listed.empty()) census.refuse_lone_indicator(job, kind);
   if (classes.may_be_numbered(census)) {
     if (listed.empty() && !is_unnamed && !census.has("0")) {
@@ -218,6 +294,7 @@ void Classes::describe(v1::DataSummary& summary) const {
   summary.mutable_labels()->Add(names_.begin(), names_.end());
   summary.mutable_notes()->Add(notes_.begin(), notes_.end());
   summary.set_labels_by_position(numbers_ > 0);
+  summary.set_labels_are_declared(are_declared_);
 }
 
 }  // namespace berth

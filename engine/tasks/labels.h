@@ -20,8 +20,8 @@ class Classes {
   // `origin` says whose they are, for messages.
   Classes(std::vector<std::string> names, std::string_view origin);
 
-  // The job's `labels`; or the model's, if the file has only some of those; or else the file's,
-  // sorted. Reads the file through.
+  // The job's `labels`; or the model's, if the file has only some of those; or else the file's, in
+  // the order that it declares or sorted. Reads the file through.
   static Classes of_training_file(const v1::JobSpec& job, LabelKind kind, const DataUse& use,
                                   const ExampleSource& train);
   // The model's. To evaluate, reads the file through.
@@ -44,6 +44,12 @@ class Classes {
   bool may_be_numbered(const LabelCensus& census) const;
   // From now on, the number i stands for the class named order[i].
   void number_as(const std::vector<std::string>& order);
+  // For a file that names its numbered classes. Returns false if those are to be matched by name.
+  bool match_by_place(const std::vector<std::string>& declared);
+  // Another file of the job may have the bare numbers.
+  void take_declared(const std::vector<std::string>& declared);
+  // The model's classes and then the file's others, if the two have some in common.
+  std::optional<Classes> extended_by(const std::vector<std::string>& found) const;
   void require_all_of(const LabelCensus& census) const;
   void note_unused(const LabelCensus& census);
 
@@ -52,6 +58,7 @@ class Classes {
   std::map<std::string, int32_t, std::less<>> ids_;
   std::map<std::string, std::optional<int32_t>> alike_;  // Unset where several are.
   size_t numbers_ = 0;                                   // How many stand for names.
+  bool are_declared_ = false;
   std::vector<std::string> notes_;
 };
 

@@ -10,7 +10,8 @@ namespace berth {
 void encode_corpora(const Tokenization& all, bool causal) {
   all.require_room(/*pair=*/false);
   for (RowWriter& out : all.writers) {
-    const v1::Sample sample = encode_corpus(all.job, causal, all.tokenizer, out);
+    const v1::JobSpec job = &out == &all.writers.front() ? all.job : job_for_validation(all.job);
+    const v1::Sample sample = encode_corpus(job, causal, all.tokenizer, out);
     if (!all.summary.sample().empty()) continue;
     *all.summary.add_sample() = sample;
     if (!sample.column().empty()) all.summary.add_text_columns(sample.column());

@@ -10,13 +10,13 @@ namespace berth {
 void LogitsObjective::add_gradients(const StepContext& step) const {
   const HeadWeights& head = step.model.weights().head;
   Device& device = step.model.device();
-  const int64_t terms = std::max<int64_t>(1, terms_in_mean(step.batch, head.outputs.outputs()));
+  const double terms = terms_in_mean(step.batch, head.outputs.outputs());
+  const float scale = step.weight_of_one(terms > 0 ? terms : 1);
   train_each_micro_batch(
       step, [&](const Forward& forward, const MicroBatch& batch, Tensor d_output) {
         const LogitsSaved saved = logits_forward(forward.pass(), head, forward.output());
         const Tensor d_logits = device.arena().like(saved.logits);
-        device.run(
-            loss_op(device, batch, {step.loss, d_logits, saved.logits, step.weight_of_one(terms)}));
+        device.run(loss_op(device, batch, {step.loss, d_logits, saved.logits, scale}));
         logits_backward(forward.pass(), head, saved, d_logits, d_output);
       });
 }

@@ -37,7 +37,7 @@ struct StepContext {
     return {.is_first = index == 0, .done = index + 1 == std::ssize(batch.mine) ? done : nullptr};
   }
   // What each of that many terms is multiplied by, in a loss that is their mean.
-  float weight_of_one(int64_t terms) const { return loss_scale / static_cast<float>(terms); }
+  float weight_of_one(double terms) const { return loss_scale / static_cast<float>(terms); }
 };
 
 // A task's part on the device. Losses are normalised over the global batch, so that the sum of the
@@ -83,7 +83,8 @@ class LogitsObjective : public Objective {
     float scale = 1;
   };
 
-  virtual int64_t terms_in_mean(const Batch& batch, int64_t /*labels*/) const { return batch.rows; }
+  // Or the sum of their weights.
+  virtual double terms_in_mean(const Batch& batch, int64_t /*labels*/) const { return batch.rows; }
   // Uploads the targets too.
   virtual Op loss_op(Device& device, const MicroBatch& batch, const Operands& with) const = 0;
 };

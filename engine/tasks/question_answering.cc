@@ -122,7 +122,7 @@ class SpanObjective final : public LogitsObjective {
     return {0, tokens - 1};
   }
 
-  int64_t terms_in_mean(const Batch& batch, int64_t labels) const override {
+  double terms_in_mean(const Batch& batch, int64_t labels) const override {
     return batch.rows * labels;
   }
 
@@ -236,7 +236,7 @@ class AnswerPredictor final : public Predictor {
 const TaskDefinition kQuestionAnsweringTask{
     .name = "question-answering",
     .alias = "qa",
-    .keys = {"doc_stride", "max_answer_length", "allow_no_answer"},
+    .keys = {"doc_stride", "max_answer_length", "allow_no_answer", "save_predictions"},
     .resolve = [](auto& job) { check_doc_stride(job); },
     .metrics =
         [](auto&) {

@@ -77,13 +77,16 @@ class RegressionScorer final : public RowScorer {
 };
 
 std::string score_field(const Prediction& row) {
-  return fmt::format(R"("score":{})", row.values[0]);
+  return fmt::format(R"({}"score":{})",
+                     row.has_truth() ? fmt::format(R"("true_score":{},)", row.example.score) : "",
+                     row.values[0]);
 }
 
 }  // namespace
 
 const TaskDefinition kRegressionTask{
     .name = "regression",
+    .keys = {"save_predictions"},
     .metrics =
         [](auto&) {
           return NameList{"pearson", "spearman"};

@@ -57,7 +57,7 @@ class RerankingObjective final : public LogitsObjective {
     return made_up_texts(tokens, job_.data().texts_per_row(), RowTexts::kSeveralPairs);
   }
 
-  int64_t terms_in_mean(const Batch& batch, int64_t /*labels*/) const override {
+  double terms_in_mean(const Batch& batch, int64_t /*labels*/) const override {
     if (loss_ != kMarginsLoss) return batch.rows;
     int64_t negatives = 0;
     for (const BatchRow& row : batch.all) negatives += std::ssize(row.example.text_ends()) - 1;

@@ -120,7 +120,7 @@ class RerankingEncoder final : public RowEncoder {
         same[1].line,
         "the query is on line {} too, with others between. The {} loss takes a query's rows "
         "as one list, so sort the file by query",
-        same[0].line, all_.job.loss());
+        describe_line(same[0].line), all_.job.loss());
   }
 
   void finish(Findings& findings) override {

@@ -3,29 +3,10 @@
 #include <fmt/format.h>
 
 #include "engine/data/fasta.h"
-#include "engine/data/format.h"
 #include "engine/tasks/values.h"
 
 namespace berth {
 namespace {
-
-// What was inferred for the training file holds for the validation file too.
-std::unique_ptr<ExampleSource> open_like(const ExampleSource& train, v1::JobSpec job,
-                                         ColumnNeeds needs, const DataFile& file) {
-  // CoNLL has no names for the keys that were inferred in JSON Lines.
-  if (find_format(job, needs, file) == Format::kConll) return open_examples(job, needs, file);
-  if (job.text_columns().empty()) {
-    job.mutable_text_columns()->Add(train.text_columns().begin(), train.text_columns().end());
-  }
-  const bool labelled = !train.label_column().empty();
-  if (labelled && !job.has_label_column()) job.set_label_column(train.label_column());
-  if (needs.label == ColumnNeeds::Label::kOptional && needs.kind != LabelKind::kScores) {
-    needs.label = labelled ? ColumnNeeds::Label::kRequired : ColumnNeeds::Label::kRefused;
-    if (labelled) needs.texts = ColumnNeeds::Texts::kPair;
-  }
-  if (train.is_headerless_table()) job.set_header(false);
-  return open_examples(job, needs, file);
-}
 
 // Queries may be trained with negatives or with scores, and validated in any other form.
 std::unique_ptr<ExampleSource> open_validation(const ExampleSource& train, const v1::JobSpec& job,
@@ -53,6 +34,11 @@ std::unique_ptr<ExampleSource> open_validation(const ExampleSource& train, const
 }
 
 }  // namespace
+
+v1::JobSpec job_for_validation(v1::JobSpec job) {
+  if (!job.validation_filter().empty()) *job.mutable_filter() = job.validation_filter();
+  return job;
+}
 
 int32_t doc_stride_of(const v1::JobSpec& job) {
   constexpr int32_t kUsual = 128;
@@ -131,11 +117,12 @@ void RowEncoder::write_sequence(const TextExample& row, Example example) {
   write(row, example, encoded.truncated);
 }
 
-RowSources::RowSources(const Tokenization& all) {
+RowSources::RowSources(const Tokenization& all) : files(all.sources) {
   const ExampleSource& first =
       *files.emplace_back(open_examples(all.job, all.needs, all.writers[0].source()));
   if (all.writers.size() == 2)
-    files.push_back(open_validation(first, all.job, all.needs, all.writers[1].source()));
+    files.push_back(
+        open_validation(first, job_for_validation(all.job), all.needs, all.writers[1].source()));
   const std::vector<std::string>& columns = first.text_columns();
   all.summary.mutable_text_columns()->Add(columns.begin(), columns.end());
   all.summary.set_label_column(first.label_column());

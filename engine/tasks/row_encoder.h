@@ -20,10 +20,14 @@ struct Tokenization {
   std::deque<RowWriter>& writers;  // One, or the training file's and then the other's.
   v1::DataSummary& summary;
   const fs::path& scratch_dir;
+  std::vector<std::unique_ptr<ExampleSource>>& sources;  // Those that are opened are left here.
 
   // Throws kBadInput unless max_length leaves room for a token of each text.
   void require_room(bool pair) const;
 };
+
+// With its validation_filter as its filter.
+v1::JobSpec job_for_validation(v1::JobSpec job);
 
 // The job's, or the default for its max_length.
 int32_t doc_stride_of(const v1::JobSpec& job);
@@ -81,7 +85,7 @@ class RowEncoder {
 struct RowSources {
   explicit RowSources(const Tokenization& all);
 
-  std::vector<std::unique_ptr<ExampleSource>> files;
+  std::vector<std::unique_ptr<ExampleSource>>& files;
   std::optional<Classes> classes;
 };
 

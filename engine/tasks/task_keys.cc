@@ -69,6 +69,7 @@ std::string metric_named(const v1::JobSpec& job) {
   constexpr std::string_view kPrefix = "eval_";
   if (same_word(name.substr(0, kPrefix.size()), kPrefix)) name.remove_prefix(kPrefix.size());
   if (same_word(name, "matthews_correlation")) name = "matthews";
+  if (same_word(name, "auc")) name = "roc_auc";
   NameList metrics = task_of(job).metrics(job);
   metrics.insert(metrics.begin(), "loss");
   for (const std::string_view metric : metrics) {

@@ -26,6 +26,7 @@ struct TinyJob {
   int shards = 1;             // Only the first is run.
   int lora_rank = 0;          // Of an adapter on every linear layer.
   const char* pooling = "mean";
+  bool weighs_classes = false;  // And, for one label in a row, smooths it.
 };
 
 // An encoder's classifier and a decoder's language model come first.

@@ -4,12 +4,13 @@
 #include <fmt/format.h>
 
 #include "engine/data/tag_scheme.h"
+#include "engine/tasks/class_weights.h"
 #include "engine/tasks/raw_tagging.h"
-#include "engine/tasks/score/numbering.h"
+#include "engine/tasks/score/class_results.h"
+#include "engine/tasks/score/tags.h"
 #include "engine/tasks/task.h"
 #include "engine/tasks/text_rows.h"
 #include "engine/tasks/values.h"
-#include "engine/tokenizer/characters.h"
 
 namespace berth {
 namespace {
@@ -22,6 +23,7 @@ ColumnNeeds tagging_columns(const v1::JobSpec& /*job*/) {
 
 void resolve_tagging(v1::JobSpec& job) {
   check_doc_stride(job);
+  resolve_class_keys(job);
   if (!job.has_aggregation_strategy()) return;
   job.set_aggregation_strategy(
       choose("aggregation_strategy", job.aggregation_strategy(),
@@ -132,13 +134,23 @@ class TaggingEncoder final : public RowEncoder {
   int64_t cut_words_ = 0;
 };
 
-class TaggingObjective final : public LogitsObjective {
+class TaggingObjective final : public WeightedObjective {
+ public:
+  using WeightedObjective::WeightedObjective;
+
+ private:
   std::vector<int32_t> made_up_annotations(int32_t tokens) const override {
     return std::vector<int32_t>(tokens);
   }
 
-  int64_t terms_in_mean(const Batch& batch, int64_t /*labels*/) const override {
-    return count_targets(batch);
+  double terms_in_mean(const Batch& batch, int64_t /*labels*/) const override {
+    double sum = 0;
+    for (const BatchRow& row : batch.all) {
+      for (const int32_t tag : row.example.annotations.first(row.example.ids.size())) {
+        if (tag != kNoTarget) sum += weight_of(tag);
+      }
+    }
+    return sum;
   }
 
   Op loss_op(Device& device, const MicroBatch& batch, const Operands& with) const override {
@@ -149,13 +161,9 @@ class TaggingObjective final : public LogitsObjective {
     }
     if (!device.is_dry()) tags.resize(batch.shape.tokens, kNoTarget);  // For any padding.
     const Tensor classes = upload_vector(device, DType::kI32, batch.shape.tokens, std::move(tags));
-    return CrossEntropy{with.loss, with.d_logits, with.logits, classes, with.scale};
+    return cross_entropy_op(device, with, classes);
   }
 };
-
-std::vector<std::string> tag_names(const v1::PreparedJob& job) {
-  return {job.data().labels().begin(), job.data().labels().end()};
-}
 
 void follow_tags(const Preparation& given) {
   v1::PreparedJob& job = given.prepared;
@@ -163,12 +171,14 @@ void follow_tags(const Preparation& given) {
     job.mutable_job()->set_aggregation_strategy("simple");
     job.add_notes("Spans often begin or end within a word, so each token gets its own tag.");
   }
+  settle_class_weights(job);
   if (job.data().validation_rows() == 0 || job.purpose() == v1::PURPOSE_PREDICT ||
       TagScheme::of(tag_names(job)))
     return;
-  job.mutable_data()->add_notes(
+  constexpr const char* kNote =
       "The tags do not show where entities start and end, so the only score is the words' "
-      "accuracy.");
+      "accuracy.";
+  if (std::ranges::count(job.data().notes(), kNote) == 0) job.mutable_data()->add_notes(kNote);
 }
 
 void check_entity_scores(const v1::PreparedJob& job) {
@@ -192,153 +202,13 @@ void check_entity_scores(const v1::PreparedJob& job) {
           metric);
 }
 
-// Accuracy is over words, and the rest over entities, if the tags mark any. A word with no token
-// gets no tag: it is wrong, is in no predicted entity, and has no part in the loss.
-class TaggingScorer final : public RowScorer {
- public:
-  explicit TaggingScorer(const Scoring& scoring)
-      : tags_(scoring.job.data().labels_size()),
-        scheme_(TagScheme::of(tag_names(scoring.job))),
-        numbering_(scoring.job),
-        joiner_(scoring.job.job()),
-        is_sample_(scoring.is_sample) {}
-
- private:
-  void add_window(const Example& window, std::span<const float> output) {
-    for (const Word& token : window.words) {
-      add_loss(cross_entropy(output.subspan(token.token * tags_, tags_), token.tag));
-    }
-    const std::optional<TaggedText> text = is_sample_ ? std::nullopt : joiner_.add(window, output);
-    if (!text) return;
-    ++texts_;
-    for (const TaggedText::Unit& unit : text->units)
-      words_.add(true, unit.predicted == unit.actual);
-    if (!scheme_) return;
-    const std::vector<TaggedText::Mention> wanted = text->actual(*scheme_);
-    entities_.actual += static_cast<double>(wanted.size());
-    for (const auto& [mention, chance] : text->predicted(*scheme_)) {
-      entities_.predicted += 1;
-      if (std::ranges::binary_search(wanted, mention)) entities_.correct += 1;
-    }
-  }
-
-  void add_row(const Example& example, std::span<const float> output) override {
-    if (is_window(example)) return add_window(example, output);
-    ++texts_;
-    std::vector<int32_t> actual;
-    std::vector<int32_t> predicted;
-    for (const Word& word : example.words) {
-      actual.push_back(word.tag);
-      int32_t& tag = predicted.emplace_back(kNoTarget);
-      if (word.token != kNoTarget) {
-        const auto logits = output.subspan(word.token * tags_, tags_);
-        add_loss(cross_entropy(logits, word.tag));
-        tag = best_of(logits);
-        numbering_.add(word.tag, tag);
-      }
-      words_.add(true, tag == word.tag);
-    }
-    if (!scheme_) return;
-
-    const std::vector<Entity> wanted = scheme_->entities(actual);
-    entities_.actual += static_cast<double>(wanted.size());
-    for (const Entity& entity : scheme_->entities(predicted)) {
-      entities_.predicted += 1;
-      if (std::ranges::binary_search(wanted, entity)) entities_.correct += 1;
-    }
-  }
-
-  void set_metrics(v1::Evaluation& result) override {
-    numbering_.finish();
-    result.set_rows(texts_);
-    auto& metrics = *result.mutable_metrics();
-    metrics["accuracy"] = words_.recall();
-    if (!scheme_) return;
-    metrics["precision"] = entities_.precision();
-    metrics["recall"] = entities_.recall();
-    metrics["f1"] = entities_.f1();
-    result.set_f1_average("micro");
-  }
-
-  size_t tags_;
-  std::optional<TagScheme> scheme_;
-  NumberingCheck numbering_;
-  WindowJoiner joiner_;
-  bool is_sample_;
-  int64_t texts_ = 0;
-  Counts words_;
-  Counts entities_;
-};
-
-std::string tag_fields(const Prediction& row) {
-  const size_t width = row.labels.size();
-  std::vector<std::string> words;
-  std::vector<std::string_view> tags;
-  for (const Word& word : row.example.words) {
-    words.push_back(json_string(row.example.text_of(word)));
-    if (word.token == kNoTarget) {
-      tags.emplace_back("null");
-    } else {
-      tags.emplace_back(row.labels[best_of(row.values.subspan(word.token * width, width))]);
-    }
-  }
-  return fmt::format(R"("words":[{}],"tags":[{}])", fmt::join(words, ","), fmt::join(tags, ","));
-}
-
-class TaggingPredictor final : public Predictor {
- public:
-  explicit TaggingPredictor(const v1::PreparedJob& job)
-      : scheme_(TagScheme::of(tag_names(job))),
-        joiner_(job.job()),
-        has_raw_text_(job.data().has_raw_text()) {}
-
-  std::optional<std::string> fields(const Prediction& next) override {
-    if (!is_window(next.example)) return tag_fields(next);
-    const std::optional<TaggedText> text = joiner_.add(next.example, next.values);
-    if (!text) return std::nullopt;
-    std::vector<std::string> words;
-    std::vector<std::string_view> tags;
-    for (const TaggedText::Unit& unit : text->units) {
-      words.push_back(json_string(unit.span.in(text->text)));
-      tags.emplace_back(next.labels[unit.predicted]);
-    }
-    return fmt::format(R"("entities":{},"words":[{}],"tags":[{}])", entities_of(*text),
-                       fmt::join(words, ","), fmt::join(tags, ","));
-  }
-
-  std::string_view blank() const override {
-    return has_raw_text_ ? R"("entities":null,"words":null,"tags":null)"
-                         : R"("words":null,"tags":null)";
-  }
-
- private:
-  std::string entities_of(const TaggedText& text) const {
-    if (!scheme_) return "null";
-    const std::vector<int32_t> starts = character_starts(text.text);
-    const auto offset = [&](int32_t byte) {
-      return std::ranges::lower_bound(starts, byte) - starts.begin();
-    };
-    std::vector<std::string> entities;
-    for (const auto& [mention, chance] : text.predicted(*scheme_)) {
-      entities.push_back(fmt::format(
-          R"({{"label":{},"text":{},"start":{},"end":{},"score":{}}})",
-          json_string(scheme_->type_name(mention.type)), json_string(mention.span.in(text.text)),
-          offset(mention.span.begin), offset(mention.span.end), static_cast<float>(chance)));
-    }
-    return fmt::format("[{}]", fmt::join(entities, ","));
-  }
-
-  std::optional<TagScheme> scheme_;
-  WindowJoiner joiner_;
-  bool has_raw_text_;
-};
-
 }  // namespace
 
 const TaskDefinition kTokenClassificationTask{
     .name = "token-classification",
     .alias = "ner",
-    .keys = {"format conll", "doc_stride", "aggregation_strategy"},
+    .keys = {"format conll", "doc_stride", "aggregation_strategy", "group_column", "class_weights",
+             "label_smoothing_factor", "save_predictions"},
     .resolve = resolve_tagging,
     .metrics =
         [](auto&) {
@@ -350,8 +220,9 @@ const TaskDefinition kTokenClassificationTask{
     .check_scores = check_entity_scores,
     .head = Head::kToken,
     .objective = construct<Objective, TaggingObjective>,
-    .scorer = construct<Scorer, TaggingScorer>,
-    .predictor = construct<Predictor, TaggingPredictor>,
+    .scorer = make_tag_scorer,
+    .scoring_bytes = [](auto& job, auto&) { return confusion_bytes(job); },
+    .predictor = make_tag_predictor,
     .architectures = {"ForTokenClassification"},
     .inherited = {"doc_stride", "aggregation_strategy"},
     .only_to_evaluate = {"label_column"}};

@@ -1,68 +1,14 @@
 #include "engine/tasks/tokenize.h"
 
 #include <algorithm>
-#include <cmath>
-#include <random>
-#include <set>
 
+#include "engine/data/kept_columns.h"
+#include "engine/tasks/hold_out.h"
 #include "engine/tasks/task.h"
 #include "engine/tasks/values.h"
 
 namespace berth {
 namespace {
-
-[[noreturn]] void refuse_split(const v1::JobSpec& job, std::string_view lack) {
-  bad_input(
-      "{} has {}, so validation_split has none to hold out. Add rows, or set `validation_split_by: "
-      "row` to hold out any",
-      job.train_file(), lack);
-}
-
-// Deals out a token file's rows, in their order. Every choice of texts to hold out is as likely,
-// and a text's copies go with it, or the model would be scored on what it has trained on.
-void hold_out(const v1::JobSpec& job, const TokenFile& whole,
-              std::span<const RowLedger::Placed> rows, RowWriter& train, RowWriter& validation) {
-  const bool by_text = job.validation_split_by() != "row";
-  // The rows that were made from one of the file's always stay together.
-  const auto leader_of = [&](const RowLedger::Placed& each) {
-    if (by_text) return each.first_copy;
-    int64_t first = each.row;
-    while (first > 0 && whole.row(first - 1).input_row == whole.row(each.row).input_row) --first;
-    return first;
-  };
-  const auto is_copy = [&](const RowLedger::Placed& each) { return leader_of(each) != each.row; };
-  int64_t left = std::ssize(rows) - std::ranges::count_if(rows, is_copy);
-  if (whole.row(0).input_row == whole.row(whole.rows() - 1).input_row)
-    bad_input("{} has one row, which validation_split cannot divide", job.train_file());
-  if (left < 2) refuse_split(job, "only copies of one text");
-  auto wanted = std::clamp<int64_t>(std::llround(job.validation_split() * left), 1, left - 1);
-  // The standard fixes its output, but no distribution's.
-  std::mt19937_64 random(job.has_data_seed() ? job.data_seed()
-                                             : std::llround(declared_default("data_seed")));
-  std::vector<bool> held_out(rows.size());
-  std::set<int32_t> trained_classes;
-  for (const RowLedger::Placed& each : rows) {
-    if (is_copy(each)) {
-      held_out[each.row] = held_out[leader_of(each)];
-    } else if (static_cast<int64_t>(random() % left--) < wanted) {
-      held_out[each.row] = true;
-      --wanted;
-    }
-    if (!held_out[each.row]) trained_classes.insert(whole.row(each.row).class_id);
-  }
-  // A class with no training row could never be predicted, so it gets its first text back.
-  for (const RowLedger::Placed& each : rows) {
-    if (by_text && trained_classes.insert(whole.row(each.row).class_id).second)
-      held_out[each.first_copy] = false;
-  }
-  for (const RowLedger::Placed& each : rows) {
-    const bool validates = held_out[by_text ? each.first_copy : each.row];
-    (validates ? validation : train)
-        .add(each.line, whole.row(each.row), /*truncated=*/false, each.hash);
-  }
-  if (validation.lengths().rows() == 0)
-    refuse_split(job, "too few different texts for its classes");
-}
 
 void require_known_tokens(const v1::JobSpec& job, const RowWriter& file) {
   const double most =
@@ -125,7 +71,64 @@ void conclude(RowWriter* train, RowWriter* validation, const ColumnNeeds& needs,
   summary.set_validation_rows(summary.validation_lengths().rows());
 }
 
+// Predictions of words or of answers show their text already.
+std::vector<std::string> columns_to_keep(const v1::JobSpec& job, const ExampleSource& source) {
+  if (!job.keep_columns().empty()) return {job.keep_columns().begin(), job.keep_columns().end()};
+  const bool shows_words = task_of(job).head == Head::kToken;
+  if (!job.save_predictions() || shows_words || !source.has_columns()) return {};
+  return source.text_columns();
+}
+
+void keep_columns(const v1::JobSpec& job, v1::Purpose purpose, const ExampleSource& source,
+                  const fs::path& out_dir, v1::DataSummary& summary) {
+  const std::vector<std::string> columns = columns_to_keep(job, source);
+  const bool predicts = purpose == v1::PURPOSE_PREDICT;
+  if (columns.empty() && (!predicts || job.filter().empty())) return;
+  const TokenFile rows(out_dir / kValidationTokens);
+  int64_t next = 0;
+  const auto is_wanted = [&](int64_t row) {
+    if (predicts) return true;
+    while (next < rows.rows() && rows.row(next).input_row < row) ++next;
+    return next < rows.rows() && rows.row(next).input_row == row;
+  };
+  write_kept_columns(source, columns, is_wanted, out_dir / kKeptColumnsFile);
+  summary.set_kept_bytes(static_cast<int64_t>(fs::file_size(out_dir / kKeptColumnsFile)));
+  summary.mutable_kept_columns()->Add(columns.begin(), columns.end());
+}
+
+DataFile with_companions(DataFile file, const std::string& role,
+                         const std::map<std::string, fs::path>& companions) {
+  const auto companion = [&](const char* suffix) {
+    const auto found = companions.find(role + suffix);
+    return found == companions.end() ? fs::path() : found->second;
+  };
+  file.corpus = companion("_corpus");
+  file.queries = companion("_queries");
+  file.features = companion("_features");
+  if (file.corpus.empty() != file.queries.empty() ||
+      (!file.corpus.empty() && !file.parts.empty())) {
+    bad_input("{0}_corpus and {0}_queries must be given together, and with one {0}_file", role);
+  }
+  return file;
+}
+
 }  // namespace
+
+DataFile JobFiles::train(const v1::JobSpec& job) const {
+  return with_companions({.path = train_file,
+                          .name = job.train_file(),
+                          .encoding = job.encoding(),
+                          .parts = train_parts},
+                         "train", companion_files);
+}
+
+DataFile JobFiles::validation(const v1::JobSpec& job) const {
+  return with_companions({.path = validation_file,
+                          .name = job.validation_file(),
+                          .encoding = job.encoding(),
+                          .parts = validation_parts},
+                         "validation", companion_files);
+}
 
 v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
                               const TokenLimits& limits, const fs::path& out_dir,
@@ -137,20 +140,7 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
   const auto add_writer = [&](const DataFile& file, const fs::path& tokens) -> RowWriter& {
     return writers.emplace_back(job, limits, tokenizer.roles(), needs.kind, file, tokens, summary);
   };
-  const auto data_file = [&](const std::string& role, const fs::path& path, const auto& name) {
-    const auto part = [&](const char* suffix) {
-      const auto found = files.collection_files.find(role + suffix);
-      return found == files.collection_files.end() ? fs::path() : found->second;
-    };
-    DataFile file{path, name, job.encoding(), part("_corpus"), part("_queries")};
-    if (file.corpus.empty() != file.queries.empty()) {
-      bad_input("{0}_corpus and {0}_queries must be given together", role);
-    }
-    return file;
-  };
-  const DataFile train_file = data_file("train", files.train_file, job.train_file());
-  const DataFile validation_file =
-      data_file("validation", files.validation_file, job.validation_file());
+  const DataFile train_file = files.train(job);
   const bool trains = use.purpose == v1::PURPOSE_TRAIN;
   const bool validates = !trains || !files.validation_file.empty();
   // Only once a file is tokenised is it known how many rows there are to divide.
@@ -158,9 +148,10 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
   if (!validates && job.has_validation_split()) undivided.emplace(out_dir, ".undivided-");
   const fs::path train_tokens = (undivided ? undivided->path() : out_dir) / kTrainTokens;
   if (trains) add_writer(train_file, train_tokens);
-  if (validates) add_writer(validation_file, out_dir / kValidationTokens);
+  if (validates) add_writer(files.validation(job), out_dir / kValidationTokens);
 
-  task_of(job).tokenize({job, use, needs, tokenizer, limits, writers, summary, out_dir});
+  std::vector<std::unique_ptr<ExampleSource>> sources;
+  task_of(job).tokenize({job, use, needs, tokenizer, limits, writers, summary, out_dir, sources});
   summary.set_unknown_share(writers.front().unknown_share());
   for (const RowWriter& each : writers) {
     if (trains) require_known_tokens(job, each);
@@ -171,13 +162,16 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
     RowWriter& train = add_writer(train_file, out_dir / kTrainTokens);
     RowWriter& validation = add_writer(train_file, out_dir / kValidationTokens);
     writers.front().ledger().with_copies([&](std::span<const RowLedger::Placed> rows) {
-      hold_out(job, TokenFile(train_tokens), rows, train, validation);
+      summary.set_held_out_sha256(hold_out(job, TokenFile(train_tokens), rows, train, validation));
     });
     note_classes_held_out(train, validation, summary);
     writers.pop_front();
   }
   conclude(trains ? &writers.front() : nullptr, validates || undivided ? &writers.back() : nullptr,
            needs, use.purpose, summary);
+  if (!sources.empty() && summary.validation_rows() > 0) {
+    keep_columns(job, use.purpose, *sources.back(), out_dir, summary);
+  }
   return summary;
 }
 

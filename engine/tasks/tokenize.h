@@ -6,6 +6,7 @@
 
 #include "berth/v1/job.pb.h"
 #include "common/files.h"
+#include "engine/data/data_file.h"
 #include "engine/data/token_file.h"
 #include "engine/tasks/prompts.h"
 #include "engine/tokenizer/tokenizer.h"
@@ -17,7 +18,14 @@ struct JobFiles {
   fs::path model_dir;        // config.json, and the tokenizer's and weights' files if needed.
   fs::path train_file;       // Empty when planning without data.
   fs::path validation_file;  // Empty when there is none.
-  std::map<std::string, fs::path> collection_files;  // See JobInputs.
+  // See JobInputs.
+  std::map<std::string, fs::path> companion_files;
+  std::vector<DataPart> train_parts;
+  std::vector<DataPart> validation_parts;
+
+  // `job` has their names and their encoding.
+  DataFile train(const v1::JobSpec& job) const;
+  DataFile validation(const v1::JobSpec& job) const;
 };
 
 inline constexpr const char* kTrainTokens = "train.tokens";
@@ -35,9 +43,9 @@ struct DataUse {
 };
 
 // Reads the data files with the model's tokenizer. Writes into `out_dir` kTrainTokens, if training,
-// and kValidationTokens, if there is a validation file or validation_split. `job` is resolved and
-// has max_length. Memory does not follow the files' size. Throws kBadInput naming the file, the
-// line and the cause.
+// and kValidationTokens, if there is a validation file or validation_split, with any
+// kKeptColumnsFile. `job` is resolved and has max_length. Memory does not follow the files' size.
+// Throws kBadInput naming the file, the line and the cause.
 v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
                               const TokenLimits& limits, const fs::path& out_dir,
                               const DataUse& use = {});

@@ -2,11 +2,15 @@
 
 #include "common/error.h"
 #include "common/units.h"
+#include "engine/job/json.h"
+#include "engine/report/evaluation.h"
+#include "engine/report/files.h"
 #include "engine/tasks/score/predictions.h"
 #include "engine/tasks/search/mining.h"
 #include "engine/tasks/tokenize.h"
 #include "engine/train/loops.h"
 #include "engine/train/planned_trainer.h"
+#include "engine/train/prediction_file.h"
 #include "engine/train/pretrained.h"
 
 namespace berth {
@@ -31,7 +35,7 @@ class InferenceLoop {
   }
 
   void predict() {
-    PredictionWriter writer(task_.job, task_.predictions);
+    PredictionWriter writer(task_.job, task_.tokens_dir, lines_sink());
     read_all([&](auto rows, auto outputs) { writer.add(rows, outputs); });
     if (task_.rank == 0) writer.finish();
   }
@@ -42,7 +46,7 @@ class InferenceLoop {
     read_all([&](auto rows, auto outputs) { miner->add(rows, outputs); });
     if (!miner) return;
     v1::Progress progress;
-    progress.set_note(miner->finish(task_.predictions));
+    progress.set_note(miner->finish(lines_sink()));
     progress_(progress);
   }
 
@@ -53,12 +57,23 @@ class InferenceLoop {
     if (!scorer->is_finite()) {
       fail(ErrorKind::kDiverged, "the model's output is not finite; its weights may be damaged");
     }
+    const v1::Evaluation evaluation = scorer->finish();
+    nlohmann::ordered_json scores = evaluation_to_json(evaluation);
+    scores.erase("step");
+    scores.update(details_to_json(evaluation));
+    write_file(task_.output_dir / kEvaluationFile, indented_json(scores, /*in_ascii=*/true) + "\n");
     v1::Progress progress;
-    *progress.mutable_evaluation() = scorer->finish();
+    *progress.mutable_result() = without_details(evaluation);
     progress_(progress);
   }
 
  private:
+  PredictionWriter::Sink lines_sink() const {
+    if (task_.predictions || task_.rank != 0) return task_.predictions;
+    const v1::JobSpec& job = task_.job.job();
+    return open_prediction_file(job, task_.output_dir / predictions_file_name(job));
+  }
+
   // A step is a batch, as in the plan.
   void read_all(const PlannedTrainer::OutputSink& sink) {
     v1::Progress progress;

@@ -39,7 +39,10 @@ struct RankTask {
   bool may_be_cut_off = false;
   // A request on any one rank makes them all checkpoint and return, after the step in hand.
   std::stop_token stop;
-  // For a job that predicts or mines: gets whole lines of JSON, in order, on rank 0 alone.
+  // Whether each checkpoint also gets what makes a model of it. See furnish_checkpoint().
+  bool furnishes_checkpoints = false;
+  // For a job that predicts or mines: gets whole lines, in order, on rank 0 alone. If it is null,
+  // they go to a file in the output folder.
   std::function<void(std::string_view)> predictions;
 };
 
@@ -52,7 +55,8 @@ enum class RunEnd { kFinished, kStopped };
 using ProgressSink = std::function<void(const v1::Progress&)>;
 
 // Opens the rank's device, joins the other ranks, and trains to the end. A job that does not train
-// reports each batch as a step, then any evaluation; it heeds no stop and leaves no files.
+// reports each batch as a step, then any result, which it leaves as kEvaluationFile; it heeds no
+// stop.
 RunEnd run_rank(const RankTask& task, Rendezvous& rendezvous, const ProgressSink& progress);
 
 // The same, among ranks whose hosts are joined already, as `hosts`. CPU ranks use that as it is,

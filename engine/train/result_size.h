@@ -14,7 +14,9 @@ struct ResultSize {
   // The best weights so far, if they leave frozen ones out. Otherwise they take the place of those
   // above until the end.
   int64_t best = 0;
-  int64_t description = 0;  // The configuration, the tokenizer, the reports and any adapter.
+  // The configuration, the tokenizer, the reports, any adapter and any predictions.
+  int64_t description = 0;
+  int64_t classes = 0;  // Of that, what the reports say of each class.
   int64_t logs = 0;
   int64_t evaluation = 0;  // What one keeps on disk while it runs.
 
@@ -24,8 +26,9 @@ struct ResultSize {
 
 ResultSize result_size(const v1::PreparedJob& job, const v1::Plan& plan, const fs::path& model_dir);
 
-// About the part of that which is weights, for a caller that does not have the model's files yet.
-int64_t result_weight_bytes(const v1::PreparedJob& job, const v1::Plan& plan);
+// About the part of that which grows with the model or the rows, for a caller that does not have
+// the model's files yet.
+int64_t result_bulk_bytes(const v1::PreparedJob& job, const v1::Plan& plan);
 
 // Of metrics.jsonl and evaluations.jsonl together, at the end.
 int64_t log_disk_bytes(const v1::JobSpec& job, const v1::Plan& plan);

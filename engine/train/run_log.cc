@@ -5,12 +5,15 @@
 #include <tuple>
 
 #include "common/artifact_store.h"
+#include "common/job_data.h"
 #include "common/sha256.h"
 #include "engine/job/json.h"
 #include "engine/job/record.h"
 #include "engine/report/files.h"
+#include "engine/report/model_card.h"
 #include "engine/report/page.h"
 #include "engine/tasks/score/ranking.h"
+#include "engine/tasks/task.h"
 
 namespace berth {
 namespace {
@@ -74,7 +77,7 @@ ordered_json hashes_of_model_files(const fs::path& folder) {
   ordered_json hashes = ordered_json::object();
   for (const std::string& name : artifact_names_in(folder)) {
     if (name != kMetricsLog && name != kEvaluationsLog && name != kReportPage &&
-        name != kReportDraft) {
+        name != kReportDraft && name != kModelCard && !is_predictions_file(name)) {
       hashes[name] = sha256_of_file(folder / name);
     }
   }
@@ -95,22 +98,6 @@ bool same_work(const v1::Plan& a, const v1::Plan& b) {
 }
 
 }  // namespace
-
-ordered_json evaluation_to_json(const v1::Evaluation& evaluation) {
-  ordered_json fields = to_json(evaluation);
-  const ordered_json metrics = fields["metrics"];
-  for (const char* key : {"metrics", "f1_average", "positive_label", "queries", "documents"})
-    fields.erase(key);
-  if (evaluation.metrics().count(kNdcg) > 0) fields["queries"] = evaluation.queries();
-  if (evaluation.documents() > 0) fields["documents"] = evaluation.documents();
-  fields.update(metrics);
-  if (!evaluation.f1_average().empty()) fields["f1_average"] = evaluation.f1_average();
-  if (evaluation.f1_average() == "binary") fields["positive_label"] = evaluation.positive_label();
-  for (ordered_json& value : fields) {
-    if (value.is_number_float() && !std::isfinite(value.get<double>())) value = nullptr;
-  }
-  return fields;
-}
 
 void RunLog::Sums::add(const v1::StepProgress& step) {
   steps += 1;
@@ -154,6 +141,9 @@ void RunLog::add(const v1::Evaluation& evaluation) {
   last_evaluation_ = evaluation_to_json(evaluation);
   evaluations().append(last_evaluation_.dump() + "\n");
   const v1::JobSpec& job = task_.job.job();
+  if (!job.load_best_model_at_end() || beats(last_evaluation_, best_evaluation_, job)) {
+    detailed_ = evaluation;
+  }
   if (!job.has_metric_for_best_model()) return;
   ++since_best_;
   if (beats(last_evaluation_, best_evaluation_, job)) {
@@ -179,15 +169,32 @@ const ordered_json& RunLog::evaluation_of_result() const {
   return task_.job.job().load_best_model_at_end() ? best_evaluation_ : last_evaluation_;
 }
 
-std::optional<std::string> RunLog::describe_change() const {
-  if (first_evaluation_.is_null()) return std::nullopt;
+bool RunLog::lacks_details() const { return !detailed_ && has_classes(task_.job.job()); }
+
+void RunLog::set_details(const v1::Evaluation& of_result) { detailed_ = of_result; }
+
+ordered_json RunLog::detailed_result() const {
+  ordered_json result = evaluation_of_result();
+  if (detailed_) result.update(details_to_json(*detailed_));
+  return result;
+}
+
+std::vector<std::string> RunLog::describe_result() const {
+  std::vector<std::string> sentences;
   const char* metric = first_evaluation_.contains(kNdcg) ? kNdcg : "f1";
-  const ordered_json before = first_evaluation_.at(metric),
-                     after = evaluation_of_result().at(metric);
-  if (before.is_null() || after.is_null()) return std::nullopt;
-  return fmt::format("Training took {} from {:.4f} to {:.4f}{}.", metric, before.get<double>(),
-                     after.get<double>(),
-                     after < before ? ", so by that score the model was better as it was" : "");
+  if (!first_evaluation_.is_null()) {
+    const ordered_json before = first_evaluation_.at(metric),
+                       after = evaluation_of_result().at(metric);
+    if (!before.is_null() && !after.is_null()) {
+      sentences.push_back(
+          fmt::format("Training took {} from {:.4f} to {:.4f}{}.", metric, before.get<double>(),
+                      after.get<double>(),
+                      after < before ? ", so by that score the model was better as it was" : ""));
+    }
+  }
+  sentences.push_back(describe_missed_classes(detailed_result()));
+  std::erase(sentences, "");
+  return sentences;
 }
 
 void RunLog::replace_best(const v1::Evaluation& evaluation) {
@@ -276,10 +283,13 @@ void RunLog::draft_report(bool stopped_early) const {
     report["stopped_early"] = stopped_early;
   }
   if (!first_evaluation_.is_null()) report["validation_before"] = first_evaluation_;
-  if (evaluations_) report["validation"] = evaluation_of_result();
+  if (evaluations_) report["validation"] = detailed_result();
   report["files"] = hashes_of_model_files(task_.output_dir);
   write_file(task_.output_dir / kReportPage, report_page(report, plan, task_.output_dir));
-  write_file(task_.output_dir / kReportDraft, report.dump(2) + "\n");
+  const std::string card = model_card(report);
+  write_file(task_.output_dir / kModelCard, card);
+  report["model_card"] = Sha256().update(card).finish();
+  write_file(task_.output_dir / kReportDraft, indented_json(report) + "\n");
 }
 
 void RunLog::publish_report() const {

@@ -9,15 +9,12 @@
 
 #include "berth/v1/progress.pb.h"
 #include "common/files.h"
+#include "engine/report/evaluation.h"
 #include "engine/train/checkpoint/manifest.h"
 #include "engine/train/log_file.h"
 #include "engine/train/rank.h"
 
 namespace berth {
-
-// With the task's metrics beside the loss, not under a key of their own. One that is not finite is
-// null. What F1 means, and the counts of a ranking, are left out where there is none.
-nlohmann::ordered_json evaluation_to_json(const v1::Evaluation& evaluation);
 
 // Where a run's evaluations have got to. A step is 0 while there is none.
 struct BestMetricState {
@@ -55,9 +52,13 @@ class RunLog {
   void set_host_peaks(std::vector<int64_t> bytes) { host_peak_bytes_ = std::move(bytes); }
 
   BestMetricState best_metric() const;
-  // Once the result is settled: a sentence on what training did to its main score, if that is
-  // known.
-  std::optional<std::string> describe_change() const;
+  // These four are for once the result is settled, and only if there are validation rows. A
+  // checkpoint has no evaluation's details, so after a resume they may have to be found again.
+  bool lacks_details() const;
+  void set_details(const v1::Evaluation& of_result);
+  v1::Evaluation result() const { return evaluation_from_json(evaluation_of_result()); }
+  // A sentence each, on what training did to the main score and on classes that are never found.
+  std::vector<std::string> describe_result() const;
   // The first step's. Call it once there is one.
   double first_loss() const { return first_loss_; }
 
@@ -80,7 +81,8 @@ class RunLog {
   // After the last step. If it throws DiskFull, it may be called again, or else trim_logs().
   void complete_logs();
   void trim_logs();
-  // Once the model and the logs are saved: writes the page and a draft of the report.
+  // Once the model and the logs are saved: writes the page, the model card and a draft of the
+  // report.
   void draft_report(bool stopped_early) const;
   // A folder with a report is a finished result, so this comes last.
   void publish_report() const;
@@ -89,6 +91,7 @@ class RunLog {
   // Gives the last step its line, unless it has one. An early stop may fall on any step.
   void log_last_step();
   const nlohmann::ordered_json& evaluation_of_result() const;
+  nlohmann::ordered_json detailed_result() const;
   LogFile& evaluations();
 
   const RankTask& task_;
@@ -99,6 +102,8 @@ class RunLog {
   nlohmann::ordered_json first_evaluation_;  // Before training.
   nlohmann::ordered_json last_evaluation_;
   nlohmann::ordered_json best_evaluation_;
+  // The latest evaluation that could be the result's, whole, if this process made it.
+  std::optional<v1::Evaluation> detailed_;
   int64_t since_best_ = 0;
   bool best_is_outdated_ = false;
   double first_loss_ = 0;

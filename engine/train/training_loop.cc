@@ -21,6 +21,7 @@
 #include "engine/train/loops.h"
 #include "engine/train/model_saver.h"
 #include "engine/train/planned_trainer.h"
+#include "engine/train/prediction_file.h"
 #include "engine/train/pretrained.h"
 #include "engine/train/result_size.h"
 #include "engine/train/run_log.h"
@@ -83,13 +84,14 @@ class TrainingLoop {
       throw;
     }
     checkpoints.collect();
-    keep_room_for_logs_and(kRoomForReport);
+    room_to_evaluate_.reset();
+    keep_room_for_logs_and(kRoomForReport + size_.classes);
 
     // A step's loss is from before its update, so nothing has yet vouched for the last one.
     const DivergenceCheck::Vitals vitals = divergence_.measure();
     if (!std::isfinite(vitals.loss)) diverged(step_, "the model's output is no longer finite");
     settle_result(checkpoints);
-    if (const auto change = log_ ? log_->describe_change() : std::nullopt) note(*change);
+    if (validation_rows_) review_result(checkpoints);
     log_peaks();
     save_result(saver, checkpoints);
     if (const auto symptom = divergence_.after_run(vitals)) diverged(step_, *symptom);
@@ -121,8 +123,20 @@ class TrainingLoop {
       reserve(is_shared ? kBestWeightsFile : kWeightsFile, size_.weights);
       reserve(kBestWeightsFile, size_.best);
       room_.emplace(task_.output_dir, size_.description + room_for_logs());
+      reserve_room_to_evaluate();
     });
     on_disk.raise_on_every_rank();
+  }
+
+  // It is lent to each evaluation. If another writer takes it meanwhile, the next may yet find
+  // room.
+  void reserve_room_to_evaluate() {
+    try {
+      if (room_ && size_.evaluation > 0)
+        room_to_evaluate_.emplace(task_.output_dir, size_.evaluation);
+    } catch (const DiskFull&) {
+      return;
+    }
   }
 
   int64_t room_for_logs() const {
@@ -136,6 +150,7 @@ class TrainingLoop {
   // A checkpoint that is the run's last hope matters more.
   void give_up_room_for_result() {
     room_.reset();
+    room_to_evaluate_.reset();
     if (log_) fs::remove(task_.output_dir / kWeightsFile);
   }
 
@@ -342,6 +357,7 @@ class TrainingLoop {
   bool evaluate(int64_t step, Checkpointer& checkpoints) {
     std::unique_ptr<Scorer> scorer;
     FirstRankWork on_disk(ranks_);  // Some scorers keep their rows there.
+    room_to_evaluate_.reset();
     on_disk([&] { scorer = planned_.make_scorer(); });
     const auto score = [&](auto rows, auto outputs) {
       on_disk([&] { scorer->add(rows, outputs); });
@@ -358,6 +374,7 @@ class TrainingLoop {
       give_up_room_for_result();
       checkpoints.save_and_raise(step, full);
     }
+    if (step < order_.total_steps()) reserve_room_to_evaluate();
     if (log_) record_evaluation(step, progress);
     if (step == 0) return true;
 
@@ -379,7 +396,47 @@ class TrainingLoop {
     if (!progress.has_evaluation()) diverged(step, "the validation loss is not finite");
     progress.mutable_evaluation()->set_step(step);
     log_->add(progress.evaluation());
+    *progress.mutable_evaluation() = without_details(progress.evaluation());
     progress_(progress);
+  }
+
+  // Takes the result over the validation rows once more, if anything is still wanted of them.
+  void review_result(Checkpointer& checkpoints) {
+    const bool scores = from_first_rank(ranks_, log_ && log_->lacks_details());
+    if (scores || job_.save_predictions()) {
+      if (const auto full =
+              write_making_room(checkpoints, [&] { reread_rows(scores, checkpoints); })) {
+        give_up_room_for_result();
+        checkpoints.save_and_raise(step_, *full);
+      }
+    }
+    if (!log_) return;
+    for (const std::string& sentence : log_->describe_result()) note(sentence);
+    v1::Progress progress;
+    *progress.mutable_result() = log_->result();
+    progress_(progress);
+  }
+
+  void reread_rows(bool scores, Checkpointer& checkpoints) {
+    std::unique_ptr<Scorer> scorer;
+    std::optional<PredictionWriter> writer;
+    FirstRankWork on_disk(ranks_);
+    on_disk([&] {
+      if (scores) scorer = planned_.make_scorer();
+      if (!job_.save_predictions()) return;
+      writer.emplace(task_.job, task_.tokens_dir,
+                     open_prediction_file(job_, task_.output_dir / predictions_file_name(job_)));
+    });
+    infer_validation_rows(/*stop=*/{}, checkpoints, [&](auto rows, auto outputs) {
+      on_disk([&] {
+        if (scorer) scorer->add(rows, outputs);
+        if (writer) writer->add(rows, outputs);
+      });
+    });
+    on_disk([&] {
+      if (scorer) log_->set_details(scorer->finish());
+    });
+    on_disk.raise_on_every_rank();
   }
 
   void reevaluate_best(int64_t step, Checkpointer& checkpoints) {
@@ -454,6 +511,7 @@ class TrainingLoop {
   std::optional<StepMeter> meter_;
   ResultSize size_;
   std::optional<ReservedRoom> room_;  // For what is still to be written, but for the weights.
+  std::optional<ReservedRoom> room_to_evaluate_;
 };
 
 }  // namespace

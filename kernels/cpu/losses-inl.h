@@ -48,6 +48,26 @@ inline void set_cross_entropy_gradient(float* gradient, const float* logits, int
   if (wanted >= 0 && wanted < n) gradient[wanted] -= scale;
 }
 
+// Against a target that may be spread over all the classes, and need not add up to 1.
+inline double weighted_cross_entropy_row(const CrossEntropy& op, int64_t r, Softmax softmax) {
+  const int64_t n = op.logits.cols;
+  const float* logits = op.logits.row<float>(r);
+  auto* gradient = op.d_logits.row<float>(r);
+  const auto target = [&, wanted = op.classes.as<int32_t>()[r]](int64_t c) {
+    const double share = (c == wanted ? 1.0 - op.smoothing : 0) + double{op.smoothing} / n;
+    return op.weights.present() ? share * op.weights.as<float>()[c] : share;
+  };
+  double total = 0, below_largest = 0;
+  for (int64_t c = 0; c < n; ++c) {
+    total += target(c);
+    below_largest += target(c) * (double{softmax.largest} - logits[c]);
+  }
+  set_cross_entropy_gradient(gradient, logits, n, softmax, /*wanted=*/-1,
+                             static_cast<float>(total * op.scale));
+  for (int64_t c = 0; c < n; ++c) gradient[c] -= static_cast<float>(target(c) * op.scale);
+  return total * std::log(softmax.sum) + below_largest;
+}
+
 inline double cross_entropy_row(const CrossEntropy& op, int64_t r) {
   const int64_t n = op.logits.cols;
   const float* logits = op.logits.row<float>(r);
@@ -58,6 +78,7 @@ inline double cross_entropy_row(const CrossEntropy& op, int64_t r) {
     return 0;
   }
   const Softmax softmax = softmax_of(logits, n);
+  if (op.weights.present() || op.smoothing > 0) return weighted_cross_entropy_row(op, r, softmax);
   const double loss = softmax.cross_entropy(logits[wanted]);
   set_cross_entropy_gradient(gradient, logits, n, softmax, wanted, op.scale);
   return loss;
@@ -143,8 +164,15 @@ inline void run(const BinaryCrossEntropy& op, const Team& team) {
       const float logit = op.logits.as<float>()[i];
       const float target = op.targets.as<float>()[i];
       const float odds = std::exp(-std::abs(logit));
+      // How much more than usual the term for yes counts.
+      const float more = op.positive_weights.present()
+                             ? (op.positive_weights.as<float>()[i % op.logits.cols] - 1) * target
+                             : 0;
       sum += std::max(logit, 0.0F) - logit * target + std::log1p(odds);
-      op.d_logits.as<float>()[i] = ((logit < 0 ? odds : 1) / (1 + odds) - target) * op.scale;
+      sum += more * (std::max(-logit, 0.0F) + std::log1p(odds));
+      const float yes = (logit < 0 ? odds : 1) / (1 + odds);
+      const float no = (logit < 0 ? 1 : odds) / (1 + odds);
+      op.d_logits.as<float>()[i] = (yes - target - more * no) * op.scale;
     }
     return sum;
   });

@@ -11,7 +11,10 @@ namespace berth {
 const CudaModule& cuda_module() {
   // Asking for the driver first spares a machine without one from mapping 500 MiB of cuBLASLt.
   if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
-    fail(ErrorKind::kSystem, "no NVIDIA driver was found ({})", dlerror());
+    const std::string_view why = dlerror();
+    const bool is_absent = why.starts_with("libcuda.so.1: cannot open shared object file");
+    fail(ErrorKind::kSystem, "no NVIDIA driver was found{}",
+         is_absent ? "" : fmt::format(" ({})", why));
   }
   return *static_cast<const CudaModule*>(load_module("berth_cuda", "CUDA"));
 }

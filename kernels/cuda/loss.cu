@@ -50,6 +50,27 @@ __device__ Octet softmax_gradient(Octet logits, Softmax whole, int64_t wanted, f
   });
 }
 
+// For all of a warp's lanes, against a target that need not add up to 1. Returns the row's loss.
+__device__ float weighted_cross_entropy(const CrossEntropy& op, int64_t row, int32_t label,
+                                        Softmax whole) {
+  const float spread = op.smoothing / static_cast<float>(op.logits.cols);
+  const auto target = [&](int64_t col) {
+    const float share = (col == label ? 1 - op.smoothing : 0) + spread;
+    return op.weights.cols > 0 ? share * elements<float>(op.weights)[col] : share;
+  };
+  float sum = 0, below_largest = 0;
+  for (int64_t col = lane_index(); col < op.logits.cols; col += kWarpSize) {
+    sum += target(col);
+    below_largest += target(col) * (whole.largest - *elements<float>(op.logits, row, col));
+  }
+  sum = lanes_sum(sum);
+  for (int64_t col = lane_index(); col < op.logits.cols; col += kWarpSize) {
+    const float chance = expf(*elements<float>(op.logits, row, col) - whole.largest) / whole.sum;
+    *elements<float>(op.d_logits, row, col) = op.scale * (sum * chance - target(col));
+  }
+  return sum * logf(whole.sum) + lanes_sum(below_largest);
+}
+
 __global__ void cross_entropy(CrossEntropy op, double* row_losses) {
   const int64_t row = global_warp();
   if (row >= op.logits.rows) return;
@@ -60,6 +81,11 @@ __global__ void cross_entropy(CrossEntropy op, double* row_losses) {
     return;
   }
   const Softmax whole = lanes_softmax(own_softmax(op.logits, row, lane_index(), kWarpSize));
+  if (op.weights.cols > 0 || op.smoothing > 0) {
+    const float loss = weighted_cross_entropy(op, row, label, whole);
+    if (lane_index() == 0) row_losses[row] = op.scale * loss;
+    return;
+  }
   if (lane_index() == 0) {
     const float wanted_logit = *elements<float>(op.logits, row, label);
     row_losses[row] = op.scale * (logf(whole.sum) + (whole.largest - wanted_logit));
@@ -86,9 +112,14 @@ __global__ void binary_cross_entropy(BinaryCrossEntropy op, double* row_losses) 
     const float logit = *elements<float>(op.logits, row, c);
     const float target = *elements<float>(op.targets, row, c);
     const float odds = expf(-fabsf(logit));
+    // How much more than usual the term for yes counts.
+    const float more =
+        op.positive_weights.cols > 0 ? (elements<float>(op.positive_weights)[c] - 1) * target : 0;
     sum += fmaxf(logit, 0) - logit * target + log1pf(odds);
-    *elements<float>(op.d_logits, row, c) =
-        op.scale * ((logit < 0 ? odds : 1) / (1 + odds) - target);
+    sum += more * (fmaxf(-logit, 0) + log1pf(odds));
+    const float yes = (logit < 0 ? odds : 1) / (1 + odds);
+    const float no = (logit < 0 ? 1 : odds) / (1 + odds);
+    *elements<float>(op.d_logits, row, c) = op.scale * (yes - target - more * no);
   }
   sum = lanes_sum(sum);
   if (lane_index() == 0) row_losses[row] = op.scale * sum;

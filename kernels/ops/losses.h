@@ -18,17 +18,21 @@ inline void check_loss(const Expect& expect, const Tensor& loss, const Tensor& d
 }
 
 // loss += scale * the sum of the rows' cross-entropies, and d_logits = the gradient of that. A
-// row whose class is negative has no loss and a gradient of zero.
+// row whose class is negative has no loss and a gradient of zero. As in PyTorch, a row's target is
+// 1 - smoothing at its class plus smoothing / n at every one, each times that class's weight.
 struct CrossEntropy {
   Tensor loss;      // f32 [1, 1]
   Tensor d_logits;  // f32 [m, n]
   Tensor logits;    // f32 [m, n]
   Tensor classes;   // i32 [1, m]
   float scale = 1;
+  Tensor weights;  // f32 [1, n], optional
+  float smoothing = 0;
 
   void check(const Expect& expect) const {
     check_loss(expect, loss, d_logits, logits, logits.cols);
     expect.i32("classes", classes, logits.rows);
+    if (weights.present()) expect.f32("weights", weights, {1, logits.cols});
   }
   void count(Work& work) const { work.move(logits, d_logits); }
   Scratch scratch(const DeviceTraits&) const { return {0, logits.rows * cuda::kDouble}; }
@@ -58,10 +62,14 @@ struct BinaryCrossEntropy {
   Tensor logits;    // f32 [m, n]
   Tensor targets;   // f32 [m, n], each from 0 to 1
   float scale = 1;
+  Tensor positive_weights;  // f32 [1, n], optional. Of the term for yes, as PyTorch's pos_weight.
 
   void check(const Expect& expect) const {
     check_loss(expect, loss, d_logits, logits, logits.cols);
     expect.f32("targets", targets, logits);
+    if (positive_weights.present()) {
+      expect.f32("positive_weights", positive_weights, {1, logits.cols});
+    }
   }
   void count(Work& work) const { work.move(logits, targets, d_logits); }
   Scratch scratch(const DeviceTraits&) const { return {0, logits.rows * cuda::kDouble}; }

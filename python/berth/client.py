@@ -79,7 +79,7 @@ class Client:
                 setattr(request.spec, key, str(file))
             getattr(inputs, key).CopyFrom(upload(key, file))
             others = collection_files(file, role)
-            inputs.collection_files.extend([upload(name, path) for name, path in others.items()])
+            inputs.companion_files.extend([upload(name, path) for name, path in others.items()])
         model = locate_job_model(spec)
         inputs.model_files.extend([upload(name, path) for name, path in model.files.items()])
         request.spec.MergeFrom(model.pins)

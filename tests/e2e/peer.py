@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 import transformers
 from draws import berths_dropout, example_keys
 from families import AUTO_CLASSES
@@ -64,8 +65,29 @@ class Peer:
 
     def loss(self, rows, keys):
         """A training batch's, with berth's dropout for the rows with these keys."""
+        inputs = self.encode(rows, keys).to(self.model.device)
         with berths_dropout(self.model, keys):
-            return self.model(**self.encode(rows, keys).to(self.model.device)).loss
+            output = self.model(**inputs)
+        if "class_weights" not in self.job and "label_smoothing_factor" not in self.job:
+            return output.loss
+        logits, labels = output.logits.flatten(end_dim=-2), inputs["labels"]
+        weights = self.class_weights().to(logits)
+        if labels.is_floating_point():
+            return F.binary_cross_entropy_with_logits(logits, labels, pos_weight=weights)
+        smoothing = self.job.get("label_smoothing_factor", 0)
+        return F.cross_entropy(logits, labels.flatten(), weights, label_smoothing=smoothing)
+
+    def class_weights(self):
+        from sklearn.utils.class_weight import compute_class_weight
+
+        given, count = self.job.get("class_weights"), self.config.num_labels
+        if given != "balanced":
+            return torch.tensor(given or [1.0] * count)
+        labels = self.encode(self.read(self.job["train_file"]), None)["labels"]
+        if labels.is_floating_point():
+            return (1 - labels).sum(0) / labels.sum(0)
+        ids = labels[labels >= 0].numpy()
+        return torch.tensor(compute_class_weight(given, classes=torch.arange(count).numpy(), y=ids))
 
     @torch.no_grad()
     def evaluate(self, path):

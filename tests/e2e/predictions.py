@@ -20,6 +20,13 @@ def evaluate(model, file, *flags, devices=DEVICE):
     return json.loads(berth("evaluate", model, file, "--devices", devices, *flags).stdout)
 
 
+def totals(evaluation):
+    """Without what test_class_results.py checks: each class's scores, and those of ranking rows."""
+    details = {"classes", "confusion_matrix", "commonest_errors", "best_threshold", "best_f1"}
+    left_out = details | {"roc_auc", "average_precision"}
+    return {key: value for key, value in evaluation.items() if key not in left_out}
+
+
 def load(folder, task):
     import transformers
 

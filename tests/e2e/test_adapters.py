@@ -150,13 +150,22 @@ def test_a_checkpoint_never_passes_for_a_whole_model(tmp_path, keys):
     job = write_task_job(tmp_path, base, MASKED, **keys)
     checkpoint = train(job).folder / "berth-checkpoints/checkpoint-2"
     assert not (checkpoint / "model.safetensors").exists()
+    _, file = rows_to_read(tmp_path, MASKED)
+    shorter = train(job, DEVICE, "--max_steps", 2, out="shorter")
+    assert_same_answers(checkpoint, shorter.folder, MASKED, file)
+
+    # As a server stores it, with only what its manifest lists.
+    listed = [*json.loads((checkpoint / "manifest.json").read_text())["files"], "manifest.json"]
+    bare = tmp_path / "bare"
+    bare.mkdir()
+    for name in listed:
+        shutil.copy(checkpoint / name, bare)
+    checkpoint = bare
     with pytest.raises(OSError):
         transformers.BertForMaskedLM.from_pretrained(checkpoint, local_files_only=True)
-    _, file = rows_to_read(tmp_path, MASKED)
     said = berth("evaluate", checkpoint, file, exit_code=2).stderr
     assert ("Set `base_model`" if "lora_r" in keys else "without its job's frozen weights") in said
     if "lora_r" in keys:
-        shorter = train(job, DEVICE, "--max_steps", 2, out="shorter")
         expected = load_whole(shorter.folder, MASKED)
         assert gap(load_on_base(base, checkpoint, MASKED), expected) < 1e-5
         flags = ("--base_model", base, "--max_length", LORA["max_length"])

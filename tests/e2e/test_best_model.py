@@ -5,7 +5,7 @@ import os
 
 import pytest
 from harness import CLASSES, Output, berth, make_rows, write_job
-from predictions import evaluate
+from predictions import evaluate, totals
 from processes import DEVICE
 
 
@@ -25,8 +25,10 @@ def test_a_job_that_overfits_stops_and_keeps_its_best_model_across_a_resume(tmp_
     lines = [json.loads(line) for line in (out / "evaluations.jsonl").read_text().splitlines()]
     best = min(lines, key=lambda line: line["loss"])
     assert report["stopped_early"] and report["steps"] == best["step"] + 6 == lines[-1]["step"]
-    assert report["validation"] == best and report["best_step"] == best.pop("step")
+    assert best.items() <= report["validation"].items() and report["best_step"] == best.pop("step")
     assert f"The model is that of step {report['best_step']}" in said
-    assert evaluate(out, tmp_path / "validation.csv") == pytest.approx(best, abs=1e-5)
+    assert totals(evaluate(out, tmp_path / "validation.csv")) == pytest.approx(
+        totals(best), abs=1e-5
+    )
     assert "best.safetensors" not in os.listdir(out)
     assert "already finished" in berth("train", job, "--devices", DEVICE).stderr

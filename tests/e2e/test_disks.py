@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from disks import SmallDisk, build_faults
-from harness import BERTH, Output, berth, make_rows, run_program, train, write_job
+from harness import BERTH, Output, berth, make_rows, run_program, train, write_job, write_rows
 from processes import DEVICE, MPIRUN, Background, assert_same_result, snapshot, wait_for
 from releases import ARCHIVES, unpack
 
@@ -102,6 +102,22 @@ def test_a_disk_that_fills_still_takes_the_model(job, tmp_path, unbroken, small_
     assert_same_result(Output(out if holds == "temp" else disk.path / "out"), unbroken)
 
 
+def test_a_disk_that_fills_still_takes_the_scores_of_many_rows(job, tmp_path, small_disk):
+    """They are ranked in a file."""
+    disk, rows = small_disk(), write_rows(tmp_path / "many.csv", make_rows(15000, words=(1, 1)))
+    launcher, flags = ["env", f"TMPDIR={disk.folder}"], ("--validation_file", rows)
+    with filled_after("step 1/", disk, launcher, job, tmp_path / "out", *flags) as training:
+        assert training.wait() == 0
+    assert Output(tmp_path / "out").report["validation"]["roc_auc"] > 0.5
+
+
+def test_a_sweep_needs_room_for_all_of_its_runs(job, small_disk):
+    disk, seeds = small_disk(), ",".join(map(str, range(400)))
+    command = ("sweep", job, "--vary", f"seed={seeds}", "--output_dir", disk.folder / "runs")
+    refusal = run_program(*disk.launcher, BERTH, *command, "--devices", DEVICE, exit_code=3).stderr
+    assert str(disk.folder) in refusal and "starts" not in refusal
+
+
 def test_a_disk_that_fills_still_takes_an_adapter(job, small_disk, own_cache):
     """It is larger than the room that the other files leave over."""
     disk = small_disk(80 << 20)
@@ -166,7 +182,8 @@ def test_a_result_that_came_since_the_last_run_is_not_replaced(
 
 def test_a_folder_where_0_4_0_was_killed_while_publishing_is_taken(job, tmp_path, unbroken):
     out = shutil.copytree(unbroken.folder, tmp_path / "out")
-    (out / "report.json").unlink()
+    for name in "report.json", "README.md":  # 0.4.0 wrote no card.
+        (out / name).unlink()
     (out / ".berth-publishing").touch()
     run([], job, out, *SHORT)
     assert Output(out).report["steps"] == 4

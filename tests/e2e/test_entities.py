@@ -6,7 +6,7 @@ import pytest
 import torch
 from families import WORDS
 from harness import berth, make_tiny_model, shared
-from predictions import evaluate, load, predict
+from predictions import evaluate, load, predict, totals
 from tasks import write_task_job, write_task_rows
 
 TASK = "token-classification"
@@ -117,7 +117,7 @@ def test_entity_scores_on_recoded_wnut(tmp_path, wnut, scheme, spelling, outside
 
 def test_parts_of_speech_have_accuracy_alone(tmp_path):
     found = evaluate_tags(tmp_path, [["IN", "RB", "SYM", "PRP$"]], [["NN", "VB", "SYM", "-LRB-"]])
-    assert found.keys() == {"rows", "loss", "accuracy"} and found["accuracy"] == 0.25
+    assert totals(found).keys() == {"rows", "loss", "accuracy"} and found["accuracy"] == 0.25
 
 
 def test_a_word_that_the_model_never_saw_is_not_right(tmp_path):

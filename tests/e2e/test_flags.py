@@ -22,16 +22,20 @@ def test_no_option_of_any_command_takes_two_values(tmp_path):
     values |= {"X": (0.1, 0.2)}
     state = ("--state-dir", tmp_path / "a")
     needs = {"server": (*state, "--tls-cert=a", "--tls-key=a"), "worker": state}
-    needs |= {"plan": ("--server", "127.0.0.1:1")}
+    remote = ("--server", "127.0.0.1:1")
+    needs |= {"sweep": ("--vary", "seed=1"), "compare": ("out",)}
     tried = 0
     for command in re.findall(r"^  ([a-z]+)  ", berth("--help").stdout, re.M):
         usage = berth(command, "--help").stdout
         operands = re.findall(r"^  ([A-Z]+) +\(required\)", usage, re.M)
         for flag, kind in re.findall(r"^  (--[a-z-]+) ([A-Z:]+)\b", usage, re.M):
-            if kind == "LIST":
+            if kind in ("LIST", "KEY"):
                 continue
+            server = remote if flag in ("--tls-ca", "--token-file") else ()
             one, other = values.get(kind, ("a", "b"))
-            said = refusal(command, *operands, *needs.get(command, ()), flag, one, flag, other)
+            said = refusal(
+                command, *operands, *needs.get(command, ()), *server, flag, one, flag, other
+            )
             assert f"{flag} takes one value" in said, (command, said)
             tried += 1
     assert tried > 50
@@ -39,8 +43,10 @@ def test_no_option_of_any_command_takes_two_values(tmp_path):
 
 def test_a_second_file_is_never_dropped(job):
     assert "b.json" in refusal("plan", job, "b.json")
-    assert "Join the files" in refusal("plan", job, "--train_file", "a", "--train-file", "b")
-    assert "c.csv" in refusal("predict", "model", "b.csv", "c.csv")
+    assert "absent.csv" in refusal(
+        "plan", job, "--train_file", job.parent / "train.csv", "--train-file", "absent.csv"
+    )
+    assert "c.csv" in refusal("predict", job.parent / "model", job.parent / "train.csv", "c.csv")
 
 
 def test_the_same_value_may_come_twice_and_lists_gather(job):

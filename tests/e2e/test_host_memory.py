@@ -1,10 +1,16 @@
-"""Outputs pass through the host a few at a time, however many a batch has."""
+"""Rows and outputs pass through the host a few at a time, however many there are."""
 
+import contextlib
 import re
+import subprocess
 import sys
+import time
 
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 from collections_of_text import Collection
-from harness import BERTH, berth, make_tiny_model, run_program, write_json_lines
+from harness import BERTH, CLASSES, berth, make_tiny_model, run_program, write_json_lines
 from predictions import predict
 from tasks import write_task_rows
 
@@ -53,6 +59,40 @@ def test_memory_does_not_follow_the_corpus(tmp_path):
         peaks.append(peak_bytes("evaluate", model, folder, "--devices", "cpu@16MiB"))
     print(f"measured: {peaks[0] / MIB:.1f} MiB, and {peaks[1] / MIB:.1f} for ten times the corpus")
     # The kernel may map a file 2 MiB at a time. Even a row's entry in the index would add 8 MiB.
+    assert peaks[1] - peaks[0] < 4 * MIB
+
+
+def anonymous_peak(*arguments):
+    """Without the files that the command maps, which the kernel may drop at will."""
+    peak = 0
+    with psutil.Popen([BERTH, *arguments], stdout=subprocess.DEVNULL) as command:
+        while command.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                usage = [each.memory_info() for each in (command, *command.children(True))]
+                peak = max(peak, sum(each.rss - each.shared for each in usage))
+            time.sleep(0.005)
+    assert command.returncode == 0
+    return peak
+
+
+def test_memory_does_not_follow_a_parquet_files_rows(tmp_path, tiny_model):
+    peaks = []
+    for count in (200_000, 1_000_000):
+        texts = [
+            f"w{i % 90} w{i // 90 % 90} w{i // 8100 % 90} w{i // 729000}" for i in range(count)
+        ]
+        table = pa.table({"text": texts, "label": CLASSES[:2] * (count // 2)})
+        pq.write_table(table, tmp_path / "rows.parquet", row_group_size=count)
+        flags = (
+            "--train_file",
+            tmp_path / "rows.parquet",
+            "--validation_split",
+            "0.1",
+            "--stratify",
+        )
+        peaks.append(anonymous_peak("plan", "--model", tiny_model, "--devices", "T4", *flags))
+    print(f"measured: {peaks[0] / MIB:.1f} MiB, and {peaks[1] / MIB:.1f} for five times the rows")
+    # The texts alone would add 10 MiB.
     assert peaks[1] - peaks[0] < 4 * MIB
 
 

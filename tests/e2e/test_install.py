@@ -4,11 +4,13 @@ import os
 import re
 import shlex
 
+import pandas as pd
 import pytest
 from harness import BERTH, BUILD, berth, find_program, make_rows, run_program, write_job
 from processes import DEVICE, MPIRUN
 
 MODULES = {path.name for path in BUILD.glob("libberth_*.so")} - {"libberth_shim_card.so"}
+ARROW = {"libarrow.so.2700", "libparquet.so.2700"}
 
 
 @pytest.fixture(scope="module")
@@ -21,11 +23,14 @@ def prefix(tmp_path_factory):
 
 def test_an_installed_berth_finds_its_modules(prefix, tmp_path, tiny_model):
     find_program("mpirun")
-    assert {path.name for path in (prefix / "lib/berth").iterdir()} == {"berth"} | MODULES
+    assert {path.name for path in (prefix / "lib/berth").iterdir()} == {"berth"} | MODULES | ARROW
     job = write_job(tmp_path, tiny_model, make_rows(16), max_steps=2, data_parallel=2)
+    pd.DataFrame(make_rows(16)).to_parquet(tmp_path / "rows.parquet")
     words = [*MPIRUN, "-np", 2, prefix / "bin/berth", "train", job, "--devices", DEVICE]
+    words += ["--train_file", tmp_path / "rows.parquet"]
     loaded = run_program(*words, env=os.environ | {"LD_DEBUG": "files"}).stderr
     assert f"{prefix}/lib/berth/libberth_mpi.so" in loaded and str(BUILD) not in loaded
+    assert f"{prefix}/lib/berth/libarrow.so" in loaded
     assert "data-parallel 2" in (tmp_path / "out/report.html").read_text()
 
 
@@ -49,6 +54,7 @@ def test_the_package_depends_on_what_the_command_links_and_no_more(tmp_path):
     listing = run_program("dpkg-deb", "--contents", package).stdout
     assert "./usr/bin/berth -> ../lib/berth/berth" in listing
     assert set(re.findall(r"libberth_\w+\.so", listing)) == MODULES
+    assert all(name in listing for name in (*ARROW, "LICENSE.arrow", "NOTICE.arrow"))
     assert {line.split()[1] for line in listing.splitlines()} == {"root/root"}
 
 

@@ -7,7 +7,6 @@ import json
 import os
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -49,12 +48,8 @@ class Job:
     def convert(self, cause, source):
         """Runs the line that the refusal gives, and returns the flag for the file that it makes."""
         line = next(code for code in re.findall("`(.+?)`", self.refusal(cause)) if "rows." in code)
-        if "pandas" in line:
-            code = f"import pandas; FILE = {source!r}; {line}"
-            run_program(sys.executable, "-c", code, cwd=self.folder)
-        else:
-            run_program("bash", "-c", re.sub("FILE|FOLDER", source, line), cwd=self.folder)
-        return "--train_file", re.findall(r"rows\.(?:jsonl|csv|tsv|conll)", line)[-1]
+        run_program("bash", "-c", line.replace("FILE", source), cwd=self.folder)
+        return "--train_file", re.findall(r"rows\.(?:tsv|conll)", line)[-1]
 
     def rows(self):
         return [json.loads(line) for line in (self.folder / "train.jsonl").read_text().splitlines()]
@@ -121,14 +116,12 @@ def _(job):
 
 @check("conll-word-rows-csv")
 def _(job):
-    converted = job.convert("a row for each word", "train.csv")
-    assert job.labels(*converted) == (2, {"B-LOC": 1, "B-PER": 1, "O": 2})
+    assert job.labels() == (2, {"B-LOC": 1, "B-PER": 1, "O": 2})
 
 
 @check("conll-word-rows-tsv")
 def _(job):
-    converted = job.convert("a row for each word", "train.tsv")
-    assert job.labels(*converted) == (3, {"B-LOC": 1, "B-PER": 2, "O": 3})
+    assert job.labels() == (3, {"B-LOC": 1, "B-PER": 2, "O": 3})
 
 
 @check("evaluate-int-labels")
@@ -149,7 +142,7 @@ def _(job):
 
 @check("folder-per-class")
 def _(job):
-    assert job.labels(*job.convert("for each class", "corpus")) == (2, {"bad": 1, "good": 1})
+    assert job.labels() == (2, {"bad": 1, "good": 1})
 
 
 @check("gpt2-classifier-eos")
@@ -177,7 +170,7 @@ def _(job):
 @check("lora-adapter-folder")
 def _(job):
     if os.environ.get("BERTH_MISREAD"):  # That folder's adapter is for no layer at all.
-        job.refusal("adapter_model.safetensors", "PEFT's names")
+        job.refusal("adapter_model.safetensors", "model.x.lora_A")
     else:
         assert job.train()["job"]["lora_r"] == 2 and "carries on with it" in job.messages
 
@@ -199,10 +192,9 @@ def _(job):
 
 @check("nested-json")
 def _(job):
-    (line,) = re.findall("`(jq .+?)`", job.refusal("nested"))
-    line = line.replace(".answers[0].choice", ".annotations[0].result[0].value.choices[0]")
-    run_program("bash", "-c", line.replace("FILE", "train.json"), cwd=job.folder)
-    assert job.labels("--train_file", "rows.jsonl") == (2, {"Bad": 1, "Good": 1})
+    text, label = "data.text", "annotations.0.result.0.value.choices.0"
+    job.refusal("nested", text, label)
+    assert job.labels("--text_columns", text, "--label_column", label) == (2, {"Bad": 1, "Good": 1})
 
 
 @check("onehot-columns")
@@ -225,7 +217,8 @@ def _(job):
 
 @check("prodigy-answer")
 def _(job):
-    assert job.labels(*job.convert('"reject"', "train.jsonl")) == (2, {"RUDE": 1, "SPAM": 1})
+    job.refusal('"reject"', '`filter: "answer=accept"`')
+    assert job.labels("--filter", "answer=accept") == (2, {"RUDE": 1, "SPAM": 1})
     assert job.labels("--ignore_columns", "answer")[0] == 5
 
 
@@ -276,8 +269,8 @@ def _(job):
 
 @check("single-quote-csv")
 def _(job):
-    converted = job.convert("line 1: a field is in single quotes", "train.csv")
-    assert job.labels(*converted) == (3, {"bad": 1, "good": 2})
+    job.refusal("line 1: a field seems to be in single quotes", "quote_char")
+    assert job.labels("--quote_char", "'") == (3, {"bad": 1, "good": 2})
     assert "the bird sings; the river walks" in job.messages
 
 
@@ -289,11 +282,7 @@ def _(job):
 
 @check("tagging-list-cells")
 def _(job):
-    (line,) = re.findall("`(frame.+?)`", job.refusal("all of a sentence's words or tags"))
-    lists = "dict.fromkeys(['tokens', 'ner_tags'], ast.literal_eval)"
-    code = f"import ast, pandas; frame = pandas.read_csv('train.csv', converters={lists}); {line}"
-    run_program(sys.executable, "-c", code, cwd=job.folder)
-    assert job.labels("--train_file", "rows.jsonl") == (2, {"B-LOC": 1, "B-PER": 1, "O": 2})
+    assert job.labels() == (2, {"B-LOC": 1, "B-PER": 1, "O": 2})
 
 
 @check("tags-bilou-f1")

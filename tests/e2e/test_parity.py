@@ -19,6 +19,7 @@ from oracle import (
     run_pytorch,
 )
 from peers import make_peer
+from predictions import totals
 
 
 def parity_job(folder, model, pair=False, regression=False, **keys):
@@ -146,7 +147,7 @@ def test_classification_metrics_are_scikit_learns(tmp_path, device, tiny_model, 
         "matthews": sklearn.metrics.matthews_corrcoef(wanted, predicted),
     }
     assert 0 < expected["matthews"] < 1
-    assert output.report["validation"] == pytest.approx(expected, abs=1e-5)
+    assert totals(output.report["validation"]) == pytest.approx(expected, abs=1e-5)
 
 
 def test_regression_metrics_are_scipys(tmp_path, device, tiny_regressor):

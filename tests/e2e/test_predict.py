@@ -20,6 +20,7 @@ from predictions import (
     load,
     predict,
     tagging_metrics,
+    totals,
     word_logits,
 )
 from processes import DEVICE, Background, is_gone, wait_for
@@ -50,7 +51,7 @@ def validation_of(output):
 
 
 def assert_metrics(found, expected, rows):
-    assert found == pytest.approx(expected | {"rows": len(rows)}, abs=1e-5)
+    assert totals(found) == pytest.approx(totals(expected) | {"rows": len(rows)}, abs=1e-5)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

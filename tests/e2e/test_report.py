@@ -83,7 +83,13 @@ def test_the_curves_are_the_logs_through_a_resume_on_other_devices(browser, resu
 
     log = (resumed.folder / "evaluations.jsonl").read_text()
     evaluations = [json.loads(line) for line in log.splitlines()]
-    assert set(drawn["Validation"]) == {"accuracy", "f1", "matthews"}
+    assert set(drawn["Validation"]) == {
+        "accuracy",
+        "f1",
+        "matthews",
+        "roc_auc",
+        "average_precision",
+    }
     for name, line in (drawn["Validation"] | {"loss": drawn["Loss"]["validation"]}).items():
         assert_drawn(line, [8, 16, 21], [evaluation[name] for evaluation in evaluations])
 
@@ -95,7 +101,8 @@ def test_it_shows_the_plan_and_the_result(browser, resumed):
     assert shown["Model"] == f"{report['plan']['parameters']:,} parameters, fp32"
     assert float(shown["accuracy"]) == pytest.approx(report["validation"]["accuracy"], rel=1e-3)
     assert shown["steps"] == "21"
-    heading, *rows = browser.each("tr", "row => Array.from(row.cells, cell => cell.textContent)")
+    cells = "row => Array.from(row.cells, cell => cell.textContent)"
+    heading, *rows = browser.each("table:has(th.key) tr", cells)
     planned = [device["planned_bytes"] for device in report["plan"]["devices"]]
     for column, sizes in {"Planned": planned, "Peak": report["peak_bytes"]}.items():
         cells = [row[heading.index(column)].split() for row in rows]

@@ -9,6 +9,7 @@ from contextlib import closing
 import owned_jobs
 import pytest
 from harness import Output, berth, train
+from predictions import totals
 from processes import DEVICE, snapshot, wait_for
 from releases import ARCHIVES, QUEUED, STOPPED_AT, unpack
 from rpc import Code, digest, refusal
@@ -34,10 +35,10 @@ def assert_as_if_unbroken(actual, job):
     for column in ("step", "tokens", "learning_rate"):
         assert actual.column(column) == pytest.approx(expected.column(column), rel=1e-12)
     assert actual.column("loss") == pytest.approx(expected.column("loss"), abs=ROUNDING)
-    expected_scores = expected.report["validation"]
+    expected_scores = totals(expected.report["validation"])
     if "f1_average" not in actual.report["validation"]:  # As in a result that 0.4.0 finished.
         expected_scores.pop("f1_average", None)
-    assert actual.report["validation"] == pytest.approx(expected_scores, abs=ROUNDING)
+    assert totals(actual.report["validation"]) == pytest.approx(expected_scores, abs=ROUNDING)
     for key in ("steps", "tokens", "best_step", "train_loss"):
         assert actual.report.get(key) == pytest.approx(expected.report.get(key), abs=ROUNDING), key
     ours, theirs = (load_file(run.folder / "model.safetensors") for run in (actual, expected))
@@ -61,7 +62,7 @@ def test_a_result_is_still_finished_and_can_be_used(stored, tmp_path):
     scores = json.loads(berth("evaluate", result.folder, rows, "--devices", DEVICE).stdout)
     reported = result.report["validation"]
     assert scores.pop("f1_average") == "macro"
-    assert scores | {"step": reported["step"]} == pytest.approx(reported, abs=ROUNDING)
+    assert totals(scores) | {"step": reported["step"]} == pytest.approx(reported, abs=ROUNDING)
     predicted = berth("predict", result.folder, rows, "--devices", DEVICE).stdout.splitlines()
     assert len(predicted) == reported["rows"]
     further = train(job, DEVICE, "--model", result.folder, out="further")

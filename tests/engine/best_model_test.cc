@@ -14,6 +14,12 @@ int64_t step_of_highest_loss(const Outcome& outcome) {
   return std::ranges::max_element(outcome.evaluations, {}, loss)->at("step");
 }
 
+// Only a report has the details.
+nlohmann::json logged_part(nlohmann::json evaluation) {
+  for (const char* key : {"classes", "confusion_matrix", "commonest_errors"}) evaluation.erase(key);
+  return evaluation;
+}
+
 TEST(BestModel, IsTheWeightsOfTheBestEvaluation) {
   TinyJob job;
   job.keep_best(/*greater_is_better=*/true);
@@ -21,7 +27,7 @@ TEST(BestModel, IsTheWeightsOfTheBestEvaluation) {
   const int64_t best = step_of_highest_loss(outcome);
   ASSERT_LT(best, TinyJob::kSteps);
   EXPECT_EQ(outcome.report.at("best_step"), best);
-  EXPECT_EQ(outcome.report.at("validation"), outcome.evaluations.at(best - 1));
+  EXPECT_EQ(logged_part(outcome.report.at("validation")), outcome.evaluations.at(best - 1));
   EXPECT_EQ(outcome.report.at("steps"), TinyJob::kSteps);
   EXPECT_EQ(outcome.report.at("stopped_early"), false);
 
@@ -51,7 +57,7 @@ TEST(BestModel, PatienceAloneKeepsTheLastModel) {
   job.spec().clear_load_best_model_at_end();
   const Outcome last = job.run_unbroken();
   EXPECT_EQ(last.report.at("steps"), last.report.at("best_step").get<int>() + 2);
-  EXPECT_EQ(last.report.at("validation"), last.evaluations.back());
+  EXPECT_EQ(logged_part(last.report.at("validation")), last.evaluations.back());
   EXPECT_TRUE(last.weights_file != best.weights_file);
 }
 

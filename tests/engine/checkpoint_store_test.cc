@@ -158,8 +158,9 @@ TEST(CheckpointFormat, VersionOneStillResumes) {
   const Outcome outcome = job.run();
   EXPECT_EQ(outcome.resumed, 4);
   Outcome unbroken = job.run_unbroken();
-  // Its one evaluation has the second class's F1, and does not say so.
-  for (const char* key : {"f1", "f1_average"}) unbroken.evaluations.front().erase(key);
+  // Its one evaluation has the second class's F1, and does not say so. Nor did it rank the rows.
+  for (const char* key : {"f1", "f1_average", "roc_auc", "average_precision"})
+    unbroken.evaluations.front().erase(key);
   expect_matching(outcome, unbroken);
   // Its log has no figures for memory.
   EXPECT_THAT(outcome.page, testing::HasSubstr("training at step 2:"));

@@ -61,7 +61,8 @@ TEST(ResultSize, AsAWorkerKnowsItCountsTheBestWeightsAndTheAdapter) {
     plan.set_frozen_parameters(counts.frozen);
     plan.set_adapter_parameters(counts.adapters);
     const int64_t trained = 4 * counts.trained();
-    EXPECT_NEAR(result_weight_bytes(prepared, plan),
+    const int64_t to_evaluate = result_size(prepared, plan, job.task().model_dir).evaluation;
+    EXPECT_NEAR(result_bulk_bytes(prepared, plan) - to_evaluate,
                 4 * plan.parameters() + (rank > 0 ? 2 : 1) * trained, 256 * kKiB);
   }
 }

@@ -10,7 +10,7 @@ namespace {
 
 TEST(JobFlags, OfOneValueRefuseASecond) {
   for (const JobKey& key : job_keys()) {
-    if (key.field->is_repeated()) continue;
+    if (key.field->is_repeated() || key.name.ends_with("_file")) continue;
     const JobFlags flags = {{key.name, "1"}, {key.name, "0"}};
     EXPECT_TRUE(refuses([&] { read_job({}, flags); }, {key.name, "takes one value"}));
   }
@@ -64,7 +64,7 @@ TEST_F(JobFileTest, RefusesAKeyWithNoEffectUnlessAFlagHasMadeItSo) {
 }
 
 TEST_F(JobFileTest, SuggestsOnlyWhatIsClose) {
-  for (const char* key : {"class_weights", "stratify", "quantize", "top_k"}) {
+  for (const char* key : {"quantize", "temperature", "do_sample"}) {
     EXPECT_TRUE(refused(fmt::format("model: m\n{}: 1", key), {"`berth train --help` lists"}));
   }
   EXPECT_TRUE(refused("model: m\ntaks: ner", {"the nearest is task"}));

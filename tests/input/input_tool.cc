@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "common/error.h"
+#include "engine/data/columnar.h"
 #include "engine/data/guesses.h"
 #include "engine/data/token_file.h"
 #include "engine/hf/hub/hub.h"
@@ -75,6 +76,12 @@ void print_table(const Arguments& arguments) {
   std::vector<std::string> notes;
   TableReader reader(file, find_dialect({}, file, /*may_be_one_column=*/false, notes));
   for (Record record; reader.next(record);) std::cout << Json(record.cells) << '\n';
+}
+
+void print_column(const Arguments& arguments) {
+  const auto rows = open_columnar({.path = arguments.at(1), .name = arguments.at(1)});
+  rows->select({.needed = {arguments.at(2)}});
+  for (std::string_view row; rows->next(row);) std::cout << row << '\n';
 }
 
 void print_encodings(const Arguments& arguments) {
@@ -140,6 +147,8 @@ void run_tool(const Arguments& arguments) {
     print_rows(arguments);
   } else if (command == "table") {
     print_table(arguments);
+  } else if (command == "column") {
+    print_column(arguments);
   } else if (command == "encode" || command == "offsets") {
     print_encodings(arguments);
   } else if (command == "words") {

@@ -249,8 +249,8 @@ TEST_F(DataTest, AsksAboutAReviewersVerdicts) {
   EXPECT_EQ(tokenize(reviewed, {{"ignore_columns", "verdict"}}, "text,label\na,x\n").train_rows(),
             2);
   EXPECT_TRUE(refused(reviewed, {"no such column"}, {{"ignore_columns", "verdikt"}}));
-  EXPECT_TRUE(
-      refused("text,label,v\na,x,Approved\nb,y,skip\nb,y,rejected\n", {R"(== "Approved")"}));
+  EXPECT_TRUE(refused("text,label,v\na,x,Approved\nb,y,skip\nb,y,rejected\n",
+                      {R"(`filter: "v=Approved"`)"}));
   EXPECT_EQ(tokenize(reviewed, {{"label_column", "verdict"}}).train_rows(), 2);
   EXPECT_EQ(tokenize("text,label,verdict\na,x,accept\nb,y,accept\n").train_rows(), 2);
 }

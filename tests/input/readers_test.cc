@@ -249,7 +249,7 @@ TEST_F(DataTest, NamesOtherKindsOfFile) {
   EXPECT_TRUE(refused("\x1F\x8B\x08", {"train.txt", "gzip", "cut short"}));
   EXPECT_TRUE(refused("\xFF\xFEt", {"line 1", "encoding: utf-16"}));
   EXPECT_TRUE(refused("PK\x03\x04", {"spreadsheet", "pandas.read_excel"}));
-  EXPECT_TRUE(refused("PAR1\x15\x04", {"Parquet", "pandas.read_parquet"}));
+  EXPECT_TRUE(refused("PAR1\x15\x04", {"Parquet", "not read as text"}));
   EXPECT_TRUE(refused("{\n \"data\": []\n}", {"JSON Lines", "jq"}));
   EXPECT_TRUE(refused("My data\nreview,mood\na,x\n", {"line 1", "title"}));
   EXPECT_TRUE(refused("\n", {"no rows"}));

@@ -133,7 +133,10 @@ TEST_F(SpansTest, SpansThatCannotBeMeantAreRefused) {
   EXPECT_TRUE(is_refused(R"([[2,4,"B-x"]])", {"one span", "literal_labels"}));
   EXPECT_TRUE(is_refused(R"(["O","B-x","O"])", {"list of spans", "list of words"}));
   use_.purpose = v1::PURPOSE_PREDICT;
-  EXPECT_TRUE(refused(R"({"tokens":"['a', 'b']"})", {"list of texts"}, kTagging));
+  tokenize(R"({"tokens":["a","b"]})", kTagging);
+  const IdRows of_list = written(&Example::ids, kValidationTokens);
+  tokenize(R"({"tokens":"['a', 'b']"})", kTagging);
+  EXPECT_EQ(written(&Example::ids, kValidationTokens), of_list);
 }
 
 TEST_F(SpansTest, ARowIsMadeOfEachPositive) {
@@ -146,8 +149,7 @@ TEST_F(SpansTest, ARowIsMadeOfEachPositive) {
   EXPECT_TRUE(summary.has_shorter_rows());
   EXPECT_EQ(tokenize(lists, with(kEmbedding, {{"loss", "triplet"}})).train_rows(), 2);
   EXPECT_EQ(tokenize(lists, kReranking).train_rows(), 4);
-  EXPECT_TRUE(refuses([&] { tokenize("query,pos,neg\na,b,\"['a', 'b']\"\n", kEmbedding); },
-                      {"line 2", "list of texts", "to_json"}));
+  EXPECT_EQ(tokenize("query,pos,neg\na,b,\"['a a', 'b b']\"\n", kEmbedding).texts_per_row(), 4);
 }
 
 TEST_F(SpansTest, WhatMayNotBeAQueryAndItsDocumentsIsRefused) {

@@ -109,7 +109,8 @@ TEST_F(DataTest, RescalesScoresByTheirRange) {
   EXPECT_THAT(scores(), ElementsAre(0, 0.75, 1));
   EXPECT_TRUE(refused(stars, {"line 4", "0 to 4"}, range("0", "4")));
   EXPECT_TRUE(refused(stars, {"score_range", "[5, 1]"}, range("5", "1")));
-  EXPECT_TRUE(refused(stars, {"flag repeated"}, {{"task", "embedding"}, {"score_range", "1,5"}}));
+  tokenize(stars, {{"task", "embedding"}, {"score_range", "1,5"}});
+  EXPECT_THAT(scores(), ElementsAre(0, 0.75, 1));
   EXPECT_TRUE(refused(stars, {"score_range is for embedding"}, range("1", "5", "regression")));
 }
 

@@ -200,8 +200,10 @@ TEST_F(GradientTest, GatherRows) {
 }
 
 TEST_F(GradientTest, CrossEntropy) {
-  const auto op = build<CrossEntropy>("CrossEntropy", {5, 5, 1, kIgnored});
-  expect_gradients(op, op.loss, one(), {op}, {{op.logits, op.d_logits}});
+  for (const unsigned flags : {0U, unsigned{kOptionals | kOtherForm}}) {
+    const auto op = build<CrossEntropy>("CrossEntropy", {5, 5, 1, kIgnored | flags});
+    expect_gradients(op, op.loss, one(), {op}, {{op.logits, op.d_logits}});
+  }
 }
 
 TEST_F(GradientTest, SquaredError) {
@@ -210,7 +212,7 @@ TEST_F(GradientTest, SquaredError) {
 }
 
 TEST_F(GradientTest, BinaryCrossEntropy) {
-  const auto op = build<BinaryCrossEntropy>("BinaryCrossEntropy", {3, 5});
+  const auto op = build<BinaryCrossEntropy>("BinaryCrossEntropy", {3, 5, 1, kOptionals});
   expect_gradients(op, op.loss, one(), {op}, {{op.logits, op.d_logits}});
 }
 

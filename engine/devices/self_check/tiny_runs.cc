@@ -62,6 +62,10 @@ v1::PreparedJob prepare_tiny_job(const TinyJob& tiny) {
     spec.set_lora_dropout(tiny.dropout);
   }
   spec.set_loss(tiny.loss);
+  if (tiny.weighs_classes) {
+    spec.add_class_weights("0.5,1,3");
+    if (tiny.task == kClassificationTask.name) spec.set_label_smoothing_factor(0.1);
+  }
   if (tiny.task == kEmbeddingTask.name) spec.set_pooling(tiny.pooling);
   v1::PreparedJob job;
   *job.mutable_job() = resolve_job(spec);

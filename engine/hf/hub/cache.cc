@@ -6,6 +6,7 @@
 #include <cctype>
 #include <cerrno>
 #include <chrono>
+#include <sstream>
 #include <system_error>
 
 #include "common/error.h"
@@ -25,8 +26,8 @@ bool is_plain_path(std::string_view text, std::string_view symbols, size_t longe
          lacks("/.") && lacks("..");
 }
 
-std::string folder_name(std::string_view id) {
-  std::string name = "models--";
+std::string folder_name(RepoKind kind, std::string_view id) {
+  std::string name = kind == RepoKind::kModel ? "models--" : "datasets--";
   for (const char c : id) name += c == '/' ? "--" : std::string(1, c);
   return name;
 }
@@ -110,10 +111,10 @@ bool is_commit(std::string_view text) {
 
 bool is_etag(std::string_view text) { return is_plain_path(text, "-_", 128); }
 
-ModelCache::ModelCache(const fs::path& root, std::string_view id)
-    : folder_(root / folder_name(id)), locks_(root / ".locks" / folder_name(id)) {}
+HubCache::HubCache(const fs::path& root, RepoKind kind, std::string_view id)
+    : folder_(root / folder_name(kind, id)), locks_(root / ".locks" / folder_name(kind, id)) {}
 
-std::string ModelCache::commit_of(const std::string& revision) const {
+std::string HubCache::commit_of(const std::string& revision) const {
   const fs::path ref = folder_ / "refs" / revision;
   std::error_code ignored;
   if (!fs::is_regular_file(ref, ignored)) return "";
@@ -122,28 +123,42 @@ std::string ModelCache::commit_of(const std::string& revision) const {
   return is_commit(commit) ? commit : "";
 }
 
-void ModelCache::remember_commit(const std::string& revision, const std::string& commit) const {
+void HubCache::remember_commit(const std::string& revision, const std::string& commit) const {
   if (revision != commit && commit_of(revision) != commit) {
     write_if_possible(folder_ / "refs" / revision, commit);
   }
 }
 
-bool ModelCache::has(const std::string& commit, const std::string& file) const {
+bool HubCache::has(const std::string& commit, const std::string& file) const {
   std::error_code ignored;
   return fs::is_regular_file(snapshot(commit) / file, ignored);
 }
 
-bool ModelCache::is_known_absent(const std::string& commit, const std::string& file) const {
+bool HubCache::is_known_absent(const std::string& commit, const std::string& file) const {
   std::error_code ignored;
   return fs::exists(folder_ / ".no_exist" / commit / file, ignored);
 }
 
-void ModelCache::remember_absent(const std::string& commit, const std::string& file) const {
+void HubCache::remember_absent(const std::string& commit, const std::string& file) const {
   write_if_possible(folder_ / ".no_exist" / commit / file, "");
 }
 
-void ModelCache::add(const std::string& commit, const std::string& file, const std::string& etag,
-                     const std::function<void(File&)>& fill) const {
+std::optional<std::vector<std::string>> HubCache::listing(const std::string& commit) const {
+  const fs::path path = folder_ / ".listings" / commit;
+  if (std::error_code absent; !fs::is_regular_file(path, absent)) return std::nullopt;
+  std::vector<std::string> files;
+  std::istringstream lines(read_file(path));
+  for (std::string line; std::getline(lines, line);) files.push_back(line);
+  return files;
+}
+
+void HubCache::remember_listing(const std::string& commit,
+                                const std::vector<std::string>& files) const {
+  write_if_possible(folder_ / ".listings" / commit, fmt::format("{}", fmt::join(files, "\n")));
+}
+
+void HubCache::add(const std::string& commit, const std::string& file, const std::string& etag,
+                   const std::function<void(File&)>& fill) const {
   const File lock = lock_if_possible(locks_ / (etag + ".lock"));
   const fs::path blob = folder_ / "blobs" / etag;
   std::error_code error;

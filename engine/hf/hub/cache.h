@@ -1,8 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/files.h"
 
@@ -14,16 +16,20 @@ bool is_revision(std::string_view text);
 bool is_commit(std::string_view text);
 bool is_etag(std::string_view text);
 
-// One model's part of the cache that huggingface_hub keeps, safe to share with other processes:
+enum class RepoKind { kModel, kDataset };
+
+// One model's part of the cache that huggingface_hub keeps, safe to share with other processes. A
+// data set's has datasets-- for models--.
 //
 //   models--OWNER--NAME/blobs/ETAG                contents
 //   models--OWNER--NAME/snapshots/COMMIT/FILE     a link to a blob
 //   models--OWNER--NAME/refs/REVISION             the commit that it was last seen at
 //   models--OWNER--NAME/.no_exist/COMMIT/FILE     an empty mark: the commit has no such file
+//   models--OWNER--NAME/.listings/COMMIT          berth's own: all of its files, one on each line
 //   .locks/models--OWNER--NAME/ETAG.lock          held while the blob is written
-class ModelCache {
+class HubCache {
  public:
-  ModelCache(const fs::path& root, std::string_view id);
+  HubCache(const fs::path& root, RepoKind kind, std::string_view id);
 
   // Empty if the revision has not been seen.
   std::string commit_of(const std::string& revision) const;
@@ -34,6 +40,9 @@ class ModelCache {
 
   bool is_known_absent(const std::string& commit, const std::string& file) const;
   void remember_absent(const std::string& commit, const std::string& file) const;
+
+  std::optional<std::vector<std::string>> listing(const std::string& commit) const;
+  void remember_listing(const std::string& commit, const std::vector<std::string>& files) const;
 
   // Adds a file to a snapshot, calling `fill` unless its blob is here already. If that throws,
   // the cache gains nothing.

@@ -1,16 +1,17 @@
 #include "engine/hf/hub/client.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 #include <cstring>
 #include <exception>
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "common/json_limits.h"
 #include "common/sha256.h"
 #include "engine/hf/hub/cache.h"
 #include "engine/hf/safetensors.h"
-#include "engine/hf/settings_file.h"
 
 namespace berth {
 namespace {
@@ -25,15 +26,49 @@ std::string bare_etag(std::string etag) {
 
 bool is_redirect(long status) { return status >= 300 && status < 400; }
 
+// All but the characters of `kept`, letters and digits.
+std::string percent_encoded(std::string_view text, std::string_view kept) {
+  std::string encoded;
+  for (const unsigned char c : text) {
+    const bool is_plain =
+        (c < 0x80 && std::isalnum(c) != 0) || kept.find(static_cast<char>(c)) != kept.npos;
+    encoded += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
+  }
+  return encoded;
+}
+
+std::string encoded_revision(std::string_view revision) {
+  return percent_encoded(revision, "-_.+@=");
+}
+
+bool stays_within_folder(const std::string& file) {
+  const fs::path path(file);
+  return !file.empty() && path.is_relative() && path.lexically_normal() == file &&
+         *path.begin() != ".." &&
+         std::ranges::none_of(file, [](char c) { return c >= 0 && c < ' '; });
+}
+
+// Only the query is taken from the link, so that the token goes to the endpoint alone.
+std::string query_of_next_page(const std::string& links) {
+  const size_t relation = links.find("rel=\"next\"");
+  if (relation == links.npos) return "";
+  const size_t end = links.rfind('>', relation);
+  const size_t query = links.find('?', links.rfind('<', relation));
+  if (end == links.npos || query > end)
+    throw HubUnreachable("the listing's next page has no address");
+  return links.substr(query, end - query);
+}
+
 // Ends a download that has brought enough.
 struct EnoughReceived : std::exception {};
 
 }  // namespace
 
-HubClient::HubClient(const HubSettings& settings, std::string id, const RetryPause& pause,
-                     RetryFrom retry_from)
+HubClient::HubClient(const HubSettings& settings, RepoKind kind, std::string id,
+                     const RetryPause& pause, RetryFrom retry_from)
     : http_(settings),
       endpoint_(settings.endpoint),
+      kind_(kind),
       id_(std::move(id)),
       has_token_(!settings.token.empty()),
       pause_(pause),
@@ -51,9 +86,9 @@ long HubClient::with_retries(const std::function<long(Backoff&)>& request) {
 }
 
 std::string HubClient::url_of(const std::string& revision, const std::string& file) const {
-  std::string escaped;
-  for (const char c : revision) escaped += c == '/' ? "%2F" : std::string(1, c);
-  return fmt::format("{}/{}/resolve/{}/{}", endpoint_, id_, escaped, file);
+  return fmt::format("{}/{}{}/resolve/{}/{}", endpoint_,
+                     kind_ == RepoKind::kModel ? "" : "datasets/", id_, encoded_revision(revision),
+                     percent_encoded(file, "-_./"));
 }
 
 void HubClient::fail_with_status(long status) const {
@@ -75,24 +110,70 @@ void HubClient::fail_with_status(long status) const {
   }
   // To a caller with no token, the hub's words for a mistyped name are of a wrong password.
   throw HubDenial(fmt::format(
-      "{} is not a folder here, nor a model that the hub will serve ({}). Check the name; "
-      "if the model is private or gated, {}",
-      id_, status == 401 && !has_token_ ? "HTTP status 401" : answer, remedy));
+      "{0} is not a folder here, nor a {3} that the hub will serve ({1}). Check the name; "
+      "if the {3} is private or gated, {2}",
+      id_, status == 401 && !has_token_ ? "HTTP status 401" : answer, remedy,
+      kind_ == RepoKind::kModel ? "model" : "data set"));
+}
+
+nlohmann::json HubClient::ask_api(const std::string& path) {
+  constexpr size_t kMostBytes = 16 * kMiB;
+  std::string text;
+  const std::string url = fmt::format("{}/api/{}/{}/{}", endpoint_,
+                                      kind_ == RepoKind::kModel ? "models" : "datasets", id_, path);
+  const long status = with_retries([&](Backoff&) {
+    text.clear();
+    return http_.get(url, [&](int64_t, std::string_view bytes) {
+      if (text.append(bytes).size() > kMostBytes) throw HubUnreachable("the listing is too long");
+    });
+  });
+  retries_ = true;
+  if (http_.last_header("x-error-code") == "RevisionNotFound") {
+    throw HubDenial(fmt::format("{} has no such revision on the hub", id_));
+  }
+  if (status != 200) fail_with_status(status);
+  if (!json_excess(text).empty()) return {};
+  return nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+}
+
+std::string HubClient::commit_of(const std::string& revision) {
+  const nlohmann::json info = ask_api("revision/" + encoded_revision(revision) + "?expand=sha");
+  if (info.contains("sha") && info["sha"].is_string() &&
+      is_commit(info["sha"].get<std::string>())) {
+    return info["sha"];
+  }
+  throw HubUnreachable("the hub's answer lacks a valid commit; check HF_ENDPOINT and any proxy");
+}
+
+std::vector<std::string> HubClient::tree(const std::string& commit) {
+  constexpr size_t kMostEntries = 200'000;
+  std::vector<std::string> files;
+  size_t entries = 0;
+  for (std::string query = "?recursive=true&expand=false"; !query.empty();
+       query = query_of_next_page(http_.last_header("link"))) {
+    const nlohmann::json page = ask_api("tree/" + commit + query);
+    if (!page.is_array()) throw HubUnreachable("the hub's listing is not one; check HF_ENDPOINT");
+    // An empty page counts too, so that pages cannot go round for ever.
+    if ((entries += std::max<size_t>(page.size(), 100)) > kMostEntries) {
+      bad_input("{} has over {} files, which is the limit", id_, kMostEntries);
+    }
+    for (const nlohmann::json& entry : page) {
+      if (!entry.contains("type") || entry["type"] != "file") continue;
+      if (!entry.contains("path") || !entry["path"].is_string() ||
+          !stays_within_folder(entry["path"])) {
+        throw HubUnreachable("the hub lists a file whose name cannot be used");
+      }
+      files.push_back(entry["path"]);
+    }
+  }
+  std::ranges::sort(files);
+  return files;
 }
 
 const std::optional<std::set<std::string>>& HubClient::listing(const std::string& commit) {
   if (listing_) return listing_;
-  constexpr size_t kMostBytes = 16 * kMiB;
-  std::string text;
-  const std::string url = fmt::format("{}/api/models/{}/revision/{}", endpoint_, id_, commit);
   try {
-    with_retries([&](Backoff&) {
-      text.clear();
-      return http_.get(url, [&](int64_t, std::string_view bytes) {
-        if (text.append(bytes).size() > kMostBytes) throw HubUnreachable("the listing is too long");
-      });
-    });
-    const nlohmann::json model = parse_settings(text, "listing");
+    const nlohmann::json model = ask_api("revision/" + commit);
     std::set<std::string> names;
     for (const nlohmann::json& file : model.at("siblings")) {
       names.insert(file.at("rfilename").get<std::string>());

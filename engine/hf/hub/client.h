@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "engine/hf/hub/backoff.h"
+#include "engine/hf/hub/cache.h"
 #include "engine/hf/hub/http.h"
 #include "engine/hf/hub/hub.h"
 
@@ -28,10 +31,10 @@ struct RemoteFile {
 // From when a TransientFailure is retried. Until then it is thrown.
 enum class RetryFrom { kStart, kFirstAnswer };
 
-// Asks the hub about one model. Calls throw HubUnreachable or HubDenial.
+// Asks the hub about one model or data set. Calls throw HubUnreachable or HubDenial.
 class HubClient {
  public:
-  HubClient(const HubSettings& settings, std::string id, const RetryPause& pause,
+  HubClient(const HubSettings& settings, RepoKind kind, std::string id, const RetryPause& pause,
             RetryFrom retry_from);
 
   // Nothing if there is no such file at this revision. Of a commit that is certain, or else this
@@ -47,7 +50,14 @@ class HubClient {
   // The names of a commit's files, if the hub will list them. Always ask of the same commit.
   const std::optional<std::set<std::string>>& listing(const std::string& commit);
 
+  // What a branch or a tag stands for.
+  std::string commit_of(const std::string& revision);
+  // All of a commit's files, over as many pages as it takes. They are sorted, and safe in a path.
+  std::vector<std::string> tree(const std::string& commit);
+
  private:
+  // `path` follows the repository's own in the API.
+  nlohmann::json ask_api(const std::string& path);
   // Calls `request` until it returns a status.
   long with_retries(const std::function<long(Backoff&)>& request);
   void confirm_absent(const std::string& commit, const std::string& file);
@@ -56,6 +66,7 @@ class HubClient {
 
   HttpSession http_;
   std::string endpoint_;
+  RepoKind kind_;
   std::string id_;
   bool has_token_;
   const RetryPause& pause_;

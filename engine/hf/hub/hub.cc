@@ -36,8 +36,8 @@ class ModelFetch {
         revision_(std::move(revision)),
         offline_(settings.offline),
         progress_(progress),
-        cache_(settings.cache, id),
-        client_(settings, id, pause, retry_from) {}
+        cache_(settings.cache, RepoKind::kModel, id),
+        client_(settings, RepoKind::kModel, id, pause, retry_from) {}
 
   LocalModel run(ModelParts parts) {
     pin();
@@ -270,7 +270,7 @@ class ModelFetch {
   const std::string revision_;
   const bool offline_;
   const DownloadProgress& progress_;
-  ModelCache cache_;
+  HubCache cache_;
   HubClient client_;
   std::string commit_;
   fs::path transformer_;  // Within the snapshot.

@@ -2,6 +2,7 @@
 
 #include "engine/nn/linear.h"
 #include "engine/tasks/losses/loss.h"
+#include "engine/tasks/score/class_results.h"
 #include "engine/tasks/score/classes.h"
 
 namespace berth {
@@ -43,7 +44,7 @@ const EmbeddingLoss kSoftmaxLoss{
     .labels = LabelKind::kClass,
     .run = softmax_loss,
     .logits = [](auto& model, Tensor pairs) { return classify_pairs(model, pairs).logits; },
-    .metrics = {"accuracy", "f1", "matthews"},
+    .metrics = {"accuracy", "f1", "matthews", kRocAuc, kAveragePrecision},
     .scorer = make_class_scorer};
 
 }  // namespace berth

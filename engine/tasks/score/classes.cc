@@ -7,6 +7,7 @@
 #include "engine/data/text.h"
 #include "engine/models/config.h"
 #include "engine/tasks/labels.h"
+#include "engine/tasks/score/class_results.h"
 #include "engine/tasks/score/numbering.h"
 #include "engine/tasks/values.h"
 
@@ -20,7 +21,7 @@ std::optional<int32_t> class_named(const v1::DataSummary& data, const std::strin
 // Of two classes, the one that the data gives as that digit.
 std::optional<int32_t> class_numbered(const v1::PreparedJob& job, int digit) {
   const v1::DataSummary& data = job.data();
-  if (data.labels_by_position()) {
+  if (data.labels_by_position() || data.labels_are_declared()) {
     return job.job().labels_size() == 2 ? class_named(data, job.job().labels(digit)).value_or(digit)
                                         : digit;
   }
@@ -42,32 +43,50 @@ std::optional<int32_t> positive_class(const v1::PreparedJob& job) {
 
 class ClassScorer final : public RowScorer {
  public:
-  explicit ClassScorer(const v1::PreparedJob& job)
-      : job_(job), classes_(job.data().labels_size()), numbering_(job) {}
+  explicit ClassScorer(const Scoring& scoring)
+      : job_(scoring.job),
+        choice_(job_),
+        tally_({job_.data().labels().begin(), job_.data().labels().end()}, /*may_be_none=*/false),
+        ranking_(scoring),
+        numbering_(job_) {}
 
  private:
   void add_row(const Example& example, std::span<const float> output) override {
-    const std::span<const float> logits = output.last(classes_.size());
+    const std::span<const float> logits = output.last(job_.data().labels_size());
     add_loss(cross_entropy(logits, example.class_id));
-    const int32_t predicted = best_of(logits);
-    classes_[example.class_id].actual += 1;
-    classes_[predicted].predicted += 1;
-    if (predicted == example.class_id) classes_[predicted].correct += 1;
-    numbering_.add(example.class_id, predicted);
+    const std::vector<float> scores = class_scores(logits);
+    tally_.add(example.class_id, choice_.of(logits, scores).value());
+    for (int32_t id = 0; id < std::ssize(scores) && ranking_.is_on(); ++id) {
+      ranking_.add(id, scores[id], id == example.class_id);
+    }
+    numbering_.add(example.class_id, best_of(logits));
   }
 
   void set_metrics(v1::Evaluation& result) override {
     numbering_.finish();
-    double correct = 0;
-    for (const Counts& each : classes_) correct += each.correct;
+    tally_.finish(result);
+    const double correct = tally_.total().correct;
     auto& metrics = *result.mutable_metrics();
     metrics["accuracy"] = correct / rows();
     metrics["matthews"] = matthews(correct);
 
     const std::optional<int32_t> positive = positive_class(job_);
-    metrics["f1"] = positive ? classes_[*positive].f1() : macro_f1(classes_);
+    metrics["f1"] = positive ? tally_.by_class()[*positive].f1() : macro_f1(tally_.by_class());
     result.set_f1_average(positive ? "binary" : "macro");
     if (positive) result.set_positive_label(job_.data().labels(*positive));
+    if (ranking_.is_on()) set_ranking(positive, result);
+  }
+
+  void set_ranking(std::optional<int32_t> positive, v1::Evaluation& result) {
+    const bool is_binary = result.classes_size() == 2;
+    const std::vector<ClassRanking::Figures> classes = ranking_.finish(is_binary, result);
+    auto& metrics = *result.mutable_metrics();
+    // The other class's is the same, but for scores that have been rounded to 1.
+    if (is_binary) metrics[kRocAuc] = classes[positive.value_or(1)].roc_auc;
+    if (!positive) return;
+    metrics[kAveragePrecision] = classes[*positive].average_precision;
+    result.set_best_threshold(classes[*positive].best_threshold);
+    result.set_best_f1(classes[*positive].best_f1);
   }
 
   // Gorodkin's form, for any number of classes. Rows of one class have nothing to correlate with,
@@ -75,7 +94,7 @@ class ClassScorer final : public RowScorer {
   double matthews(double correct) const {
     double by_chance = 0;
     double actual_spread = rows() * rows(), predicted_spread = rows() * rows();
-    for (const Counts& each : classes_) {
+    for (const Counts& each : tally_.by_class()) {
       by_chance += each.actual * each.predicted;
       actual_spread -= each.actual * each.actual;
       predicted_spread -= each.predicted * each.predicted;
@@ -86,17 +105,60 @@ class ClassScorer final : public RowScorer {
   }
 
   const v1::PreparedJob& job_;
-  std::vector<Counts> classes_;
+  ClassChoice choice_;
+  ConfusionTally tally_;
+  ClassRanking ranking_;
   NumberingCheck numbering_;
 };
 
-}  // namespace
-
-std::unique_ptr<Scorer> make_class_scorer(const Scoring& scoring) {
-  return std::make_unique<ClassScorer>(scoring.job);
+void check_class_threshold(const v1::PreparedJob& job, const std::vector<std::string>& names) {
+  const int count = job.job().threshold_size();
+  if (count > 1) bad_key("threshold", "takes one number, unless task is multi-label");
+  if (count == 1 && names.size() == 2 && !positive_class(job)) {
+    bad_key("threshold", "is the least score of one class; say with positive_label which of {}",
+            excerpts(names));
+  }
+  if (count == 1 && names.size() > 2 && job.purpose() != v1::PURPOSE_PREDICT) {
+    bad_key("threshold",
+            "leaves a row with no class if there are over two, and so is only for `berth predict`");
+  }
 }
 
-void check_positive_label(const v1::PreparedJob& job) {
+}  // namespace
+
+std::vector<float> class_scores(std::span<const float> logits) {
+  const double total = log_sum_exp(logits);
+  std::vector<float> scores(logits.size());
+  std::ranges::transform(logits, scores.begin(),
+                         [&](double logit) { return static_cast<float>(std::exp(logit - total)); });
+  return scores;
+}
+
+ClassChoice::ClassChoice(const v1::PreparedJob& job) : positive_(positive_class(job)) {
+  if (!job.job().threshold().empty()) threshold_ = static_cast<float>(job.job().threshold(0));
+}
+
+std::optional<int32_t> ClassChoice::of(std::span<const float> logits,
+                                       std::span<const float> scores) const {
+  const int32_t best = best_of(logits);
+  if (!threshold_) return best;
+  if (positive_) return scores[*positive_] >= *threshold_ ? *positive_ : 1 - *positive_;
+  return scores[best] >= *threshold_ ? std::optional(best) : std::nullopt;
+}
+
+std::unique_ptr<Scorer> make_class_scorer(const Scoring& scoring) {
+  return std::make_unique<ClassScorer>(scoring);
+}
+
+void check_ranked_metric(const v1::PreparedJob& job) {
+  const std::string& metric = job.job().metric_for_best_model();
+  const int classes = job.data().labels_size();
+  if ((metric != kRocAuc && metric != kAveragePrecision) || classes <= kMostRankedClasses) return;
+  bad_key("metric_for_best_model", "is {}, which is for at most {} classes, but there are {}",
+          metric, kMostRankedClasses, classes);
+}
+
+void check_class_scores(const v1::PreparedJob& job) {
   const v1::DataSummary& data = job.data();
   const std::vector<std::string> names(data.labels().begin(), data.labels().end());
   const std::optional<int32_t> positive = positive_class(job);
@@ -109,6 +171,8 @@ void check_positive_label(const v1::PreparedJob& job) {
     bad_key("positive_label", "is {}, but the classes are {}", excerpt(job.job().positive_label()),
             excerpts(names));
   }
+  check_class_threshold(job, names);
+  check_ranked_metric(job);
   if (positive && job.job().metric_for_best_model() == "f1" && data.validation_rows() > 0 &&
       data.validation_label_counts(*positive) == 0) {
     bad_key("metric_for_best_model",

@@ -100,4 +100,26 @@ std::string Miner::finish(const PredictionWriter::Sink& sink) {
                        options_.num_negatives(), short_of_negatives);
 }
 
+v1::Mining resolve_mining(v1::Mining mining) {
+  for (const int32_t rank : {mining.num_negatives(), mining.range_min(), mining.range_max()}) {
+    if (rank < 0 || rank > kMostRanks) bad_input("mining looks at ranks from 0 to {}", kMostRanks);
+  }
+  if (mining.num_negatives() == 0) mining.set_num_negatives(3);
+  if (mining.range_max() == 0) {
+    mining.set_range_max(
+        std::min(kMostRanks, mining.range_min() + std::max(100, mining.num_negatives())));
+  }
+  if (mining.range_min() + mining.num_negatives() > mining.range_max()) {
+    bad_input("the ranks from --range-min {} up to --range-max {} are too few for {} negatives",
+              mining.range_min(), mining.range_max(), mining.num_negatives());
+  }
+  if (!std::isfinite(mining.absolute_margin() + mining.relative_margin())) {
+    bad_input("a margin must be a finite number");
+  }
+  if (mining.relative_margin() >= 1) {
+    bad_input("--relative-margin is a share, and so below 1: for 5%, write 0.05");
+  }
+  return mining;
+}
+
 }  // namespace berth

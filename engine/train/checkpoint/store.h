@@ -60,6 +60,9 @@ class CheckpointWriter {
   // Begins a file of the same name, and writes all of this one to it.
   void copy_file(const fs::path& path);
 
+  // Where it is being written. What else is put there is no part of it, and is not checked.
+  const fs::path& folder() const { return folder_; }
+
   // Adds the manifest, with the files written, and returns once the checkpoint is durable.
   void publish(Checkpoint checkpoint);
 

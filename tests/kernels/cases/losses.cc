@@ -19,12 +19,23 @@ Tensor mapped(Operands& o, const Tensor& tensor, F f) {
 
 double logit_deviation(const OpCase& s) { return s.has(kExtreme) ? 60 : 2; }
 
+Tensor class_weights(Operands& o, const OpCase& s) {
+  if (!s.has(kOptionals)) return {};
+  return mapped(o, o.normal(kF32, 1, s.n), [](double x, int64_t /*i*/) { return std::exp(x); });
+}
+
+// With kOtherForm, the labels are smoothed.
 Op cross_entropy(Operands& o, const OpCase& s) {
   const Tensor classes = mapped(o, o.indices(s.m, s.n), [&](double drawn, int64_t row) {
     return s.has(kIgnored) && row % 3 == 0 ? -1.0 - row : drawn;
   });
-  return CrossEntropy{o.normal(kF32, 1, 1), o.blank(kF32, s.m, s.n),
-                      o.normal(kF32, s.m, s.n, logit_deviation(s)), classes, 0.75F};
+  return CrossEntropy{o.normal(kF32, 1, 1),
+                      o.blank(kF32, s.m, s.n),
+                      o.normal(kF32, s.m, s.n, logit_deviation(s)),
+                      classes,
+                      0.75F,
+                      class_weights(o, s),
+                      s.has(kOtherForm) ? 0.2F : 0};
 }
 
 Op squared_error(Operands& o, const OpCase& s) {
@@ -40,8 +51,12 @@ Tensor chances(Operands& o, int64_t rows, int64_t cols) {
 
 Op binary_cross_entropy(Operands& o, const OpCase& s) {
   const Tensor targets = chances(o, s.m, s.n);
-  return BinaryCrossEntropy{o.normal(kF32, 1, 1), o.blank(kF32, s.m, s.n),
-                            o.normal(kF32, s.m, s.n, logit_deviation(s)), targets, 0.75F};
+  return BinaryCrossEntropy{o.normal(kF32, 1, 1),
+                            o.blank(kF32, s.m, s.n),
+                            o.normal(kF32, s.m, s.n, logit_deviation(s)),
+                            targets,
+                            0.75F,
+                            class_weights(o, s)};
 }
 
 Op contrastive_loss(Operands& o, const OpCase& s) {
@@ -150,11 +165,22 @@ std::vector<OpFamily> loss_families() {
                                       {256, 50257, 1, kFullSize}};
   return {
       {"CrossEntropy", cross_entropy,
-       matrices(0, {{17, 5, 1, kExtreme}, {1, 3, 1, kIgnored}, {190, 190, 1, kIgnored}})},
+       matrices(0, {{17, 5, 1, kExtreme},
+                    {1, 3, 1, kIgnored},
+                    {190, 190, 1, kIgnored},
+                    {9, 3, 1, kOptionals},
+                    {9, 77, 1, kOtherForm | kExtreme},
+                    {35, 130, 1, kOptionals | kOtherForm | kIgnored}})},
       {"SquaredError", squared_error, {{1}, {17}, {300}}},
       {"BinaryCrossEntropy",
        binary_cross_entropy,
-       {{1, 1}, {17, 6}, {131, 70}, {5, 771}, {17, 33, 1, kExtreme}}},
+       {{1, 1},
+        {17, 6},
+        {131, 70},
+        {5, 771},
+        {17, 33, 1, kExtreme},
+        {9, 70, 1, kOptionals},
+        {9, 3, 1, kOptionals | kExtreme}}},
       {"ContrastiveLoss", contrastive_loss, {{1}, {17}, {300}}},
       {"ListCrossEntropy",
        list_cross_entropy,

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "tests/kernels/reference/bodies.h"
@@ -9,15 +10,20 @@ namespace berth::test {
 void compute(const CrossEntropy& op, Operands& o) {
   const Doubles loss = o.write(op.loss), d_logits = o.write(op.d_logits);
   const Doubles logits = o.read(op.logits), classes = o.read(op.classes);
+  const Doubles weights = o.read(op.weights);
   for (int64_t r = 0; r < op.logits.rows; ++r) {
     if (classes[r] < 0) {
       std::fill_n(&d_logits(r, 0), op.logits.cols, 0);
       continue;
     }
     const double normalizer = log_sum_exp({&logits(r, 0), static_cast<size_t>(op.logits.cols)});
-    loss[0] += op.scale * (normalizer - logits(r, classes[r]));
+    std::vector<double> targets(op.logits.cols, double{op.smoothing} / op.logits.cols);
+    targets[classes[r]] += 1.0 - op.smoothing;
+    for (int64_t c = 0; c < op.weights.cols; ++c) targets[c] *= weights[c];
+    const double total = std::accumulate(targets.begin(), targets.end(), 0.0);
     for (int64_t c = 0; c < op.logits.cols; ++c) {
-      d_logits(r, c) = op.scale * (std::exp(logits(r, c) - normalizer) - (c == classes[r]));
+      loss[0] += op.scale * targets[c] * (normalizer - logits(r, c));
+      d_logits(r, c) = op.scale * (total * std::exp(logits(r, c) - normalizer) - targets[c]);
     }
   }
 }
@@ -35,11 +41,14 @@ void compute(const SquaredError& op, Operands& o) {
 void compute(const BinaryCrossEntropy& op, Operands& o) {
   const Doubles loss = o.write(op.loss), d_logits = o.write(op.d_logits);
   const Doubles logits = o.read(op.logits), targets = o.read(op.targets);
+  const Doubles weights = o.read(op.positive_weights);
   each(op.logits, [&](int64_t r, int64_t c) {
     const double yes = 1 / (1 + std::exp(-logits(r, c)));
     const double no = 1 / (1 + std::exp(logits(r, c)));
-    loss[0] -= op.scale * (targets(r, c) * std::log(yes) + (1 - targets(r, c)) * std::log(no));
-    d_logits(r, c) = op.scale * (yes - targets(r, c));
+    const double of_yes = targets(r, c) * (op.positive_weights.present() ? weights[c] : 1);
+    const double of_no = 1 - targets(r, c);
+    loss[0] -= op.scale * (of_yes * std::log(yes) + of_no * std::log(no));
+    d_logits(r, c) = op.scale * (of_no * yes - of_yes * no);
   });
 }
 

@@ -1,0 +1,44 @@
+#include "cli/evaluation_view.h"
+
+#include <fmt/format.h>
+
+#include "cli/terminal.h"
+#include "engine/report/evaluation.h"
+
+namespace berth {
+namespace {
+
+constexpr size_t kClassesOnScreen = 20;
+
+std::string describe_classes(const nlohmann::ordered_json& evaluation) {
+  const std::vector<nlohmann::ordered_json> classes = weakest_classes(evaluation);
+  if (classes.empty()) return "";
+  std::vector<std::vector<std::string>> rows = {{"class", "precision", "recall", "f1", "support"}};
+  for (size_t i = 0; i < std::min(classes.size(), kClassesOnScreen); ++i) {
+    const nlohmann::ordered_json& each = classes[i];
+    rows.push_back({each["label"], score_as_text(each["precision"]), score_as_text(each["recall"]),
+                    score_as_text(each["f1"]), format_count(each["support"])});
+  }
+  std::string text = "\n\n" + format_table(rows);
+  if (classes.size() <= kClassesOnScreen) return text;
+  return text + fmt::format("\nThose are the weakest of {}.", classes.size());
+}
+
+}  // namespace
+
+std::string describe_scores(const nlohmann::ordered_json& evaluation) {
+  std::vector<std::vector<std::string>> rows;
+  for (const char* count : {"rows", "queries", "documents"}) {
+    if (evaluation.contains(count)) rows.push_back({count, format_count(evaluation[count])});
+  }
+  for (const auto& entry : evaluation.items()) {
+    if (!is_score(entry.key(), entry.value())) continue;
+    rows.push_back({entry.key() == "loss" ? "loss" : score_title(entry.key(), evaluation),
+                    score_as_text(entry.value())});
+  }
+  std::string text = format_table(rows) + describe_classes(evaluation) + "\n";
+  for (const std::string& sentence : describe_results(evaluation)) text += "\n" + sentence;
+  return text + "\n--json prints every figure in full.";
+}
+
+}  // namespace berth
