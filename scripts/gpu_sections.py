@@ -1,4 +1,4 @@
-"""What gpu-check checks, section by section. docs/gpu-testing.md describes each."""
+"""What gpu-check checks, section by section. docs/gpu-internals.md describes each."""
 
 import json
 import os

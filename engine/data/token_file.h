@@ -16,7 +16,7 @@ struct TokenLimits {
   int32_t type_vocab_size = 0;  // 0 if it has no token types.
 };
 
-// An entry of a token file's index, as stored. docs/data.md describes the whole format.
+// An entry of a token file's index, as stored. docs/architecture.md has the whole format.
 struct TokenFileRow {
   int64_t start = 0;  // In the body, whose unit is an int32.
   int32_t length = 0;

@@ -29,7 +29,7 @@ inline std::string why_unsupported(std::string_view gpu, int capability, int too
   if (capability < oldest_capability(12000)) return fact + ", and berth needs 6.0 or more";
   return fact +
          ", which CUDA 13 dropped: build berth with CUDA 12 (`cmake --preset cuda12`, see "
-         "docs/precision.md)";
+         "docs/gpu.md)";
 }
 
 }  // namespace berth::cuda

@@ -11,7 +11,7 @@ import transformers
 from families import write_tokenizer
 from harness import berth, make_rows, plan, train
 from tasks import make_task_model, write_task_job
-from workloads import CONFIGS, EXAMPLES, PAGE, PLAN_BLOCK, replanned, write_bare_job
+from workloads import CONFIGS, EXAMPLES, ON_CARDS, PAGE, refreshed, write_bare_job
 
 # For each job, its batch size and the hardware that it must fit.
 WORKLOADS = {
@@ -45,12 +45,9 @@ def test_each_workload_fits_its_hardware_at_its_batch_size(tmp_path, name, devic
 
 
 def test_the_page_shows_todays_plans():
-    blocks = {block.groups()[1:]: block for block in PLAN_BLOCK.finditer(PAGE.read_text())}
-    assert list(blocks) == PLANS
-    for (_, devices), block in blocks.items():
-        # A CPU's plan follows its cores and its measured speed.
-        if not devices.startswith("cpu"):
-            assert block[0] == replanned(block), "run scripts/workloads.py"
+    assert set(ON_CARDS) == {(name, devices) for name, devices in PLANS if "cpu" not in devices}
+    page = PAGE.read_text()
+    assert page == refreshed(page), "run scripts/workloads.py"
 
 
 def test_codebert_is_refused_a_length_past_its_limit(tmp_path):

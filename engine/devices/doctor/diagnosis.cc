@@ -217,7 +217,7 @@ class Diagnosis {
       add(Verdict::kSkipped, "cudnn", "BERTH_PATHS_OFF switches it off");
     } else if (!cudnn.why_absent.empty()) {
       add(Verdict::kWarning, "cudnn", cudnn.why_absent + "; berth's own attention serves instead",
-          "It is optional. docs/gpu-attention.md says which cuDNN to install, and how.");
+          "It is optional. docs/gpu.md says which cuDNN to install, and how.");
     } else {
       judge_library("cudnn", cudnn);
     }

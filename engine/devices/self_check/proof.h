@@ -1,6 +1,6 @@
 #pragma once
 
-// What a GPU must show before it takes a job. docs/self-check.md describes it.
+// What a GPU must show before it takes a job. docs/gpu.md describes it.
 
 #include <functional>
 #include <string>

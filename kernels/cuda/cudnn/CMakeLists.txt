@@ -10,7 +10,7 @@ if(NOT CUDNN_FRONTEND_INCLUDE_DIR)
   berth_unpack_wheel(frontend nvidia-cudnn-frontend==1.23.0
     36c9bbaeae94e40157c6119cdd9eb52dbdfdb0cedb195984910ea32827029198)
   if(NOT frontend)
-    message(WARNING "Building without cuDNN, whose frontend is missing: see docs/gpu-attention.md")
+    message(WARNING "Building without cuDNN, whose frontend is missing: see docs/gpu.md")
     return()
   endif()
   set(CUDNN_FRONTEND_INCLUDE_DIR ${frontend}/include)
