@@ -12,7 +12,7 @@ inline constexpr int32_t kMostRanks = 1000;
 // With its defaults. Throws kBadInput.
 v1::Mining resolve_mining(v1::Mining mining);
 
-// Finds hard negatives among the rows of a job whose purpose is to mine. docs/search.md describes
+// Finds hard negatives among the rows of a job whose purpose is to mine. docs/tasks.md describes
 // the lines that it writes.
 class Miner {
  public:
