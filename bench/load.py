@@ -21,17 +21,15 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from hashlib import sha256
 from pathlib import Path
 
 import grpc
 import psutil
-from berth import JobSpec
-from berth.connection import Connection
-from berth.model_files import locate_model
-from berth.transfers import Transfers
 from berth.v1 import api_pb2 as api
 from berth.v1 import worker_pb2 as protocol
-from berth.v1.api_pb2_grpc import JobServiceStub
+from berth.v1.api_pb2_grpc import ArtifactServiceStub, JobServiceStub
+from berth.v1.job_pb2 import JobSpec
 from berth.v1.plan_pb2 import Device
 from berth.v1.worker_pb2_grpc import WorkerServiceStub
 
@@ -39,6 +37,7 @@ ROOT = Path(__file__).resolve().parents[1]
 STATUS_TARGET_MS = 100
 # The server's memory in the last third of the run may exceed that in the second by this share.
 MEMORY_TOLERANCE = 0.05
+CHUNK_BYTES = 1 << 20
 SUBMITTERS = 8
 DISTINCT_JOBS = 16
 REPORT_SECONDS = 5
@@ -58,16 +57,27 @@ def connect(address: str) -> grpc.aio.Channel:
     return grpc.aio.insecure_channel(address, options)
 
 
-def upload_inputs(address: str, model_id: str, token_file: Path) -> api.SubmitJobRequest:
+def upload(address: str, path: Path) -> api.Artifact:
+    data = path.read_bytes()
+    file = api.Artifact(name=path.name, sha256=sha256(data).hexdigest(), size_bytes=len(data))
+    pieces = [api.UploadArtifactRequest(sha256=file.sha256, size_bytes=file.size_bytes)]
+    for start in range(0, len(data), CHUNK_BYTES):
+        pieces.append(api.UploadArtifactRequest(chunk=data[start : start + CHUNK_BYTES]))
+    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+        ArtifactServiceStub(channel).UploadArtifact(iter(pieces), metadata=AS_USER)
+    return file
+
+
+def upload_inputs(address: str, arguments: argparse.Namespace) -> api.SubmitJobRequest:
     """Uploads the quickstart's files, and returns a request for a job of one device on them."""
     data = ROOT / "examples/quickstart/train.csv"
-    spec = JobSpec(model=model_id, task="classification", train_file=data.name, max_devices=1)
-    request = api.SubmitJobRequest(spec=spec)
-    upload = Transfers(Connection(address, None, token_file, insecure=False, patience=10)).upload
-    request.inputs.train_file.CopyFrom(upload("train_file", data))
-    model = locate_model(model_id, revision="", embedding=False)
-    request.inputs.model_files.extend(upload(name, model.folder / name) for name in model.files)
-    return request
+    spec = JobSpec(
+        model=arguments.model, task="classification", train_file=data.name, max_devices=1
+    )
+    model = subprocess.check_output([arguments.berth, "pull", arguments.model], text=True).strip()
+    files = [upload(address, each) for each in Path(model).iterdir() if each.is_file()]
+    inputs = api.JobInputs(train_file=upload(address, data), model_files=files)
+    return api.SubmitJobRequest(spec=spec, inputs=inputs)
 
 
 def time_status(address: str, job_ids: list[str], seconds: float) -> list[float]:
@@ -169,10 +179,9 @@ async def measure(
     server: psutil.Process,
     address: str,
     metrics: str,
-    token_file: Path,
     arguments: argparse.Namespace,
 ) -> bool:
-    load = Load(address, upload_inputs(address, arguments.model, token_file), arguments.job_seconds)
+    load = Load(address, upload_inputs(address, arguments), arguments.job_seconds)
     began = time.monotonic()
     await asyncio.gather(*(load.submit() for _ in range(arguments.jobs)))
     print(f"submitted {len(load.submitted)} jobs in {time.monotonic() - began:.0f} s", flush=True)
@@ -227,15 +236,14 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
         command = [arguments.berth, "server", "--listen=127.0.0.1:0", f"--state-dir={folder}/state"]
-        tokens, token_file = Path(folder, "tokens"), Path(folder, "token")
+        tokens = Path(folder, "tokens")
         tokens.write_text(f"user user {USER_TOKEN}\nrack worker {WORKER_TOKEN}\n")
-        token_file.write_text(USER_TOKEN)
         command += ["--metrics-listen=127.0.0.1:0", f"--tokens-file={tokens}"]
         server = psutil.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
         try:
             address = server.stdout.readline().split()[-1]
             (metrics,) = re.findall(r"http://(\S+)/metrics", Path(log.name).read_text())
-            met = asyncio.run(measure(server, address, metrics, token_file, arguments))
+            met = asyncio.run(measure(server, address, metrics, arguments))
         finally:
             server.terminate()
             server.wait()

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "cli/caller.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/job_inputs.h"
@@ -12,6 +13,7 @@
 #include "cli/plan_view.h"
 #include "cli/progress_view.h"
 #include "cli/server_files.h"
+#include "cli/server_jobs.h"
 #include "client/client.h"
 #include "common/error.h"
 #include "common/failure.h"
@@ -29,6 +31,7 @@ std::string idempotency_key(const Arguments& arguments) {
 }
 
 void show_new_job(const v1::Job& job, bool as_json) {
+  tell_caller(job);
   if (as_json) return print_json(job_json(job));
   print_result(job.id());
   if (!job.wait_reason().empty()) print_message("Waiting: " + job.wait_reason());
@@ -130,21 +133,14 @@ void submit_command(const Arguments& arguments) {
 
 void watch_command(const Arguments& arguments) {
   const Client client = connect_to_server(arguments).until(stop_on_signals());
-  const std::string id = client.get(arguments.job_id).id();
-  ProgressView view;
-  client.watch(id, [&](const v1::JobEvent& event) {
-    if (!arguments.json) return view.show(event);
-    print_json(event_json(event), /*indent=*/-1);
-  });
-  const v1::Job job = client.get(id);
-  if (const std::string advice = checkpoint_advice(job); !advice.empty()) view.say(advice);
-  require_success(job);
-  print_message(fmt::format("Job {0} has succeeded; `berth fetch {0} DIR` gets {1}.", id,
+  const v1::Job job = follow_to_success(client, client.get(arguments.job_id).id(), arguments.json);
+  print_message(fmt::format("Job {0} has succeeded; `berth fetch {0} DIR` gets {1}.", job.id(),
                             job.purpose() == v1::PURPOSE_TRAIN ? "the model" : "its output"));
 }
 
 void status_command(const Arguments& arguments) {
   const v1::Job job = connect_to_server(arguments).get(arguments.job_id);
+  tell_caller(job);
   if (arguments.json) return print_json(job_json(job));
   print_result(describe_job(job));
   if (const std::string advice = checkpoint_advice(job); !advice.empty()) print_message(advice);
@@ -154,6 +150,7 @@ void logs_command(const Arguments& arguments) {
   const Client client = connect_to_server(arguments).until(stop_on_signals());
   try {
     client.logs(client.get(arguments.job_id).id(), arguments.follow, [&](const v1::LogLine& line) {
+      tell_caller(line);
       if (arguments.json) return print_json(to_json(line), /*indent=*/-1);
       print_result(describe_log_line(line));
     });
@@ -165,7 +162,9 @@ void logs_command(const Arguments& arguments) {
 void cancel_command(const Arguments& arguments) {
   const Client client = connect_to_server(arguments);
   for_each_job(client, arguments.job_ids, "cancelled", [&](const std::string& id) {
-    const v1::JobState state = client.cancel(id).state();
+    const v1::Job job = client.cancel(id);
+    tell_caller(job);
+    const v1::JobState state = job.state();
     if (state != v1::JOB_STATE_CANCELLED) {
       print_message(fmt::format("Job {} had already ended.", id));
     } else if (arguments.job_ids.size() == 1 && arguments.job_ids.front() != id) {
@@ -190,6 +189,7 @@ void retry_command(const Arguments& arguments) {
 void share_command(const Arguments& arguments) {
   const Client client = connect_to_server(arguments);
   const v1::Job job = client.share(client.get(arguments.job_id).id(), arguments.undo);
+  tell_caller(job);
   print_message(job.shared() ? fmt::format("Job {} is shared: every user may read it, its log and "
                                            "its model, though not its data.",
                                            job.id())
@@ -206,6 +206,7 @@ void delete_command(const Arguments& arguments) {
 
 void jobs_command(const Arguments& arguments) {
   const std::vector<v1::Job> jobs = connect_to_server(arguments).list_jobs(arguments.job_filter);
+  for (const v1::Job& job : jobs) tell_caller(job);
   if (!arguments.json) return print_result(describe_jobs(jobs));
   nlohmann::ordered_json list = nlohmann::ordered_json::array();
   for (const v1::Job& job : jobs) list.push_back(job_json(job));

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "cli/completion.h"
@@ -117,6 +118,22 @@ Grammar::Command parse_command_line(std::vector<std::string> words, Arguments& a
 }
 
 }  // namespace
+
+void run_callers_request(const v1::CallerRequest& request) {
+  Arguments arguments;
+  for (const v1::CallerKey& key : request.keys()) {
+    arguments.job_flags.emplace_back(key.name(), key.value());
+  }
+  Patience& patience = arguments.patience;
+  if (request.has_patience_seconds()) {
+    constexpr double kYear = 365.0 * 24 * 3600;
+    patience.after_contact = std::chrono::milliseconds(
+        std::llround(1000 * std::clamp(request.patience_seconds(), 0.0, kYear)));
+  }
+  if (request.server_has_answered()) patience.at_first = patience.after_contact;
+  const std::vector<std::string> words(request.words().begin(), request.words().end());
+  if (const Grammar::Command command = parse_command_line(words, arguments)) command(arguments);
+}
 
 void run_command_line(const std::vector<std::string>& words) {
   Arguments arguments;

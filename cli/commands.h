@@ -8,6 +8,7 @@
 
 #include "cli/service_log.h"
 #include "client/address.h"
+#include "client/client.h"
 #include "common/error.h"
 #include "coordinator/coordinator.h"
 #include "engine/job/job_file.h"
@@ -28,6 +29,7 @@ struct Arguments {
   std::string server;
   std::string tls_ca;
   std::string token_file;
+  Patience patience;
   std::string listen = kDefaultAddress;
   std::optional<Address> metrics_listen;
   LogFormat log_format = LogFormat::kText;
@@ -97,5 +99,7 @@ void drain_command(const Arguments& arguments);
 
 // `berth plan --server`.
 v1::Plan plan_on_server(const Arguments& arguments);
+// `berth train --server`. Returns the output folder.
+fs::path train_on_server(const Arguments& arguments);
 
 }  // namespace berth

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "cli/caller.h"
 #include "cli/connection.h"
 #include "cli/job_view.h"
 #include "cli/server_files.h"
@@ -119,6 +120,7 @@ void show_comparison(const Comparison& comparison, const fs::path& page, bool as
   const std::string text = comparison_page(comparison);
   nlohmann::ordered_json json = comparison.to_json();
   json["page"] = page.string();
+  tell_caller_description(format_table(comparison.table()));
   if (as_json) {
     print_json(json);
   } else {

@@ -39,7 +39,7 @@ Client connect_to_server(const Arguments& arguments, const std::string& worker_k
           address.text());
     }
   }
-  return Client(address, credentials);
+  return Client(address, credentials).with(arguments.patience);
 }
 
 }  // namespace berth

@@ -36,9 +36,9 @@ std::string describe_scores(const nlohmann::ordered_json& evaluation) {
     rows.push_back({entry.key() == "loss" ? "loss" : score_title(entry.key(), evaluation),
                     score_as_text(entry.value())});
   }
-  std::string text = format_table(rows) + describe_classes(evaluation) + "\n";
-  for (const std::string& sentence : describe_results(evaluation)) text += "\n" + sentence;
-  return text + "\n--json prints every figure in full.";
+  const std::string tables = format_table(rows) + describe_classes(evaluation);
+  const std::vector<std::string> sentences = describe_results(evaluation);
+  return sentences.empty() ? tables : fmt::format("{}\n\n{}", tables, fmt::join(sentences, "\n"));
 }
 
 }  // namespace berth

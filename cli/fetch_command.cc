@@ -2,42 +2,17 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/progress_view.h"
 #include "cli/server_files.h"
 #include "cli/terminal.h"
-#include "common/sha256.h"
 #include "engine/hf/folder.h"
-#include "engine/report/files.h"
 #include "launch/interruption.h"
 #include "launch/output_dir.h"
 
 namespace berth {
 namespace {
-
-using ArtifactList = google::protobuf::RepeatedPtrField<v1::Artifact>;
-
-bool holds_all(const fs::path& folder, const ArtifactList& files) {
-  return std::all_of(files.begin(), files.end(), [&](const v1::Artifact& file) {
-    require_artifact_name(file.name());
-    if (file.name() == kModelCard) return true;  // It is its owner's to edit.
-    const fs::path path = folder / file.name();
-    return fs::is_regular_file(path) && sha256_of_file(path) == file.sha256();
-  });
-}
-
-void download_into(const OutputDir& output, const Client& client, const ArtifactList& files) {
-  int64_t total_bytes = 0;
-  for (const v1::Artifact& file : files) total_bytes += file.size_bytes();
-  output.require_room(total_bytes);
-  TransferView view("Downloading");
-  output.write(files, [&](const v1::Artifact& file, const fs::path& to) {
-    download_file(client, file, to, view);
-  });
-}
 
 void fetch_result(const Client& client, const v1::Job& job, const Arguments& arguments) {
   const OutputDir output(arguments.folder, arguments.overwrite);

@@ -90,12 +90,14 @@ std::vector<std::string> Grammar::job_keys_of(const CLI::App* command) const {
 }
 
 void Grammar::declare_local_commands() {
-  CLI::App* train = add("train", "Run a job here, and write its output_dir", train_command);
+  CLI::App* train = add("train", "Run a job, and write its output_dir", train_command);
   add_job(train);
-  add_devices(train);
+  CLI::Option* own_devices = add_devices(train);
   add_network_speed(train, "Default: measured under MPI");
   add_overwrite(train);
-  add_time_limit(train);
+  CLI::Option* time_limit = add_time_limit(train);
+  add_optional_server(train, "Run it on this server instead, and fetch the result")
+      ->excludes(own_devices, time_limit, train->get_option("--network-speed"));
   add_json(train,
            "Print report.json, the plan if the job is refused, or\nthe checkpoint if it stops");
 

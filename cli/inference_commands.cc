@@ -6,11 +6,13 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "cli/caller.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/data_view.h"
 #include "cli/evaluation_view.h"
 #include "cli/inference_job.h"
+#include "cli/job_view.h"
 #include "cli/plan_view.h"
 #include "cli/prediction_output.h"
 #include "cli/progress_view.h"
@@ -120,6 +122,7 @@ class Inference {
   }
 
   void fetch(const Client& client, const v1::Job& job) {
+    tell_caller(job);
     require_success(job);
     const char* name =
         purpose_ == v1::PURPOSE_EVALUATE ? kEvaluationFile : predictions_file_name(local_.spec);
@@ -139,8 +142,9 @@ class Inference {
     bar_.clear();
     if (purpose_ != v1::PURPOSE_EVALUATE) return output_.finish();
     const auto scores = nlohmann::ordered_json::parse(read_file(folder_.path() / kEvaluationFile));
+    tell_caller_description(describe_scores(scores));
     if (arguments_.json || !output_.is_terminal()) return print_json(scores);
-    print_prose(describe_scores(scores));
+    print_prose(describe_scores(scores) + "\n--json prints every figure in full.");
   }
 
   const Arguments& arguments_;

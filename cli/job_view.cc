@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 
+#include "cli/caller.h"
 #include "cli/progress_view.h"
 #include "cli/terminal.h"
 #include "common/text.h"
@@ -158,6 +159,8 @@ std::string describe_job(const v1::Job& job) {
     add("validation", describe_evaluation(*scores));
   return format_table(rows);
 }
+
+void tell_caller(const v1::Job& job) { tell_caller(job, describe_job(job)); }
 
 std::string checkpoint_advice(const v1::Job& job) {
   const bool is_unfinished =

@@ -18,6 +18,8 @@ nlohmann::ordered_json job_json(const v1::Job& job);
 nlohmann::ordered_json event_json(const v1::JobEvent& event);
 
 std::string describe_job(const v1::Job& job);
+// With that description; see caller.h.
+void tell_caller(const v1::Job& job);
 // What can be done with the checkpoint of a job that failed or was cancelled. Empty for other jobs.
 std::string checkpoint_advice(const v1::Job& job);
 // On one line, whatever the job wrote.

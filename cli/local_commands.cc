@@ -1,8 +1,10 @@
-// `berth train`, `berth plan` and `berth pull`. Only `plan --server` needs a server.
+// `berth train`, `berth plan` and `berth pull`, which need no server unless they are given one.
 
 #include <algorithm>
 
+#include "cli/caller.h"
 #include "cli/commands.h"
+#include "cli/evaluation_view.h"
 #include "cli/job_inputs.h"
 #include "cli/plan_table.h"
 #include "cli/plan_view.h"
@@ -121,10 +123,14 @@ std::optional<fs::path> train_here(const Arguments& arguments) {
 }  // namespace
 
 void train_command(const Arguments& arguments) {
-  const std::optional<fs::path> folder = train_here(arguments);
+  const std::optional<fs::path> folder =
+      arguments.server.empty() ? train_here(arguments) : train_on_server(arguments);
   if (!folder) return;
   if (arguments.json) {
-    return print_json(nlohmann::ordered_json::parse(read_file(*folder / kReportName)));
+    const auto report = nlohmann::ordered_json::parse(read_file(*folder / kReportName));
+    tell_caller_output(*folder,
+                       report.contains("validation") ? describe_scores(report["validation"]) : "");
+    return print_json(report);
   }
   const fs::path page = *folder / kReportPage;
   if (fs::exists(page)) print_message("Its scores, errors and curves are in " + page.string());
@@ -137,6 +143,7 @@ void plan_command(const Arguments& arguments) {
     bad_input("--network-speed has no effect with --server: give it to the workers");
   }
   const v1::Plan plan = arguments.server.empty() ? plan_here(arguments) : plan_on_server(arguments);
+  tell_caller(plan, describe_plan(plan));
   if (arguments.json) {
     print_json(to_json(plan));
   } else {

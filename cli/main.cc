@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/caller.h"
 #include "cli/command_line.h"
 #include "cli/terminal.h"
 #include "common/failure.h"
@@ -31,7 +32,15 @@ void run(const std::vector<std::string>& words) {
   ::setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);
   // A reader that goes away must not end us before we have cleaned up.
   std::signal(SIGPIPE, SIG_IGN);
+  if (words == std::vector<std::string>{kCallerSubcommand}) {
+    return run_callers_request(attach_to_caller());
+  }
   run_command_line(words);
+}
+
+int report(const std::exception& error, int code) {
+  has_caller() ? tell_caller_failure(error) : print_failure(error.what());
+  return code;
 }
 
 int run_and_report(const std::vector<std::string>& words) {
@@ -39,14 +48,11 @@ int run_and_report(const std::vector<std::string>& words) {
     run(words);
     return 0;
   } catch (const StoppedForNow& stop) {
-    print_message(std::string("berth: ") + stop.what());
-    return EX_TEMPFAIL;
+    return report(stop, EX_TEMPFAIL);
   } catch (const Stopped&) {
-    print_message("berth: interrupted");
-    return 1;
+    return report(std::runtime_error("interrupted"), 1);
   } catch (const std::exception& error) {
-    print_failure(error.what());
-    return exit_code(kind_of(error));
+    return report(error, exit_code(kind_of(error)));
   }
 }
 

@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "cli/caller.h"
 #include "cli/data_view.h"
 #include "cli/terminal.h"
 #include "common/error.h"
@@ -211,6 +212,7 @@ void throw_refusal(const v1::Plan& plan) {
 
 void show_and_throw_refusal(const v1::Plan& plan, bool as_json) {
   if (as_json) print_json(to_json(plan));
+  tell_caller(plan, describe_plan(plan));
   print_message(describe_plan(plan));
   throw_refusal(plan);
 }

@@ -8,6 +8,7 @@
 #include "cli/terminal.h"
 #include "client/client.h"
 #include "launch/local_job.h"
+#include "launch/output_dir.h"
 
 namespace berth {
 
@@ -17,6 +18,12 @@ HashedInputs upload_inputs(const Client& client, const LocalJob& job);
 // Throws unless its contents are right.
 void download_file(const Client& client, const v1::Artifact& file, const fs::path& to,
                    TransferView& view);
+
+using ArtifactList = google::protobuf::RepeatedPtrField<v1::Artifact>;
+// Whether the folder has each of the files already.
+bool holds_all(const fs::path& folder, const ArtifactList& files);
+// They appear together, once all have been checked.
+void download_into(const OutputDir& output, const Client& client, const ArtifactList& files);
 
 // Null if a succeeded job has no such output.
 const v1::Artifact* find_output(const v1::Job& job, std::string_view name);

@@ -11,7 +11,9 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 #include <thread>
+#include <utility>
 
+#include "cli/caller.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -71,6 +73,20 @@ std::string wrapped_for(int descriptor, const std::string& text) {
   return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
+// Empty if not even the first field fits.
+std::string bar_line(double fraction, std::vector<std::string> fields) {
+  // A line that wraps cannot be redrawn, so room is left even for an echoed "^C".
+  const int columns = terminal_columns() - 3;
+  for (; !fields.empty(); fields.pop_back()) {
+    const std::string text = printable(fmt::format("{}", fmt::join(fields, "  ")));
+    const int width = std::min<int>(kWidestBar, columns - std::ssize("[] " + text));
+    if (width < kNarrowestBar) continue;
+    const std::string filled(static_cast<size_t>(width * fraction), '=');
+    return fmt::format("\r[{:<{}}] {}\x1b[K", filled, width, text);
+  }
+  return "";
+}
+
 void write_result(const std::string& text) {
   if (write_text(stdout, text)) return;
   if (errno == EPIPE) throw OutputClosed();
@@ -96,6 +112,7 @@ void print_json(const nlohmann::ordered_json& value, int indent) {
 }
 
 void print_message(std::string_view text) {
+  if (has_caller()) return tell_caller_message(std::string(text));
   write_text(stderr, wrapped_for(STDERR_FILENO, printable_lines(text)) + "\n");
 }
 
@@ -142,6 +159,7 @@ std::string format_table(const std::vector<std::vector<std::string>>& rows) {
 }
 
 bool ProgressBar::is_shown() {
+  if (has_caller()) return caller_shows_bars();
   const char* kind = std::getenv("TERM");
   return ::isatty(STDERR_FILENO) == 1 && (kind == nullptr || std::string_view(kind) != "dumb");
 }
@@ -149,25 +167,20 @@ bool ProgressBar::is_shown() {
 void ProgressBar::draw(double fraction, std::vector<std::string> fields) {
   const auto now = std::chrono::steady_clock::now();
   if ((drawn_ && fraction < 1 && now - drawn_at_ < kRedrawInterval) || !is_shown()) return;
-  // A line that wraps cannot be redrawn, so room is left even for an echoed "^C".
-  const int columns = terminal_columns() - 3;
-  std::string text;
-  int width = 0;
-  for (; !fields.empty(); fields.pop_back()) {
-    text = printable(fmt::format("{}", fmt::join(fields, "  ")));
-    width = std::min<int>(kWidestBar, columns - std::ssize("[] " + text));
-    if (width >= kNarrowestBar) break;
+  fraction = std::clamp(fraction, 0.0, 1.0);
+  if (has_caller()) {
+    tell_caller_bar(fraction, fmt::format("{}", fmt::join(fields, "  ")));
+  } else {
+    write_text(stderr, bar_line(fraction, std::move(fields)));
   }
-  if (fields.empty()) return;
-  const std::string filled(static_cast<size_t>(width * std::clamp(fraction, 0.0, 1.0)), '=');
-  write_text(stderr, fmt::format("\r[{:<{}}] {}\x1b[K", filled, width, text));
   drawn_ = true;
   drawn_at_ = now;
 }
 
 void ProgressBar::clear() {
-  if (drawn_) write_text(stderr, "\r\x1b[K");
-  drawn_ = false;
+  if (!std::exchange(drawn_, false)) return;
+  if (has_caller()) return tell_caller_bar(0, "");
+  write_text(stderr, "\r\x1b[K");
 }
 
 void TransferView::pause(const std::string& reason, std::chrono::seconds time) {

@@ -60,8 +60,16 @@ void Client::Call::stream(const std::function<grpc::Status(grpc::ClientContext&)
     const grpc::Status status = call(context);
     if (status.ok()) return heard();
     if (client_.stop_.stop_requested()) throw Stopped();
-    if (!is_worth_repeating(status)) throw_status(status);
-    pause_or_give_up(status, context.GetServerTrailingMetadata().contains(kBusyKey));
+    try {
+      if (!is_worth_repeating(status)) throw_status(status);
+      pause_or_give_up(status, context.GetServerTrailingMetadata().contains(kBusyKey));
+    } catch (const Stopped&) {
+      throw;
+    } catch (const NotFound& error) {
+      throw FailedCall(error, status.error_code());
+    } catch (const Error& error) {
+      throw FailedCall(error, status.error_code());
+    }
   }
 }
 

@@ -30,6 +30,11 @@ struct Client::Connection {
   std::atomic<bool> has_answered = false;
 };
 
+template <typename Base>
+struct FailedCall : Base, RpcStatus {
+  FailedCall(const Base& error, grpc::StatusCode code) : Base(error), RpcStatus{code} {}
+};
+
 // Makes one call, and makes it again for as long as the coordinator is away and patience lasts.
 class Client::Call {
  public:
@@ -71,7 +76,8 @@ class Client::Call {
       grpc::Status status = reader->Finish();
       // It is the watchers that are too many here, and not the job that is too large.
       if (status.error_code() == grpc::RESOURCE_EXHAUSTED) {
-        throw Error(ErrorKind::kLimitReached, status.error_message());
+        throw FailedCall(Error(ErrorKind::kLimitReached, status.error_message()),
+                         status.error_code());
       }
       return status;
     });

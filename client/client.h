@@ -18,10 +18,16 @@ namespace berth {
 
 // How long a call keeps trying to reach the coordinator before it throws kPeerLost.
 struct Patience {
-  std::chrono::seconds at_first{2};  // While it has never answered: the address may be wrong.
-  std::chrono::seconds after_contact{120};  // It may be restarting.
+  // While it has never answered, the address may be wrong. Afterwards it may be restarting.
+  std::chrono::milliseconds at_first = std::chrono::seconds(2);
+  std::chrono::milliseconds after_contact = std::chrono::seconds(120);
   // The deadline of each try, except where files travel or are read, or a job is followed.
   std::chrono::seconds per_try{30};
+};
+
+// An error that ended a call is also one of these.
+struct RpcStatus {
+  int code = 0;  // A grpc::StatusCode.
 };
 
 // A coordinator's calls, for users and for workers. Errors arrive as the exceptions that the

@@ -10,8 +10,12 @@ function(berth_unpack_wheel variable requirement sha256)
   if(NOT EXISTS ${folder}/${sha256})
     file(REMOVE_RECURSE ${folder})
     file(WRITE ${folder}/requirements.txt "${requirement} --hash=sha256:${sha256}\n")
+    set(python python3)
+    if(DEFINED ENV{BERTH_PYTHON})  # pip itself is building us, and hides any other Python's pip.
+      set(python $ENV{BERTH_PYTHON})
+    endif()
     execute_process(
-      COMMAND python3 -m pip download --quiet --retries 1 --timeout 20 --no-deps --only-binary :all:
+      COMMAND ${python} -m pip download --quiet --retries 1 --timeout 20 --no-deps --only-binary :all:
               --python-version 3.12 --platform manylinux_2_28_x86_64
               --require-hashes --requirement requirements.txt
       WORKING_DIRECTORY ${folder} RESULT_VARIABLE failed ERROR_VARIABLE complaint)

@@ -130,7 +130,7 @@ void File::sync() {
 }
 
 int64_t File::size() const {
-  struct stat status {};
+  struct stat status{};
   if (::fstat(descriptor_, &status) != 0) fail_with_errno("measure", path_);
   return status.st_size;
 }

@@ -2,15 +2,17 @@
 
 #include <dlfcn.h>
 
-#include <filesystem>
-
 #include "common/error.h"
 
 namespace berth {
 
-const void* load_module(const std::string& name, const std::string& needs) {
-  const std::filesystem::path path =
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("lib" + name + ".so");
+std::filesystem::path modules_folder() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path();
+}
+
+const void* load_module(const std::string& name, const std::string& needs,
+                        const std::filesystem::path& folder) {
+  const std::filesystem::path path = folder / ("lib" + name + ".so");
   if (!std::filesystem::exists(path)) {
     fail(ErrorKind::kSystem, "{} is missing: build berth where {} is installed", path.string(),
          needs);

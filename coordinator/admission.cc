@@ -149,7 +149,7 @@ v1::JobRecord Admission::admit(const v1::SubmitJobRequest& request, const std::s
   return record;
 }
 
-std::optional<v1::JobRecord> Admission::admitted_before(std::string Admitted::*kind,
+std::optional<v1::JobRecord> Admission::admitted_before(std::string Admitted::* kind,
                                                         const std::string& digest) {
   std::unique_lock lock(mutex_);
   const auto known = std::ranges::find(admitted_.rbegin(), admitted_.rend(), digest, kind);

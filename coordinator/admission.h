@@ -47,7 +47,7 @@ class Admission {
   };
 
   // The newest with that digest whose files are still there.
-  std::optional<v1::JobRecord> admitted_before(std::string Admitted::*kind,
+  std::optional<v1::JobRecord> admitted_before(std::string Admitted::* kind,
                                                const std::string& digest);
   // `order` has all but the paths of the inputs.
   v1::PreparedJob prepare(v1::PreparationOrder order, const v1::JobInputs& inputs,

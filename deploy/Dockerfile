@@ -67,9 +67,9 @@ ARG VARIANT
 ARG CUDA_ARCHITECTURES=""
 RUN --mount=type=cache,target=/root/.cache/ccache \
     if [ "$VARIANT" = cpu ]; then \
-      scripts/package -DBERTH_CUDA_MODULE=OFF; \
+      scripts/package --deb -DBERTH_CUDA_MODULE=OFF; \
     else \
-      scripts/package -DBERTH_CUDA_MAJOR="${VARIANT#cuda}" \
+      scripts/package --deb -DBERTH_CUDA_MAJOR="${VARIANT#cuda}" \
         -DBERTH_CUDA_ARCHITECTURES="$CUDA_ARCHITECTURES" \
       && test -f build/libberth_nccl.so && test -f build/libberth_cudnn.so; \
     fi

@@ -20,7 +20,7 @@ struct FastPaths {
 
 struct NamedFastPath {
   std::string_view name;  // Stored in plans, so never changed.
-  bool FastPaths::*on;
+  bool FastPaths::* on;
 };
 
 inline constexpr std::array<NamedFastPath, 4> kFastPaths = {

@@ -13,8 +13,8 @@ namespace berth {
 namespace {
 
 bool is_still_at_its_path(const File& file) {
-  struct stat opened {};
-  struct stat named {};
+  struct stat opened{};
+  struct stat named{};
   return ::fstat(file.descriptor(), &opened) == 0 && ::stat(file.path().c_str(), &named) == 0 &&
          opened.st_ino == named.st_ino;
 }

@@ -66,7 +66,7 @@ SignalTokens install_handlers() {
   std::thread([first, second]() mutable { answer_signals(first, second); }).detach();
   leave_signals_to_earlier_threads();
 
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int number) {
     last_signal = number;
     ::sem_post(&signalled);

@@ -20,7 +20,7 @@ constexpr const char* kPartnerLink = "partner";
 fs::path private_folder_of(const fs::path& hidden) {
   std::error_code absent;
   const fs::path folder = fs::read_symlink(hidden / kPartnerLink, absent);
-  struct stat status {};
+  struct stat status{};
   if (absent || ::lstat(folder.c_str(), &status) != 0 || status.st_uid != ::geteuid()) return {};
   const fs::path back = fs::read_symlink(folder / kPartnerLink, absent);
   const bool is_partner = S_ISDIR(status.st_mode) && back.filename() == hidden.filename() &&

@@ -26,7 +26,7 @@ namespace {
 constexpr const char* kFinishedMark = "finished";
 
 bool is_in_memory(const fs::path& folder) {
-  struct statfs file_system {};
+  struct statfs file_system{};
   return ::statfs(folder.c_str(), &file_system) == 0 && file_system.f_type == TMPFS_MAGIC;
 }
 

@@ -34,6 +34,9 @@ berth_proto_library(berth_job_proto PROTOS job plan progress)
 # The service's messages. None of this needs gRPC.
 berth_proto_library(berth_api_proto PROTOS api worker internal PUBLIC berth_job_proto)
 
+# Only the command includes this one.
+berth_proto_library(berth_caller_proto PROTOS caller PUBLIC berth_api_proto)
+
 # The calls themselves. Only berth_client and berth_server parse gRPC's headers.
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
 berth_proto_library(berth_grpc GRPC PROTOS api worker PUBLIC berth_api_proto PkgConfig::GRPC)

@@ -3,11 +3,11 @@ find_package(Protobuf REQUIRED)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 # gRPC serves health checks itself, but reflection can describe only messages that are linked in.
-find_path(GRPC_PROTOS grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
 set(health ${CMAKE_CURRENT_BINARY_DIR}/grpc/health/v1/health.pb.cc)
 add_custom_command(
   OUTPUT ${health}
-  COMMAND protobuf::protoc --cpp_out=. -I${GRPC_PROTOS} grpc/health/v1/health.proto)
+  COMMAND protobuf::protoc --cpp_out=. -I${CMAKE_CURRENT_SOURCE_DIR} grpc/health/v1/health.proto
+  DEPENDS grpc/health/v1/health.proto)
 add_library(berth_health_proto OBJECT ${health})
 target_include_directories(berth_health_proto SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(berth_health_proto PRIVATE protobuf::libprotobuf)

@@ -1,5 +1,4 @@
-// A sweep as jobs on a server. Each has an idempotency key that follows from the job itself, so the
-// same command finds the same jobs again, and nothing need be remembered here.
+// A sweep as jobs on a server.
 
 #include <fmt/format.h>
 
@@ -8,12 +7,10 @@
 
 #include "cli/compare_command.h"
 #include "cli/connection.h"
-#include "cli/plan_view.h"
-#include "cli/server_files.h"
+#include "cli/server_jobs.h"
 #include "cli/sweep/venues.h"
 #include "cli/sweep/view.h"
 #include "common/failure.h"
-#include "common/sha256.h"
 #include "launch/interruption.h"
 
 namespace berth {
@@ -23,14 +20,6 @@ constexpr std::chrono::milliseconds kPauseBetweenLooks{250};
 
 bool is_over(const v1::Job& job) {
   return job.state() != v1::JOB_STATE_QUEUED && job.state() != v1::JOB_STATE_RUNNING;
-}
-
-// One that diverged or was at fault would only do so again.
-bool is_worth_retrying(const v1::Job& job) {
-  const v1::FailureKind kind = job.failure().kind();
-  return job.state() == v1::JOB_STATE_CANCELLED ||
-         (job.state() == v1::JOB_STATE_FAILED && kind != v1::FAILURE_KIND_DIVERGED &&
-          kind != v1::FAILURE_KIND_BAD_INPUT);
 }
 
 class ServerSweep {
@@ -67,20 +56,11 @@ class ServerSweep {
  private:
   void submit(size_t index, std::vector<std::string>& new_jobs) {
     SweepRun& run = sweep_.runs[index];
-    const HashedInputs uploaded = upload_inputs(client_, run.job);
-    v1::SubmitJobRequest request;
-    *request.mutable_spec() = run.job.spec;
-    *request.mutable_inputs() = uploaded.inputs;
-    request.set_idempotency_key("sweep-" + Sha256().update(request.SerializeAsString()).finish());
-    const v1::SubmitJobResponse answer = client_.submit(request);
-    if (answer.has_refusal()) show_and_throw_refusal(answer.refusal(), arguments_.json);
+    const v1::SubmitJobResponse answer = submit_or_rejoin(client_, run.job, arguments_.json);
     if (index == 0) print_message(answer.summary());
-    v1::Job job = answer.job();
-    // Each retry leads to the next, until the one that is under way or new.
-    while (is_worth_retrying(job)) job = client_.retry(job.id(), "sweep-retry-" + job.id());
+    const v1::Job& job = answer.job();
     if (!answer.repeated()) new_jobs.push_back(job.id());
     held_out_.add(run, answer.held_out_sha256());
-    note_local_base(run.job.spec, uploaded);
     run.outcome.name = job.id();
     run.outcome.is_job = true;
     view_.say(index, "is job " + job.id());

@@ -69,9 +69,7 @@ const TaskDefinition kClassificationTask{
              "threshold", "save_predictions"},
     .resolve = resolve_class_keys,
     .metrics =
-        [](auto&) {
-          return NameList{"accuracy", "f1", "matthews", kRocAuc, kAveragePrecision};
-        },
+        [](auto&) { return NameList{"accuracy", "f1", "matthews", kRocAuc, kAveragePrecision}; },
     .columns = [](auto&) { return ColumnNeeds{.kind = LabelKind::kClass}; },
     .tokenize = encode_rows<ClassEncoder>,
     .after_data = [](auto& given) { settle_class_weights(given.prepared); },

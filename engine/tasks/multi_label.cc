@@ -151,9 +151,7 @@ const TaskDefinition kMultiLabelTask{
              "top_k", "threshold", "save_predictions"},
     .resolve = resolve_multi_label,
     .metrics =
-        [](auto&) {
-          return NameList{"f1", "macro_f1", "accuracy", kRocAuc, kAveragePrecision};
-        },
+        [](auto&) { return NameList{"f1", "macro_f1", "accuracy", kRocAuc, kAveragePrecision}; },
     .columns = [](auto&) { return ColumnNeeds{.kind = LabelKind::kClassList}; },
     .tokenize = encode_rows<MultiLabelEncoder>,
     .after_data = [](auto& given) { settle_class_weights(given.prepared); },

@@ -109,7 +109,7 @@ void upload_rows(Device& device, Tensor tensor,
 // One value of each row, as a row on the device. `size` is the number of rows.
 template <typename T>
 Tensor upload_each(Device& device, int64_t size, std::span<const BatchRow> rows,
-                   T Example::*field) {
+                   T Example::* field) {
   std::vector<T> values;
   for (const BatchRow& row : rows) values.push_back(row.example.*field);
   return upload_vector(device, std::is_integral_v<T> ? DType::kI32 : DType::kF32, size, values);

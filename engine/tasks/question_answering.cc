@@ -238,10 +238,7 @@ const TaskDefinition kQuestionAnsweringTask{
     .alias = "qa",
     .keys = {"doc_stride", "max_answer_length", "allow_no_answer", "save_predictions"},
     .resolve = [](auto& job) { check_doc_stride(job); },
-    .metrics =
-        [](auto&) {
-          return NameList{"exact_match", "f1"};
-        },
+    .metrics = [](auto&) { return NameList{"exact_match", "f1"}; },
     .columns = question_columns,
     .tokenize = encode_rows<QuestionEncoder>,
     .before_data = settle_window,

@@ -87,10 +87,7 @@ std::string score_field(const Prediction& row) {
 const TaskDefinition kRegressionTask{
     .name = "regression",
     .keys = {"save_predictions"},
-    .metrics =
-        [](auto&) {
-          return NameList{"pearson", "spearman"};
-        },
+    .metrics = [](auto&) { return NameList{"pearson", "spearman"}; },
     .columns = [](auto&) { return ColumnNeeds{.kind = LabelKind::kScore}; },
     .tokenize = encode_rows<ScoreEncoder>,
     .head = Head::kSequence,

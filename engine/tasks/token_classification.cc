@@ -210,10 +210,7 @@ const TaskDefinition kTokenClassificationTask{
     .keys = {"format conll", "doc_stride", "aggregation_strategy", "group_column", "class_weights",
              "label_smoothing_factor", "save_predictions"},
     .resolve = resolve_tagging,
-    .metrics =
-        [](auto&) {
-          return NameList{"precision", "recall", "f1", "accuracy"};
-        },
+    .metrics = [](auto&) { return NameList{"precision", "recall", "f1", "accuracy"}; },
     .columns = tagging_columns,
     .tokenize = encode_rows<TaggingEncoder>,
     .after_data = follow_tags,

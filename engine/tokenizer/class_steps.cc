@@ -82,9 +82,9 @@ class ClassSteps {
   Json wordpiece() const {
     const Json processor =
         files_.kind() == TokenizerKind::kBert ? bert_processor("sep_token")
-        : version_5_                          ? roberta_processor()
-                                              : template_processor({"cls_token", "A", "sep_token"},
-                                                                   {"sep_token", "B", "sep_token"}, /*second_type=*/0);
+        : version_5_ ? roberta_processor()
+                     : template_processor({"cls_token", "A", "sep_token"},
+                                          {"sep_token", "B", "sep_token"}, /*second_type=*/0);
     return {{"normalizer", configured_bert_normalizer(files_)},
             {"pre_tokenizer", step_of("BertPreTokenizer")},
             {"post_processor", processor},

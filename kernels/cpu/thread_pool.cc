@@ -52,7 +52,9 @@ ThreadPool::~ThreadPool() {
 // A sleeper counts itself before it tests its condition, so it is either seen here or sees that.
 void ThreadPool::Bell::ring() {
   if (sleepers == 0) return;
-  { const std::lock_guard until_asleep(mutex); }
+  {
+    const std::lock_guard until_asleep(mutex);
+  }
   rung.notify_all();
 }
 

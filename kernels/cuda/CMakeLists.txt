@@ -1,5 +1,5 @@
 berth_library(berth_cuda_loader
-  SOURCES libraries.cc loader.cc switches.cc cudnn/loader.cc
+  SOURCES libraries.cc loader.cc modules.cc switches.cc cudnn/loader.cc
   PUBLIC berth_kernels
   PRIVATE ${CMAKE_DL_LIBS})
 

@@ -152,7 +152,7 @@ class Sums {
     if constexpr (kUnit == Unit::kWarpgroup) {
       ptx::start_dots<kType>(values_, &a.tile, &b);
     } else {
-      add<kType, kDepth>(a, [&](uint32_t(&matrices)[4], int k, int j) {
+      add<kType, kDepth>(a, [&](uint32_t (&matrices)[4], int k, int j) {
         ptx::load_matrices(matrices, b.across(16 * j, k));
       });
     }
@@ -164,7 +164,7 @@ class Sums {
     if constexpr (kUnit == Unit::kWarpgroup) {
       ptx::start_product<kType>(values_, a.squares, &b);
     } else {
-      add<kType, kDepth>(a, [&](uint32_t(&matrices)[4], int k, int j) {
+      add<kType, kDepth>(a, [&](uint32_t (&matrices)[4], int k, int j) {
         ptx::load_matrices_transposed(matrices, b.down(16 * k, j));
       });
     }

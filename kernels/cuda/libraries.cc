@@ -8,13 +8,14 @@
 #include "common/error.h"
 #include "kernels/cuda/cudnn/module.h"
 #include "kernels/cuda/module.h"
+#include "kernels/cuda/modules.h"
 
 namespace berth {
 
 CudaLibraries find_cuda_libraries() {
   CudaLibraries found;
   try {
-    found = cuda_module().libraries();
+    found = static_cast<const CudaModule*>(load_cuda_module("berth_cuda", "CUDA"))->libraries();
     found.cublas_lt.path = path_of_loaded("libcublasLt.so");
   } catch (const Error& error) {
     found.cublas_lt.why_absent = found.cudnn.why_absent = error.what();

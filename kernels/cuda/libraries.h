@@ -22,7 +22,7 @@ struct CudaLibraries {
   std::vector<int> machine_code;  // The compute capabilities that the kernels were assembled for.
 };
 
-// Loads the modules, but makes no context. Does not throw.
+// Loads the modules, but needs no driver and makes no context. Does not throw.
 CudaLibraries find_cuda_libraries();
 
 // The file of a shared library that this process has loaded, given the start of its name. Empty if

@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 
 #include "common/error.h"
-#include "common/module.h"
 #include "kernels/cuda/module.h"
+#include "kernels/cuda/modules.h"
 
 namespace berth {
 
@@ -16,7 +16,7 @@ const CudaModule& cuda_module() {
     fail(ErrorKind::kSystem, "no NVIDIA driver was found{}",
          is_absent ? "" : fmt::format(" ({})", why));
   }
-  return *static_cast<const CudaModule*>(load_module("berth_cuda", "CUDA"));
+  return *static_cast<const CudaModule*>(load_cuda_module("berth_cuda", "CUDA"));
 }
 
 FoundGpus find_cuda_gpus() {

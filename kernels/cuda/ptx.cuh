@@ -114,37 +114,38 @@ __device__ inline void stop() {
 __device__ inline void require_sm75() { BERTH_ASM_FROM(75, ""); }
 
 __device__ inline void load_matrices(uint32_t (&matrices)[4], const void* row) {
-  BERTH_ASM_FROM(75, "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(matrices[0]), "=r"(matrices[1]), "=r"(matrices[2]), "=r"(matrices[3])
-                 : "r"(shared_address(row))
-                 : "memory");
+  BERTH_ASM_FROM(
+      75, "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(matrices[0]),
+      "=r"(matrices[1]), "=r"(matrices[2]),
+      "=r"(matrices[3]) : "r"(shared_address(row)) : "memory");
 }
 
 __device__ inline void load_matrices_transposed(uint32_t (&matrices)[4], const void* row) {
-  BERTH_ASM_FROM(75, "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(matrices[0]), "=r"(matrices[1]), "=r"(matrices[2]), "=r"(matrices[3])
-                 : "r"(shared_address(row))
-                 : "memory");
+  BERTH_ASM_FROM(
+      75,
+      "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(matrices[0]),
+      "=r"(matrices[1]), "=r"(matrices[2]),
+      "=r"(matrices[3]) : "r"(shared_address(row)) : "memory");
 }
 
 __device__ inline void multiply_8(float (&sums)[4], uint32_t a_upper, uint32_t a_lower,
                                   uint32_t b) {
   BERTH_ASM_FROM(75,
                  "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
-                 "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-                 : "r"(a_upper), "r"(a_lower), "r"(b));
+                 "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" : "+f"(sums[0]),
+                 "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) : "r"(a_upper), "r"(a_lower), "r"(b));
 }
 
 template <DType kType>
 __device__ inline void multiply_16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b_left,
                                    uint32_t b_right) {
-#define BERTH_MULTIPLY_16(type)                                               \
-  BERTH_ASM_FROM(80, "mma.sync.aligned.m16n8k16.row.col.f32." type "." type   \
-                     ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "    \
-                     "{%0, %1, %2, %3};"                                      \
-                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_left), "r"(b_right))
+#define BERTH_MULTIPLY_16(type)                                                                 \
+  BERTH_ASM_FROM(80,                                                                            \
+                 "mma.sync.aligned.m16n8k16.row.col.f32." type "." type                         \
+                 ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "                          \
+                 "{%0, %1, %2, %3};" : "+f"(sums[0]),                                           \
+                 "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), \
+                 "r"(a[3]), "r"(b_left), "r"(b_right))
   if constexpr (kType == DType::kBF16) {
     BERTH_MULTIPLY_16("bf16");
   } else {
@@ -154,10 +155,8 @@ __device__ inline void multiply_16(float (&sums)[4], const uint32_t (&a)[4], uin
 }
 
 __device__ inline void start_copy(void* to, const void* from, bool present) {
-  BERTH_ASM_FROM(80, "cp.async.cg.shared.global [%0], [%1], 16, %2;"
-                 :
-                 : "r"(shared_address(to)), "l"(from), "r"(present ? 16 : 0)
-                 : "memory");
+  BERTH_ASM_FROM(80, "cp.async.cg.shared.global [%0], [%1], 16, %2;" : : "r"(shared_address(to)),
+                 "l"(from), "r"(present ? 16 : 0) : "memory");
 }
 
 __device__ inline void await_copies() { BERTH_ASM_FROM(80, "cp.async.wait_all;" : : : "memory"); }
@@ -197,14 +196,12 @@ __device__ inline uint64_t describe(const void* tile, int row, int column) {
 template <DType kType>
 __device__ inline void start_dots(float (&sums)[8][4], const void* a, const void* b) {
   BERTH_ASM_SM90A("wgmma.fence.sync.aligned;" : : : "memory");
-  BERTH_WGMMA("%32, %33, 0, 1, 1, 0, 0;"
-              : BERTH_SUMS("=f")
-              : "l"(describe(a, 0, 0)), "l"(describe(b, 0, 0)));
+  BERTH_WGMMA("%32, %33, 0, 1, 1, 0, 0;" : BERTH_SUMS("=f") : "l"(describe(a, 0, 0)),
+              "l"(describe(b, 0, 0)));
 #pragma unroll
   for (int k = 16; k < 64; k += 16) {
-    BERTH_WGMMA("%32, %33, 1, 1, 1, 0, 0;"
-                : BERTH_SUMS("+f")
-                : "l"(describe(a, 0, k)), "l"(describe(b, 0, k)));
+    BERTH_WGMMA("%32, %33, 1, 1, 1, 0, 0;" : BERTH_SUMS("+f") : "l"(describe(a, 0, k)),
+                "l"(describe(b, 0, k)));
   }
   BERTH_ASM_SM90A("wgmma.commit_group.sync.aligned;" : : : "memory");
 }
@@ -213,16 +210,12 @@ template <DType kType>
 __device__ inline void start_product(float (&sums)[8][4], const uint32_t (&a)[4][4],
                                      const void* b) {
   // Naming the operands keeps the compiler from working them out after the fence.
-  BERTH_ASM_SM90A("wgmma.fence.sync.aligned;"
-                  : BERTH_SUMS("+f")
-                  : BERTH_FOUR("r", a[0]), BERTH_FOUR("r", a[1]), BERTH_FOUR("r", a[2]),
-                    BERTH_FOUR("r", a[3])
-                  : "memory");
+  BERTH_ASM_SM90A("wgmma.fence.sync.aligned;" : BERTH_SUMS("+f") : BERTH_FOUR("r", a[0]),
+                  BERTH_FOUR("r", a[1]), BERTH_FOUR("r", a[2]), BERTH_FOUR("r", a[3]) : "memory");
 #pragma unroll
   for (int k = 0; k < 4; ++k) {
-    BERTH_WGMMA("{%32, %33, %34, %35}, %36, 1, 1, 1, 1;"
-                : BERTH_SUMS("+f")
-                : BERTH_FOUR("r", a[k]), "l"(describe(b, 16 * k, 0)));
+    BERTH_WGMMA("{%32, %33, %34, %35}, %36, 1, 1, 1, 1;" : BERTH_SUMS("+f") : BERTH_FOUR("r", a[k]),
+                "l"(describe(b, 16 * k, 0)));
   }
   BERTH_ASM_SM90A("wgmma.commit_group.sync.aligned;" : : : "memory");
 }

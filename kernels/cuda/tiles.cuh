@@ -68,15 +68,13 @@ struct Tiles {
 
   // out += a·bᵀ.
   __device__ static void add_dots(SquareShare& out, const Wide& a, const Wide& b) {
-    add_dots_of<4>(
-        out, [&](int r, int) { return a[r]; }, [&](int, int c) { return b[c]; });
+    add_dots_of<4>(out, [&](int r, int) { return a[r]; }, [&](int, int c) { return b[c]; });
   }
 
   // To each element, the dot of the band's row at its distance with its own row of `a`; or with the
   // row of `b` that its column stands for.
   __device__ static void add_dots(SquareShare& out, const Wide& a, const Band& band) {
-    add_dots_of<1>(
-        out, [&](int r, int) { return a[r]; }, rows_in(band));
+    add_dots_of<1>(out, [&](int r, int) { return a[r]; }, rows_in(band));
   }
   __device__ static void add_dots(SquareShare& out, const Band& band, const Wide& b) {
     add_dots_of<1>(out, rows_in(band), [&](int, int c) { return b[c]; });

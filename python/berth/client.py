@@ -1,29 +1,28 @@
-"""The client itself."""
+"""A server's jobs."""
 
-import secrets
-import sys
+import os
+import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from berth.adapters import locate_job_model, remember_base
-from berth.connection import Connection, StrPath
-from berth.data_files import collection_files, judgements_in
-from berth.errors import BerthError, JobFailed, Refused
-from berth.transfers import Transfers
+from berth.command import Command, JobLike, StrPath
+from berth.errors import BerthError, JobFailed
+from berth.keys import flags_of
+from berth.messages import Job, State
 from berth.v1 import api_pb2 as api
-from berth.v1.api_pb2_grpc import JobServiceStub
-from berth.v1.job_pb2 import JobSpec
+from berth.v1.caller_pb2 import CallerNews
+
+# An id, 4 or more of its first digits, a run_name, or the job itself.
+JobName = str | Job
 
 
 class Client:
-    """A connection to a berth server, which any thread may use.
+    """A berth server, as any thread may use it.
 
     The first three arguments default to BERTH_SERVER, BERTH_TLS_CA and BERTH_TOKEN_FILE. A token
     goes beyond loopback without TLS only if `insecure`. Once the server has answered, a call that
     is cut off carries on by itself, until the server has been away for `patience` seconds.
-
-    Each `job_id` may also be the first 4 or more digits of an id, or a job's `run_name`.
     """
 
     def __init__(
@@ -35,9 +34,19 @@ class Client:
         insecure: bool = False,
         patience: float = 120,
     ) -> None:
-        self._connection = Connection(server, tls_ca, token_file, insecure, patience)
-        self._transfers = Transfers(self._connection)
-        self._jobs = JobServiceStub(self._connection.channel)
+        def setting(given: StrPath | None, variable: str) -> str | None:
+            path = given or os.environ.get(variable)
+            return os.path.abspath(os.path.expanduser(path)) if path else None
+
+        self._flags = flags_of(
+            server=server or os.environ.get("BERTH_SERVER") or "127.0.0.1:7411",
+            tls_ca=setting(tls_ca, "BERTH_TLS_CA"),
+            token_file=setting(token_file, "BERTH_TOKEN_FILE"),
+            insecure=insecure,
+        )
+        self._patience = patience
+        self._has_answered = False
+        self._commands: weakref.WeakSet[Command] = weakref.WeakSet()
 
     def __enter__(self) -> Self:
         return self
@@ -46,147 +55,133 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._connection.channel.close()
+        """Ends the calls that are under way. Their jobs carry on."""
+        for command in list(self._commands):
+            command.stop()
 
     def submit(
         self,
-        spec: JobSpec,
+        spec: JobLike = None,
         *,
         idempotency_key: str | None = None,
         quiet: bool = False,
         shared: bool = False,
-    ) -> api.Job:
+        **keys: Any,
+    ) -> Job:
         """Uploads what the server lacks of the model and the data, and queues the job.
 
-        `spec.model` is a folder or a hub id, of a whole model or of a PEFT adapter.
-        Submitting again with the same key gives the same job.
-        Unless `quiet`, what the server found in the files is printed on standard error.
+        The job is given as to train(). Submitting it again with the same key gives the same job.
         `shared` is as share(). Raises Refused if it fits none of the server's devices.
         """
-        if not spec.model or not spec.train_file:
-            raise BerthError("a job needs a model and a train_file")
-        request = api.SubmitJobRequest(
-            spec=spec, idempotency_key=idempotency_key or secrets.token_hex(16), shared=shared
-        )
-        upload, inputs = self._transfers.upload, request.inputs
-        for role in ("train", "validation"):
-            key = f"{role}_file"
-            if not getattr(spec, key):
-                continue
-            given = Path(getattr(spec, key))
-            file = judgements_in(given, role)
-            if file != given:
-                setattr(request.spec, key, str(file))
-            getattr(inputs, key).CopyFrom(upload(key, file))
-            others = collection_files(file, role)
-            inputs.companion_files.extend([upload(name, path) for name, path in others.items()])
-        model = locate_job_model(spec)
-        inputs.model_files.extend([upload(name, path) for name, path in model.files.items()])
-        request.spec.MergeFrom(model.pins)
+        flags = ["--json", *flags_of(idempotency_key=idempotency_key, shared=shared)]
+        with self.command("submit", flags, quiet=quiet) as command:
+            command.add_job(spec, keys)
+            return self._job_from(command)
 
-        # The server reads all of the data before it answers.
-        reply: api.SubmitJobResponse = self._connection.call(self._jobs.SubmitJob, request, None)
-        if reply.summary and not quiet:
-            print(reply.summary, file=sys.stderr)
-        if reply.HasField("refusal"):
-            raise Refused(reply.refusal)
-        if reply.job.spec.lora_r and model.local_base:
-            remember_base(model.local_base, {each.name: each.sha256 for each in inputs.model_files})
-        return reply.job
-
-    def get(self, job_id: str) -> api.Job:
-        return self._connection.call(self._jobs.GetJob, api.GetJobRequest(job_id=job_id)).job
+    def get(self, job_id: JobName) -> Job:
+        return self._call("status", job_id)
 
     def jobs(
         self,
         *,
-        states: Iterable[api.JobState] = (),
+        states: Iterable[int | str] = (),
         owner: str | None = None,
         run_name: str | None = None,
-    ) -> Iterator[api.Job]:
+    ) -> Iterator[Job]:
         """Yields the jobs that the caller may read and that pass each filter, newest first."""
-        request = api.ListJobsRequest(states=states, owner=owner, run_name=run_name)
-        while True:
-            page: api.ListJobsResponse = self._connection.call(self._jobs.ListJobs, request)
-            yield from page.jobs
-            if not page.next_page_token:
-                return
-            request.page_token = page.next_page_token
+        states = [states] if isinstance(states, str) else states
+        names = [each if isinstance(each, str) else State(each).name for each in states]
+        flags = flags_of(state=names or None, owner=owner, run_name=run_name)
+        for news in self._news("jobs", flags):
+            if news.HasField("job"):
+                yield Job(news.job, news.description)
 
-    def watch(self, job_id: str, *, after: int = 0) -> Iterator[api.JobEvent]:
+    def watch(self, job_id: JobName, *, after: int = 0) -> Iterator[api.JobEvent]:
         """Yields each event with a sequence above `after`, once and in order, to the job's end."""
-        request = api.WatchJobRequest(job_id=self._id_of(job_id), after_sequence=after)
-        for batch in self._connection.follow(self._jobs.WatchJob, request):
-            for event in batch.events:
-                request.after_sequence = event.sequence
-                yield event
+        for news in self._news("watch", ["--json"], job_id):
+            if news.HasField("job"):
+                return
+            if news.event.sequence > after:
+                yield news.event
 
-    def logs(self, job_id: str, *, follow: bool = False) -> Iterator[api.LogLine]:
+    def logs(self, job_id: JobName, *, follow: bool = False) -> Iterator[api.LogLine]:
         """Yields what the job's processes have written so far or, with `follow`, to its end."""
-        request = api.GetJobLogsRequest(job_id=self._id_of(job_id), follow=follow)
-        for batch in self._connection.follow(self._jobs.GetJobLogs, request):
-            for line in batch.lines:
-                request.after_sequence = line.sequence
-                yield line
+        for news in self._news("logs", flags_of(follow=follow), job_id):
+            if news.HasField("log_line"):
+                yield news.log_line
 
-    def cancel(self, job_id: str) -> api.Job:
+    def cancel(self, job_id: JobName) -> Job:
         """Stops the job, unless it has ended already. Its newest checkpoint is kept."""
-        request = api.CancelJobRequest(job_id=self._id_of(job_id))
-        return self._connection.call(self._jobs.CancelJob, request).job
+        return self._call("cancel", job_id)
 
-    def retry(self, job_id: str, *, idempotency_key: str | None = None) -> api.Job:
+    def retry(self, job_id: JobName, *, idempotency_key: str | None = None) -> Job:
         """Queues a new job that carries on from the checkpoint of a failed or cancelled one.
 
         With no checkpoint it starts over. Retrying again with the same key gives the same job.
         """
-        request = api.RetryJobRequest(
-            job_id=self._id_of(job_id), idempotency_key=idempotency_key or secrets.token_hex(16)
-        )
-        return self._connection.call(self._jobs.RetryJob, request).job
+        return self._call("retry", job_id, flags_of(idempotency_key=idempotency_key))
 
-    def share(self, job_id: str, *, undo: bool = False) -> api.Job:
+    def share(self, job_id: JobName, *, undo: bool = False) -> Job:
         """Lets every user read the job, its log and its model, though not its data."""
-        request = api.ShareJobRequest(job_id=self._id_of(job_id), undo=undo)
-        return self._connection.call(self._jobs.ShareJob, request).job
+        return self._call("share", job_id, flags_of(undo=undo))
 
-    def wait(self, job_id: str) -> api.Job:
+    def wait(self, job_id: JobName, *, quiet: bool = True) -> Job:
         """Returns the job once it has succeeded. Raises JobFailed if it ends in another way."""
-        job_id = self._id_of(job_id)
-        for _ in self.watch(job_id):
-            pass
-        job = self.get(job_id)
-        if job.state != api.JOB_STATE_SUCCEEDED:
-            raise JobFailed(job)
-        return job
+        return self._call("watch", job_id, quiet=quiet)
 
-    def fetch(self, job_id: str, folder: StrPath) -> Path:
-        """Downloads a job's model into a folder that is new or empty, or holds it already.
-
-        The folder may also have checkpoints in it. Raises JobFailed if the job has no result.
-        """
+    def fetch(self, job_id: JobName, folder: StrPath) -> Path:
+        """Downloads a job's result, and replaces nothing. Raises JobFailed if it has none."""
         job = self.get(job_id)
         if job.state in (api.JOB_STATE_QUEUED, api.JOB_STATE_RUNNING):
             raise BerthError(f"job {job.id} has not finished; wait() or watch() waits for it")
         if job.state != api.JOB_STATE_SUCCEEDED:
-            raise JobFailed(job)
-        self._transfers.download_all(job.outputs, Path(folder))
-        return Path(folder)
+            raise JobFailed.of(job)
+        return self._download(job, folder)
 
-    def fetch_checkpoint(self, job_id: str, folder: StrPath) -> Path:
+    def fetch_checkpoint(self, job_id: JobName, folder: StrPath) -> Path:
         """Downloads the checkpoint of a failed or cancelled job, as a model.
 
-        Returns where it is: `checkpoint-STEP` within the folder. A LoRA job's is a PEFT adapter,
-        with its base in the subfolder `base`.
+        Returns where it is: `checkpoint-STEP` within the folder.
         """
         job = self.get(job_id)
         if not job.checkpoint_model:
             raise BerthError(
                 f"job {job.id} has no checkpoint to fetch; only a failed or cancelled job may"
             )
-        path = Path(folder, f"checkpoint-{job.checkpoint_step}")
-        self._transfers.download_all(job.checkpoint_model, path)
-        return path
+        return self._download(job, folder) / f"checkpoint-{job.checkpoint_step}"
 
-    def _id_of(self, job_id: str) -> str:
-        """What a name stands for may change between the tries of a call, but an id does not."""
-        return self.get(job_id).id
+    def command(self, name: str, flags: Iterable[str] = (), *, quiet: bool = True) -> Command:
+        """For this package's own use: a command that goes to this server."""
+        command = Command(name, [*self._flags, *flags], quiet=quiet)
+        command.request.patience_seconds = self._patience
+        command.request.server_has_answered = self._has_answered
+        self._commands.add(command)
+        return command
+
+    def _job_from(self, command: Command) -> Job:
+        command.run()
+        self._has_answered = True
+        assert command.job is not None
+        return command.job
+
+    def _call(self, name: str, job: JobName, flags: Iterable[str] = (), quiet: bool = True) -> Job:
+        with self.command(name, flags, quiet=quiet) as command:
+            command.add_words(id_of(job))
+            return self._job_from(command)
+
+    def _news(self, name: str, flags: Iterable[str], *jobs: JobName) -> Iterator[CallerNews]:
+        with self.command(name, flags) as command:
+            command.add_words(*map(id_of, jobs))
+            for news in command.news():
+                self._has_answered |= not news.HasField("failure")
+                yield news
+
+    def _download(self, job: Job, folder: StrPath) -> Path:
+        with self.command("fetch") as command:
+            command.add_words(job.id, folder)
+            command.run()
+        return Path(folder).expanduser()
+
+
+def id_of(job: JobName) -> str:
+    return job.id if isinstance(job, Job) else job

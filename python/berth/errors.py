@@ -1,50 +1,56 @@
-"""What the client raises. Each can be pickled, as a pool of processes requires."""
+"""What berth raises. Each can be pickled, as a pool of processes requires."""
 
-import grpc
+from typing import TYPE_CHECKING
 
-from berth.v1.api_pb2 import Job, JobState
-from berth.v1.plan_pb2 import Plan
+if TYPE_CHECKING:
+    import grpc
+
+    from berth.messages import Job, Plan
 
 
 class BerthError(Exception):
     """The base of the others. By itself, a setting or a file that cannot be used."""
 
+    def __str__(self) -> str:
+        return str(self.args[0])
+
 
 class ServerError(BerthError):
     """The server turned a call down, or could not be reached."""
 
-    def __init__(self, code: grpc.StatusCode, message: str) -> None:
-        super().__init__(code, message)
+    def __init__(self, message: str, code: "grpc.StatusCode") -> None:
+        super().__init__(message, code)
         self.code = code
 
     def __str__(self) -> str:
-        return f"{self.code.name}: {self.args[1]}"
+        return f"{self.code.name}: {self.args[0]}"
 
 
 class Refused(BerthError):
-    """The job fits none of the server's devices, and was not queued."""
+    """The job does not fit. There is no `plan` if it is the disk that is too small."""
 
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
+    def __init__(self, message: str, plan: "Plan | None" = None) -> None:
+        super().__init__(message, plan)
         self.plan = plan
-
-    def __str__(self) -> str:
-        return " ".join([self.plan.refusal, *self.plan.suggestions])
 
 
 class JobFailed(BerthError):
-    """The job has failed or was cancelled."""
+    """The work has failed or was cancelled. There is a `job` only on a server."""
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
+    def __init__(self, message: str, job: "Job | None" = None) -> None:
+        super().__init__(message, job)
         self.job = job
 
-    def __str__(self) -> str:
-        job = self.job
+    @classmethod
+    def of(cls, job: "Job") -> "JobFailed":
         text = f"job {job.id} has failed: {job.failure.message}"
-        if job.state == JobState.JOB_STATE_CANCELLED:
+        if job.state.name == "CANCELLED":
             text = f"job {job.id} was cancelled"
         if job.checkpoint_model:
             step = job.checkpoint_step
             text += f"; retry() and fetch_checkpoint() take its checkpoint of step {step}"
-        return text
+        return cls(text, job)
+
+
+class Stopped(BerthError):
+    """The time limit has passed, or a signal came. The same call carries on."""

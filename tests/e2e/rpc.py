@@ -4,6 +4,7 @@ import atexit
 import functools
 import hashlib
 import importlib
+import itertools
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import ROOT, berth, run_program
+from harness import BUILD, ROOT, berth, run_program
 from processes import wait_for
 
 # The tests start other programs, but never carry on in a fork.
@@ -38,6 +39,9 @@ def import_client():
 
 
 sdk = import_client()
+# The package alone runs the command that is on the PATH.
+os.environ["PATH"] = f"{BUILD}{os.pathsep}{os.environ['PATH']}"
+PYTHON_ENV = {"PYTHONPATH": str(Path(sdk.__file__).parents[1]), "PATH": os.environ["PATH"]}
 grpc = importlib.import_module("grpc")
 api = importlib.import_module("berth.v1.api_pb2")
 worker_api = importlib.import_module("berth.v1.worker_pb2")
@@ -86,8 +90,11 @@ class Calls:
     def upload(self, data, start=0, end=None, **header):
         """Sends data[start:end] as a part of `data`."""
         about = {"sha256": digest(data), "size_bytes": len(data)}
-        first = api.UploadArtifactRequest(**about | header, offset=start, chunk=data[start:end])
-        self.stub("UploadArtifact")(iter([first]), **self.options)
+        part, size = data[start:end], 2 << 20
+        first = api.UploadArtifactRequest(**about | header, offset=start, chunk=part[:size])
+        later = range(size, len(part), size)
+        rest = (api.UploadArtifactRequest(chunk=part[at : at + size]) for at in later)
+        self.stub("UploadArtifact")(itertools.chain([first], rest), **self.options)
         return api.Artifact(**about)
 
     def download(self, sha256, offset=0):

@@ -253,7 +253,7 @@ def test_beyond_loopback_both_ends_need_tls_and_tokens_or_a_flag(cluster, secret
     assert "in the clear" in cluster.run("jobs", "--token-file", alice, exit_code=2).stderr
     cluster.run("jobs", "--token-file", alice, "--insecure")
     with pytest.raises(sdk.BerthError, match="in the clear"):
-        sdk.Client(cluster.address, token_file=alice)
+        sdk.Client(cluster.address, token_file=alice).get("any")
     with pytest.raises(sdk.ServerError, match="NOT_FOUND"):
         sdk.Client(cluster.address, token_file=alice, insecure=True).get("any")
 

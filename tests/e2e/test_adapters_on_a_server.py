@@ -15,7 +15,7 @@ from peft_models import (
     save_adapter,
 )
 from processes import DEVICE, assert_same_result
-from rpc import api, sdk
+from rpc import Calls, Code, refusal, sdk
 from tasks import make_task_model, write_task_job
 from unfinished_jobs import cancel_after_a_checkpoint, stop_at_a_checkpoint
 
@@ -87,12 +87,9 @@ def test_a_server_opens_no_base_that_a_job_or_its_adapter_names(cluster, tmp_pat
     save_adapter(tiny_model, adapter)
     rows = json.loads(write_task_job(tmp_path, adapter, TASK).read_text())["train_file"]
     spec = sdk.JobSpec(model=str(adapter), base_model=str(tiny_model), train_file=rows)
-    request = api.SubmitJobRequest(spec=spec, idempotency_key="key")
     cluster.start_server()
+    calls = Calls(cluster.address)
+    request = {"spec": spec, "inputs": calls.inputs(adapter, Path(rows))}
+    assert "has no config.json" in refusal(Code.INVALID_ARGUMENT, calls.SubmitJob, **request)
     with sdk.Client(cluster.address) as client:
-        upload = client._transfers.upload
-        request.inputs.train_file.CopyFrom(upload("train_file", Path(rows)))
-        request.inputs.model_files.extend(upload(each.name, each) for each in adapter.iterdir())
-        with pytest.raises(sdk.BerthError, match="the model has no config.json"):
-            client._connection.call(client._jobs.SubmitJob, request, None)
         assert client.submit(spec, quiet=True).spec.lora_r == 4

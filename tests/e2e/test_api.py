@@ -218,7 +218,6 @@ def test_watchers_and_transfers_are_counted_and_counted_off(cluster, job, monkey
     assert "1 transfer" in refusal(Code.UNAVAILABLE, calls.upload, DATA)
     patient = cluster.start("submit", job)
     assert cluster.status(job_id)["state"] == "QUEUED"
-    monkeypatch.setattr(sdk.connection, "FIRST_PATIENCE_SECONDS", 0)
     start = time.monotonic()
     with pytest.raises(sdk.ServerError, match="busy"):
         list(sdk.Client(cluster.address, patience=0.3).logs(job_id))

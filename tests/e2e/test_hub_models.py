@@ -2,14 +2,12 @@
 
 import json
 import os
-import shutil
 
 import pytest
 import torch
 from harness import berth, train
 from mock_hub import FILES, FIRST, MODEL, TOKEN, TOKENIZER, MockHub, contents
 from model_folders import stored_tensors
-from rpc import sdk
 from tasks import make_task_model, write_task_job
 from token_ids import edit_json
 
@@ -33,26 +31,6 @@ def run(hub, *arguments, offline=False, **options):
     environment = os.environ | {"HF_HOME": str(hub.home), "HF_HUB_CACHE": str(hub.home / "hub")}
     environment |= {"HF_ENDPOINT": hub.server.url, "HF_HUB_OFFLINE": str(int(offline))}
     return berth(*arguments, env=environment, **options)
-
-
-@pytest.fixture
-def in_python(hub, monkeypatch):
-    """The Python client's locate_model, on the same hub and cache."""
-    from huggingface_hub import constants
-
-    monkeypatch.setattr(constants, "ENDPOINT", hub.server.url)
-    template = hub.server.url + "/{repo_id}/resolve/{revision}/{filename}"
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(hub.home / "hub"))
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-    # The library takes a redirect within one host name for a renamed repository.
-    hub.storage.url = hub.storage.url.replace("127.0.0.1", "localhost")
-
-    def locate(offline=False, embedding=False, pooling=""):
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
-        return sdk.model_files.locate_model(MODEL, "", embedding, pooling)
-
-    return locate
 
 
 @pytest.mark.parametrize("lists", [True, False])
@@ -83,29 +61,12 @@ def test_the_cache_does_not_hide_a_refusal(hub):
     assert FIRST in run(hub, "pull", MODEL).stderr
 
 
-def test_nor_does_it_in_python(hub, in_python):
-    hub.stray = {"tokenizer_config.json": 404}
-    with pytest.raises(sdk.BerthError):
-        in_python()
-    hub.stray = {}
-    assert set(in_python().files) == set(FILES)
-    hub.private = True
-    with pytest.raises(sdk.BerthError) as error:
-        in_python()
-    assert "HF_HUB_OFFLINE=1" in str(error.value)
-    assert set(in_python(offline=True).files) == set(FILES)
-
-
 @pytest.mark.parametrize("files", [FILES | SIDE_FILES, NESTED], ids=["side files", "nested"])
-def test_both_clients_take_the_same_files(hub, in_python, files):
+def test_only_a_models_own_files_are_taken(hub, files):
     hub.commits[FIRST] = files | {"README.md": b"x"}
-    found = in_python()
-    assert {name: (found.folder / name).read_bytes() for name in found.files} == files
-    shutil.rmtree(hub.home)
     located = hub.locate()
     assert (contents(located), set(located["files"])) == (files, set(files))
     assert set(hub.locate(HF_HUB_OFFLINE="1")["files"]) == set(files)
-    assert set(in_python(offline=True).files) == set(files)
 
 
 @pytest.mark.parametrize(
@@ -125,23 +86,19 @@ def test_an_adapter_beside_a_hub_models_weights_is_not_passed_over(hub):
     assert "PEFT adapter beside its weights" in hub.locate(exit_code=2)
 
 
-def test_pooling_that_the_cache_leaves_open_is_not_guessed(hub, in_python):
+def test_pooling_that_the_cache_leaves_open_is_not_guessed(hub):
     def plan(*flags, **options):
         flags += ("--model", MODEL, "--task", "embedding", "--devices", "H100")
         return run(hub, "plan", *flags, offline=True, **options).stderr
 
-    in_python()
+    for name in FILES:
+        hub.python_download(name)
     message = plan(exit_code=2)
     assert "`pooling`" in message and f"berth pull {MODEL}" in message
     plan("--pooling", "cls")
-    with pytest.raises(sdk.BerthError) as error:
-        in_python(offline=True, embedding=True)
-    assert "`pooling`" in str(error.value)
-    in_python(offline=True, embedding=True, pooling="cls")
 
     run(hub, "pull", MODEL)
     plan()
-    in_python(offline=True, embedding=True)
 
 
 def test_a_result_on_the_hub_is_run_as_its_folder_is(hub, tmp_path):

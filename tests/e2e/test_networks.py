@@ -1,6 +1,5 @@
 """Both clients on their way to a server: over a distance, and through proxies."""
 
-import json
 import os
 import random
 import re
@@ -15,7 +14,6 @@ from rpc import Calls, digest, run_on_a_pretended_worker, sdk
 from test_host_memory import peak_bytes
 
 MIB = 1 << 20
-CLIENTS = ["command", "python"]
 
 
 @pytest.fixture
@@ -25,43 +23,34 @@ def job(tmp_path, tiny_model):
 
 def finish_with(cluster, job, weights):
     """Returns the id of a job whose result has these weights."""
-    job_id, report = run_on_a_pretended_worker(cluster, Calls(cluster.address), job)
-    connection = sdk.connection.Connection(cluster.address, None, None, False, patience=10)
+    calls = Calls(cluster.address)
+    job_id, report = run_on_a_pretended_worker(cluster, calls, job)
     outputs = []
     for name, data in (("model.safetensors", weights), ("report.json", b"{}")):
-        (cluster.folder / name).write_bytes(data)
-        outputs.append(sdk.transfers.Transfers(connection).upload(name, cluster.folder / name))
+        outputs.append(calls.upload(data))
+        outputs[-1].name = name
     report(success={"outputs": outputs})
     return job_id
 
 
-def submit_table(cluster, job, client, address, mebibytes):
+def submit_table(cluster, job, address, mebibytes):
     """Submits the job with a table of that size, and requires that the server then has it."""
     table = job.parent / "large.csv"
     table.write_text("text,label,other\n" + f"w1,bird,{'x' * 1006}\nw2,fish,\n" * 1024 * mebibytes)
-    if client == "command":
-        cluster.run("submit", job, "--train_file", table, "--server", address)
-    else:
-        with sdk.Client(address) as python:
-            python.submit(sdk.JobSpec(**json.loads(job.read_text()) | {"train_file": str(table)}))
+    cluster.run("submit", job, "--train_file", table, "--server", address)
     assert Calls(cluster.address).download(digest(table.read_bytes())) == table.read_bytes()
 
 
-@pytest.mark.parametrize("client", CLIENTS)
-def test_transfers_fill_a_long_link_though_its_near_end_is_on_loopback(cluster, job, client):
+def test_transfers_fill_a_long_link_though_its_near_end_is_on_loopback(cluster, job):
     """With a fixed window, no more than one message of 256 KiB would ever be on its way."""
     cluster.start_server("--lease", 600)
     weights = random.Random(0).randbytes(8 * MIB)
     job_id = finish_with(cluster, job, weights)
     with DistantRelay(cluster.address, seconds=0.05) as down:
-        if client == "command":
-            cluster.run("fetch", job_id, cluster.folder / "out", "--server", down.address)
-        else:
-            with sdk.Client(down.address) as python:
-                python.fetch(job_id, cluster.folder / "out")
+        cluster.run("fetch", job_id, cluster.folder / "out", "--server", down.address)
     assert (cluster.folder / "out/model.safetensors").read_bytes() == weights
     with DistantRelay(cluster.address, seconds=0.05) as up:
-        submit_table(cluster, job, client, up.address, mebibytes=8)
+        submit_table(cluster, job, up.address, mebibytes=8)
     assert min(down.most_in_flight, up.most_in_flight) > MIB / 2
 
 
@@ -79,11 +68,10 @@ def test_a_transfers_memory_does_not_grow_with_the_file(cluster, job):
     assert max(growth) < 96
 
 
-@pytest.mark.parametrize("client", CLIENTS)
-def test_uploads_get_past_a_proxy_that_limits_a_requests_size(cluster, job, client):
+def test_uploads_get_past_a_proxy_that_limits_a_requests_size(cluster, job):
     cluster.start_server()
     with LimitingProxy(cluster.address, limit=MIB) as proxy:
-        submit_table(cluster, job, client, proxy.address, mebibytes=3)
+        submit_table(cluster, job, proxy.address, mebibytes=3)
     assert proxy.resets >= 2
 
 
@@ -114,16 +102,15 @@ EXEMPTIONS = [
 ]
 
 
-def test_both_clients_leave_the_proxy_aside_where_no_proxy_says(cluster, monkeypatch):
+def test_a_client_leaves_the_proxy_aside_where_no_proxy_says(cluster, monkeypatch):
     """The command runs on a network that leads nowhere, and its error tells which way it took."""
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("https_proxy", "http://someone:secret@127.0.0.1:3128")
     launcher = Network(cluster.stack).launcher
     commands = []
-    for host, exempt, is_proxied in EXEMPTIONS:
+    for host, exempt, _ in EXEMPTIONS:
         monkeypatch.setenv("NO_PROXY", exempt)
-        assert (sdk.proxy.proxy_variable_for(host, "7411") == "https_proxy") == is_proxied, exempt
         commands.append(cluster.start("jobs", "--server", f"{host}:7411", launcher=launcher))
     for command, (_, exempt, is_proxied) in zip(commands, EXEMPTIONS, strict=True):
         assert command.wait() == 1

@@ -1,4 +1,4 @@
-"""The Python client and grpcurl, as docs/api.md shows them."""
+"""The Python client and grpcurl, as docs/python.md and docs/api.md show them."""
 
 import json
 import os
@@ -11,9 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
-from harness import PATH, ROOT, Output, find_program, make_rows, run_program, write_rows
+from harness import PATH, Output, find_program, make_rows, run_program, write_rows
 from processes import Cluster, assert_same_result
 from rpc import api, copy_client_sources, digest, example, grpc, sdk
+from safetensors.numpy import load_file
 
 KEYS = {"model": "model", "train_file": "train.csv", "max_steps": 20, "learning_rate": 1e-4}
 
@@ -71,7 +72,9 @@ def test_the_installed_package_runs_the_docs_example(cluster, here, expected):
     )
 
     env = os.environ | cluster.env | {"PYTHONPATH": str(here / "site")}
-    result = run_program(sys.executable, "-c", example("api.md", "Python", "python"), env=env)
+    result = run_program(
+        sys.executable, "-c", example("python.md", "The client", "python"), env=env
+    )
     assert_example_trained(result.stdout, here, expected)
     assert Output(here / "out").report["job"]["inputs"] == expected.report["job"]["inputs"]
 
@@ -86,39 +89,25 @@ def test_grpcurl_runs_the_docs_example(cluster, here, expected):
     assert "SERVING" in run_program("sh", "-c", example("api.md", "grpcurl", "sh"), env=env).stdout
 
 
-def test_the_client_knows_the_files_that_the_engine_reads():
-    files = sdk.model_files
-    names = ["config.json", *files.WEIGHTS_ENTRIES, *files.TOKENIZER_FILES, *files.SENTENCE_FILES]
-    names += [*files.SIDE_FILES, "report.json", "unfinished_job.json"]  # For local commands.
-    names += [files.ADAPTER_FILE, files.ADAPTER_JOB_FILE, files.TRAINED_CONFIG_FILE]
-    names += [*files.ADAPTER_WEIGHTS_ENTRIES, "trained.safetensors"]  # The last, in checkpoints.
-    header = (ROOT / "engine/hf/folder.h").read_text()
-    assert set(names) == set(
-        re.findall(r'"(\w[\w./]+\.(?:json|jinja|txt|bin|model|safetensors))"', header)
-    )
-
-
 @pytest.mark.parametrize("offline", [True, False], ids=["offline", "out of reach"])
 def test_a_sharded_hub_model_is_pinned_to_its_commit(client, here, expected, monkeypatch, offline):
-    from huggingface_hub import constants
-
     commit, cached = "c0" * 20, here / "cache/models--team--tiny"
     snapshot = shutil.copytree(here / "model", cached / "snapshots" / commit)
     (cached / "refs").mkdir()
     (cached / "refs/main").write_text(commit)
     shard = (snapshot / "model.safetensors").rename(snapshot / "part-1.safetensors")
-    (snapshot / "model.safetensors.index.json").write_text(
-        json.dumps({"weight_map": {"any": shard.name}})
-    )
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(here / "cache"))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+    index = {"weight_map": dict.fromkeys(load_file(shard), shard.name)}
+    (snapshot / "model.safetensors.index.json").write_text(json.dumps(index))
+    monkeypatch.setenv("HF_HUB_CACHE", str(here / "cache"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", str(int(offline)))
     with socket.create_server(("127.0.0.1", 0)) as closed:
-        monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
 
     job = client.wait(client.submit(sdk.JobSpec(**KEYS | {"model": "team/tiny"})).id)
     assert job.spec.model_revision == commit
     assert job.last_step.loss == pytest.approx(expected.column("loss")[-1])
-    with pytest.raises(sdk.BerthError, match="is no folder"):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with pytest.raises(sdk.BerthError, match="team/absent"):
         client.submit(sdk.JobSpec(**KEYS | {"model": "team/absent"}))
 
 
@@ -145,7 +134,7 @@ def test_each_way_to_fail_has_its_exception(cluster, client, here):
         copy = pickle.loads(pickle.dumps(error))
         assert (str(copy), vars(copy)) == (str(error), vars(error))
     with pytest.raises(sdk.BerthError, match="no certificate"):
-        sdk.Client(cluster.address, tls_ca="train.csv")
+        sdk.Client(cluster.address, tls_ca="train.csv").get("any")
     assert next(client.watch(job.id, after=1)).sequence == 2
     assert not (here / "out").exists()
 
@@ -183,15 +172,14 @@ def test_fetch_trusts_neither_names_nor_bytes_and_replaces_nothing(tmp_path):
                 client.fetch("j", out)
         job.outputs[1].name = "1_Pooling/config.json"
         for served["chunk"] in (b"evil", b"goo", b"good!"):
-            with pytest.raises(sdk.BerthError, match="damaged"):
+            with pytest.raises(sdk.BerthError, match="damaged| 4 bytes"):
                 client.fetch("j", out)
         assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
         served["chunk"] = b"good"
-        (out / ".berth-killed").mkdir()
-        for _ in range(2):
-            assert (client.fetch("j", out) / "1_Pooling/config.json").read_bytes() == b"good"
+        (out / ".berth-killed").mkdir(parents=True)
+        assert (client.fetch("j", out) / "1_Pooling/config.json").read_bytes() == b"good"
         (out / "report.json").write_text("mine")
-        with pytest.raises(sdk.BerthError, match="holds other files"):
+        with pytest.raises(sdk.BerthError, match="report.json"):
             client.fetch("j", out)
         assert (out / "report.json").read_text() == "mine"

@@ -69,7 +69,7 @@ def test_a_server_tells_the_submitter_and_nobody_else(job, cluster, capsys):
         client.cancel(client.submit(spec, quiet=True).id)
         assert not capsys.readouterr().err
         spec.eval_steps = 1
-        with pytest.raises(sdk.ServerError, match="eval_steps has no effect"):
+        with pytest.raises(sdk.BerthError, match="eval_steps has no effect"):
             client.submit(spec)
 
     result = cluster.result(job_id)

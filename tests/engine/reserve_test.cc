@@ -68,9 +68,7 @@ TEST(Reserve, RanksThatShareAGpuStayWithinItInAnyLayout) {
   for (int trial = 0; trial < 200; ++trial) {
     const auto free = static_cast<int64_t>(14 + random() % 20) * kGiB;
     const Machine machine{{.memory_bytes = 64 * kGiB, .cores = 4},
-                          [&] {
-                            return FoundGpus{{{0, "Card", 80, 40 * kGiB, free}}};
-                          },
+                          [&] { return FoundGpus{{{0, "Card", 80, 40 * kGiB, free}}}; },
                           tabled_rates,
                           "here",
                           nullptr};

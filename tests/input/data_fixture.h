@@ -62,7 +62,7 @@ class DataTest : public testing::Test {
 
   using IdRows = std::vector<std::vector<int32_t>>;
 
-  IdRows written(std::span<const int32_t> Example::*part, const char* name = kTrainTokens) const {
+  IdRows written(std::span<const int32_t> Example::* part, const char* name = kTrainTokens) const {
     const TokenFile file(out() / name);
     IdRows rows;
     for (int64_t i = 0; i < file.rows(); ++i) {

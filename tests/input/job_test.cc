@@ -69,7 +69,7 @@ TEST_F(JobFileTest, KeepsLabelsAsWritten) {
 }
 
 TEST_F(JobFileTest, ReadsBackAnyJobThatProtobufPrints) {
-  constexpr std::array kParts = {"\"", "'", "\\",     "\t",     "\x1b", ": ", " #", "- ", "[",
+  constexpr std::array kParts = {"\"", "'",  "\\",     "\t",     "\x1b", ": ", " #", "- ", "[",
                                  "é",  "😀", "\u2028", "\u0085", "null", "~",  "*a", "1e3"};
   std::mt19937_64 random(6);
   const auto text = [&] {
@@ -176,11 +176,8 @@ TEST_F(JobFileTest, ShowsTheBatchSizeToWrite) {
   EXPECT_TRUE(refused("model: m\nper_device_train_batch_size: 16\ngradient_accumulation_steps: 4",
                       {"line 2", "batch_size: 64"}));
   EXPECT_TRUE(refused("batch_size: 6\ngradient_accumulation_steps: 2", {"batch_size: 12"}));
-  EXPECT_TRUE(refuses(
-      [] {
-        read_job({}, {{"per-device-train-batch-size", "4"}});
-      },
-      {"batch_size: 4"}));
+  EXPECT_TRUE(
+      refuses([] { read_job({}, {{"per-device-train-batch-size", "4"}}); }, {"batch_size: 4"}));
 }
 
 TEST_F(JobFileTest, RefusesWhatIsNotOneFlatMapping) {

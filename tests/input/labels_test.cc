@@ -104,11 +104,8 @@ TEST_F(DataTest, TakesUsualClassesUnasked) {
 TEST_F(DataTest, MergesSpellingsOfAListedClass) {
   tokenize(labelled({"Pos", "pos.", "NEG", "pos"}), listing("labels", {"neg", "pos"}));
   EXPECT_THAT(class_ids(), ElementsAre(1, 1, 0, 1));
-  EXPECT_TRUE(refuses(
-      [&] {
-        tokenize(labelled({"1.1", "1.2"}), kLiteral, labelled({"1.10"}));
-      },
-      {"dev.txt", "not among"}));
+  EXPECT_TRUE(refuses([&] { tokenize(labelled({"1.1", "1.2"}), kLiteral, labelled({"1.10"})); },
+                      {"dev.txt", "not among"}));
 }
 
 TEST_F(DataTest, LeavesOutRowsWithAnIgnoredLabel) {

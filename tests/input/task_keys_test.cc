@@ -81,11 +81,8 @@ TEST(TaskKeys, SettleWhichModelIsBest) {
   EXPECT_EQ(best("causal-lm", "eval_perplexity"), "perplexity down");
   EXPECT_EQ(best("regression", "eval_loss", {{"greater_is_better", "true"}}), "loss up");
   EXPECT_EQ(best("embedding", "accuracy", {{"loss", "softmax"}}), "accuracy up");
-  EXPECT_TRUE(refuses(
-      [&] {
-        best("embedding", "accuracy", {{"loss", "cosent"}});
-      },
-      {"cosent", "loss, pearson, spearman"}));
+  EXPECT_TRUE(refuses([&] { best("embedding", "accuracy", {{"loss", "cosent"}}); },
+                      {"cosent", "loss, pearson, spearman"}));
   EXPECT_TRUE(refuses([&] { best("regression", "f1"); }, {"metric_for_best_model", "\"f1\""}));
   EXPECT_EQ(job_of("regression", {{"early_stopping_patience", "2"}}).metric_for_best_model(),
             "loss");

@@ -57,7 +57,9 @@ TEST_F(BackupTest, NeverWritesOverAServersStateOrAnothersBackup) {
   const auto is_refused = FailsWith(ErrorKind::kBadInput, "choose a new folder");
   EXPECT_THAT([&] { back_up_state(afresh.path(), copy); }, is_refused);
   EXPECT_THAT([&] { back_up_state(state.path(), folder.path()); }, is_refused);
-  { const StateDir restored(copy, "server"); }
+  {
+    const StateDir restored(copy, "server");
+  }
   EXPECT_THAT([&] { back_up_state(state.path(), copy); }, is_refused);
   EXPECT_TRUE(copy_has("first"));
 }

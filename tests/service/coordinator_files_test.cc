@@ -69,12 +69,8 @@ TEST_F(CoordinatorTest, NoNameLeadsOutOfItsFolderAndNoFileMayBeMissing) {
     v1::SubmitJobRequest request;
     *request.mutable_inputs()->mutable_train_file() = upload(rows);
     *request.mutable_inputs()->add_model_files() = file;
-    EXPECT_THAT(
-        [&] {
-          coordinator->submit(
-              request, [] { return false; }, kOperator);
-        },
-        FailsWith(ErrorKind::kBadInput, ""));
+    EXPECT_THAT([&] { coordinator->submit(request, [] { return false; }, kOperator); },
+                FailsWith(ErrorKind::kBadInput, ""));
   }
   EXPECT_EQ(state(job), v1::JOB_STATE_RUNNING);
   EXPECT_EQ(get(job).checkpoint_step(), 0);

@@ -50,8 +50,7 @@ class CoordinatorTest : public testing::Test {
     *request.mutable_spec() = spec;
     *request.mutable_inputs()->mutable_train_file() = upload(rows, "", caller);
     request.set_idempotency_key(key);
-    v1::SubmitJobResponse response = coordinator->submit(
-        request, [] { return false; }, caller);
+    v1::SubmitJobResponse response = coordinator->submit(request, [] { return false; }, caller);
     settle();
     return response;
   }

@@ -64,12 +64,8 @@ TEST_F(CoordinatorTest, RefusesAtSubmissionWhatCouldNeverRun) {
   EXPECT_THAT([&] { submit(2); }, FailsWith(ErrorKind::kBadInput, "data_parallel"));
   v1::SubmitJobRequest request;
   *request.mutable_inputs()->mutable_train_file() = describe_artifact("never sent");
-  EXPECT_THAT(
-      [&] {
-        coordinator->submit(
-            request, [] { return false; }, kOperator);
-      },
-      FailsWith(ErrorKind::kBadInput, "not been uploaded"));
+  EXPECT_THAT([&] { coordinator->submit(request, [] { return false; }, kOperator); },
+              FailsWith(ErrorKind::kBadInput, "not been uploaded"));
   EXPECT_TRUE(coordinator->list_jobs({}).jobs().empty());
 }
 

@@ -77,12 +77,8 @@ TEST_F(UsersTest, OnlyTheBytesThemselvesGiveAccessToAFile) {
     coordinator->take_upload(file.sha256(), 4, bob, [](int64_t) { bad_input("wrong digest"); });
   };
   EXPECT_THROW(send_other_bytes(), Error);
-  EXPECT_THAT(
-      [&] {
-        coordinator->submit(
-            request, [] { return false; }, bob);
-      },
-      FailsWith(ErrorKind::kBadInput, "has not been uploaded"));
+  EXPECT_THAT([&] { coordinator->submit(request, [] { return false; }, bob); },
+              FailsWith(ErrorKind::kBadInput, "has not been uploaded"));
   EXPECT_FALSE(may_download(bob, rows));
   upload(rows, "", bob);
   restart();

@@ -283,8 +283,7 @@ void Simulation::submit(const Submission& submission, bool meets_clean_up) {
   bool refused = false;
   call([&] {
     try {
-      const auto response = coordinator_->submit(
-          request, [] { return false; }, submission.caller);
+      const auto response = coordinator_->submit(request, [] { return false; }, submission.caller);
       refused = response.has_refusal();
       if (!refused) judge_.acknowledged(response.job());
       if (response.job().wait_reason().ends_with("busy with other jobs"))

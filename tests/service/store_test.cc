@@ -56,9 +56,7 @@ TEST_F(StoreTest, ASaveThatFailsHalfwayChangesNothing) {
   Store store = open();
   save_job(store, stored_job(1, v1::JOB_STATE_QUEUED), numbered_events({1}));
   EXPECT_THAT(
-      [&] {
-        save_job(store, stored_job(1, v1::JOB_STATE_FAILED), numbered_events({2, 1}));
-      },
+      [&] { save_job(store, stored_job(1, v1::JOB_STATE_FAILED), numbered_events({2, 1})); },
       FailsWith(ErrorKind::kSystem, "jobs.sqlite"));
   EXPECT_EQ(store.find("job1")->job().state(), v1::JOB_STATE_QUEUED);
   EXPECT_EQ(store.events_after("job1", 0, 9).size(), 1);

@@ -1,6 +1,7 @@
 berth_library(berth_nccl_loader
   SOURCES loader.cc
-  PUBLIC berth_kernels)
+  PUBLIC berth_kernels
+  PRIVATE berth_cuda_loader)
 
 # The tests also compile these, against a stand-in.
 add_library(berth_nccl_sources INTERFACE)

@@ -65,7 +65,9 @@ class Diagnosis {
   std::vector<Finding> make() {
     judge_cpu();
     judge_shared_memory();
-    if (judge_driver() && judge_runtime()) {
+    if (!judge_driver()) {
+      list_libraries();
+    } else if (judge_runtime()) {
       judge_library("cublaslt", facts_.libraries.cublas_lt);
       judge_cudnn();
       for (const DriverGpu& gpu : facts_.driver.gpus) judge_gpu(gpu);
@@ -170,8 +172,8 @@ class Diagnosis {
     const CudaLibraries& libraries = facts_.libraries;
     if (!libraries.cublas_lt.why_absent.empty()) {
       return add(Verdict::kFailed, "runtime", libraries.cublas_lt.why_absent,
-                 "libberth_cuda.so must lie beside berth. It needs the libcublasLt of the CUDA "
-                 "that built it, and another major version will not do.");
+                 "berth needs the libcublasLt of the CUDA that built it, and another major version "
+                 "will not do. docs/install.md says how to get it.");
     }
     const std::string built = "berth was built with CUDA " + cuda_release(libraries.runtime);
     const int served = facts_.driver.cuda_version;
@@ -204,6 +206,15 @@ class Diagnosis {
         fmt::format("Put {} or later first on LD_LIBRARY_PATH. Python environments often bring an "
                     "older copy.",
                     least));
+  }
+
+  // An image or an environment is often made on a machine with no card.
+  void list_libraries() {
+    for (const auto& [check, library] :
+         {std::pair("cublaslt", facts_.libraries.cublas_lt),
+          std::pair("cudnn", facts_.libraries.cudnn), std::pair("nccl", facts_.nccl)}) {
+      if (!library.path.empty()) judge_library(check, library);
+    }
   }
 
   void judge_cudnn() {

@@ -9,9 +9,9 @@
 
 #include "common/error.h"
 #include "common/files.h"
-#include "common/module.h"
 #include "engine/devices/measure.h"
 #include "kernels/cpu/backend.h"
+#include "kernels/cuda/modules.h"
 #include "kernels/cuda/switches.h"
 
 namespace berth {
@@ -38,7 +38,7 @@ CudaLibrary find_nccl() {
   // The first to have NCCL_LAUNCH_ORDER_IMPLICIT, which keeps a rank's groups from deadlocking.
   CudaLibrary nccl{.least_version = 22600};
   try {
-    load_module("berth_nccl", "NCCL");
+    load_cuda_module("berth_nccl", "NCCL");
   } catch (const Error& error) {
     nccl.why_absent = error.what();
     return nccl;
@@ -65,7 +65,6 @@ void try_gpus(MachineFacts& facts) {
     facts.tried_gpus[index] = {found.gpus[i], proofs[i].get()};
     if (facts.tried_gpus[index].proof.result.passed) sound.push_back(index);
   }
-  facts.nccl = find_nccl();
   if (facts.nccl.why_absent.empty() && !sound.empty()) facts.nccl_sum = try_collectives(sound);
 }
 
@@ -89,8 +88,9 @@ MachineFacts gather_facts() {
   facts.gpus_on_bus = count_gpus_on_bus();
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) facts.visible_devices = visible;
   facts.driver = ask_driver();
-  if (facts.driver.gpus.empty()) return facts;
   facts.libraries = find_cuda_libraries();
+  facts.nccl = find_nccl();
+  if (facts.driver.gpus.empty()) return facts;
   try_gpus(facts);
   facts.rdma = gather_rdma_facts();
   return facts;

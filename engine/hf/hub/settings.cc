@@ -54,6 +54,18 @@ std::string read_token(const fs::path& home) {
   return token;
 }
 
+// libcurl knows only the place that its builder's distribution uses, and the wheel brings its own.
+std::string system_certificates() {
+  for (const char* file : {"/etc/ssl/certs/ca-certificates.crt",  // Debian, Ubuntu, Arch
+                           "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora, RHEL
+                           "/etc/pki/tls/certs/ca-bundle.crt",                   // Amazon Linux
+                           "/etc/ssl/ca-bundle.pem",                             // SUSE
+                           "/etc/ssl/cert.pem"}) {
+    if (std::error_code absent; fs::is_regular_file(file, absent)) return file;
+  }
+  return "";
+}
+
 }  // namespace
 
 HubSettings hub_settings_from_environment() {
@@ -64,7 +76,8 @@ HubSettings hub_settings_from_environment() {
       .endpoint = variable({"HF_ENDPOINT"}, "https://huggingface.co"),
       .token = read_token(home),
       .offline = is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
-      .ca_file = variable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}),
+      .ca_file = variable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"},
+                          system_certificates()),
       .ca_folder = variable({"SSL_CERT_DIR"})};
   settings.answer_seconds = seconds_variable("HF_HUB_ETAG_TIMEOUT", settings.answer_seconds);
   settings.stall_seconds = seconds_variable("HF_HUB_DOWNLOAD_TIMEOUT", settings.stall_seconds);

@@ -14,7 +14,7 @@ constexpr int64_t kMostCells = (kMostClassesInMatrix + 1L) * (kMostClassesInMatr
 double as_written(float score) { return std::strtod(fmt::format("{}", score).c_str(), nullptr); }
 
 double mean_of_known(std::span<const ClassRanking::Figures> classes,
-                     double ClassRanking::Figures::*figure) {
+                     double ClassRanking::Figures::* figure) {
   double sum = 0, known = 0;
   for (const ClassRanking::Figures& each : classes) {
     if (std::isnan(each.*figure)) continue;

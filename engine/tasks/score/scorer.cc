@@ -25,13 +25,13 @@ double correlation(std::span<const Point> points) {
 
 // Whether the values differ by more than that share of their size. One near zero is a sum of terms
 // of about 1 that cancel, and has their rounding.
-bool values_vary(std::span<const Point> points, double Point::*field, double share) {
+bool values_vary(std::span<const Point> points, double Point::* field, double share) {
   const auto [least, most] = std::ranges::minmax(points, {}, field);
   return most.*field - least.*field > share * std::max(1.0, std::abs(most.*field));
 }
 
 // Ties share the mean of their ranks.
-void replace_with_ranks(std::span<Point> points, double Point::*field) {
+void replace_with_ranks(std::span<Point> points, double Point::* field) {
   std::sort(points.begin(), points.end(),
             [&](const Point& a, const Point& b) { return a.*field < b.*field; });
   for (size_t first = 0, end = 0; first < points.size(); first = end) {

@@ -27,8 +27,8 @@ void require_tensors(const fs::path& file, const std::vector<StateTensor>& tenso
 }
 
 bool are_on_one_disk(const fs::path& a, const fs::path& b) {
-  struct stat of_a {};
-  struct stat of_b {};
+  struct stat of_a{};
+  struct stat of_b{};
   return ::stat(a.c_str(), &of_a) == 0 && ::stat(b.c_str(), &of_b) == 0 &&
          of_a.st_dev == of_b.st_dev;
 }

@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "common/error.h"
-#include "common/module.h"
 #include "kernels/cuda/cudnn/module.h"
 #include "kernels/cuda/libraries.h"
+#include "kernels/cuda/modules.h"
 #include "kernels/cuda/switches.h"
 
 namespace berth {
@@ -30,7 +30,7 @@ const CudnnModule& load_cudnn() {
     fail(ErrorKind::kSystem, "BERTH_PATHS_OFF switches cuDNN off");
   }
   const auto& module =
-      *static_cast<const CudnnModule*>(load_module("berth_cudnn", "cuDNN 9 with NVRTC"));
+      *static_cast<const CudnnModule*>(load_cuda_module("berth_cudnn", "cuDNN 9 with NVRTC"));
   load_cudnn_graph();
   if (const int64_t version = module.version(); version < kOldest) {
     fail(ErrorKind::kSystem, "cuDNN {}.{}.{} is too old: berth can use 9.25 or later",

@@ -38,7 +38,7 @@ struct GpuCounts {
 
 struct NamedCount {
   std::string_view name;
-  int64_t GpuCounts::*count;
+  int64_t GpuCounts::* count;
 };
 
 inline constexpr std::array<NamedCount, 10> kGpuCounts = {

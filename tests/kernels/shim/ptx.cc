@@ -240,7 +240,7 @@ void start_product(test::Sums64& sums, const test::Factor64& a, const void* b) {
 template void start_product<DType::kBF16>(test::Sums64&, const test::Factor64&, const void*);
 template void start_product<DType::kF16>(test::Sums64&, const test::Factor64&, const void*);
 
-void await_products(float (&/*sums*/)[8][4]) {
+void await_products(float (& /*sums*/)[8][4]) {
   for (const auto& product : std::exchange(test::pending_products[threadIdx.x], {})) product();
 }
 

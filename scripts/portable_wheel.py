@@ -1,0 +1,61 @@
+"""Makes a wheel of finished builds that runs on any recent Linux. scripts/package runs this.
+
+auditwheel puts the libraries that berth links into the wheel, and this adds their licences.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+# NVIDIA's come with the extras, and MPI's must be the launcher's own.
+LEFT_OUT = ["libcublasLt.so.*", "libcudnn.so.*", "libnccl.so.*", "libnvrtc.so.*", "libmpi.so.*"]
+
+
+def output_of(*words: str | Path, **variables: str) -> str:
+    env = os.environ | variables
+    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True, env=env).stdout
+
+
+def only(folder: Path, pattern: str) -> Path:
+    (found,) = folder.glob(pattern)
+    return found
+
+
+def package_of(bundled: Path) -> str:
+    """The Debian package that a library came from. auditwheel has put a digest into its name."""
+    name = re.sub(r"-[0-9a-f]{8}(?=\.)", "", bundled.name)
+    return output_of("dpkg", "--search", f"*/{name}").split(":")[0]
+
+
+def add_licences(tree: Path) -> None:
+    folder = only(tree, "*.dist-info") / "licenses"
+    for package in {package_of(each) for each in only(tree, "*.libs").iterdir()}:
+        version = output_of("dpkg-query", "--show", "--showformat=${Version}", package)
+        notice = Path("/usr/share/doc", package, "copyright").read_bytes()
+        origin = f"From Debian's package {package} {version}, whose source Debian provides.\n\n"
+        (folder / f"copyright.{package}").write_bytes(origin.encode() + notice)
+    # The notices refer to these.
+    shutil.copytree("/usr/share/common-licenses", folder / "common-licenses")
+
+
+def main() -> None:
+    builds = [Path(each).resolve() for each in sys.argv[1:]]
+    with tempfile.TemporaryDirectory(dir=builds[0]) as name:
+        work = Path(name)
+        pip = ["pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", str(work / "plain")]
+        output_of(*pip, ROOT, BERTH_BUILDS=os.pathsep.join(map(str, builds)))
+        repair = ["auditwheel", "repair", "--zip-compression-level=0", f"--wheel-dir={work}"]
+        repair += [f"--exclude={each}" for each in LEFT_OUT]
+        output_of(*repair, only(work, "plain/*.whl"))
+        output_of("wheel", "unpack", "--dest", work / "tree", only(work, "*.whl"))
+        add_licences(tree := only(work, "tree/*"))
+        print(output_of("wheel", "pack", "--dest-dir", builds[0], tree), end="")
+
+
+if __name__ == "__main__":
+    main()
