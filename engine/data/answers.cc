@@ -19,9 +19,8 @@ json as_list(const json& value) {
 size_t find_answer(std::string_view context, std::string_view answer) {
   const size_t first = context.find(answer);
   for (size_t at = first; at != context.npos; at = context.find(answer, at + 1)) {
-    if (is_whole_words(context,
-                       {static_cast<int32_t>(at), static_cast<int32_t>(at + answer.size())}))
-      return at;
+    const Span span{static_cast<int32_t>(at), static_cast<int32_t>(at + answer.size())};
+    if (is_whole_words(context, span, Controls::kPartWords)) return at;
   }
   return first;
 }

@@ -65,7 +65,7 @@ struct Starts {
 bool is_tidy(std::string_view text, std::span<const int32_t> starts, int64_t start, int64_t end) {
   if (start < 0 || end <= start || end >= std::ssize(starts)) return false;
   const Span span{starts[start], starts[end]};
-  return without_margins(text, span) == span && is_whole_words(text, span);
+  return without_margins(text, span) == span && is_whole_words(text, span, Controls::kPartWords);
 }
 
 TypedSpan locate(const WrittenSpan& written, const Starts& counted, const DataFile& file,
@@ -131,17 +131,21 @@ Span without_margins(std::string_view text, Span span) {
   return span;
 }
 
-bool is_whole_words(std::string_view text, Span span) {
-  const auto is_letter = [&](size_t at) {
+bool is_between_words(std::string_view text, size_t place, Controls controls) {
+  const auto parts_words = [&](size_t at) {
     while (at > 0 && continues_character(text[at])) --at;
     std::string_view rest = text.substr(at);
     const char32_t character = take_character(rest);
-    return classify_character(character) >= CharacterClass::kAccent && !is_ideograph(character);
+    const CharacterClass kind = classify_character(character);
+    return kind == CharacterClass::kSpace || kind == CharacterClass::kPunctuation ||
+           (kind == CharacterClass::kControl && controls == Controls::kPartWords) ||
+           is_ideograph(character);
   };
-  const auto parts_word = [&](size_t edge) {
-    return edge > 0 && edge < text.size() && is_letter(edge - 1) && is_letter(edge);
-  };
-  return !parts_word(span.begin) && !parts_word(span.end);
+  return place == 0 || place >= text.size() || parts_words(place - 1) || parts_words(place);
+}
+
+bool is_whole_words(std::string_view text, Span span, Controls controls) {
+  return is_between_words(text, span.begin, controls) && is_between_words(text, span.end, controls);
 }
 
 bool take_spans(const v1::JobSpec& job, const DataFile& file, const json& row,

@@ -19,8 +19,16 @@ std::optional<int64_t> whole_number(const nlohmann::json& value);
 
 // Those of its bytes that lie between any white space at its ends.
 Span without_margins(std::string_view text, Span span);
-// Whether neither of its ends is in the middle of a word.
-bool is_whole_words(std::string_view text, Span span);
+
+// What control and format characters, such as a soft hyphen, do to a word. BERT's pre-tokenizer
+// does not part one there.
+enum class Controls { kPartWords, kWithinWords };
+
+// Whether the place, in bytes, is not in the middle of a word. Words are parted by spaces, and
+// around each punctuation mark and each ideograph.
+bool is_between_words(std::string_view text, size_t place, Controls controls);
+// Whether both of its ends are.
+bool is_whole_words(std::string_view text, Span span, Controls controls);
 
 // Sets the spans and the labels of a raw text from `row[key]`. Returns false if the row was never
 // labelled. Throws kBadInput.

@@ -9,22 +9,6 @@
 namespace berth {
 namespace {
 
-// As BERT's pre-tokenizer has it, words are parted by spaces, and around each punctuation mark and
-// each ideograph.
-bool is_between_words(std::string_view text, int32_t place) {
-  if (place == 0 || place == std::ssize(text)) return true;
-  const auto parts_words = [&](int32_t at) {
-    std::string_view rest = text.substr(at);
-    const char32_t character = take_character(rest);
-    const CharacterClass kind = classify_character(character);
-    return kind == CharacterClass::kSpace || kind == CharacterClass::kPunctuation ||
-           is_ideograph(character);
-  };
-  int32_t before = place - 1;
-  while (before > 0 && continues_character(text[before])) --before;
-  return parts_words(before) || parts_words(place);
-}
-
 // Without the space that some tokenizers count in. A token that is only the space before a word is
 // that word's first, as it is when words are given one by one, and so takes the next token's place.
 std::vector<Span> spans_of_tokens(std::string_view text, std::span<const Offsets> offsets) {
@@ -57,8 +41,7 @@ std::vector<int32_t> tags_of_tokens(const TextExample& row, std::span<const int3
     const std::string& text = row.texts[0];
     ++census.spans;
     census.within_tokens += fits ? 0 : 1;
-    census.within_words +=
-        is_between_words(text, span.begin) && is_between_words(text, span.end) ? 0 : 1;
+    census.within_words += is_whole_words(text, span, Controls::kWithinWords) ? 0 : 1;
   }
   return of_tokens;
 }
@@ -138,9 +121,10 @@ std::optional<TaggedText> WindowJoiner::add(const Example& window, std::span<con
   for (const TaggedText::Unit& token : std::exchange(tokens_, {})) {
     Span* last = whole.units.empty() ? nullptr : &whole.units.back().span;
     // The tokens of one character are one unit under any aggregation.
-    if (last != nullptr && (token.span.begin < last->end ||
-                            (joins_words_ && !is_between_words(whole.text, last->end) &&
-                             !is_between_words(whole.text, token.span.begin)))) {
+    if (last != nullptr &&
+        (token.span.begin < last->end ||
+         (joins_words_ && !is_between_words(whole.text, last->end, Controls::kWithinWords) &&
+          !is_between_words(whole.text, token.span.begin, Controls::kWithinWords)))) {
       last->end = std::max(last->end, token.span.end);
     } else {
       whole.units.push_back(token);
