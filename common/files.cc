@@ -158,7 +158,7 @@ void MappedFile::release_pages() const {
 fs::path temp_root() {
   const char* named = std::getenv("TMPDIR");
   const fs::path folder = named != nullptr && *named != '\0' ? named : "/tmp";
-  if (std::error_code unreachable; !fs::is_directory(folder, unreachable)) {
+  if (!is_folder(folder)) {
     bad_input("there is no folder {} for temporary files; make it, or set TMPDIR to another",
               folder.string());
   }
@@ -174,6 +174,16 @@ TempDir::TempDir(const fs::path& parent, std::string_view prefix) {
 TempDir::~TempDir() {
   std::error_code ignored;
   if (!is_kept_) fs::remove_all(path_, ignored);
+}
+
+bool is_file(const fs::path& path) {
+  std::error_code absent;
+  return fs::is_regular_file(path, absent);
+}
+
+bool is_folder(const fs::path& path) {
+  std::error_code absent;
+  return fs::is_directory(path, absent);
 }
 
 bool is_plain_name(std::string_view name) {

@@ -93,6 +93,10 @@ class TempDir {
   bool is_kept_ = false;
 };
 
+// These follow links and never throw: a path that cannot be reached is neither.
+bool is_file(const fs::path& path);
+bool is_folder(const fs::path& path);
+
 // Whether `name`, joined to a folder, can only be a visible file directly in it.
 bool is_plain_name(std::string_view name);
 

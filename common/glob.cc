@@ -52,9 +52,8 @@ std::vector<std::string> files_within(const fs::path& folder, int depth) {
 std::vector<fs::path> expand_glob(const fs::path& pattern) {
   // A folder that is there is meant as it is written, brackets and all.
   fs::path base = pattern.parent_path();
-  std::error_code absent;
-  while (has_wildcard(base.string()) && !fs::is_directory(base, absent)) base = base.parent_path();
-  if (!fs::is_directory(base, absent)) return {};
+  while (has_wildcard(base.string()) && !is_folder(base)) base = base.parent_path();
+  if (!is_folder(base)) return {};
   const fs::path rest = pattern.lexically_relative(base);
   const auto depth = static_cast<int>(std::distance(rest.begin(), rest.end()) - 1);
   const bool goes_deep = std::find(rest.begin(), rest.end(), "**") != rest.end();

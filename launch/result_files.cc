@@ -46,8 +46,7 @@ std::map<std::string, std::string> model_files_of(const ordered_json& report) {
 
 std::optional<ordered_json> read_report(const fs::path& folder) {
   const fs::path file = folder / kReportName;
-  std::error_code unreachable;
-  if (!fs::is_regular_file(file, unreachable) || fs::file_size(file) > kLargestReport) {
+  if (!is_file(file) || fs::file_size(file) > kLargestReport) {
     return std::nullopt;
   }
   ordered_json report = ordered_json::parse(read_file(file), nullptr, /*allow_exceptions=*/false);

@@ -16,8 +16,7 @@ fs::path file_named(const fs::path& stem, std::initializer_list<const char*> ext
   for (const char* extension : extensions) {
     for (const char* packing : {"", ".gz"}) {
       fs::path path = stem.string() + extension + packing;
-      std::error_code absent;
-      if (fs::is_regular_file(path, absent)) return path;
+      if (is_file(path)) return path;
     }
   }
   return {};
@@ -26,8 +25,7 @@ fs::path file_named(const fs::path& stem, std::initializer_list<const char*> ext
 }  // namespace
 
 fs::path judgements_in(const fs::path& path, CollectionUse use) {
-  std::error_code absent;
-  if (!fs::is_directory(path / kJudgementsFolder, absent)) return path;
+  if (!is_folder(path / kJudgementsFolder)) return path;
   std::vector<const char*> splits = {"test", "dev"};
   if (use == CollectionUse::kValidate) splits = {"dev", "test"};
   if (use == CollectionUse::kTrain) splits = {"train"};

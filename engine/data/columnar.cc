@@ -10,8 +10,7 @@ namespace {
 
 std::optional<ColumnarFormat> columnar_format(const DataFile& file) {
   std::string start(8, '\0');
-  std::error_code absent;
-  if (!fs::is_regular_file(file.path, absent) || fs::file_size(file.path) < start.size()) return {};
+  if (!is_file(file.path) || fs::file_size(file.path) < start.size()) return {};
   File::open(file.path).read_at(0, start.data(), start.size());
   // A table's first name may start with PAR1, but no control character follows it.
   const bool is_binary = start[4] < ' ' && std::string_view("\t\r\n").find(start[4]) == start.npos;

@@ -167,10 +167,7 @@ double AdapterConfig::plain_alpha() const {
   return is_rank_stabilized ? alpha * std::sqrt(rank) : alpha;
 }
 
-bool has_adapter(const fs::path& folder) {
-  std::error_code absent;
-  return fs::is_regular_file(folder / kAdapterFile, absent);
-}
+bool has_adapter(const fs::path& folder) { return is_file(folder / kAdapterFile); }
 
 AdapterConfig read_adapter_config(const fs::path& folder) {
   return AdapterConfigReader(folder).read();

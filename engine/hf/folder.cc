@@ -11,11 +11,6 @@
 namespace berth {
 namespace {
 
-bool is_file(const fs::path& path) {
-  std::error_code absent;
-  return fs::is_regular_file(path, absent);
-}
-
 // The subfolders of modules.json's modules of that type. A damaged file is for the task that needs
 // the rest of it to refuse.
 std::vector<std::string> listed_paths(const fs::path& folder, std::string_view type) {

@@ -49,8 +49,7 @@ nlohmann::json parse_settings(std::string_view text, std::string_view name) {
 }
 
 nlohmann::json read_settings(const fs::path& folder, const std::string& name) {
-  std::error_code absent;
-  if (!fs::is_regular_file(folder / name, absent)) return {};
+  if (!is_file(folder / name)) return {};
   return parse_settings(read_model_text(folder, name), name);
 }
 

@@ -99,7 +99,7 @@ std::string string_value(const JobSetting& setting, const fs::path& base) {
   std::error_code ignored;
   const bool shaped_like_path =
       value.find_first_of("/.~") == 0 || value.ends_with('/') || std::ranges::count(value, '/') > 1;
-  if (!is_path && !shaped_like_path && !fs::is_directory(path, ignored)) return value;
+  if (!is_path && !shaped_like_path && !is_folder(path)) return value;
 
   // `..` after a symbolic link does not lead back, so only the file system can remove it.
   const bool climbs = std::find(path.begin(), path.end(), "..") != path.end();

@@ -174,8 +174,7 @@ class Output:
 
     @property
     def metrics(self):
-        lines = (self.folder / "metrics.jsonl").read_text().splitlines()
-        return [json.loads(line) for line in lines]
+        return read_json_lines((self.folder / "metrics.jsonl").read_text())
 
     def column(self, name):
         return [line[name] for line in self.metrics]

@@ -7,13 +7,12 @@ itself finished that job. `jobs/markers/finished/` is a whole result.
 
 import json
 import shutil
-import tarfile
 import tempfile
 from pathlib import Path
 
 from harness import CLASSES, berth, make_rows, make_tiny_model, train, write_job, write_rows
 from processes import DEVICE
-from releases import ARCHIVES, ONE_STEP, SIZES
+from releases import ARCHIVES, ONE_STEP, SIZES, pack
 from tasks import make_task_rows, write_task_job
 
 ARCHIVE = ARCHIVES / "old-defaults" / "0.4.0.tar.xz"
@@ -77,10 +76,6 @@ def write_jobs(root):
 
 
 def main():
-    def disown(entry):
-        entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
-        return entry
-
     with tempfile.TemporaryDirectory(prefix="berth-") as folder:
         root = Path(folder)
         write_jobs(root)
@@ -95,10 +90,7 @@ def main():
             if name != "markers":
                 shutil.rmtree(whole.folder)
             berth("train", job, "--devices", DEVICE, *ONE_STEP, exit_code=75)
-        ARCHIVE.parent.mkdir(exist_ok=True)
-        with tarfile.open(ARCHIVE, "w:xz") as tar:
-            for name in ("models", "jobs"):
-                tar.add(root / name, name, filter=disown)
+        pack(root, ARCHIVE, ["models", "jobs"])
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pytest
 import safetensors.torch
 import torch
 from harness import berth, make_rows, plan, train, write_job
+from model_folders import stored_tensors
 from oracle import SHIM, mismatches, read_run, run_probe
 from partial_cases import PARTIAL_CASES
 from processes import DEVICE, Background, wait_for
@@ -23,10 +24,6 @@ def job(tmp_path, tiny_model):
     rows = make_rows(16, words=(70, 70))
     model = shutil.copytree(tiny_model, tmp_path / "model")
     return write_job(tmp_path, model, rows, rows, max_length=64, max_steps=4)
-
-
-def weights_in(folder):
-    return safetensors.torch.load_file(folder / "model.safetensors")
 
 
 def step_once(job, devices, *flags):
@@ -68,7 +65,7 @@ def test_the_result_has_every_bit_of_weights_that_the_card_held_in_16(job):
     keys = {"precision": "bf16", "lora_r": 4, "max_length": 8, "max_steps": 2}
     job.write_text(json.dumps(json.loads(job.read_text()) | keys))
     run_probe(job, SHIM)
-    before, after = weights_in(job.parent / "model"), weights_in(job.parent / "probed")
+    before, after = stored_tensors(job.parent / "model"), stored_tensors(job.parent / "probed")
     assert before.keys() == after.keys()
     for name, weight in before.items():
         if name.endswith(("query.weight", "value.weight")):
@@ -106,7 +103,7 @@ def test_the_best_model_is_whole_after_a_stop(job, flags):
     assert step < 4 and not (output.folder / "best.safetensors").exists()
     shorter = train(job, DEVICE, *flags, "--max_steps", step, out="shorter")
     torch.testing.assert_close(
-        weights_in(output.folder), weights_in(shorter.folder), rtol=0, atol=0
+        stored_tensors(output.folder), stored_tensors(shorter.folder), rtol=0, atol=0
     )
 
 
@@ -114,7 +111,7 @@ def test_the_best_model_is_whole_after_a_stop(job, flags):
 def test_a_rank_that_is_started_again_never_takes_other_weights(job, how):
     flags = (*LORA, "--save_steps", 2, "--lr_scheduler_type", "constant", "--max_steps")
     file, other = job.parent / "model/model.safetensors", job.parent / "other.safetensors"
-    doubled = {name: 2 * weight for name, weight in weights_in(file.parent).items()}
+    doubled = {name: 2 * weight for name, weight in stored_tensors(file.parent).items()}
     safetensors.torch.save_file(doubled, other)
     with Background(job.parent / "train", "train", job, "--devices", DEVICE, *flags, 10**7) as run:
         wait_for(lambda: "checkpoint at step" in run.err.read_text())

@@ -25,11 +25,6 @@ fs::path note_of_base(const std::map<std::string, std::string>& digests) {
   return default_cache_dir() / "bases" / digests.begin()->second;
 }
 
-bool is_folder(const fs::path& path) {
-  std::error_code absent;
-  return fs::is_directory(path, absent);
-}
-
 BaseChoice choose_base(const std::string& name, const LocalModel& adapter, BaseChoice choice) {
   const AdapterConfig config = read_adapter_config(adapter.dir);
   const bool is_local = adapter.commit.empty();

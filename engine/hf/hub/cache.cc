@@ -116,8 +116,7 @@ HubCache::HubCache(const fs::path& root, RepoKind kind, std::string_view id)
 
 std::string HubCache::commit_of(const std::string& revision) const {
   const fs::path ref = folder_ / "refs" / revision;
-  std::error_code ignored;
-  if (!fs::is_regular_file(ref, ignored)) return "";
+  if (!is_file(ref)) return "";
   std::string commit = read_file(ref);
   commit.erase(commit.find_last_not_of("\r\n") + 1);
   return is_commit(commit) ? commit : "";
@@ -130,8 +129,7 @@ void HubCache::remember_commit(const std::string& revision, const std::string& c
 }
 
 bool HubCache::has(const std::string& commit, const std::string& file) const {
-  std::error_code ignored;
-  return fs::is_regular_file(snapshot(commit) / file, ignored);
+  return is_file(snapshot(commit) / file);
 }
 
 bool HubCache::is_known_absent(const std::string& commit, const std::string& file) const {
@@ -145,7 +143,7 @@ void HubCache::remember_absent(const std::string& commit, const std::string& fil
 
 std::optional<std::vector<std::string>> HubCache::listing(const std::string& commit) const {
   const fs::path path = folder_ / ".listings" / commit;
-  if (std::error_code absent; !fs::is_regular_file(path, absent)) return std::nullopt;
+  if (!is_file(path)) return std::nullopt;
   std::vector<std::string> files;
   std::istringstream lines(read_file(path));
   for (std::string line; std::getline(lines, line);) files.push_back(line);

@@ -63,7 +63,7 @@ std::vector<std::string> files_under(const std::string& folder, std::vector<std:
 
 Dataset::Dataset(const Choice& choice, const DownloadProgress& progress, const RetryPause& pause)
     : name_(choice.name), progress_(progress) {
-  if (std::error_code absent; fs::is_directory(name_, absent)) {
+  if (is_folder(name_)) {
     if (!choice.revision.empty()) {
       bad_input("dataset_revision is for the hub's data sets, but {} is a folder", name_);
     }

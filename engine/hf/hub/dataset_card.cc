@@ -16,8 +16,7 @@ constexpr uintmax_t kMostCardBytes = 16 * kMiB;
 constexpr int64_t kMostCardItems = 1'000'000;
 
 std::string text_if_there(const fs::path& file) {
-  std::error_code absent;
-  if (!fs::is_regular_file(file, absent)) return "";
+  if (!is_file(file)) return "";
   if (fs::file_size(file) > kMostCardBytes) {
     bad_input("a data set's {} may have at most {}", file.filename().string(),
               format_bytes(kMostCardBytes));

@@ -301,7 +301,7 @@ void refuse_broken_links(const std::string& model, const fs::path& folder) {
 LocalModel locate_model(const std::string& model, const std::string& revision, ModelParts parts,
                         const DownloadProgress& progress, const RetryPause& pause) {
   std::error_code ignored;
-  if (fs::is_directory(model, ignored)) {
+  if (is_folder(model)) {
     if (!revision.empty()) bad_input("model_revision is for hub models, but {} is a folder", model);
     const fs::path folder = fs::absolute(model);
     refuse_broken_links(model, folder);

@@ -111,9 +111,8 @@ class FileList {
  private:
   // Returns whether the folder has it.
   bool take(const std::string& name) {
-    std::error_code absent;
     const fs::path file = folder_ / name;
-    if (!fs::is_regular_file(file, absent)) return false;
+    if (!is_file(file)) return false;
     if (is_lfs_pointer(file)) {
       bad_input("{} has only a Git LFS pointer for {}. Run `git lfs pull` in its repository",
                 model_, name);

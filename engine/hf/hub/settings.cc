@@ -42,8 +42,7 @@ std::string read_token(const fs::path& home) {
   if (is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
   std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   const fs::path file = path_variable({"HF_TOKEN_PATH"}, home / "token");
-  std::error_code ignored;
-  if (token.empty() && fs::is_regular_file(file, ignored)) token = read_file(file);
+  if (token.empty() && is_file(file)) token = read_file(file);
 
   token.erase(token.find_last_not_of(" \t\r\n") + 1);
   token.erase(0, token.find_first_not_of(" \t\r\n"));
@@ -61,7 +60,7 @@ std::string system_certificates() {
                            "/etc/pki/tls/certs/ca-bundle.crt",                   // Amazon Linux
                            "/etc/ssl/ca-bundle.pem",                             // SUSE
                            "/etc/ssl/cert.pem"}) {
-    if (std::error_code absent; fs::is_regular_file(file, absent)) return file;
+    if (is_file(file)) return file;
   }
   return "";
 }
