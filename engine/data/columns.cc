@@ -9,7 +9,6 @@
 
 #include "engine/data/json_lines.h"
 #include "engine/data/json_paths.h"
-#include "engine/data/layouts.h"
 #include "engine/data/row_filter.h"
 #include "engine/data/text.h"
 

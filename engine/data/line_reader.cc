@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/data/text.h"
 #include "engine/tokenizer/characters.h"
 
 namespace berth {

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "common/error.h"
-#include "engine/data/text.h"
 #include "engine/job/adapter_as_model.h"
 #include "engine/job/head_choice.h"
 #include "engine/job/lora_targets.h"

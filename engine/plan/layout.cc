@@ -63,6 +63,13 @@ void check_degrees(const v1::JobSpec& spec, const ModelConfig& config, int devic
       replicas, shards, int64_t{shards} * replicas, bound, fmt::join(pairs, ", "));
 }
 
+// The layout as devices of that one's kind would have it.
+Layout on_kind_of(const v1::Device& device, Layout layout) {
+  layout.on_cpus =
+      device.kind() == "cpu" && (layout.compute_dtype == DType::kBF16 || layout.offload_optimizer);
+  return layout;
+}
+
 }  // namespace
 
 Layout layout_of(const v1::Plan& plan) {
@@ -70,12 +77,6 @@ Layout layout_of(const v1::Plan& plan) {
   const Layout layout{compute_dtype,    plan.data_parallel(),   plan.tensor_parallel(),
                       plan.recompute(), plan.shard_optimizer(), plan.offload_optimizer()};
   return plan.devices().empty() ? layout : on_kind_of(plan.devices(0).device(), layout);
-}
-
-Layout on_kind_of(const v1::Device& device, Layout layout) {
-  layout.on_cpus =
-      device.kind() == "cpu" && (layout.compute_dtype == DType::kBF16 || layout.offload_optimizer);
-  return layout;
 }
 
 v1::Device device_in(const Layout& layout, v1::Device device) {

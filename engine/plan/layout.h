@@ -35,9 +35,6 @@ struct Layout {
 
 Layout layout_of(const v1::Plan& plan);
 
-// The layout as devices of that one's kind would have it.
-Layout on_kind_of(const v1::Device& device, Layout layout);
-
 // The device as a plan with that layout has it: NCCL's share has joined its reserve, out of its
 // slack first and then out of its limit.
 v1::Device device_in(const Layout& layout, v1::Device device);

@@ -27,9 +27,9 @@ float* Team::scratch(int part, int64_t floats) const {
   return reinterpret_cast<float*>(scratch_ + part_scratch_bytes(floats) * part);
 }
 
-void Team::add_partial_sums(Tensor totals, int64_t floats_per_part, int64_t offset) const {
+void Team::add_partial_sums(Tensor totals, int64_t floats_per_part) const {
   for (int part = 0; part < parts_; ++part) {
-    const float* partial = scratch(part, floats_per_part) + offset;
+    const float* partial = scratch(part, floats_per_part);
     for (int64_t c = 0; c < totals.cols; ++c) totals.as<float>()[c] += partial[c];
   }
 }

@@ -31,8 +31,8 @@ class Team {
   // One part's own stretch of the scratch, when each part has `floats` of it.
   float* scratch(int part, int64_t floats) const;
 
-  // Adds to `totals` each part's partial sums, found `offset` floats into its scratch.
-  void add_partial_sums(Tensor totals, int64_t floats_per_part, int64_t offset = 0) const;
+  // Adds to `totals` each part's partial sums, with which its scratch begins.
+  void add_partial_sums(Tensor totals, int64_t floats_per_part) const;
 
  private:
   ThreadPool& threads_;

@@ -13,8 +13,8 @@ using ::testing::Not;
 
 constexpr const char* kGpt2 = R"({"model_type": "gpt2"})";
 
-v1::PreparedJob language_job(const std::string& task, int length, int batch_size = 8) {
-  v1::PreparedJob job = job_for(task == "causal-lm" ? kGpt2 : kBertBase, batch_size,
+v1::PreparedJob language_job(const std::string& task, int length) {
+  v1::PreparedJob job = job_for(task == "causal-lm" ? kGpt2 : kBertBase, /*batch_size=*/8,
                                 std::vector<int>(102'400 / length, length));
   job.mutable_job()->set_task(task);
   if (task == "masked-lm") job.mutable_job()->set_mlm_probability(0.15);

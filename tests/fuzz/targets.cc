@@ -10,7 +10,6 @@
 #include "common/units.h"
 #include "engine/data/token_file.h"
 #include "engine/devices/devices.h"
-#include "engine/devices/measure.h"
 #include "engine/hf/adapter_folder.h"
 #include "engine/hf/folder.h"
 #include "engine/hf/safetensors.h"

@@ -2,7 +2,6 @@
 #include <set>
 
 #include "engine/data/row_ledger.h"
-#include "engine/tasks/labels.h"
 #include "tests/input/data_fixture.h"
 
 namespace berth {

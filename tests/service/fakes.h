@@ -88,9 +88,8 @@ inline v1::Artifact describe_artifact(const std::string& contents, const std::st
   return artifact;
 }
 
-inline v1::Artifact put_artifact(ArtifactStore& artifacts, const std::string& contents,
-                                 const std::string& name = "") {
-  v1::Artifact artifact = describe_artifact(contents, name);
+inline v1::Artifact put_artifact(ArtifactStore& artifacts, const std::string& contents) {
+  v1::Artifact artifact = describe_artifact(contents, "");
   write_file(artifacts.path(artifact.sha256()), contents);
   return artifact;
 }

@@ -11,17 +11,7 @@
 namespace berth {
 namespace {
 
-std::string table_line(std::vector<std::string> cells) {
-  std::ranges::transform(cells, cells.begin(), csv_cell);
-  return fmt::format("{}\n", fmt::join(cells, ","));
-}
-
-std::string cell_text(const nlohmann::ordered_json& value) {
-  return value.is_null() ? "" : value.is_string() ? value.get<std::string>() : value.dump();
-}
-
-}  // namespace
-
+// Text that a spreadsheet would take for a formula gets an apostrophe before it.
 std::string csv_cell(std::string_view text) {
   const std::string_view start = trim_space(text);
   const bool is_formula =
@@ -32,6 +22,17 @@ std::string csv_cell(std::string_view text) {
   for (const char byte : text) cell.append(byte == '"' ? 2 : 1, byte);
   return needs_quotes ? cell + '"' : cell;
 }
+
+std::string table_line(std::vector<std::string> cells) {
+  std::ranges::transform(cells, cells.begin(), csv_cell);
+  return fmt::format("{}\n", fmt::join(cells, ","));
+}
+
+std::string cell_text(const nlohmann::ordered_json& value) {
+  return value.is_null() ? "" : value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+}  // namespace
 
 PredictionTable::PredictionTable(std::string_view line, bool ranked) : ranked_(ranked) {
   for (const auto& [name, cell] : cells_of(line)) {

@@ -7,9 +7,6 @@
 
 namespace berth {
 
-// A cell of CSV. Text that a spreadsheet would take for a formula gets an apostrophe before it.
-std::string csv_cell(std::string_view text);
-
 // Turns predictions' lines of JSON into rows of CSV. Each class's score gets a column, and any
 // other list or object stays JSON.
 class PredictionTable {
