@@ -36,7 +36,7 @@ class ConllColumns {
   bool are_lines_numbered() const { return columns_.size() > 2 && counts_places_ && has_places_; }
 
   // The job's, or those that are plain. Throws kBadInput if they are not, or if the file has no
-  // sentences. `delimiter` is for messages.
+  // sentences.
   Choice choose(bool with_tags) const;
 
  private:

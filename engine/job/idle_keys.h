@@ -23,7 +23,7 @@ std::vector<IdleKey> idle_keys(const v1::JobSpec& job);
 // Throws kBadInput for one of those, and for a warm-up that outlasts the job.
 void refuse_idle_keys(const v1::PreparedJob& prepared);
 
-// Throws kBadInput if evaluating or predicting for `task` would make no use of this key.
+// Throws kBadInput if evaluating or predicting for the job's task would make no use of this key.
 void refuse_if_unused(std::string_view key, const v1::JobSpec& job, v1::Purpose purpose);
 
 }  // namespace berth

@@ -93,7 +93,7 @@ class DryRuns {
   Budget budget(int64_t tokens, int64_t share) const;
 
   const PersistentState& persistent(const Layout& layout);
-  // No more than persistent state(layout).bytes(), and with no dry run for each number of replicas.
+  // No more than persistent(layout).bytes(), and with no dry run for each number of replicas.
   int64_t least_persistent_bytes(const Layout& layout);
   // What a snapshot would take besides.
   int64_t snapshot_bytes(const Layout& layout) const;

@@ -61,7 +61,7 @@ class Timing {
   void set_throughputs(const Layout& layout, std::span<Replica> replicas,
                        std::span<const double> crowding) const;
 
-  // A whole step, for replicas that have their paces and shares.
+  // A whole step, for replicas that have their throughputs and shares.
   double step_seconds(const Layout& layout, std::span<const Replica> replicas) const;
 
   // See Plan.gradient_bucket_bytes.

@@ -1,9 +1,8 @@
 #pragma once
 
 // What a trainer has learnt, as whole fp32 tensors that know nothing of its layout. Frozen weights
-// are no part of it. Every rank
-// makes the same calls, between steps, and only rank 0 sees the values. Only a snapshot takes
-// memory from the arena.
+// are no part of it. Every rank makes the same calls, between steps, and only rank 0 sees the
+// values. Only a snapshot takes memory from the arena.
 
 #include <functional>
 #include <span>

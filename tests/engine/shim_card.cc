@@ -210,25 +210,25 @@ int cuDeviceGetName(char* name, int length, int /*device*/) {
 }
 
 int nvmlInit_v2() { return 0; }
-int nvmlDeviceGetHandleByPciBusId_v2(const char* /*bus_id*/, void** /*GPU*/) { return 0; }
-int nvmlDeviceGetComputeRunningProcesses_v2(void* /*GPU*/, unsigned* count, NvmlProcess* list) {
+int nvmlDeviceGetHandleByPciBusId_v2(const char* /*bus_id*/, void** /*gpu*/) { return 0; }
+int nvmlDeviceGetComputeRunningProcesses_v2(void* /*gpu*/, unsigned* count, NvmlProcess* list) {
   list[0] = {static_cast<unsigned>(std::stoi(setting("SHIM_USER", "0"))), kUsersBytes};
   return answer(count, list[0].pid == 0 ? 0U : 1U);
 }
-int nvmlDeviceGetMemoryInfo_v2(void* /*GPU*/, NvmlMemory* memory) {
+int nvmlDeviceGetMemoryInfo_v2(void* /*gpu*/, NvmlMemory* memory) {
   constexpr unsigned kVersion2 = 0x02000028;
   if (memory->version != kVersion2) return kNvmlVersionMismatch;
   const unsigned long long total = counts() ? kH100Bytes + kGiB : 16 * kGiB;
   return answer(memory, {kVersion2, total, kGiB, total - 6 * kGiB, 5 * kGiB});
 }
-int nvmlDeviceGetUtilizationRates(void* /*GPU*/, NvmlUtilization* percent) {
+int nvmlDeviceGetUtilizationRates(void* /*gpu*/, NvmlUtilization* percent) {
   if (!setting("SHIM_SLICE").empty()) return kNvmlNotSupported;
   return answer(percent, {.gpu = 87, .memory = 40});
 }
-int nvmlDeviceGetTemperature(void* /*GPU*/, int sensor, unsigned* celsius) {
+int nvmlDeviceGetTemperature(void* /*gpu*/, int sensor, unsigned* celsius) {
   return sensor == 0 ? answer(celsius, 64U) : kNvmlNotSupported;
 }
-int nvmlDeviceGetPowerUsage(void* /*GPU*/, unsigned* milliwatts) {
+int nvmlDeviceGetPowerUsage(void* /*gpu*/, unsigned* milliwatts) {
   return answer(milliwatts, 212'500U);
 }
 

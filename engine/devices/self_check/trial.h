@@ -30,7 +30,7 @@ std::chrono::seconds trial_time_limit();
 // compare_with_cpu, in each precision that the device has.
 TrialResult try_ops(int gpu, FastPaths paths = {});
 
-// Sums a tensor over a process for each of `GPUs`: through NCCL, or between CPUs through Gloo.
+// Sums a tensor over a process for each of `gpus`: through NCCL, or between CPUs through Gloo.
 TrialResult try_collectives(std::span<const int> gpus);
 
 // The link among two or more such processes. Nothing if any of them fails.
