@@ -1,5 +1,7 @@
 #include "engine/data/columns.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>

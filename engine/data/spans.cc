@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/data/json_lines.h"
+#include "engine/data/printed_value.h"
 #include "engine/tokenizer/characters.h"
 
 namespace berth {
