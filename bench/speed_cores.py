@@ -17,7 +17,7 @@ from speed_trials import try_berth
 
 TWO_THROUGH_SHARED_MEMORY = (
     "mpirun -np 2 --bind-to none --allow-run-as-root --oversubscribe"
-    " --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo"
+    " --mca pml ob1 --mca btl self,vader"
 )
 
 

@@ -18,6 +18,8 @@ namespace {
 
 struct CallerLink {
   ProcessLink link;
+  pid_t pid = ::getppid();
+  fs::path scratch_folder;
   bool shows_bars = false;
   std::mutex sending;
 };
@@ -46,6 +48,7 @@ v1::CallerRequest attach_to_caller() {
     bad_input("{} is only for berth's Python package", kCallerSubcommand);
   }
   caller_link->shows_bars = request.shows_bars();
+  caller_link->scratch_folder = request.scratch_folder();
   std::thread([] {
     while (caller_link->link.receive()) continue;
     ::kill(::getpid(), SIGTERM);
@@ -53,9 +56,19 @@ v1::CallerRequest attach_to_caller() {
   return request;
 }
 
+void clean_up_after_dead_caller() {
+  if (!has_caller() || ::getppid() == caller_link->pid) return;
+  std::error_code ignored;  // There is nobody left to tell.
+  fs::remove_all(caller_link->scratch_folder, ignored);
+}
+
 bool has_caller() { return caller_link != nullptr; }
 
 bool caller_shows_bars() { return has_caller() && caller_link->shows_bars; }
+
+bool is_in_callers_scratch(const fs::path& file) {
+  return has_caller() && file.parent_path() == caller_link->scratch_folder;
+}
 
 void tell_caller(const v1::Plan& plan, const std::string& description) {
   send_news([&](auto& news) { *news.mutable_plan() = plan; }, description);

@@ -15,8 +15,11 @@ inline constexpr const char* kCallerSubcommand = "__caller";
 
 // Call it before any thread starts. Once the caller hangs up or dies, this process gets SIGTERM.
 v1::CallerRequest attach_to_caller();
+// Call it last.
+void clean_up_after_dead_caller();
 bool has_caller();
 bool caller_shows_bars();
+bool is_in_callers_scratch(const fs::path& file);
 
 // Each does nothing if there is no caller. Any thread may call.
 void tell_caller(const v1::Plan& plan, const std::string& description);

@@ -11,7 +11,6 @@
 #include "cli/job_inputs.h"
 #include "cli/job_view.h"
 #include "cli/plan_view.h"
-#include "cli/progress_view.h"
 #include "cli/server_files.h"
 #include "cli/server_jobs.h"
 #include "client/client.h"
@@ -119,7 +118,10 @@ void submit_command(const Arguments& arguments) {
   const LocalJob job = locate_inputs(read_job(arguments.job_file, arguments.job_flags),
                                      InputUse::kTrain, Venue::kServer, arguments);
   v1::SubmitJobRequest request;
-  *request.mutable_spec() = job.spec;
+  // A caller's rows are in a new folder each time, which must not make a repeat another job.
+  const bool had_rows_in_memory = is_in_callers_scratch(job.spec.train_file()) ||
+                                  is_in_callers_scratch(job.spec.validation_file());
+  *request.mutable_spec() = had_rows_in_memory ? without_folders(job.spec) : job.spec;
   const HashedInputs uploaded = upload_inputs(client, job);
   *request.mutable_inputs() = uploaded.inputs;
   request.set_idempotency_key(idempotency_key(arguments));

@@ -37,6 +37,7 @@ v1::Plan plan_or_refuse(const v1::PreparedJob& job, const Arguments& arguments) 
   for (const DeviceNote& note : devices.notes) print_message(note.text);
   v1::Plan plan = plan_job(job, devices.devices);
   if (!plan.fits()) show_and_throw_refusal(with_sample(plan, job), arguments.json);
+  tell_caller(plan, "");
   std::string text = describe_data(job.data());
   for (const std::string& note : plan.notes()) text += describe_note(note) + "\n";
   print_message(fmt::format("{}Running {} in {} on {}.", text,

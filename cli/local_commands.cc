@@ -104,7 +104,9 @@ std::optional<fs::path> train_here(const Arguments& arguments) {
                              .on_accepted = note_local_base};
   try {
     ProgressView view;
-    if (const auto launch = find_mpi_launch()) return train_under_mpi(request, view, *launch);
+    // The launcher's process is then the caller, and each such has a job of its own.
+    const auto launch = has_caller() ? std::nullopt : find_mpi_launch();
+    if (launch) return train_under_mpi(request, view, *launch);
     if (request.network) bad_input("--network-speed has no effect without mpirun or srun");
     return train_locally(request, view);
   } catch (const Refused& refusal) {

@@ -61,6 +61,7 @@ int run_and_report(const std::vector<std::string>& words) {
 
 int main(int argc, char** argv) {
   const int code = berth::run_and_report({argv + 1, argv + argc});
+  berth::clean_up_after_dead_caller();
   // gRPC winds down on threads of its own, which must not see static objects being destroyed.
   std::fflush(nullptr);
   std::_Exit(code);

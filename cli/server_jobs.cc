@@ -19,7 +19,8 @@ bool is_worth_retrying(const v1::Job& job) {
           kind != v1::FAILURE_KIND_BAD_INPUT);
 }
 
-// Where the rows lie, or the result goes, does not make it another job.
+}  // namespace
+
 v1::JobSpec without_folders(v1::JobSpec spec) {
   const auto name = [](const std::string& path) { return fs::path(path).filename().string(); };
   spec.clear_output_dir();
@@ -28,9 +29,7 @@ v1::JobSpec without_folders(v1::JobSpec spec) {
   return spec;
 }
 
-}  // namespace
-
-v1::SubmitJobResponse submit_or_rejoin(const Client& client, const LocalJob& job, bool as_json) {
+v1::SubmitJobResponse submit_once(const Client& client, const LocalJob& job, bool as_json) {
   const HashedInputs uploaded = upload_inputs(client, job);
   v1::SubmitJobRequest request;
   *request.mutable_spec() = without_folders(job.spec);
@@ -38,11 +37,16 @@ v1::SubmitJobResponse submit_or_rejoin(const Client& client, const LocalJob& job
   request.set_idempotency_key("job-" + Sha256().update(request.SerializeAsString()).finish());
   v1::SubmitJobResponse answer = client.submit(request);
   if (answer.has_refusal()) show_and_throw_refusal(answer.refusal(), as_json);
+  note_local_base(job.spec, uploaded);
+  return answer;
+}
+
+v1::SubmitJobResponse submit_or_rejoin(const Client& client, const LocalJob& job, bool as_json) {
+  v1::SubmitJobResponse answer = submit_once(client, job, as_json);
   // Each retry leads to the next, until the one that is under way or new.
   while (is_worth_retrying(answer.job())) {
     *answer.mutable_job() = client.retry(answer.job().id(), "retry-" + answer.job().id());
   }
-  note_local_base(job.spec, uploaded);
   return answer;
 }
 

@@ -13,6 +13,13 @@ foreach(target berth berth_cuda berth_cudnn berth_mpi berth_nccl)
     install(TARGETS ${target} DESTINATION ${private_dir})
   endif()
 endforeach()
+# For scripts/package: as many of these as the toolkit allows.
+add_custom_target(cuda_modules)
+foreach(target berth_cuda berth_cudnn berth_nccl)
+  if(TARGET ${target})
+    add_dependencies(cuda_modules ${target})
+  endif()
+endforeach()
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/installed)
 file(CREATE_LINK ../${private_dir}/berth ${PROJECT_BINARY_DIR}/installed/berth SYMBOLIC)
 install(FILES ${PROJECT_BINARY_DIR}/installed/berth DESTINATION bin)
@@ -32,5 +39,7 @@ install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/berth
 install(DIRECTORY docs TYPE DOC)
 install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 install(FILES cmake/copyright TYPE DOC)
-# SQLiteCpp is linked statically, so its notice travels with the command.
-install(FILES /usr/share/doc/libsqlitecpp-dev/copyright TYPE DOC RENAME copyright.SQLiteCpp OPTIONAL)
+# These are compiled into the command, so their notices travel with it.
+foreach(package libcli11 libsqlitecpp nlohmann-json3)
+  install(FILES /usr/share/doc/${package}-dev/copyright TYPE DOC RENAME copyright.${package} OPTIONAL)
+endforeach()

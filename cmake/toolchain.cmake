@@ -10,6 +10,10 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # Designated initialisers leave optional fields out on purpose.
 set(warnings -Wall -Wextra -Werror -Wno-missing-field-initializers)
+# A newer compiler's new warnings must not stop somebody who only wants the command.
+if(NOT BERTH_TESTS)
+  list(REMOVE_ITEM warnings -Werror)
+endif()
 # GCC 12 sees overlapping copies in plain std::string code (GCC bug 105651).
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(APPEND warnings -Wno-restrict)

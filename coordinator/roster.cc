@@ -363,8 +363,9 @@ std::vector<v1::WorkerStatus> Roster::statuses() const {
         if (device >= status.job_ids_size()) continue;
         status.set_job_ids(device, job->record.job().id());
         v1::DeviceMemory& memory = *status.mutable_memory(device);
-        memory.set_planned_bytes(plan.devices(rank).planned_bytes());
-        memory.set_reserve_bytes(plan.devices(rank).device().reserve_bytes());
+        const v1::DevicePlan& planned = plan.devices().at(rank);
+        memory.set_planned_bytes(planned.planned_bytes());
+        memory.set_reserve_bytes(planned.device().reserve_bytes());
         if (device < std::ssize(member.used_bytes))
           memory.set_used_bytes(member.used_bytes[device]);
       }

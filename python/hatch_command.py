@@ -46,7 +46,8 @@ def add_cuda_modules(build: Path, programs: Path, for_this_machine: bool) -> Non
         output_of("strip", "-o", folder / module.name, module)
         toolkit = output_of("patchelf", "--print-rpath", module) if for_this_machine else ""
         path = ":".join(filter(None, [*NVIDIA_FOLDERS, toolkit]))
-        output_of("patchelf", "--set-rpath", path, folder / module.name)
+        # Unlike a RUNPATH, an RPATH also serves NVRTC when it loads its builtins.
+        output_of("patchelf", "--force-rpath", "--set-rpath", path, folder / module.name)
 
 
 class AddCommand(BuildHookInterface):
@@ -63,8 +64,6 @@ class AddCommand(BuildHookInterface):
         for build in builds:
             add_cuda_modules(build, programs, for_this_machine=not given)
 
-        notices = [*share.glob("doc/berth/[LN]*.*"), *share.glob("doc/berth/copyright.*")]
-        build_data["extra_metadata"] |= {str(each): f"licenses/{each.name}" for each in notices}
         build_data["force_include"][str(programs)] = "berth_command"
         build_data["shared_data"][str(share)] = "share"
         build_data["pure_python"] = False

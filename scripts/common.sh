@@ -3,7 +3,7 @@
 
 # The Python environment of the tests. It lies outside the checkout, so that checkouts share it.
 # shellcheck disable=SC2034
-oracle=${BERTH_ORACLE:-${XDG_CACHE_HOME:-$HOME/.cache}/berth/oracle}
+oracle=${BERTH_ORACLE:-${XDG_CACHE_HOME:-~/.cache}/berth/oracle}
 
 announce() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
 

@@ -1,5 +1,7 @@
 """Makes a wheel of finished builds that runs on any recent Linux. scripts/package runs this.
 
+    portable_wheel.py DESTINATION BUILD...
+
 auditwheel puts the libraries that berth links into the wheel, and this adds their licences.
 """
 
@@ -39,12 +41,15 @@ def add_licences(tree: Path) -> None:
         notice = Path("/usr/share/doc", package, "copyright").read_bytes()
         origin = f"From Debian's package {package} {version}, whose source Debian provides.\n\n"
         (folder / f"copyright.{package}").write_bytes(origin.encode() + notice)
+    for pattern in ("LICENSE.*", "NOTICE.*", "copyright.*"):  # Those that CMake installs.
+        for installed in only(tree, "*.data/data/share/doc/berth").glob(pattern):
+            shutil.copy(installed, folder)
     # The notices refer to these.
     shutil.copytree("/usr/share/common-licenses", folder / "common-licenses")
 
 
 def main() -> None:
-    builds = [Path(each).resolve() for each in sys.argv[1:]]
+    destination, *builds = [Path(each).resolve() for each in sys.argv[1:]]
     with tempfile.TemporaryDirectory(dir=builds[0]) as name:
         work = Path(name)
         pip = ["pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", str(work / "plain")]
@@ -54,7 +59,7 @@ def main() -> None:
         output_of(*repair, only(work, "plain/*.whl"))
         output_of("wheel", "unpack", "--dest", work / "tree", only(work, "*.whl"))
         add_licences(tree := only(work, "tree/*"))
-        print(output_of("wheel", "pack", "--dest-dir", builds[0], tree), end="")
+        print(output_of("wheel", "pack", "--dest-dir", destination, tree), end="")
 
 
 if __name__ == "__main__":

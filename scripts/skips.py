@@ -57,6 +57,7 @@ def expected_skips(build: Path) -> dict[str, Callable[..., bool]]:
         r"\.\./shared/(data(?:/[^/]+)?).* is absent": lambda data: not (SHARED / data).exists(),
         f"(?:{FROM_CONDA_FORGE}) is not installed": lambda: not shutil.which("micromamba"),
         "slurmctld is not installed": lambda: not shutil.which("slurmctld", path="/usr/sbin"),
+        "this Open MPI's daemons .*": lambda: fails("mpirun --version | grep 'Open MPI) 4'"),
         # Rights.
         "only root can .*": lambda: os.geteuid() != 0,
         "this user cannot mount .*": lambda: fails(f"{AS_ROOT} --mount sh -c '{mounts}'"),

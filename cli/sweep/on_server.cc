@@ -11,16 +11,13 @@
 #include "cli/sweep/venues.h"
 #include "cli/sweep/view.h"
 #include "common/failure.h"
+#include "coordinator/job_record.h"
 #include "launch/interruption.h"
 
 namespace berth {
 namespace {
 
 constexpr std::chrono::milliseconds kPauseBetweenLooks{250};
-
-bool is_over(const v1::Job& job) {
-  return job.state() != v1::JOB_STATE_QUEUED && job.state() != v1::JOB_STATE_RUNNING;
-}
 
 class ServerSweep {
  public:
@@ -85,7 +82,7 @@ class ServerSweep {
     if (job.last_evaluation().step() > before.last_evaluation().step()) {
       view_.show_evaluation(index, job.last_evaluation());
     }
-    if (!is_over(job)) return false;
+    if (!has_ended(job)) return false;
     if (job.state() == v1::JOB_STATE_SUCCEEDED) {
       read_run_of_job(client_, job, scratch_, outcome);
     } else {

@@ -16,7 +16,7 @@ namespace {
 constexpr uintmax_t kMostFeatureBytes = 4 * kMiB;
 
 // What is at that key, or null.
-const nlohmann::json& feature_member(const nlohmann::json& object, const std::string& key) {
+const nlohmann::json& feature_member(const nlohmann::json& object, std::string_view key) {
   static const nlohmann::json kNull;
   return object.contains(key) ? object[key] : kNull;
 }

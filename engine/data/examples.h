@@ -25,6 +25,7 @@ class ExampleFile : public ExampleSource {
                      const CellVisitor& visit) const override;
   bool has_columns() const override { return true; }
   bool is_headerless_table() const override { return dialect_ && shape_.names.empty(); }
+  bool groups_words() const override { return columns_.group.has_value(); }
 
  private:
   // `passes` is false for a row that the filter leaves out.

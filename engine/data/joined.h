@@ -16,6 +16,7 @@ class JoinedFiles final : public ExampleSource {
                      const CellVisitor& visit) const override;
   bool has_columns() const override { return parts_.front()->has_columns(); }
   bool is_headerless_table() const override { return parts_.front()->is_headerless_table(); }
+  bool groups_words() const override { return parts_.front()->groups_words(); }
   bool has_runs_of_residues() const override { return parts_.front()->has_runs_of_residues(); }
 
  private:

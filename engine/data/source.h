@@ -89,6 +89,8 @@ class ExampleSource {
   std::vector<v1::Sample> sample(const TextExample& row, bool as_words) const;
   virtual bool has_columns() const { return false; }
   virtual bool is_headerless_table() const { return false; }
+  // Whether it has a word on each row, and so numbers its sentences and not those rows.
+  virtual bool groups_words() const { return false; }
   // Whether each text is a sequence from FASTA, with nothing between its residues.
   virtual bool has_runs_of_residues() const { return false; }
 

@@ -117,7 +117,7 @@ class Heir {
     take_from_job({"labels", "ignore_labels", "positive_label", "empty_labels"});
     take_from_job({"literal_labels", "append_eos_token"});
     if (purpose_ == v1::PURPOSE_PREDICT) take_positive_label();
-    if (const std::optional<v1::JobSpec> job = job_with({})) require_as_many_texts(*job);
+    if (const std::optional<v1::JobSpec> job = job_with({})) require_plausible_texts(*job);
     return taken_;
   }
 
@@ -399,8 +399,9 @@ class Heir {
     if (claimed.empty() || are_free(ignored)) take("ignore_columns", ignored);
   }
 
-  // A model of pairs gives answers for single texts too, and they mean nothing.
-  void require_as_many_texts(const v1::JobSpec& job) const {
+  // A model of pairs gives answers for single texts too, and any model for its own labels. They
+  // mean nothing.
+  void require_plausible_texts(const v1::JobSpec& job) const {
     const ColumnNeeds needs = column_needs(job, purpose_);
     if (needs.texts != ColumnNeeds::Texts::kOneOrPair || needs.corpus || texts_.empty() ||
         !job.text_columns().empty() || job.format() == "text") {
@@ -408,6 +409,13 @@ class Heir {
     }
     const std::optional<Names> found =
         unless_bad([&] { return open_examples(job, needs, file_of(job))->text_columns(); });
+    const Names label = values_of(data_, "label_column");
+    if (found && !label.empty() && !as_positions(label) && has_names(*found, label)) {
+      bad_input(
+          "{} has no column {}, and {} held the model's labels; give --text_columns if it now "
+          "holds texts",
+          job.validation_file(), excerpts(texts_), excerpts(label));
+    }
     if (!found || std::max<size_t>(found->size(), 1) == texts_.size()) return;
     bad_input("the model was trained on {}, {}, but {} seems to have {}; give {}",
               texts_.size() == 1 ? "one text" : "a pair of texts", excerpts(texts_),

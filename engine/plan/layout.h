@@ -29,7 +29,6 @@ struct Layout {
     other.data_parallel = count;
     return other;
   }
-  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the implied 0 for a pointer.
   auto operator<=>(const Layout&) const = default;
 };
 

@@ -12,6 +12,8 @@
 namespace berth {
 namespace {
 
+constexpr std::string_view kFromTrainingFile = "those of the training file";
+
 std::vector<std::string> listed_classes(const v1::JobSpec& job) {
   if (static_cast<size_t>(job.labels_size()) > kMaxClasses) {
     bad_input("labels lists {} classes, and the limit is {}", job.labels_size(), kMaxClasses);
@@ -99,8 +101,7 @@ Classes Classes::of_training_file(const v1::JobSpec& job, LabelKind kind, const 
               found.empty() ? "no row has a label" : "the only label is " + excerpt(found[0]),
               job.task());
   }
-  Classes own(declared.empty() ? found : without_ignored(job, declared),
-              "those of the training file");
+  Classes own(declared.empty() ? found : without_ignored(job, declared), kFromTrainingFile);
   own.alike_.clear();
   own.take_declared(declared);
   own.note_unused(census);
@@ -285,7 +286,8 @@ int32_t Classes::id_of(const DataFile& file, int64_t line, std::string_view labe
                                             numbers_ - 1),
                 are_placeholders(names_)
                     ? "To name the model's outputs, list them in order in `labels`. "
-                    : "");
+                : origin_ == kFromTrainingFile ? "To keep it, list all the labels in `labels`. "
+                                               : "");
   }
   return *id;
 }

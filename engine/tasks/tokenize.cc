@@ -170,6 +170,7 @@ v1::DataSummary tokenize_data(const v1::JobSpec& job, const JobFiles& files,
   conclude(trains ? &writers.front() : nullptr, validates || undivided ? &writers.back() : nullptr,
            needs, use.purpose, summary);
   if (!sources.empty() && summary.validation_rows() > 0) {
+    summary.set_groups_words(sources.back()->groups_words());
     keep_columns(job, use.purpose, *sources.back(), out_dir, summary);
   }
   return summary;

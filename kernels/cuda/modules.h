@@ -7,7 +7,8 @@
 
 namespace berth {
 
-// As load_module, from the newest set that the driver, if any, serves and whose cuBLASLt is there.
+// As load_module, from a set that the driver, if any, serves and whose cuBLASLt is there. Of two,
+// that is the newer, unless the machine has a card that only the older drives.
 const void* load_cuda_module(const std::string& name, const std::string& needs);
 
 }  // namespace berth

@@ -28,8 +28,8 @@ inline std::string why_unsupported(std::string_view gpu, int capability, int too
       fmt::format("{} has compute capability {}.{}", gpu, capability / 10, capability % 10);
   if (capability < oldest_capability(12000)) return fact + ", and berth needs 6.0 or more";
   return fact +
-         ", which CUDA 13 dropped: build berth with CUDA 12 (`cmake --preset cuda12`, see "
-         "docs/gpu.md)";
+         ", which CUDA 13 dropped: install the wheel's extra [cuda12], or build berth with "
+         "CUDA 12 (`cmake --preset cuda12`, see docs/gpu.md)";
 }
 
 }  // namespace berth::cuda

@@ -76,6 +76,8 @@ class Client:
         flags = ["--json", *flags_of(idempotency_key=idempotency_key, shared=shared)]
         with self.command("submit", flags, quiet=quiet) as command:
             command.add_job(spec, keys)
+            if "output_dir" not in keys:  # As a job file's, it is left for train().
+                command.drop_key("output_dir")
             return self._job_from(command)
 
     def get(self, job_id: JobName) -> Job:

@@ -19,7 +19,7 @@ from berth.messages import Job, Plan
 from berth.tables import files_of
 from berth.v1.api_pb2 import JOB_STATE_CANCELLED, JOB_STATE_FAILED
 from berth.v1.caller_pb2 import CallerNews, CallerRequest, CommandFailure
-from berth.v1.job_pb2 import JobSpec
+from berth.v1.job_pb2 import DataSummary, JobSpec
 
 StrPath = str | os.PathLike[str]
 # A job file, or its keys.
@@ -50,6 +50,8 @@ class Command:
 
     def __init__(self, name: str, flags: Iterable[str] = (), *, quiet: bool = False) -> None:
         self.request = CallerRequest(words=map(os.fsencode, [name, *flags, "--"]))
+        # Whether it stands for a job's work, so that its own failure or refusal is the job's.
+        self.is_a_job = False
         self._display = open_display(quiet)
         self._socket: socket.socket | None = None
         self._unread = bytearray()
@@ -62,6 +64,7 @@ class Command:
 
     def __enter__(self) -> Self:
         self.folder = Path(tempfile.mkdtemp(prefix="berth-"))
+        self.request.scratch_folder = os.fsencode(self.folder)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -85,6 +88,15 @@ class Command:
             texts = files_of(key, value, self.folder) if holds_rows else texts_of(key, value)
             for text in texts or [""]:
                 self.request.keys.add(name=key, value=text.encode(errors="surrogatepass"))
+
+    def drop_key(self, name: str) -> None:
+        for key in [each for each in self.request.keys if each.name == name]:
+            self.request.keys.remove(key)
+
+    def data(self) -> DataSummary:
+        """What it found in the rows, once it has run."""
+        plan = self.job.plan if self.job else self.plan
+        return plan.data if plan else DataSummary()
 
     def run(self) -> None:
         for _ in self.news():
@@ -189,10 +201,11 @@ class Command:
         return text.replace(f"{self.folder}/", "")
 
     def _error(self, exit_code: int) -> BerthError:
+        failed, refused = (JobFailed, Refused) if self.is_a_job else (BerthError, BerthError)
         if self._failure is None:
             said = (self.folder / "errors").read_text(errors="replace").strip()
             end = f"on signal {-exit_code}" if exit_code < 0 else f"with code {exit_code}"
-            return JobFailed(f"{find_program()} ended {end}" + (said and f": {said}"))
+            return failed(f"{find_program()} ended {end}" + (said and f": {said}"))
         message = self._without_folder(self._failure.message)
         if self.plan and not self.plan.fits:
             return Refused(message, self.plan)
@@ -203,5 +216,5 @@ class Command:
             return ServerError(message, codes[self._failure.status_code])
         if self.job and self.job.state in (JOB_STATE_FAILED, JOB_STATE_CANCELLED):
             return JobFailed.of(self.job)
-        kinds = {BAD_INPUT: BerthError, DOES_NOT_FIT: Refused, STOPPED: Stopped}
-        return kinds.get(exit_code, JobFailed)(message)
+        kinds = {BAD_INPUT: BerthError, DOES_NOT_FIT: refused, STOPPED: Stopped}
+        return kinds.get(exit_code, failed)(message)

@@ -6,12 +6,13 @@ machine's `devices`, or else on `server`: its HOST:PORT, or a Client that has it
 """
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from berth.client import Client
 from berth.command import Command, JobLike, StrPath
-from berth.errors import BerthError, Refused
+from berth.errors import BerthError, JobFailed, Refused
 from berth.keys import flags_of, is_list, plain, text_of, texts_of
 from berth.messages import Job, Plan
 from berth.results import Ranking, Rows, Scores, Trained
@@ -23,10 +24,10 @@ Model = StrPath | Job
 
 
 def command_for(name: str, server: Server, quiet: bool, flags: Iterable[str]) -> Command:
-    if server is None:
-        return Command(name, ["--json", *flags], quiet=quiet)
-    client = server if isinstance(server, Client) else Client(server)
-    return client.command(name, ["--json", *flags], quiet=quiet)
+    client = Client(server) if isinstance(server, str) else server
+    command = (client.command if client else Command)(name, ["--json", *flags], quiet=quiet)
+    command.is_a_job = True
+    return command
 
 
 def name_of(model: Model) -> str:
@@ -100,7 +101,7 @@ def predict(
         raise BerthError("output_format has no effect here: use the result's to_pandas()")
     with command_for("predict", server, quiet, flags_of(devices=devices)) as command:
         run_model(command, model, rows, keys)
-        return Rows.read(command.output, index_of(rows))
+        return Rows.read(command.output, index_of(rows), command.data())
 
 
 def evaluate(
@@ -153,18 +154,27 @@ def sweep(
     quiet: bool = False,
     **keys: Any,
 ) -> Ranking:
-    """Runs the job with each combination of the values in `vary`, and ranks them."""
+    """Runs the job with each combination of the values in `vary`, and ranks them.
+
+    If some runs fail it warns, and their settings have no rank. It raises if none has one.
+    """
     flags = [f"--vary={key}={varied_values(key, values)}" for key, values in vary.items()]
     flags += flags_of(metric=metric, devices=devices, overwrite=overwrite)
     flags += flags_of(time_limit=duration_of(time_limit))
     with command_for("sweep", server, quiet, flags) as command:
         command.add_job(job, keys)
-        command.run()
+        try:
+            command.run()
+        except JobFailed as failure:
+            settings = command.read_json()["ranking"] if command.output.stat().st_size else []
+            if not any(each["rank"] for each in settings):
+                raise
+            warnings.warn(str(failure), stacklevel=2)
         return Ranking.of(command.read_json(), command.scores_text)
 
 
 def compare(
-    *runs: Model,
+    *runs: Model | list[Model],
     metric: str | None = None,
     output: StrPath | None = None,
     server: Server = None,
@@ -172,7 +182,8 @@ def compare(
 ) -> Ranking:
     """Ranks output folders, folders of those, or jobs, and writes a page of their curves."""
     with command_for("compare", server, quiet, flags_of(metric=metric, output=output)) as command:
-        command.add_words(*map(name_of, runs))
+        listed = [each for run in runs for each in (run if isinstance(run, list) else [run])]
+        command.add_words(*map(name_of, listed))
         command.run()
         return Ranking.of(command.read_json(), command.scores_text)
 

@@ -11,7 +11,15 @@ from berth.v1 import api_pb2, job_pb2
 
 
 class State(int):
-    """Equal to one of JobState's numbers, and printed as its name."""
+    """Equal to one of JobState's numbers and to its name, as which it prints."""
+
+    __hash__ = int.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return other == self.name if isinstance(other, str) else super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
     @property
     def name(self) -> str:
@@ -64,9 +72,10 @@ class Plan(Described):
     refusal: str
 
 
-def field_value(field: FieldDescriptor, takes_list: bool, value: object) -> object:
-    if field.type == field.TYPE_STRING:
-        return texts_of(field.name, value) if takes_list else text_of(field.name, value)
+def field_value(spec: Message, key: str, value: object) -> object:
+    takes_list = is_list(getattr(spec, key))
+    if spec.DESCRIPTOR.fields_by_name[key].type == FieldDescriptor.TYPE_STRING:
+        return texts_of(key, value) if takes_list else text_of(key, value)
     value = plain(value)
     return [value] if takes_list and not is_list(value) else value
 
@@ -81,8 +90,7 @@ class StandsForJobSpec(type):
                 raise BerthError(f"a job has no key {key!r}")
             if value is None:
                 continue
-            field = spec.DESCRIPTOR.fields_by_name[key]
-            fields: dict[str, Any] = {key: field_value(field, is_list(getattr(spec, key)), value)}
+            fields: dict[str, Any] = {key: field_value(spec, key, value)}
             try:
                 spec.MergeFrom(job_pb2.JobSpec(**fields))
             except (TypeError, ValueError) as error:

@@ -1,10 +1,13 @@
 """What the functions return. Each prints as the command would show it."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from berth.v1.job_pb2 import DataSummary
 
 if TYPE_CHECKING:
     import pandas
@@ -14,6 +17,14 @@ def frame_of(records: Iterable[Mapping[str, Any]]) -> "pandas.DataFrame":
     import pandas
 
     return pandas.DataFrame(list(records))
+
+
+def values_of(classes: Sequence[str]) -> Mapping[str, int]:
+    """What the classes' names were in a frame, if they are all whole numbers or truth values."""
+    if {name.lower() for name in classes} == {"false", "true"}:
+        return {name: name.lower() == "true" for name in classes}
+    are_numbers = all(re.fullmatch("0|-?[1-9][0-9]*", name) for name in classes)
+    return {name: int(name) for name in classes} if are_numbers else {}
 
 
 @dataclass(frozen=True)
@@ -92,13 +103,17 @@ class Rows(list[dict[str, Any]]):
     SHOWN = 10
     WIDTH = 160
     _index: Any = None
+    _are_sentences = False
+    _label_values: Mapping[str, int] = {}
 
     @classmethod
-    def read(cls, path: Path, index: Any = None) -> "Rows":
-        """`index` is pandas' for the rows that were predicted."""
+    def read(cls, path: Path, index: Any = None, data: DataSummary | None = None) -> "Rows":
+        """`index` is pandas' for the rows that were given, which may be the words of sentences."""
         with path.open("rb") as lines:
             rows = cls(map(json.loads, lines))
         rows._index = index
+        if data is not None:
+            rows._are_sentences, rows._label_values = data.groups_words, values_of(data.labels)
         return rows
 
     def __repr__(self) -> str:
@@ -113,7 +128,11 @@ class Rows(list[dict[str, Any]]):
         frame = frame_of(self)
         if "row" not in frame:
             return frame
+        if self._label_values and "label" in frame:
+            frame["label"] = frame["label"].map(self._label_values)
         numbers = frame.pop("row")
+        if self._are_sentences:  # Numbers would line up with the words' rows, and wrongly.
+            return frame.set_axis([f"sentence {number}" for number in numbers])
         return frame.set_axis(numbers if self._index is None else self._index[numbers])
 
 

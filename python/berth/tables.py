@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import json
+import math
 import os
 import sys
 import uuid
@@ -65,13 +66,13 @@ def write_rows(key: str, rows: Any, folder: Path) -> Path:
 
 
 def records_of(key: str, rows: Any) -> Iterator[Mapping[Any, Any]]:
-    if is_a(rows, "pandas", "Series"):
-        rows = rows.astype(object).where(rows.notna(), None)
-    elif is_a(rows, "pandas", "DataFrame"):
+    if is_a(rows, "pandas", "DataFrame"):
+        if levels := [each for each in rows.index.names if each is not None and each not in rows]:
+            rows = rows.reset_index(levels)
         names = [str(name) for name in rows.columns]
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise BerthError(f"{key} has two columns named {repeated!r}")
-        cells = rows.astype(object).where(rows.notna(), None).itertuples(index=False, name=None)
+        cells = rows.astype(object).itertuples(index=False, name=None)
         rows = (dict(zip(names, row, strict=True)) for row in cells)
     elif isinstance(rows, Mapping):
         columns = [plain(column) for column in rows.values()]
@@ -87,7 +88,7 @@ def records_of(key: str, rows: Any) -> Iterator[Mapping[Any, Any]]:
     for number, row in enumerate(rows):
         if isinstance(row, Mapping):
             yield dict(row)
-        elif row is None or isinstance(row, str):
+        elif isinstance(row, str) or is_missing(plain(row)):
             yield {"text": row}
         else:
             raise BerthError(
@@ -97,14 +98,41 @@ def records_of(key: str, rows: Any) -> Iterator[Mapping[Any, Any]]:
 
 
 def json_line(key: str, record: Mapping[Any, Any]) -> str:
-    def cell(value: object) -> object:
-        if isinstance(value, TEXTUAL):
-            return str(value)
-        if hasattr(value, "tolist"):
-            return plain(value)
-        raise TypeError(f"a cell is of the type {type(value).__name__}")
+    cells = {}
+    for name, value in record.items():
+        try:
+            cells[str(name)] = json_value(value)
+        except TypeError as error:
+            raise BerthError(
+                f"{key} cannot be read, as its column {name!r} has {error}; drop it"
+            ) from None
+    return json.dumps(cells) + "\n"
 
-    try:
-        return json.dumps(record, default=cell) + "\n"
-    except TypeError as error:
-        raise BerthError(f"{key} cannot be read, as {error}; leave that column out") from None
+
+def is_missing(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    if pandas and (value is pandas.NA or value is pandas.NaT):
+        return True
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def json_value(value: Any) -> Any:
+    """An infinity becomes the text that a CSV file would have."""
+    if isinstance(value, str):
+        return value
+    value = plain(value)
+    if is_missing(value):
+        return None
+    if isinstance(value, float) and math.isinf(value):
+        return str(value)
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, TEXTUAL) or is_a(value, "pandas", "Interval", "Period"):
+        return str(value)
+    if isinstance(value, Mapping):
+        return {str(name): json_value(each) for name, each in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(json_value, value), key=str)
+    if is_list(value):
+        return [json_value(each) for each in value]
+    raise TypeError(f"a value of the type {type(value).__name__}")

@@ -14,7 +14,7 @@ add_dependencies(unit_tests conformance)
 add_test(NAME Conformance.Gloo COMMAND conformance gloo)
 add_test(NAME Conformance.Mpi
          COMMAND mpirun --allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,vader
-                 --mca oob_tcp_if_include lo -np 4 $<TARGET_FILE:conformance> mpi)
+                 -np 4 $<TARGET_FILE:conformance> mpi)
 set_tests_properties(Conformance.Gloo Conformance.Mpi PROPERTIES LABELS unit TIMEOUT 300)
 # Open MPI keeps some of its memory to the end.
 set_tests_properties(Conformance.Mpi PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)

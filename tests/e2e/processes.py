@@ -14,11 +14,21 @@ from harness import BERTH, Output, run_program
 
 DEVICE = "cpu@256MiB"
 ENDLESS = ("--max_steps", 10_000_000, "--logging_steps", 1000)
-# All traffic stays in shared memory and on loopback.
+# All traffic stays in shared memory and on loopback: on one host, mpirun has no daemon to call.
 MPIRUN = shlex.split(
     "mpirun --allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,vader,tcp"
-    " --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo --mca if_base_do_not_resolve 1"
+    " --mca btl_tcp_if_include lo --mca if_base_do_not_resolve 1"
 )
+
+
+def one_rank_each(*commands):
+    """mpirun's words for a rank with each command. Any further words go to the last.
+
+    Debian 13's mpirun crashes on commands that are joined by colons.
+    """
+    lines = [f"{rank}) exec {shlex.join(map(str, each))}" for rank, each in enumerate(commands)]
+    script = f'case $OMPI_COMM_WORLD_RANK in {" ;; ".join(lines)} "$@" ;; esac'
+    return ["-np", len(commands), "sh", "-c", script, "sh"]
 
 
 def wait_for(condition, seconds=60):

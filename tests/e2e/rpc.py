@@ -87,10 +87,10 @@ class Calls:
         request = getattr(api, f"{name}Request", None) or getattr(worker_api, f"{name}Request")
         return lambda **fields: self.stub(name)(request(**fields), **self.options)
 
-    def upload(self, data, start=0, end=None, **header):
+    def upload(self, data, start=0, end=None, chunk_bytes=2 << 20, **header):
         """Sends data[start:end] as a part of `data`."""
         about = {"sha256": digest(data), "size_bytes": len(data)}
-        part, size = data[start:end], 2 << 20
+        part, size = data[start:end], chunk_bytes
         first = api.UploadArtifactRequest(**about | header, offset=start, chunk=part[:size])
         later = range(size, len(part), size)
         rest = (api.UploadArtifactRequest(chunk=part[at : at + size]) for at in later)

@@ -73,7 +73,8 @@ def test_a_lora_job_outlives_its_worker_and_its_adapter_trains_on(cluster, tmp_p
 
     # Both clients find the base by its weights, and send the same files.
     more = cluster.result(cluster.submit(job, "--model", adapter, "--max_steps", 2))
-    spec = json.loads(job.read_text()) | {"model": str(adapter), "max_steps": 2, "lora_r": None}
+    spec = json.loads(job.read_text()) | {"model": str(adapter), "max_steps": 2}
+    del spec["lora_r"], spec["lora_dropout"]  # The adapter has its own.
     with sdk.Client(cluster.address) as client:
         in_python = client.wait(client.submit(sdk.JobSpec(**spec), quiet=True).id)
         fetched = client.fetch(in_python.id, tmp_path / "py")

@@ -170,7 +170,8 @@ def test_jobs_are_submitted_once_listed_in_pages_and_deleted(cluster, job, tiny_
 def test_messages_and_files_beyond_their_limits_are_refused(cluster):
     calls = serve(cluster, "--max-file-size", "5MiB", "--max-workers", 1)
     assert "4194304" in refusal(Code.RESOURCE_EXHAUSTED, calls.GetJob, job_id="x" * (4 << 20))
-    assert "4194304" in refusal(Code.RESOURCE_EXHAUSTED, calls.upload, bytes(5 << 20))
+    whole = {"data": bytes(5 << 20), "chunk_bytes": 5 << 20}
+    assert "4194304" in refusal(Code.RESOURCE_EXHAUSTED, calls.upload, **whole)
     assert "MiB" in refusal(Code.INVALID_ARGUMENT, calls.upload, b"", size_bytes=(5 << 20) + 1)
     refusal(Code.INVALID_ARGUMENT, calls.upload, b"", size_bytes=-1)
     assert "longer" in refusal(Code.INVALID_ARGUMENT, calls.upload, DATA, size_bytes=10)

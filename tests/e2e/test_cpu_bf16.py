@@ -6,7 +6,7 @@ import pytest
 from cases import CASES
 from harness import BERTH, Output, make_rows, needs_bf16, run_program, train, write_job
 from oracle import beyond_twice_pytorchs_gap
-from processes import DEVICE, MPIRUN, assert_same_result
+from processes import DEVICE, MPIRUN, assert_same_result, one_rank_each
 from splitting import pins
 
 WITHOUT_BF16 = ["env", "ONEDNN_MAX_CPU_ISA=AVX2"]
@@ -76,9 +76,9 @@ def test_a_cpu_without_the_instructions_refuses(job):
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is not installed")
 def test_under_mpi_only_processes_with_the_instructions_take_part(job):
     rank = [BERTH, "train", job, "--devices", DEVICE]
-    lacking = ["-np", 1, *WITHOUT_BF16, *rank]
-    assert NEEDS in run_program(*MPIRUN, *lacking, ":", *lacking, exit_code=2).stderr
-    run_program(*MPIRUN, *lacking, ":", "-np", 1, *rank)
+    lacking = [*WITHOUT_BF16, *rank]
+    assert NEEDS in run_program(*MPIRUN, *one_rank_each(lacking, lacking), exit_code=2).stderr
+    run_program(*MPIRUN, *one_rank_each(lacking, rank))
     (part,) = Output(job.parent / "out").report["plan"]["devices"]
     assert part["position"] == 1
 

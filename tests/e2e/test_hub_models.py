@@ -91,6 +91,8 @@ def test_pooling_that_the_cache_leaves_open_is_not_guessed(hub):
         flags += ("--model", MODEL, "--task", "embedding", "--devices", "H100")
         return run(hub, "plan", *flags, offline=True, **options).stderr
 
+    # The library takes a redirect within one host name for a renamed repository.
+    hub.storage.url = hub.storage.url.replace("127.0.0.1", "localhost")
     for name in FILES:
         hub.python_download(name)
     message = plan(exit_code=2)

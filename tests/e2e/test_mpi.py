@@ -16,7 +16,15 @@ from disks import build_faults
 from harness import BERTH, Output, make_rows, run_program, train, write_job
 from network import Network, limit_rate
 from oracle import mismatches, read_run, really_falls
-from processes import MPIRUN, Background, assert_same_result, is_gone, wait_for, with_own_mount
+from processes import (
+    MPIRUN,
+    Background,
+    assert_same_result,
+    is_gone,
+    one_rank_each,
+    wait_for,
+    with_own_mount,
+)
 from splitting import flags_of, pins, splitting_job
 from tasks import write_task_job
 
@@ -29,12 +37,14 @@ ENDLESS = ["--max_steps", 1_000_000]
 
 def command(job, out, devices, *flags, options=(), hosts=None):
     """mpirun's words for one process on each of `devices`."""
+    train = [BERTH, "train", job, "--output_dir", out]
+    ranks = [[*train, "--devices", device, *flags] for device in devices]
+    if not hosts:
+        return [*MPIRUN, *options, *one_rank_each(*ranks)]
     words = [*MPIRUN, *options]
-    for index, device in enumerate(devices):
-        words += ["-np", 1] if index == 0 else [":", "-np", 1]
-        words += ["--host", hosts[index]] if hosts else []
-        words += [BERTH, "train", job, "--output_dir", out, "--devices", device, *flags]
-    return words
+    for host, rank in zip(hosts, ranks, strict=False):
+        words += ["-np", 1, "--host", host, *rank, ":"]
+    return words[:-1]
 
 
 def mpirun(*arguments, exit_code=0, **options):
@@ -214,6 +224,8 @@ def test_a_job_moves_between_mpirun_and_plain_berth_without_changing_a_bit(job):
 @pytest.fixture
 def far_host(tmp_path):
     """Makes mpirun's options for a host named "far", on which `mount` has had these arguments."""
+    if "(Open MPI) 4" not in run_program("mpirun", "--version").stdout:
+        pytest.skip("this Open MPI's daemons cannot be kept to loopback")
 
     def options(*mount):
         unshare, *words = with_own_mount(*mount)
@@ -221,7 +233,8 @@ def far_host(tmp_path):
         shell = shlex.join([unshare, "--uts", *words, "sh", "-c"])
         agent.write_text(f'#!/bin/sh\nshift\nexec {shell} "hostname far && $*"\n')
         agent.chmod(0o755)
-        return {"options": ["--mca", "plm_rsh_agent", agent], "hosts": TWO_HOSTS}
+        settings = ["--mca", "plm_rsh_agent", agent, "--mca", "oob_tcp_if_include", "lo"]
+        return {"options": settings, "hosts": TWO_HOSTS}
 
     return options
 

@@ -58,6 +58,14 @@ def test_rows_in_any_form_train_as_their_file_does(tmp_path, temp_folder):
         iter(ROWS),
         frame.to_dict("list"),
         frame.astype({"label": "category"}).assign(when=pd.Timestamp(0), gap=np.nan),
+        frame.assign(gap=np.nan, far=np.inf, never=pd.NaT, bin=pd.Interval(0, 1)).to_dict(
+            "records"
+        ),
+        {
+            "text": frame["text"],
+            "label": frame["label"].values,
+            "lists": [[np.nan, {1}]] * len(ROWS),
+        },
         shuffled.class_encode_column("label"),
         pyarrow.Table.from_pylist(ROWS),
     ]
@@ -117,6 +125,37 @@ def test_predictions_line_up_with_a_frame_that_was_shuffled():
             assert found == pytest.approx(line["scores"], abs=1e-6)
 
 
+@pytest.mark.parametrize("kind", [int, float, bool])
+def test_predicted_labels_compare_with_a_frames_own(kind):
+    frame = pd.DataFrame(ROWS)
+    frame["label"] = (frame["label"] == CLASSES[0]).astype(kind)
+    trained = train(train_file=frame, validation_file=frame, head="new", quiet=True)
+    right = sdk.predict(trained, frame).to_pandas()["label"] == frame["label"]
+    assert 0 < right.mean() == pytest.approx(trained.validation["accuracy"])
+
+
+def test_a_named_index_is_a_column_and_labels_never_pass_for_texts():
+    frame = pd.DataFrame(ROWS)
+    trained = train(train_file=frame.set_index("label"), quiet=True)
+    assert sdk.predict(trained, frame.set_index("text")) == sdk.predict(trained, frame)
+    with pytest.raises(sdk.BerthError, match='no column "text", and "label" held'):
+        sdk.predict(trained, frame[["label"]])
+
+
+def test_a_gap_is_a_missing_text_however_it_is_spelt():
+    texts = ["w1", None, np.nan, np.float32("nan"), pd.NA, pd.NaT]
+    for rows in (texts, np.array(texts, dtype=object), [{"text": each} for each in texts]):
+        labels = [row["label"] for row in sdk.predict("model", rows, quiet=True)]
+        assert labels[0] in CLASSES and labels[1:] == [None] * 5
+
+
+def test_sentences_do_not_line_up_with_a_frame_of_their_words(tmp_path):
+    tagger = make_task_model(tmp_path / "tagger", "bert", "token-classification")
+    words = pd.DataFrame({"sentence_id": [7, 7, 7, 8, 8], "word": ["w1", "w2", "w3", "w4", "w5"]})
+    predicted = sdk.predict(tagger, words).to_pandas()
+    assert predicted["tags"].map(len).to_dict() == {"sentence 0": 3, "sentence 1": 2}
+
+
 def test_lists_in_cells_and_mined_rows_serve_as_data(tmp_path):
     tagger = make_task_model(tmp_path / "tagger", "bert", "token-classification")
     tagged = make_task_rows("token-classification", 12)
@@ -146,6 +185,21 @@ def test_a_sweep_is_ranked_as_compare_ranks_it():
     assert repr(sdk.compare("runs", metric="loss")).startswith("rank  class_weights")
 
 
+def test_a_sweep_is_ranked_though_a_run_diverges():
+    job = {"model": "model", "train_file": "train.csv", "validation_split": 0.25, "max_steps": 3}
+    with pytest.warns(UserWarning, match="1 of 2 runs failed"):
+        ranked = sdk.sweep(job, vary={"learning_rate": [1e30, 1e-3]}, output_dir="runs")
+    assert [each.rank for each in ranked.ranking] == [1, None]
+    with pytest.raises(sdk.JobFailed, match="2 of 2 runs failed"):
+        sdk.sweep(job, vary={"learning_rate": [1e30, 1e31]}, output_dir="others")
+
+
+def test_python_under_a_launcher_runs_a_job_of_its_own(monkeypatch):
+    monkeypatch.setenv("SLURM_PROCID", "1")
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    assert train().steps == KEYS["max_steps"]
+
+
 def test_errors_name_the_key():
     frame = pd.DataFrame(ROWS)
     for keys, phrase in [
@@ -156,7 +210,7 @@ def test_errors_name_the_key():
         ({"class_weights": frame["label"].value_counts()}, "class_weights cannot take a Series"),
         ({"train_file": frame, "label_column": "nope"}, "^train_file.jsonl.*nope"),
         ({"train_file": frame[["text", "text"]]}, "train_file has two columns named 'text'"),
-        ({"train_file": frame.assign(image=b"")}, "train_file cannot be read.*bytes"),
+        ({"train_file": frame.assign(image=b"")}, "train_file cannot be read.*'image'.*bytes"),
         ({"train_file": [("a", 1)]}, "row 0 of train_file"),
         ({"train_file": []}, "train_file"),
         ({"train_file": datasets.DatasetDict(a=datasets.Dataset.from_list(ROWS))}, "one split"),
@@ -183,7 +237,9 @@ def test_errors_name_the_key():
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "killed"])
-def test_when_python_is_stopped_the_job_saves_and_the_same_call_carries_on(tmp_path, how):
+def test_when_python_is_stopped_the_job_saves_and_the_same_call_carries_on(
+    tmp_path, temp_folder, how
+):
     call = (
         "import berth, pandas; berth.train(model='model', train_file=pandas.read_csv('train.csv'), "
         "max_steps=10**6, logging_steps=1, time_limit={})"
@@ -198,6 +254,7 @@ def test_when_python_is_stopped_the_job_saves_and_the_same_call_carries_on(tmp_p
     python.send_signal(how)
     assert python.wait() != 0
     wait_for(lambda: is_gone(command))
+    assert not list(temp_folder.iterdir())
     assert how == signal.SIGKILL or re.search("checkpoint of.*Interrupt", log.read_text(), re.S)
 
     again = run_program(
@@ -217,7 +274,8 @@ def test_on_a_server_the_same_call_finds_the_same_job(cluster):
     with pytest.raises(sdk.BerthError, match="holds the result of another job"):
         train(train_file=frame, server=client, seed=1)
     (job,) = client.jobs(states=["succeeded", "queued", "running", "cancelled"])
-    assert str(job.state) == "SUCCEEDED" and len(repr(job).splitlines()) < 15
+    assert job.state == "SUCCEEDED" == str(job.state) and job.state != "FAILED"
+    assert len(repr(job).splitlines()) < 15
     assert pickle.loads(pickle.dumps(job)) == job
     assert client.fetch(job, "out") == Path("out")  # It holds that result already.
 
@@ -227,6 +285,30 @@ def test_on_a_server_the_same_call_finds_the_same_job(cluster):
     with pytest.raises(sdk.JobFailed, match="diverged") as failed:
         train(server=client, learning_rate=1e30, output_dir="other")
     assert failed.value.job.state == sdk.JobState.JOB_STATE_FAILED
+
+
+def test_a_job_that_was_cancelled_is_retried_only_where_its_result_can_go(cluster):
+    cluster.start_server()
+    train(seed=1, output_dir="taken")
+    client = sdk.Client(cluster.address)
+    flags = ("--model=model", "--train_file=train.csv", "--max_steps=2", "--server")
+    waiting = cluster.start("train", *flags, cluster.address)
+    wait_for(lambda: "Waiting" in waiting.err.read_text())
+    client.cancel(*client.jobs())
+    assert waiting.wait() != 0
+    job = {"model": "model", "train_file": "train.csv", "max_steps": 2}
+    with pytest.raises(sdk.BerthError, match="holds the result of another job"):
+        sdk.train(job, output_dir="taken", server=client)
+    assert [str(each.state) for each in client.jobs()] == ["CANCELLED"]
+    cluster.start_worker("a")
+    assert sdk.train(job, server=client).job_id == sdk.train(job, server=client).job_id
+
+
+def test_a_frame_that_is_submitted_twice_under_one_key_is_one_job(cluster):
+    cluster.start_server()
+    client = sdk.Client(cluster.address)
+    job = {"model": "model", "train_file": pd.DataFrame(ROWS), "output_dir": "for-train"}
+    assert len({client.submit(job, idempotency_key="once").id for _ in range(2)}) == 1
 
 
 def test_an_interrupted_train_leaves_its_job_on_the_server(cluster):
@@ -245,7 +327,7 @@ def test_the_docs_example():
     script = example("python.md", "Training and predicting", "python")
     script += "assert set(rows['predicted']) <= set(rows['label'])"
     printed = run_program(sys.executable, "-c", script, env=os.environ | PYTHON_ENV).stdout
-    assert float(printed) == Output(Path("out")).report["validation"]["f1"]
+    assert float(printed) == Output(Path("trained")).report["validation"]["f1"]
 
 
 def test_the_notebook_runs_from_top_to_bottom(tmp_path, monkeypatch):

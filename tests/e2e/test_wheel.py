@@ -1,4 +1,4 @@
-"""The wheel that scripts/package has made. scripts/install-check tries it in a clean root."""
+"""The wheel that scripts/test has made. scripts/install-check tries one in a clean root."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from harness import BUILD, make_rows, run_program
+from harness import BUILD, copy_berth_onto_shim, make_rows, run_program
 
 HAS_CUDA = (BUILD / "libberth_cuda.so").exists()
 # What every Linux has, by the manylinux policy.
@@ -18,9 +18,9 @@ OF_THE_SYSTEM = r"lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+|z)\.so.*|ld-linux.
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    wheels = list(BUILD.glob("berth_train-*.whl"))
+    wheels = list(BUILD.glob("tested-wheel/*.whl"))
     if not wheels:
-        pytest.skip("there is no wheel: run scripts/package --wheel")
+        pytest.skip("there is no wheel: scripts/test makes it")
     folder = tmp_path_factory.mktemp("site")
     pip = (sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--no-compile")
     run_program(*pip, "--target", folder, *wheels)
@@ -51,7 +51,10 @@ def test_it_trains_on_parquet_with_its_own_libraries(site, tmp_path, tiny_model)
 def test_it_has_the_licences_the_examples_and_modest_needs(site):
     (info,) = site.glob("*.dist-info")
     notices = {each.name for each in (info / "licenses").iterdir()}
-    assert {"LICENSE", "LICENSE.arrow", "NOTICE.arrow", "copyright.SQLiteCpp"} <= notices
+    assert {"LICENSE", "LICENSE.arrow", "NOTICE.arrow"} <= notices
+    assert {
+        f"copyright.{each}" for each in ("libcli11", "libsqlitecpp", "nlohmann-json3")
+    } <= notices
     for library in ("libcurl", "libgrpc", "libdnnl", "libssl", "libgnutls", "libgomp"):
         assert any(site.glob(f"*.libs/{library}*"))
         assert any(name.startswith(f"copyright.{library}") for name in notices)
@@ -74,3 +77,16 @@ def test_nvidias_libraries_are_found_where_pip_puts_them(site):
     (finding,) = [each for each in report["findings"] if each["check"] == "cublaslt"]
     assert finding["verdict"] == "ok" and str(site) in finding["detail"]
     shutil.rmtree(site / "nvidia")
+
+
+@pytest.mark.parametrize(("capability", "chosen"), [("70", "cuda12"), ("75", "cuda13")])
+def test_a_card_gets_the_modules_of_a_cuda_that_drives_it(tmp_path, tiny_model, capability, chosen):
+    program = copy_berth_onto_shim(tmp_path)
+    for name in ("cuda12", "cuda13"):
+        (tmp_path / name).mkdir()
+        shutil.copy(tmp_path / "libberth_cuda.so", tmp_path / name)
+    env = {"LD_LIBRARY_PATH": str(tmp_path), "LD_DEBUG": "libs", "SHIM_CAPABILITY": capability}
+    said = run_program(
+        program, "plan", "--model", tiny_model, "--devices=cuda:0", env=os.environ | env
+    ).stderr
+    assert set(re.findall(r"calling init: .*/(cuda\d+)/", said)) == {chosen}

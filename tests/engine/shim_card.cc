@@ -210,6 +210,12 @@ int cuDeviceGetName(char* name, int length, int /*device*/) {
 }
 
 int nvmlInit_v2() { return 0; }
+int nvmlDeviceGetCount_v2(unsigned* count) { return answer(count, 1U); }
+int nvmlDeviceGetHandleByIndex_v2(unsigned /*index*/, void** /*gpu*/) { return 0; }
+int nvmlDeviceGetCudaComputeCapability(void* /*gpu*/, int* major, int* minor) {
+  *major = capability() / 10;
+  return answer(minor, capability() % 10);
+}
 int nvmlDeviceGetHandleByPciBusId_v2(const char* /*bus_id*/, void** /*gpu*/) { return 0; }
 int nvmlDeviceGetComputeRunningProcesses_v2(void* /*gpu*/, unsigned* count, NvmlProcess* list) {
   list[0] = {static_cast<unsigned>(std::stoi(setting("SHIM_USER", "0"))), kUsersBytes};

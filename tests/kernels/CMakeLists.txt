@@ -8,7 +8,7 @@ berth_library(berth_op_cases
 target_compile_options(berth_op_cases PRIVATE -O1)
 
 # The CUDA back end on the host. It needs no toolkit: shim/include stands in for NVIDIA's headers.
-find_package(Boost REQUIRED COMPONENTS context)
+find_package(Boost CONFIG REQUIRED COMPONENTS context)
 file(CONFIGURE OUTPUT cuda_kernels.cc
      CONTENT "#include \"${PROJECT_BINARY_DIR}/kernels/cuda/kernels.cu\"\n")
 berth_library(berth_cuda_host

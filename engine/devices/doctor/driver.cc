@@ -6,18 +6,11 @@
 #include <algorithm>
 #include <fstream>
 
+#include "kernels/cuda/driver_call.h"
 #include "kernels/cuda/libraries.h"
 
 namespace berth {
 namespace {
-
-// berth builds without NVIDIA's headers. These libraries' functions return 0 for success, and the
-// types of the arguments here are those of their declarations.
-template <typename... Arguments>
-int call_driver(void* library, const char* name, Arguments... arguments) {
-  const auto function = reinterpret_cast<int (*)(Arguments...)>(::dlsym(library, name));
-  return function == nullptr ? -1 : function(arguments...);
-}
 
 int attribute_of_gpu(void* cuda, int device, int attribute) {
   int value = 0;
@@ -30,13 +23,6 @@ std::string text_about_gpu(void* cuda, int device, const char* function) {
   char text[kLength] = {};
   call_driver(cuda, function, &text[0], kLength - 1, device);
   return text;
-}
-
-// Null if the library is absent or does not start. One that starts stays so.
-template <typename... Arguments>
-void* start_driver_library(const char* file, const char* start, Arguments... arguments) {
-  void* library = ::dlopen(file, RTLD_LAZY);
-  return library != nullptr && call_driver(library, start, arguments...) == 0 ? library : nullptr;
 }
 
 std::vector<GpuUser> users_of_gpu(void* nvml, void* gpu) {
