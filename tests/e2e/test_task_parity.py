@@ -11,7 +11,7 @@ import transformers
 from cases import CASES, OWN_RATES
 from draws import NO_TARGET, berths_masking, dropout_sites, example_keys
 from families import FAMILIES
-from harness import Output
+from harness import Output, berth
 from oracle import (
     LOSS_TOLERANCE,
     SHIM,
@@ -27,6 +27,18 @@ from peers import make_peer
 from search_peers import Embedder
 from splitting import pins
 from tasks import make_task_model, write_task_job
+
+
+def test_the_cases_have_every_family_and_task_that_berth_offers(tmp_path):
+    """gpu-check runs them on a card."""
+
+    def offered(opening, *flags):
+        said = berth("plan", "--model", tmp_path, *flags, exit_code=2).stderr
+        return set(said.split(opening)[1].strip().split(", "))
+
+    (tmp_path / "config.json").write_text('{"model_type": "other"}')
+    assert {case.family for case in CASES.values()} == offered("implements only")
+    assert {case.task for case in CASES.values()} == offered("choose from", "--task=other")
 
 
 @pytest.mark.parametrize("name", CASES)
