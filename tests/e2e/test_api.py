@@ -345,15 +345,19 @@ def test_status_stays_quick_while_a_thousand_heartbeats_wait(cluster, job):
     ids = [f"w{number}" for number in range(1000)]
     for name in ids:
         register(worker_api.RegisterWorkerRequest(worker=registration(name)))
-    beats = [beat.future(worker_api.HeartbeatRequest(worker_id=name), timeout=60) for name in ids]
+    requests = [worker_api.HeartbeatRequest(worker_id=name) for name in ids]
 
     probe, times = Calls(cluster.address), []
-    while not any(pending.done() for pending in beats[::50]):
-        start = time.monotonic()
-        probe.GetJob(job_id=job_id)
-        times.append(time.monotonic() - start)
-        time.sleep(0.02)
-    assert all(not pending.result().assignments for pending in beats)
+    for _ in range(5):  # A busy machine may spend a whole round on starting the threads.
+        beats = [beat.future(request, timeout=60) for request in requests]
+        while not any(pending.done() for pending in beats[::50]):
+            start = time.monotonic()
+            probe.GetJob(job_id=job_id)
+            times.append(time.monotonic() - start)
+            time.sleep(0.02)
+        assert all(not pending.result().assignments for pending in beats)
+        if len(times) >= 20:
+            break
     # A server with too few threads would make each call wait for a heartbeat's 2 seconds.
     assert len(times) >= 5 and sorted(times)[len(times) // 2] < 0.1
     assert len(json.loads(cluster.run("workers", "--json").stdout)) == 1000

@@ -241,6 +241,8 @@ def test_when_python_is_stopped_the_job_saves_and_the_same_call_carries_on(
     tmp_path, temp_folder, how
 ):
     call = (
+        # A shell's background jobs, as the tests may be, inherit an ignored SIGINT.
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
         "import berth, pandas; berth.train(model='model', train_file=pandas.read_csv('train.csv'), "
         "max_steps=10**6, logging_steps=1, time_limit={})"
     )
