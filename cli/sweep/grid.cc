@@ -70,7 +70,8 @@ std::vector<VariedKey> varied_keys(const Arguments& arguments) {
     }
     if (!given.insert(varied.key).second)
       bad_input("{} is varied, and given in another flag too", varied.key);
-    if ((runs *= varied.values.size()) > kMostSweepRuns) {
+    runs *= varied.values.size();
+    if (runs > kMostSweepRuns) {
       bad_input("a sweep may have at most {} runs", kMostSweepRuns);
     }
   }

@@ -234,11 +234,9 @@ std::vector<JobSetting> flag_settings(const JobFlags& flags) {
     const auto earlier = std::ranges::find(settings, setting.key, &JobSetting::key);
     if (earlier == settings.end() || field == nullptr) {
       settings.push_back(std::move(setting));
-    } else if (field->is_repeated()) {
-      earlier->values.push_back(value);
-    } else if (have_same_value(*earlier, setting)) {
+    } else if (!field->is_repeated() && have_same_value(*earlier, setting)) {
       continue;
-    } else if (names_data_files(setting.key)) {
+    } else if (field->is_repeated() || names_data_files(setting.key)) {
       earlier->values.push_back(value);
     } else {
       bad_input("{}--{} takes one value, but is given both {:.200?} and {:.200?}{}", setting.origin,

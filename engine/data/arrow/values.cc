@@ -130,7 +130,8 @@ class ArrowValue {
   }
 
   void spend(int64_t bytes) const {
-    if ((room_ -= bytes) < 0) throw std::length_error("the row is too large");
+    room_ -= bytes;
+    if (room_ < 0) throw std::length_error("the row is too large");
   }
 
   static ordered_json real(double number) {

@@ -151,10 +151,11 @@ std::vector<std::string> HubClient::tree(const std::string& commit) {
   size_t entries = 0;
   for (std::string query = "?recursive=true&expand=false"; !query.empty();
        query = query_of_next_page(http_.last_header("link"))) {
-    const nlohmann::json page = ask_api("tree/" + commit + query);
+    const nlohmann::json page = ask_api(fmt::format("tree/{}{}", commit, query));
     if (!page.is_array()) throw HubUnreachable("the hub's listing is not one; check HF_ENDPOINT");
     // An empty page counts too, so that pages cannot go round for ever.
-    if ((entries += std::max<size_t>(page.size(), 100)) > kMostEntries) {
+    entries += std::max<size_t>(page.size(), 100);
+    if (entries > kMostEntries) {
       bad_input("{} has over {} files, which is the limit", id_, kMostEntries);
     }
     for (const nlohmann::json& entry : page) {

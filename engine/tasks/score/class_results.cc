@@ -102,7 +102,7 @@ std::vector<ClassRanking::Figures> ClassRanking::finish(bool with_thresholds,
   const std::span<Point> points = points_.value().items();
   std::ranges::sort(points, {}, &Point::label);
   std::vector<Figures> classes;
-  for (int16_t label = 0; label < result.classes_size(); ++label) {
+  for (int label = 0; label < result.classes_size(); ++label) {
     const Figures& figures = classes.emplace_back(
         figures_of(std::ranges::equal_range(points, label, {}, &Point::label)));
     auto& metrics = *result.mutable_classes(label)->mutable_metrics();
