@@ -8,4 +8,6 @@ berth_library(berth_monitoring
   SOURCES endpoint.cc scrape.cc server_metrics.cc worker_metrics.cc
   PUBLIC berth_coordinator berth_worker PkgConfig::PROMETHEUS
   PRIVATE ${CIVETWEB_CPP} ${CIVETWEB})
-target_compile_options(berth_monitoring PRIVATE -O1)
+if(NOT BERTH_SANITIZE)
+  target_compile_options(berth_monitoring PRIVATE -O1)
+endif()

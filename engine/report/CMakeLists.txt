@@ -3,4 +3,6 @@ berth_library(berth_report
           model_card.cc page.cc results_section.cc run_charts.cc
   PUBLIC berth_plan
   PRIVATE berth_node)
-target_compile_options(berth_report PRIVATE -O1)
+if(NOT BERTH_SANITIZE)
+  target_compile_options(berth_report PRIVATE -O1)
+endif()

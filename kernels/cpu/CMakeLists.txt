@@ -10,3 +10,6 @@ berth_library(berth_cpu
   PRIVATE hwy::hwy OpenMP::OpenMP_CXX ${DNNL_LIBRARY})
 # Highway compiles this file once for each instruction set, by including it again.
 set_source_files_properties(simd.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2)
+if(BERTH_SANITIZE STREQUAL "thread")  # The others have no threads of their own.
+  target_compile_definitions(berth_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
+endif()

@@ -25,7 +25,24 @@ UNEVEN = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+def quick_cases():
+    """Enough for each family, task, loss and optimizer to be split once, and the uneven ones."""
+    seen, names = set(), []
+    for name in [*UNEVEN, *CASES]:
+        case = CASES[name]
+        traits = {case.family, case.task, *case.config, *case.keys}
+        traits |= {(key, value) for key, value in case.keys.items() if isinstance(value, str)}
+        if name not in names and (name in UNEVEN or not traits <= seen):
+            names.append(name)
+            seen |= traits
+    return names
+
+
+def layout_case(name):
+    return name if name in quick_cases() else pytest.param(name, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize("name", map(layout_case, CASES))
 def test_every_layout_matches_one_device(tmp_path, device, name):
     job = CASES[name].write(tmp_path)
     alone = train_under(job, device, "alone")

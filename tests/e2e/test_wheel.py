@@ -87,6 +87,12 @@ def test_a_card_gets_the_modules_of_a_cuda_that_drives_it(tmp_path, tiny_model, 
         shutil.copy(tmp_path / "libberth_cuda.so", tmp_path / name)
     env = {"LD_LIBRARY_PATH": str(tmp_path), "LD_DEBUG": "libs", "SHIM_CAPABILITY": capability}
     said = run_program(
-        program, "plan", "--model", tiny_model, "--devices=cuda:0", env=os.environ | env
+        program,
+        "plan",
+        "--model",
+        tiny_model,
+        "--devices=cuda:9",
+        env=os.environ | env,
+        exit_code=2,
     ).stderr
     assert set(re.findall(r"calling init: .*/(cuda\d+)/", said)) == {chosen}
