@@ -1,7 +1,7 @@
 """Compiles berth's CUDA kernels for each card that a toolkit supports, and checks what they take.
 
-It fails if a kernel spills registers, uses local memory, or has more shared memory than the card
-allows a block. It needs no GPU, and takes some seconds for each architecture.
+It fails if a kernel spills registers, reads one that it has not set, uses local memory, or has more
+shared memory than the card allows a block. It needs no GPU, and takes half a minute for each card.
 """
 
 import argparse
@@ -11,6 +11,8 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+from unset_registers import unset_registers
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -33,12 +35,14 @@ MOST_SHARED_BYTES = dict.fromkeys(CARDS, 64 * 1024) | {60: 48 * 1024, 90: 227 * 
 class Kernel:
     name: str
     registers: int
+    unset_registers: int
     spilled_bytes: int
     local_bytes: int
     shared_bytes: int
 
     def faults(self, architecture: int) -> list[str]:
         found = [
+            (self.unset_registers > 0, f"may read {self.unset_registers} unset register(s)"),
             (self.spilled_bytes > 0, f"spills {self.spilled_bytes} bytes of registers"),
             (self.local_bytes > 0, f"has {self.local_bytes} bytes of local memory"),
             (
@@ -72,6 +76,7 @@ def read_kernels(ptxas_log: str, ptx: str) -> list[Kernel]:
             Kernel(
                 name=re.sub(r"(\w+|\(anonymous namespace\))::", "", name),
                 registers=largest(r"Used (\d+) registers", report),
+                unset_registers=len(unset_registers(bodies[symbol])),
                 spilled_bytes=largest(r"(\d+) bytes spill", report),
                 local_bytes=largest(r"(\d+) bytes (?:stack frame|cumulative stack)", report),
                 shared_bytes=largest(r"(\d+) bytes smem", report) + dynamic_bytes,

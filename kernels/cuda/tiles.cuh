@@ -28,8 +28,14 @@ struct Tiles {
   using Band = Quad[2 * kSide][kWidth / kQuad + 1];
   using Square = Quad[kSide][kSide / kQuad + 1];
 
-  // A lane's share of each, in registers.
-  using WideShare = Quad[kRows][kQuads];
+  // A lane's share of each, in registers. Those of quads start as zeros, and so are arrays of one
+  // dimension: in any other, nvcc 13.0 runs the initializers of only some elements.
+  struct WideShare {
+    Quad quads[kRows * kQuads];
+
+    __device__ Quad* operator[](int i) { return quads + i * kQuads; }
+    __device__ const Quad* operator[](int i) const { return quads + i * kQuads; }
+  };
   using BandShare = WideShare[2];
   using SquareShare = float[kRows][kCols];
 

@@ -1,4 +1,4 @@
-"""scripts/kernel_resources.py notices each thing that it is meant to."""
+"""scripts/kernel_resources.py notices each thing that it is meant to, and none in berth's."""
 
 import shutil
 import sys
@@ -6,6 +6,9 @@ import sys
 import pytest
 from harness import ROOT, run_program
 
+pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
+
+SCRIPT = ROOT / "scripts" / "kernel_resources.py"
 KERNELS = """
 #include "kernels/cuda/launch.cuh"
 using berth::cuda::shared;
@@ -24,6 +27,12 @@ __global__ void indexed_at_run_time(float* x, int i) {
   *x = own[threadIdx.x];
 }
 
+__global__ void never_zeroed(float* x, int count) {
+  float sum;
+  for (int i = 0; i < count; ++i) sum += x[i];
+  *x = sum;
+}
+
 __global__ void __launch_bounds__(1024, 2) crowded(volatile float* x) {
   float own[64];
 #pragma unroll
@@ -34,13 +43,16 @@ __global__ void __launch_bounds__(1024, 2) crowded(volatile float* x) {
 """
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
-def test_spills_local_memory_and_shared_memory_fail_by_name(tmp_path):
+def test_each_fault_fails_by_name(tmp_path):
     source = tmp_path / "faulty.cu"
     source.write_text(KERNELS)
-    script = ROOT / "scripts" / "kernel_resources.py"
-    report = run_program(sys.executable, script, "--sm", 80, source, exit_code=1).stdout
+    report = run_program(sys.executable, SCRIPT, "--sm", 80, source, exit_code=1).stdout
     assert "crowded spills" in report
     assert "indexed_at_run_time has 256 bytes of local memory" in report
     assert "too_much_shared has 69632 bytes of shared memory" in report
-    assert "4 kernels" in report and "sound" not in report
+    assert "never_zeroed may read 1 unset register" in report
+    assert "5 kernels" in report and "sound" not in report
+
+
+def test_the_kernels_for_an_h100_have_no_fault():
+    assert "FAILED" not in run_program(sys.executable, SCRIPT, "--sm", 90).stdout

@@ -146,6 +146,7 @@ std::vector<OpCase> attention_cases() {
           {2, 16, 1, kDisentangled | kFewQueries, {20, 35}},
           {1, 32, 1, kDisentangled | kDrop | kFewQueries, {33, 70}},
           {1, 64, 1, kDisentangled | kDrop | kStridedViews, {67, 3}},
+          {1, 64, 1, kDisentangled | kFewQueries, {3, 40}},
           {1, 128, 1, kDisentangled | kPadding, {17, 2}},
           {1, 6, 1, kDisentangled | kDrop, {5, 3, 5, 4, 5}},
           {2, 64, 1, kDisentangled | kFullSize | kDrop | kStridedViews, {512, 53, 7}}};
