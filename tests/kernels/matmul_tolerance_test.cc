@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <functional>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -49,7 +50,7 @@ class FaultyMultiplier final : public ForwardingBackend {
 
 class MatmulToleranceTest : public testing::Test {
  protected:
-  MatmulToleranceTest() { shim_blas_rounding = {.before_bias = true, .truncates = true}; }
+  MatmulToleranceTest() { shim_blas_rounding = {.before_adding = true, .truncates = true}; }
   ~MatmulToleranceTest() override { shim_blas_rounding = {}; }
 
   static std::vector<std::string> problems_of(Backend& backend, const OpCase& shape) {
@@ -92,6 +93,31 @@ TEST_F(MatmulToleranceTest, TheStandInRoundsAsItIsAskedTo) {
   shim_blas_rounding = {};
   EXPECT_EQ(biased(), 1);
   EXPECT_EQ(between(), 1 + 0x1p-23F);
+}
+
+// Keeps the first rows of the results that have 16 bits, one after another.
+class WatchedMultiplier final : public ForwardingBackend {
+ public:
+  WatchedMultiplier() : ForwardingBackend(open_cuda_host_backend()) {}
+
+  void run(const Op& op, std::byte* scratch) override {
+    real_->run(op, scratch);
+    const Tensor row = std::get<Matmul>(op).c.slice_rows(0, 1);
+    if (row.dtype == DType::kF32) return;
+    std::vector<uint16_t> bits(row.cols);
+    real_->download(bits.data(), row);
+    for (const uint16_t each : bits) rows[row.dtype].push_back(from_16_bits(row.dtype, each));
+  }
+
+  std::map<DType, std::vector<float>> rows;
+};
+
+// These two are from cuBLASLt 13.1 on an H100. Rounded once, they would be -9.9375 and -5.05859375.
+TEST_F(MatmulToleranceTest, TheStandInAccumulatesAsAnH100Does) {
+  WatchedMultiplier watched;
+  problems_of(watched, {16, 64, 32, kTransposeA | kTransposeB | kAccumulate | kStridedViews});
+  EXPECT_EQ(watched.rows[DType::kBF16].at(3), -9.875F);
+  EXPECT_EQ(watched.rows[DType::kF16].at(7), -5.0546875F);
 }
 
 TEST_F(MatmulToleranceTest, PassesAGpuThatRoundsTwiceAndTruncates) {

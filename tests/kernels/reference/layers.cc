@@ -49,14 +49,15 @@ void compute(const Copy& op, Operands& o) {
 }
 
 // A sound GPU errs more than the other ops may, in two ways. cuBLASLt may round a product to 16
-// bits before it adds the bias. And tensor cores truncate their sums, so that the errors all lean
-// one way and grow with the depth, to more than kF32Tolerance at a depth of some thousands.
+// bits before it adds the bias or c. And tensor cores truncate their sums, so that the errors all
+// lean one way and grow with the depth, to more than kF32Tolerance at a depth of some thousands.
 void compute(const Matmul& op, Operands& o) {
   constexpr int64_t kDeep = 1024;
   constexpr double kTruncatedTolerance = 3e-5;
   const Doubles out = o.read(op.c), a = o.read(op.a), b = o.read(op.b), bias = o.read(op.bias);
   const int64_t depth = op.transpose_a ? op.a.rows : op.a.cols;
-  std::vector<double> before_bias(op.bias.present() ? op.c.size() : 0);
+  const bool adds = op.bias.present() || op.accumulate;
+  std::vector<double> products(adds ? op.c.size() : 0);
   const auto factor = [&](double x) -> double {
     return op.round_to_bf16 ? from_bf16(to_bf16(static_cast<float>(x))) : x;
   };
@@ -67,11 +68,11 @@ void compute(const Matmul& op, Operands& o) {
           factor(op.transpose_a ? a(i, r) : a(r, i)) * factor(op.transpose_b ? b(c, i) : b(i, c));
     }
     sum *= op.scale;
-    if (op.bias.present()) before_bias[r * op.c.cols + c] = sum;
+    if (adds) products[r * op.c.cols + c] = sum;
     out(r, c) = sum + (op.accumulate ? out(r, c) : op.bias.present() ? bias[c] : 0);
   });
   const bool truncated = op.a.dtype != DType::kF32 && depth > kDeep;
-  o.write(op.c, truncated ? kTruncatedTolerance : kF32Tolerance, std::move(before_bias));
+  o.write(op.c, truncated ? kTruncatedTolerance : kF32Tolerance, std::move(products));
 }
 
 void compute(const AddColumnSums& op, Operands& o) {

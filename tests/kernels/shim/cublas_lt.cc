@@ -150,8 +150,8 @@ struct Gemm {
       }
       for (int64_t i = 0; i < d.rows; ++i) {
         float sum = alpha * dot(&rows[i * k], column.data());
+        if (rounding.before_adding) sum = d.rounded(sum);
         if (beta != 0) sum += beta * c.get(c_data, i, j);
-        if (has_bias() && rounding.before_bias) sum = d.rounded(sum);
         if (has_bias()) sum += d.get(product.bias, i, 0);
         d.set(d_data, i, j, sum);
       }

@@ -52,8 +52,8 @@ extern constinit thread_local int64_t shim_blas_queries;
 
 // The ways in which a sound GPU rounds more than it has to. They hold for this thread's products.
 struct ShimBlasRounding {
-  bool before_bias = false;  // To the result's type, and again once the bias is added.
-  bool truncates = false;    // Sums of 16-bit factors, as tensor cores do.
+  bool before_adding = false;  // To the result's type, and again once the bias or C is added.
+  bool truncates = false;      // Sums of 16-bit factors, as tensor cores do.
 };
 inline thread_local ShimBlasRounding shim_blas_rounding;
 
