@@ -230,8 +230,7 @@ v1::Plan Coordinator::plan(const v1::PlanJobRequest& request, const Abandoned& a
   lock.unlock();
   if (const std::string& pool = job.job().pool(); !has_devices_for(registered, pool)) {
     fail(ErrorKind::kWrongState,
-         "no worker{} is registered, so the server has no devices to plan for",
-         pool.empty() ? "" : fmt::format(" of the pool \"{}\"", pool));
+         "no worker{} is registered, so the server has no devices to plan for", of_pool(pool));
   }
   v1::Plan plan = plan_on_whole_cluster(registered, job, options_.planner);
   *plan.mutable_data() = job.data();  // With its sample.

@@ -11,7 +11,7 @@ namespace berth {
 namespace {
 
 constexpr int64_t kMostKeptFree = 256 * kMiB;
-// Four of the largest submissions. Each is looked at whenever its user sends another.
+// Each is looked at whenever its user sends another.
 constexpr size_t kMaxUnusedUploads = 1040;
 
 int64_t part_of_disk(const ArtifactStore& artifacts, double part) {

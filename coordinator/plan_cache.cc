@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/failure.h"
+#include "common/host_sharing.h"
 #include "common/sha256.h"
 
 namespace berth {
@@ -21,11 +22,9 @@ std::string digest_of_question(const v1::PreparedJob& job, std::span<const v1::D
   digest.update(shape_of(job));
   // What matters is which devices share a node or a network namespace, and not their names.
   std::map<std::string, size_t> nodes;
-  std::map<std::pair<std::string, uint32_t>, uint32_t> namespaces;
+  std::map<HostKey, uint32_t> hosts;
   for (v1::Device device : devices) {
-    device.set_network_namespace(
-        namespaces.try_emplace({device.node(), device.network_namespace()}, namespaces.size())
-            .first->second);
+    device.set_network_namespace(hosts.try_emplace(host_of(device), hosts.size()).first->second);
     device.set_node(std::to_string(nodes.try_emplace(device.node(), nodes.size()).first->second));
     add('d', device);
   }

@@ -4,13 +4,11 @@
 
 #include "common/failure.h"
 #include "common/host_sharing.h"
+#include "coordinator/registration.h"
 #include "coordinator/shortage.h"
 
 namespace berth {
 namespace {
-
-constexpr int kMaxWorkerDevices = 256;
-constexpr size_t kMaxWorkerNameBytes = 256;
 
 // By rank.
 std::vector<int64_t> host_needs(const v1::JobRecord& record) {
@@ -81,49 +79,13 @@ const v1::EchoEndpoint* Roster::reserve_peer_to_time(const std::string& worker_i
     const v1::Device& there = member.registration->worker().devices(0);
     return member.running.empty() && now_ >= member.timed_until &&
            member.registration->worker().pool() == own.pool() && there.kind() == here.kind() &&
-           (there.node() != here.node() || there.network_namespace() != here.network_namespace());
+           host_of(there) != host_of(here);
   };
   auto peer = std::find_if(seeker, members_.end(), suits);
   if (peer == members_.end()) peer = std::find_if(members_.begin(), seeker, suits);
   if (peer == seeker) return nullptr;
   seeker->second.timed_until = peer->second.timed_until = now_ + kLongestTiming;
   return &peer->second.registration->echo();
-}
-
-// Other workers will connect there and send the key.
-void Roster::check_echo(const v1::RegisterWorkerRequest& request) {
-  constexpr size_t kKeyDigits = 32;
-  if (!request.has_echo()) return;
-  const v1::EchoEndpoint& echo = request.echo();
-  if (echo.host() != request.address() || echo.host().empty() ||
-      echo.host().size() > kMaxWorkerNameBytes || echo.port() < 1 || echo.port() > UINT16_MAX ||
-      echo.key().size() != kKeyDigits ||
-      echo.key().find_first_not_of("0123456789abcdef") != std::string::npos) {
-    bad_input("a worker's echo needs a port at its own address, and a key of {} hex digits",
-              kKeyDigits);
-  }
-}
-
-void Roster::check(const v1::Worker& worker) {
-  if (std::max({worker.id().size(), worker.name().size(), worker.pool().size()}) >
-      kMaxWorkerNameBytes) {
-    bad_input("a worker's id, name and pool have at most {} bytes each", kMaxWorkerNameBytes);
-  }
-  if (worker.version() != BERTH_VERSION) {
-    fail(ErrorKind::kWrongState, "worker {} runs berth {:.64}, and the server runs {}",
-         worker.name(), worker.version(), BERTH_VERSION);
-  }
-  if (worker.id().empty()) bad_input("worker {} has no id", worker.name());
-  if (worker.devices().empty() || worker.devices_size() > kMaxWorkerDevices) {
-    bad_input("worker {} has {} devices, and needs from 1 to {}", worker.name(),
-              worker.devices_size(), kMaxWorkerDevices);
-  }
-  for (const v1::Device& device : worker.devices()) {
-    if (device.kind() != "cpu" && device.kind() != "cuda") {
-      bad_input("worker {} has a device of the unknown kind \"{:.64}\"", worker.name(),
-                device.kind());
-    }
-  }
 }
 
 void Roster::enrol(const v1::RegisterWorkerRequest& request, const Caller& caller) {

@@ -47,10 +47,7 @@ class Roster {
   const v1::EchoEndpoint* reserve_peer_to_time(const std::string& worker_id);
   Standings& standings() { return standings_; }
 
-  // Throws kWrongState for a worker of another version, which waits for the upgrade to end, and
-  // kBadInput for one that makes no sense.
-  static void check(const v1::Worker& worker);
-  static void check_echo(const v1::RegisterWorkerRequest& request);
+  // The request must have passed require_sound_registration().
   void enrol(const v1::RegisterWorkerRequest& request, const Caller& caller);
   void remove(const std::string& worker_id);
   // Renews the lease, and returns whether there is now reason to schedule. Throws NotFound.

@@ -148,11 +148,11 @@ class Round {
     const auto takes_jobs = [&](const ClusterDevice& entry) {
       return entry.serves(pool) && entry.in_service();
     };
-    const std::string of_pool = pool.empty() ? "" : fmt::format(" of the pool \"{}\"", pool);
     if (!has_devices_for(cluster_, pool)) {
-      line.closed_because = fmt::format("no worker{} is registered", of_pool);
+      line.closed_because = fmt::format("no worker{} is registered", of_pool(pool));
     } else if (std::ranges::none_of(cluster_.devices, takes_jobs)) {
-      line.closed_because = fmt::format("every worker{} is {}", of_pool, why_out_of_service(pool));
+      line.closed_because =
+          fmt::format("every worker{} is {}", of_pool(pool), why_out_of_service(pool));
     }
     return line;
   }
@@ -372,6 +372,10 @@ Decisions schedule(const Cluster& cluster, std::span<const QueuedJob> queue,
 bool has_devices_for(const Cluster& cluster, const std::string& pool) {
   return std::ranges::any_of(cluster.devices,
                              [&](const ClusterDevice& entry) { return entry.serves(pool); });
+}
+
+std::string of_pool(const std::string& pool) {
+  return pool.empty() ? "" : fmt::format(" of the pool \"{}\"", pool);
 }
 
 v1::Plan plan_on_whole_cluster(const Cluster& cluster, const v1::PreparedJob& job,

@@ -51,6 +51,9 @@ Decisions schedule(const Cluster& cluster, std::span<const QueuedJob> queue,
 // Whether any registered device is of the pool. Every device is of the pool "".
 bool has_devices_for(const Cluster& cluster, const std::string& pool);
 
+// What follows "worker" in a message about the pool's workers, with its space. Empty for "".
+std::string of_pool(const std::string& pool);
+
 // Plans the job as if no device were busy, draining or short of memory; its pool must have one.
 // Throws kBadInput if no kind of device can serve the job's pins or precision.
 v1::Plan plan_on_whole_cluster(const Cluster& cluster, const v1::PreparedJob& job,
