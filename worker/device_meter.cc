@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
 
 #include "common/host.h"
+#include "common/waiting.h"
 
 namespace berth {
 namespace {
@@ -53,16 +53,16 @@ std::vector<DeviceReading> DeviceMeter::readings() const {
 }
 
 void DeviceMeter::keep_reading(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
   while (!stop.stop_requested()) {
     for (DeviceReading& latest : readings_) {
+      std::unique_lock lock(mutex_);
       DeviceReading reading = latest;
       lock.unlock();
       refresh(reading);
       lock.lock();
       if (reading.tenant.pid == latest.tenant.pid) latest = std::move(reading);
     }
-    std::condition_variable_any().wait_for(lock, stop, kReadingInterval, [] { return false; });
+    wait_for_stop(stop, std::chrono::steady_clock::now() + kReadingInterval);
   }
 }
 

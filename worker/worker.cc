@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/disk.h"
 #include "common/failure.h"
 #include "common/host.h"
 #include "common/text.h"
@@ -174,7 +175,7 @@ void Worker::make_room_for(const v1::Assignment& assignment) {
   for (const Attempt& held : attempts_) in_use.push_back(&held.assignment());
   ArtifactStore& cache = context_.cache;
   try {
-    const auto room = static_cast<int64_t>(fs::space(cache.scratch()).available);
+    const int64_t room = free_disk_bytes(cache.scratch());
     trim_cache(cache, room < disk_bytes_for(assignment, cache) ? 0 : options_.cache_bytes, in_use);
   } catch (const fs::filesystem_error& error) {
     options_.log({fmt::format("cannot trim the cache: {}", error.what()), LogLevel::kWarning});
