@@ -6,7 +6,7 @@ berth_library(berth_common
   PRIVATE OpenSSL::Crypto ${CMAKE_DL_LIBS})
 target_compile_definitions(berth_common PUBLIC BERTH_VERSION="${PROJECT_VERSION}")
 
-# What the coordinator and the worker both need of their machine.
+# What berth's processes need of their machine: stores, state folders, disks and children.
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 berth_library(berth_node
   SOURCES artifact_store.cc child_process.cc disk.cc partial_uploads.cc state_dir.cc text.cc

@@ -1,8 +1,8 @@
 #pragma once
 
 // Whatever links NVIDIA's libraries, MPI or Arrow is a module: a shared object that lies beside the
-// executable and exports one table of functions. C++ objects and exceptions cross the boundary, so
-// a module belongs to the build that made it.
+// executable, or in a subfolder for its release of CUDA, and exports one table of functions. C++
+// objects and exceptions cross the boundary, so a module belongs to the build that made it.
 
 #include <filesystem>
 #include <string>

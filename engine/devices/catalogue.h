@@ -37,7 +37,9 @@ inline constexpr int kHostMemoryOverGpus = 2;
 v1::Device device_of_gpu(const KnownGpu& gpu);
 // Whether a GPU is such a one, and so is not here.
 inline bool is_only_named(const v1::Device& gpu) { return gpu.name() == gpu.card(); }
-// Fills imagined machines with such GPUs, in order, and gives each its machine's memory.
+// Whether a device is one of the GPUs that CUDA shows.
+inline bool is_present_gpu(const v1::Device& device) { return device.name().starts_with("cuda:"); }
+// Fills imagined machines with named GPUs, in order, and gives each its machine's memory.
 void seat_in_machines(std::span<v1::Device* const> named);
 
 // A CPU rank's rates, from those of one core.

@@ -199,7 +199,7 @@ class DeviceListBuilder {
   void share_gpus() {
     std::map<std::string, std::vector<v1::Device*>> on_present_gpu;
     for (v1::Device& device : list_.devices) {
-      if (device.name().starts_with("cuda:")) {
+      if (is_present_gpu(device)) {
         on_present_gpu[device.name()].push_back(&device);
       } else {
         const int64_t whole = gpu_bytes_[device.name()] - device.reserve_bytes();

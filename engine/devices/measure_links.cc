@@ -14,6 +14,7 @@
 #include "common/files.h"
 #include "common/host.h"
 #include "common/sha256.h"
+#include "engine/devices/catalogue.h"
 #include "engine/devices/links.h"
 #include "engine/devices/measure.h"
 #include "engine/devices/self_check/trial.h"
@@ -48,8 +49,6 @@ void remember_link(const fs::path& file, const v1::Link& link) {
 }
 
 bool is_within(double factor, double a, double b) { return a <= factor * b && b <= factor * a; }
-
-bool is_present_gpu(const v1::Device& device) { return device.name().starts_with("cuda:"); }
 
 }  // namespace
 

@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "common/artifact_store.h"
 #include "common/error.h"
 #include "engine/hf/settings_file.h"
 

@@ -1,9 +1,8 @@
 #include "engine/hf/safetensors.h"
 
 #include <algorithm>
-#include <functional>
 #include <nlohmann/json.hpp>
-#include <numeric>
+#include <utility>
 
 #include "common/artifact_store.h"
 #include "common/error.h"
@@ -12,10 +11,6 @@
 
 namespace berth {
 namespace {
-
-int64_t element_count(const std::vector<int64_t>& shape) {
-  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
-}
 
 std::vector<int64_t> shape_in(const nlohmann::json& fields) {
   std::vector<int64_t> shape;

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
-#include <numeric>
 
 #include "common/error.h"
 #include "common/units.h"
@@ -44,8 +42,7 @@ void TensorFile::expect(const Entry& entry, const std::vector<int64_t>& shape) c
   if (entry.dtype != "F32" && entry.dtype != "F16" && entry.dtype != "BF16") {
     bad_input("{} has {} in {}; berth reads F32, F16 and BF16", name_, entry.name, entry.dtype);
   }
-  const int64_t bytes = std::accumulate(shape.begin(), shape.end(),
-                                        int64_t{entry.dtype == "F32" ? 4 : 2}, std::multiplies());
+  const int64_t bytes = element_count(shape) * (entry.dtype == "F32" ? 4 : 2);
   if (entry.strides.empty() && entry.bytes != bytes) {
     bad_input("{} is damaged: the size of {} does not match its shape", name_, entry.name);
   }

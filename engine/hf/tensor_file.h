@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <numeric>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +11,10 @@
 #include "common/files.h"
 
 namespace berth {
+
+inline int64_t element_count(const std::vector<int64_t>& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
 
 // Reads tensors from a file a piece at a time, without mapping or holding it. Each format derives
 // from this to list the entries, and throws kBadInput unless the file holds just those.

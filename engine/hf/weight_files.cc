@@ -1,8 +1,6 @@
 #include "engine/hf/weight_files.h"
 
 #include <algorithm>
-#include <functional>
-#include <numeric>
 
 #include "engine/hf/folder.h"
 
@@ -21,8 +19,7 @@ WeightFiles::WeightFiles(const fs::path& folder, const std::vector<StateTensor>&
     const std::string subfolder = is_of_dense_module(name) ? name.substr(0, name.find('.')) : "";
     by_subfolder[subfolder].push_back(
         {name.substr(subfolder.empty() ? 0 : subfolder.size() + 1), shape});
-    awaited_.push_back(
-        {subfolder, std::reduce(shape.begin(), shape.end(), size_t{1}, std::multiplies())});
+    awaited_.push_back({subfolder, static_cast<size_t>(element_count(shape))});
   }
   for (const auto& [subfolder, own] : by_subfolder) {
     fs::create_directories(folder / subfolder);

@@ -71,7 +71,6 @@ ordered_json to_json(const Message& message) {
 
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than the value.
 std::string indented_json(const nlohmann::ordered_json& value, bool in_ascii) {
-  using nlohmann::ordered_json;
   const auto plain = [&](const ordered_json& part) {
     return part.dump(-1, ' ', in_ascii, ordered_json::error_handler_t::replace);
   };

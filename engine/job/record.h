@@ -39,7 +39,7 @@ struct StoredRun {
 };
 
 // Why the job with this record and this data cannot carry that run on, a phrase for each reason.
-// The keys that `settle` how inputs are read may differ, since it is the data that must not.
+// Keys marked `settles` say how inputs are read, and may differ: it is the data that must not.
 std::vector<std::string> run_differences(const StoredRun& stored, const std::string& record,
                                          const v1::DataSummary& data,
                                          const std::string& except_key = "");

@@ -11,6 +11,7 @@
 #include "common/files.h"
 #include "engine/devices/measure.h"
 #include "kernels/cpu/backend.h"
+#include "kernels/cuda/driver_call.h"
 #include "kernels/cuda/modules.h"
 #include "kernels/cuda/switches.h"
 
@@ -44,10 +45,7 @@ CudaLibrary find_nccl() {
     return nccl;
   }
   nccl.path = path_of_loaded("libnccl.so");
-  void* library = ::dlopen(nccl.path.c_str(), RTLD_LAZY);
-  if (void* function = ::dlsym(library, "ncclGetVersion")) {
-    reinterpret_cast<int (*)(int*)>(function)(&nccl.version);
-  }
+  call_driver(::dlopen(nccl.path.c_str(), RTLD_LAZY), "ncclGetVersion", &nccl.version);
   return nccl;
 }
 

@@ -33,12 +33,13 @@ struct MachineFacts {
   std::optional<std::string> visible_devices;  // CUDA_VISIBLE_DEVICES.
   Driver driver;
 
-  // The rest is looked for only if the driver shows a GPU.
   CudaLibraries libraries;
+  CudaLibrary nccl;
   FastPaths wanted_paths;
+
+  // The rest is looked for only if the driver shows a GPU.
   std::map<int, TriedGpu> tried_gpus;  // By index.
   std::string why_no_gpus;
-  CudaLibrary nccl;
   std::optional<TrialResult> nccl_sum;  // Over the GPUs that have passed, if any has.
   RdmaFacts rdma;
 };

@@ -232,7 +232,7 @@ class ModelFetch {
   void fetch_side_files() {
     fetch_optional(kGenerationFile, /*can_do_without=*/true);
     fetch_optional(kReportName, /*can_do_without=*/true);
-    // A snapshot that has the main chat template has been given any others with it.
+    // A snapshot that has the main chat template is taken to have any others too.
     if (is_settled(kChatTemplateFile) ||
         !fetch_optional(kChatTemplateFile, /*can_do_without=*/true))
       return;

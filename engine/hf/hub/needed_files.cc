@@ -26,8 +26,7 @@ constexpr Sign kInsteadOfConfig[] = {
      "it is in the layout of BERT's first release, which transformers must first convert"}};
 constexpr const char* kSentencePiece =
     "it has SentencePiece's, under a name that no tokenizer class here reads. Make a "
-    "tokenizer.json "
-    "of it with AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER)";
+    "tokenizer.json of it with AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER)";
 constexpr Sign kInsteadOfTokenizer[] = {kPartialCheckpoint, {"spiece.model", kSentencePiece}};
 constexpr const char* kExported = "it is an ONNX export. Use the model that it was exported from";
 constexpr Sign kInsteadOfWeights[] = {

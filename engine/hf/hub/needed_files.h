@@ -11,7 +11,7 @@
 namespace berth {
 
 // A tokenizer needs one of these. Its other files only adjust it.
-inline constexpr std::array kVocabularyFiles = {"tokenizer.json", "vocab.txt", "vocab.json",
+inline constexpr std::array kVocabularyFiles = {kStoredTokenizerFile, "vocab.txt", "vocab.json",
                                                 kFairseqPiecesFile, kDebertaPiecesFile};
 
 // Whether the model has a file, be it in the folder or not.
