@@ -44,10 +44,7 @@ class InferenceLoop {
     std::optional<Miner> miner;
     if (task_.rank == 0) miner.emplace(planned_.scoring(), rows_);
     read_all([&](auto rows, auto outputs) { miner->add(rows, outputs); });
-    if (!miner) return;
-    v1::Progress progress;
-    progress.set_note(miner->finish(lines_sink()));
-    progress_(progress);
+    if (miner) progress_(progress_note(miner->finish(lines_sink())));
   }
 
   void evaluate() {

@@ -1,7 +1,5 @@
 #include "engine/train/model_saver.h"
 
-#include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
@@ -19,6 +17,7 @@
 #include "engine/job/weight_sources.h"
 #include "engine/nn/model.h"
 #include "engine/tasks/prompts.h"
+#include "engine/tasks/score/scorer.h"
 #include "engine/tasks/task.h"
 #include "engine/tokenizer/save.h"
 #include "engine/train/adapter_files.h"
@@ -164,7 +163,7 @@ void ModelSaver::save(const fs::path& output_dir) const {
   export_state(trainer_, StatePart::kWeights, [&](const std::string& name, auto piece) {
     on_disk([&] {
       // A step's loss is from before its update, so nothing has yet vouched for the last one.
-      if (!std::all_of(piece.begin(), piece.end(), [](float x) { return std::isfinite(x); })) {
+      if (!all_finite(piece)) {
         fail(ErrorKind::kDiverged,
              "training diverged in the last step: {} is not finite; try a lower learning_rate",
              name);

@@ -54,9 +54,15 @@ enum class RunEnd { kFinished, kStopped };
 // What it throws ends the job.
 using ProgressSink = std::function<void(const v1::Progress&)>;
 
+inline v1::Progress progress_note(const std::string& text) {
+  v1::Progress progress;
+  progress.set_note(text);
+  return progress;
+}
+
 // Opens the rank's device, joins the other ranks, and trains to the end. A job that does not train
-// reports each batch as a step, then any result, which it leaves as kEvaluationFile; it heeds no
-// stop.
+// counts its batches as steps, and reports after each round of them. Then it reports any result,
+// which it leaves as kEvaluationFile. It heeds no stop.
 RunEnd run_rank(const RankTask& task, Rendezvous& rendezvous, const ProgressSink& progress);
 
 // The same, among ranks whose hosts are joined already, as `hosts`. CPU ranks use that as it is,

@@ -1,6 +1,5 @@
 // A job from loading to saving.
 
-#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <functional>
@@ -8,41 +7,26 @@
 
 #include "common/disk.h"
 #include "common/error.h"
-#include "common/units.h"
-#include "engine/hf/folder.h"
 #include "engine/job/cadence.h"
 #include "engine/step/optim/schedule.h"
 #include "engine/step/row_order.h"
 #include "engine/tasks/tokenize.h"
 #include "engine/train/batch_feed.h"
 #include "engine/train/checkpoint/checkpointer.h"
-#include "engine/train/checkpoint/state_file.h"
 #include "engine/train/divergence.h"
 #include "engine/train/loops.h"
 #include "engine/train/model_saver.h"
 #include "engine/train/planned_trainer.h"
-#include "engine/train/prediction_file.h"
 #include "engine/train/pretrained.h"
-#include "engine/train/result_size.h"
+#include "engine/train/result_review.h"
+#include "engine/train/result_room.h"
 #include "engine/train/run_log.h"
 #include "engine/train/step_meter.h"
+#include "engine/train/validation_pass.h"
+#include "engine/train/votes.h"
 
 namespace berth {
 namespace {
-
-// An evaluation gives way to a stop only once it has run this long, so that a short one is
-// finished.
-constexpr std::chrono::seconds kEvaluationGrace{1};
-// What stays set aside while the model is written, besides the logs' room.
-constexpr int64_t kRoomForReport = 512 * kKiB;
-// A job that means to end early may have any number of steps, and the room may be memory.
-constexpr int64_t kMostRoomForLogs = 64 * kMiB;
-
-// What the ranks settle after each step, since each has its own clock and its own stop token, and
-// only the first knows how a save in flight is getting on. These are places in Votes.
-constexpr size_t kVoteToStop = 0;
-constexpr size_t kVoteToSave = 1;
-constexpr size_t kVoteToCollect = 2;
 
 class TrainingLoop {
  public:
@@ -57,7 +41,8 @@ class TrainingLoop {
         planned_(task, backend, ranks),
         trainer_(planned_.trainer()),
         feed_(job_, train_rows_, order_, planned_),
-        divergence_(task, train_rows_, order_.total_steps(), planned_) {
+        divergence_(task, train_rows_, order_.total_steps(), planned_),
+        room_(task, ranks) {
     if (task.job.data().validation_rows() > 0) {
       validation_rows_.emplace(task.tokens_dir / kValidationTokens);
     }
@@ -68,14 +53,14 @@ class TrainingLoop {
   }
 
   RunEnd run() {
-    Checkpointer checkpoints(task_, order_.total_steps(), trainer_, log_ ? &*log_ : nullptr,
-                             progress_);
+    RunLog* const log = log_ ? &*log_ : nullptr;
+    Checkpointer checkpoints(task_, order_.total_steps(), trainer_, log, progress_);
     const FrozenWeights frozen(task_.model_dir, task_.job, trainer_.model());
     const Checkpointer::Position start =
         checkpoints.resume([&](int64_t step) { reevaluate_best(step, checkpoints); });
     if (start.step == 0) load_pretrained(task_.model_dir, task_.job, trainer_);
     const ModelSaver saver(task_, trainer_, frozen);
-    reserve_room_for_result();
+    room_.reserve(log);
     try {
       if (!train_from(start, checkpoints)) return RunEnd::kStopped;
     } catch (const Error& error) {
@@ -84,14 +69,16 @@ class TrainingLoop {
       throw;
     }
     checkpoints.collect();
-    room_to_evaluate_.reset();
-    keep_room_for_logs_and(kRoomForReport + size_.classes);
+    room_.release_for_model();
 
     // A step's loss is from before its update, so nothing has yet vouched for the last one.
     const DivergenceCheck::Vitals vitals = divergence_.measure();
     if (!std::isfinite(vitals.loss)) diverged(step_, "the model's output is no longer finite");
     settle_result(checkpoints);
-    if (validation_rows_) review_result(checkpoints);
+    if (validation_rows_) {
+      review_result({task_, step_, planned_, *validation_rows_, checkpoints, room_, log},
+                    progress_);
+    }
     log_peaks();
     save_result(saver, checkpoints);
     if (const auto symptom = divergence_.after_run(vitals)) diverged(step_, *symptom);
@@ -108,59 +95,13 @@ class TrainingLoop {
     if (log_) log_->set_host_peaks(pinned);
   }
 
-  // So that a disk which fills during training still takes the model. The weights are written over
-  // their room, which another writer therefore never gets a chance at.
-  void reserve_room_for_result() {
-    FirstRankWork on_disk(ranks_);
-    on_disk([&] {
-      size_ = result_size(task_.job, task_.plan, task_.model_dir);
-      const auto reserve = [&](const char* name, int64_t bytes) {
-        // A resumed run may have its best weights there already.
-        if (bytes == 0 || fs::exists(task_.output_dir / name)) return;
-        File::create(task_.output_dir / name).allocate(bytes);
-      };
-      const bool is_shared = job_.load_best_model_at_end() && size_.best == 0;
-      reserve(is_shared ? kBestWeightsFile : kWeightsFile, size_.weights);
-      reserve(kBestWeightsFile, size_.best);
-      room_.emplace(task_.output_dir, size_.description + room_for_logs());
-      reserve_room_to_evaluate();
-    });
-    on_disk.raise_on_every_rank();
-  }
-
-  // It is lent to each evaluation. If another writer takes it meanwhile, the next may yet find
-  // room.
-  void reserve_room_to_evaluate() {
-    try {
-      if (room_ && size_.evaluation > 0)
-        room_to_evaluate_.emplace(task_.output_dir, size_.evaluation);
-    } catch (const DiskFull&) {
-      return;
-    }
-  }
-
-  int64_t room_for_logs() const {
-    return std::clamp<int64_t>(size_.logs - log_->written_bytes(), 0, kMostRoomForLogs);
-  }
-
-  void keep_room_for_logs_and(int64_t other_bytes) {
-    if (room_) room_->shrink_to(other_bytes + room_for_logs());
-  }
-
-  // A checkpoint that is the run's last hope matters more.
-  void give_up_room_for_result() {
-    room_.reset();
-    room_to_evaluate_.reset();
-    if (log_) fs::remove(task_.output_dir / kWeightsFile);
-  }
-
   // Frozen weights are read from their owner's files, which may have been spoiled meanwhile.
   void save_model(const ModelSaver& saver, Checkpointer& checkpoints) {
     try {
       saver.save(task_.output_dir);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kBadInput) throw;
-      give_up_room_for_result();
+      room_.give_up();
       checkpoints.save_to_stop(step_);
       bad_input("{}. Put the model back as it was, and run the job again: {}", error.what(),
                 checkpoints.fallback());
@@ -169,13 +110,10 @@ class TrainingLoop {
 
   // All of it but the report's name.
   void save_result(const ModelSaver& saver, Checkpointer& checkpoints) {
-    if (const auto full = write_making_room(checkpoints, [&] { save_model(saver, checkpoints); })) {
-      give_up_room_for_result();
-      checkpoints.save_and_raise(step_, *full);
-    }
-    room_.reset();
+    room_.write_or_end_run(checkpoints, step_, [&] { save_model(saver, checkpoints); });
+    room_.release_for_report();
     const auto write_on_first_rank = [&](const std::function<void()>& write) {
-      return write_making_room(checkpoints, [&] {
+      return room_.write_making_room(checkpoints, [&] {
         FirstRankWork on_disk(ranks_);
         on_disk(write);
         on_disk.raise_on_every_rank();
@@ -188,21 +126,6 @@ class TrainingLoop {
     });
     if (full) checkpoints.save_and_raise(step_, *full);
     if (cut) note(fmt::format("The model is whole, but its logs end early: {}.", cut->what()));
-  }
-
-  // `write` is for the output folder, and must fail on all ranks or on none. Returns its failure
-  // once there is no more room to make.
-  std::optional<DiskFull> write_making_room(Checkpointer& checkpoints,
-                                            const std::function<void()>& write) {
-    for (;;) {
-      try {
-        write();
-        return std::nullopt;
-      } catch (const DiskFull& full) {
-        room_.reset();
-        if (!checkpoints.make_room_in(task_.output_dir)) return full;
-      }
-    }
   }
 
   // Returns false if it was stopped, once all that it has trained is in a checkpoint.
@@ -231,7 +154,7 @@ class TrainingLoop {
       // Those votes are from within the step. They are taken afresh where that costs no wait, where
       // time has passed, and after a run's first step, until which a stop may be held back.
       if (ranks_.size() == 1 || is_evaluation_due(step) || step == start.step + 1) {
-        agreed = carried(ballot());
+        agreed = carried_votes(ranks_, ballot());
       }
       if (!act_on(agreed, step, checkpoints)) return false;
     }
@@ -244,26 +167,19 @@ class TrainingLoop {
     if (!stops && (agreed[kVoteToSave] || agreed[kVoteToCollect])) {
       if (!(agreed[kVoteToSave] ? checkpoints.save_in_passing(step)
                                 : checkpoints.collect_in_passing(step))) {
-        give_up_room_for_result();
+        room_.give_up();
         checkpoints.save_or_fail(step);
       }
       // A stop that came meanwhile need not wait for another step and another checkpoint.
       stops = any_rank(task_.stop.stop_requested());
     }
     if (!stops) return true;
-    give_up_room_for_result();
+    room_.give_up();
     checkpoints.save_to_stop(step);
     return false;
   }
 
-  // Outside a step, and so at the cost of a wait.
-  Votes carried(const Votes& mine) {
-    Votes all;
-    for (const Votes& votes : ranks_.gather(mine)) all |= votes;
-    return all;
-  }
-
-  bool any_rank(bool stops) { return carried(Votes().set(kVoteToStop, stops)).any(); }
+  bool any_rank(bool stops) { return carried_votes(ranks_, Votes().set(kVoteToStop, stops)).any(); }
 
   // Returns the votes that were carried.
   Votes train(int64_t step, bool logged, const Ballot& ballot, Checkpointer& checkpoints) {
@@ -313,7 +229,7 @@ class TrainingLoop {
                    .communication_seconds = planned_.waited_seconds() - waited_before},
                   report);
     log_->add(report);
-    if (logged) keep_room_for_logs_and(size_.description);
+    if (logged) room_.follow_logs();
     progress_(progress);
     return agreed;
   }
@@ -330,25 +246,6 @@ class TrainingLoop {
     return validation_rows_ && (step % every == 0 || step == steps);
   }
 
-  // Returns false if it gave way to the stop. It may take long, and a checkpoint is uploaded only
-  // once it has been collected.
-  bool infer_validation_rows(const std::stop_token& stop, Checkpointer& checkpoints,
-                             const PlannedTrainer::OutputSink& sink) {
-    const auto grace_end = std::chrono::steady_clock::now() + kEvaluationGrace;
-    for (int64_t index = 0; index < planned_.rounds_in(*validation_rows_); ++index) {
-      if (index > 0) {
-        const bool gives_way = std::chrono::steady_clock::now() > grace_end;
-        const Votes agreed = carried(Votes()
-                                         .set(kVoteToStop, gives_way && stop.stop_requested())
-                                         .set(kVoteToCollect, checkpoints.has_written()));
-        if (agreed[kVoteToStop]) return false;
-        if (agreed[kVoteToCollect]) checkpoints.collect();
-      }
-      planned_.infer(*validation_rows_, index, sink);
-    }
-    return true;
-  }
-
   bool evaluate_if_due(int64_t step, Checkpointer& checkpoints) {
     return !is_evaluation_due(step) || evaluate(step, checkpoints);
   }
@@ -357,12 +254,14 @@ class TrainingLoop {
   bool evaluate(int64_t step, Checkpointer& checkpoints) {
     std::unique_ptr<Scorer> scorer;
     FirstRankWork on_disk(ranks_);  // Some scorers keep their rows there.
-    room_to_evaluate_.reset();
+    room_.release_for_evaluation();
     on_disk([&] { scorer = planned_.make_scorer(); });
     const auto score = [&](auto rows, auto outputs) {
       on_disk([&] { scorer->add(rows, outputs); });
     };
-    if (!infer_validation_rows(task_.stop, checkpoints, score)) return false;
+    if (!infer_validation_rows(planned_, *validation_rows_, task_.stop, checkpoints, score)) {
+      return false;
+    }
     v1::Progress progress;
     on_disk([&] {
       if (scorer->is_finite()) *progress.mutable_evaluation() = scorer->finish();
@@ -371,10 +270,10 @@ class TrainingLoop {
     try {
       on_disk.raise_on_every_rank();
     } catch (const DiskFull& full) {
-      give_up_room_for_result();
+      room_.give_up();
       checkpoints.save_and_raise(step, full);
     }
-    if (step < order_.total_steps()) reserve_room_to_evaluate();
+    if (step < order_.total_steps()) room_.reserve_for_evaluation();
     if (log_) record_evaluation(step, progress);
     if (step == 0) return true;
 
@@ -400,48 +299,9 @@ class TrainingLoop {
     progress_(progress);
   }
 
-  // Takes the result over the validation rows once more, if anything is still wanted of them.
-  void review_result(Checkpointer& checkpoints) {
-    const bool scores = from_first_rank(ranks_, log_ && log_->lacks_details());
-    if (scores || job_.save_predictions()) {
-      if (const auto full =
-              write_making_room(checkpoints, [&] { reread_rows(scores, checkpoints); })) {
-        give_up_room_for_result();
-        checkpoints.save_and_raise(step_, *full);
-      }
-    }
-    if (!log_) return;
-    for (const std::string& sentence : log_->describe_result()) note(sentence);
-    v1::Progress progress;
-    *progress.mutable_result() = log_->result();
-    progress_(progress);
-  }
-
-  void reread_rows(bool scores, Checkpointer& checkpoints) {
-    std::unique_ptr<Scorer> scorer;
-    std::optional<PredictionWriter> writer;
-    FirstRankWork on_disk(ranks_);
-    on_disk([&] {
-      if (scores) scorer = planned_.make_scorer();
-      if (!job_.save_predictions()) return;
-      writer.emplace(task_.job, task_.tokens_dir,
-                     open_prediction_file(job_, task_.output_dir / predictions_file_name(job_)));
-    });
-    infer_validation_rows(/*stop=*/{}, checkpoints, [&](auto rows, auto outputs) {
-      on_disk([&] {
-        if (scorer) scorer->add(rows, outputs);
-        if (writer) writer->add(rows, outputs);
-      });
-    });
-    on_disk([&] {
-      if (scorer) log_->set_details(scorer->finish());
-    });
-    on_disk.raise_on_every_rank();
-  }
-
   void reevaluate_best(int64_t step, Checkpointer& checkpoints) {
     const std::unique_ptr<Scorer> scorer = log_ ? planned_.make_scorer() : nullptr;
-    infer_validation_rows(/*stop=*/{}, checkpoints,
+    infer_validation_rows(planned_, *validation_rows_, /*stop=*/{}, checkpoints,
                           [&](auto rows, auto outputs) { scorer->add(rows, outputs); });
     if (!log_) return;
     v1::Evaluation evaluation = scorer->finish();
@@ -454,7 +314,7 @@ class TrainingLoop {
   [[noreturn]] void diverged_together(Checkpointer& checkpoints, int64_t step,
                                       const std::string& symptom) {
     checkpoints.collect();
-    carried(Votes());
+    carried_votes(ranks_, Votes());
     diverged(step, symptom);
   }
 
@@ -487,9 +347,7 @@ class TrainingLoop {
   }
 
   void note(const std::string& text) const {
-    v1::Progress progress;
-    progress.set_note(text);
-    if (log_) progress_(progress);
+    if (log_) progress_(progress_note(text));
   }
 
   const RankTask& task_;
@@ -506,12 +364,10 @@ class TrainingLoop {
   double first_loss_ = 0;
   int64_t step_ = 0;             // The last that has been trained.
   BestMetricState best_metric_;  // The same on every rank.
-  // These are on the first rank alone.
+  // These two are on the first rank alone.
   std::optional<RunLog> log_;
   std::optional<StepMeter> meter_;
-  ResultSize size_;
-  std::optional<ReservedRoom> room_;  // For what is still to be written, but for the weights.
-  std::optional<ReservedRoom> room_to_evaluate_;
+  ResultRoom room_;
 };
 
 }  // namespace

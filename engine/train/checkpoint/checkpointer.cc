@@ -416,9 +416,7 @@ std::string Checkpointer::fallback() const {
 }
 
 void Checkpointer::note(const std::string& text) const {
-  v1::Progress progress;
-  progress.set_note(text);
-  if (ranks_.rank() == 0) progress_(progress);
+  if (ranks_.rank() == 0) progress_(progress_note(text));
 }
 
 v1::CheckpointProgress Checkpointer::progress_after(Seconds took) const {

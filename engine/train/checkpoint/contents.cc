@@ -6,6 +6,7 @@
 
 #include "common/artifact_store.h"
 #include "engine/job/record.h"
+#include "engine/tasks/score/scorer.h"
 #include "engine/tasks/task.h"
 #include "engine/train/adapter_files.h"
 #include "engine/train/checkpoint/state_file.h"
@@ -19,7 +20,7 @@ constexpr float kLargestFp16 = 65504;
 
 // A step's loss is from before its update, so nothing has yet vouched for what the update left.
 void require_finite(int64_t step, const std::string& name, std::span<const float> piece) {
-  if (std::all_of(piece.begin(), piece.end(), [](float x) { return std::isfinite(x); })) return;
+  if (all_finite(piece)) return;
   fail(ErrorKind::kDiverged,
        "training diverged at step {}: {} is not finite; try a lower learning_rate", step, name);
 }

@@ -21,8 +21,8 @@ constexpr std::string_view kLeftoverPrefix = ".berth-checkpoint-";
 
 std::string checkpoint_name(int64_t step) { return fmt::format("{}{}", kCheckpointPrefix, step); }
 
-// The step of one of berth's checkpoints, or 0. Trainer's have the same names, but none of these
-// files, and damage is unlikely to take all three.
+// The step of one of berth's checkpoints, or 0. Those of transformers' Trainer have the same names,
+// but none of these files, and damage is unlikely to take all three.
 int64_t step_of(const fs::directory_entry& entry) {
   const std::string name = entry.path().filename();
   if (!name.starts_with(kCheckpointPrefix)) return 0;
