@@ -31,8 +31,6 @@ bool is_worth_keeping_attended(const Pass& pass, int layer) {
 
 }  // namespace
 
-// Where the head reads one token of each text, the last layer needs the others only as keys and
-// values. Picking that token early saves five sixths of the layer's work.
 Forward::Forward(const Model& model, const MicroBatch& batch, Mode mode)
     : model_(model),
       scope_(model.device().arena()),
@@ -94,6 +92,8 @@ std::vector<PoolRows> Forward::pooling_ops(Tensor pooled) const {
   return ops;
 }
 
+// Where the head reads one token of each text, the last layer needs the others only as keys and
+// values. Picking that token early saves five sixths of the layer's work.
 bool Forward::picks_early() const {
   const ModelSpec& config = model_.config();
   return picks() && config.blocks.back().placement == NormPlacement::kPostNorm &&

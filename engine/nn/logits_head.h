@@ -10,8 +10,8 @@ struct LogitsSaved {
   Tensor logits;  // f32 [tokens read, labels]
   Tensor keys;    // For a Linear.
   Tensor dense_input;
-  Tensor
-      for_activation;  // What its gradient needs: a GELU's input, or another activation's result.
+  // What its gradient needs: a GELU's input, or another activation's result.
+  Tensor for_activation;
   NormSaved norm;
   Tensor dropped;
   Dropout input_dropout;

@@ -32,8 +32,8 @@ struct TruncatedNormal {
 struct LinearSpec {
   std::string name;
   bool bias = true;
-  bool conv1d =
-      false;  // Its weight is stored as [inputs, outputs], as transformers' Conv1D has it.
+  // Its weight is stored as [inputs, outputs], as transformers' Conv1D has it.
+  bool conv1d = false;
   // Of its weight, if it is new and the family has a rule of its own.
   std::optional<TruncatedNormal> initializer;
 };

@@ -16,8 +16,8 @@ namespace berth {
 // pre-norm block must therefore go on to the junction below it.
 struct Junction {
   Norm norm;
-  bool is_pre_norm =
-      false;  // Its result is then only the next sublayer's input, and not the stream.
+  // Its result is then only the next sublayer's input, and not the stream.
+  bool is_pre_norm = false;
 };
 
 // The rows of a table that this shard holds.

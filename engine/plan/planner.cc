@@ -58,8 +58,9 @@ std::string offload_note(const v1::Plan& plan) {
                      kHostMemoryOverGpus);
 }
 
-// Adds what a plan says of the job, whatever its layout. The job's notes go before the plan's own.
-void describe_job(DryRuns& runs, const v1::Device& like, v1::Plan& plan) {
+// Adds all that the search leaves out: the budgets for inference, any snapshot, and what a plan
+// says of the job itself. The job's notes go before the plan's own.
+void complete_plan(DryRuns& runs, const v1::Device& like, v1::Plan& plan) {
   const v1::PreparedJob& job = runs.job();
   *plan.mutable_data() = job.data();
   plan.mutable_data()->clear_sample();
@@ -178,7 +179,7 @@ v1::Plan plan_job(const v1::PreparedJob& job, std::span<const v1::Device> device
   check_pins(job, runs.config(), able);
 
   v1::Plan plan = search_layouts(runs, job.job(), devices);
-  describe_job(runs, devices.front(), plan);
+  complete_plan(runs, devices.front(), plan);
   if (!plan.fits()) explain_refusal(runs, devices, plan);
   return plan;
 }
@@ -200,7 +201,7 @@ v1::Plan plan_resumed_job(const v1::PreparedJob& job, std::span<const v1::Device
   std::optional<v1::Plan> kept = moved_to(devices, runs, previous);
   if (!kept) return fresh;
   kept->clear_notes();
-  describe_job(runs, devices.front(), *kept);
+  complete_plan(runs, devices.front(), *kept);
   if (layout_of(*kept) == layout_of(fresh)) *kept->mutable_notes() = fresh.notes();
   return std::move(*kept);
 }

@@ -25,7 +25,7 @@ struct StateGroup {
 };
 
 // Unscales, clips by the global norm and updates the weights. Weight decay applies to matrices
-// alone, which is Trainer's choice.
+// alone, as in transformers' Trainer.
 class Optimizer {
  public:
   virtual ~Optimizer() = default;
