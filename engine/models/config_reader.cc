@@ -25,13 +25,17 @@ std::string show(const json& value) {
   return value.is_primitive() || value.empty() ? value.dump() : "a value that is not empty";
 }
 
+std::string text_or_shown(const json& value) {
+  return value.is_string() ? value.get<std::string>() : show(value);
+}
+
 // The real names in a label2id, by id. Empty unless there is just one for each id from 0.
 std::vector<std::string> invert_labels(const json& by_name) {
   if (!by_name.is_object()) return {};
   std::multimap<std::string, std::string> named;
   for (const auto& entry : by_name.items()) {
     const json& value = entry.value();
-    const std::string id = value.is_string() ? value.get<std::string>() : show(value);
+    const std::string id = text_or_shown(value);
     if (entry.key() != "LABEL_" + id) named.emplace(id, entry.key());
   }
   std::vector<std::string> names;
@@ -53,7 +57,7 @@ std::string architecture_in(const json& config) {
 
 std::string model_type_in(const json& config) {
   if (const auto type = config.find("model_type"); type != config.end() && !type->is_null()) {
-    return type->is_string() ? type->get<std::string>() : show(*type);
+    return text_or_shown(*type);
   }
   const std::string name = architecture_in(config);
   for (const Family* family : model_families()) {
@@ -180,7 +184,7 @@ std::vector<std::string> ConfigReader::labels_by_id() {
   for (size_t id = 0; id < by_id.size(); ++id) {
     const auto name = by_id.find(std::to_string(id));
     if (name == by_id.end()) bad_input("the model's config.json has no id {} in id2label", id);
-    names.push_back(name->is_string() ? name->get<std::string>() : show(*name));
+    names.push_back(text_or_shown(*name));
   }
   return names;
 }

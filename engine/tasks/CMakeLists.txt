@@ -14,7 +14,7 @@ berth_library(berth_tasks
     class_weights.cc hold_out.cc
     documents.cc contrast.cc job_config.cc label_census.cc label_doubts.cc labels.cc language.cc
     objective.cc row_encoder.cc task.cc task_keys.cc text_rows.cc tiny_jobs.cc tokenize.cc values.cc
-    losses/loss.cc losses/right_answers.cc
+    losses/loss.cc losses/loss_scorer.cc losses/right_answers.cc
     score/answer_finder.cc score/answer_match.cc score/answer_pool.cc score/class_results.cc
     score/classes.cc score/prediction_table.cc
     score/numbering.cc score/predictions.cc score/ranking.cc score/reranked.cc score/scorer.cc

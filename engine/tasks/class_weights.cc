@@ -46,7 +46,7 @@ std::vector<float> balanced_weights(const v1::PreparedJob& job) {
 std::vector<float> class_weights_of(const v1::PreparedJob& job) {
   const auto& items = job.job().class_weights();
   if (items.empty()) return {};
-  const std::vector<std::string> names(job.data().labels().begin(), job.data().labels().end());
+  const std::vector<std::string> names = label_names(job.data());
   // With no data there is only a plan to make, for which any will do.
   const bool is_assumed = job.data().train_rows() == 0 && job.data().train_lengths().rows() > 0;
   if (items[0] == kBalanced || is_assumed) return balanced_weights(job);

@@ -6,7 +6,7 @@
 #include "engine/tasks/embedding_keys.h"
 #include "engine/tasks/embedding_objective.h"
 #include "engine/tasks/embedding_rows.h"
-#include "engine/tasks/losses/loss.h"
+#include "engine/tasks/losses/loss_scorer.h"
 #include "engine/tasks/prompts.h"
 #include "engine/tasks/score/class_results.h"
 #include "engine/tasks/score/classes.h"

@@ -66,7 +66,7 @@ ModelConfig config_for_job(const v1::PreparedJob& job) {
   config.pooling.clear();
   if (task.head == Head::kSequence) config.pooling = {config.sequence_pooling};
   config.texts_per_row = std::max(1, job.data().texts_per_row());
-  config.labels = {job.data().labels().begin(), job.data().labels().end()};
+  config.labels = label_names(job.data());
   if (task.configure != nullptr) task.configure(job, config);
   if (job.purpose() == v1::PURPOSE_TRAIN) choose_what_trains(job, config);
   return config;

@@ -14,6 +14,10 @@
 
 namespace berth {
 
+inline std::vector<std::string> label_names(const v1::DataSummary& data) {
+  return {data.labels().begin(), data.labels().end()};
+}
+
 // The names that a job's labels or tags are drawn from.
 class Classes {
  public:
@@ -33,7 +37,6 @@ class Classes {
   // Throws kBadInput, naming the line, for a label that is not one of the classes.
   int32_t id_of(const DataFile& file, int64_t line, std::string_view label) const;
 
-  const std::vector<std::string>& names() const { return names_; }
   // Puts the names in the summary, and says how the file's labels were matched to them.
   void describe(v1::DataSummary& summary) const;
 

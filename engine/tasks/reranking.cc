@@ -172,7 +172,7 @@ const TaskDefinition kRerankingTask{
     .scorer = construct<Scorer, RerankingScorer>,
     .is_scored_untrained = [](auto&) { return true; },
     .predictor = construct<Predictor, RerankingPredictor>,
-    // Regression comes first among the tasks, and so is taken for a folder with one output.
+    // Regression comes before it in kTasks, and so is taken for a folder with one output.
     .architectures = {"ForSequenceClassification"},
     .inherited = {"loss"},
     .only_to_evaluate = {"loss"}};

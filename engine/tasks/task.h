@@ -43,7 +43,7 @@ struct TaskDefinition {
   std::string_view name;
   std::string_view alias;
 
-  // Those that it takes, of the keys that not every task does.
+  // Those that it takes, of the keys that not every task does. "format conll" claims one value.
   NameList keys;
   // Checks them and fills in their defaults. Optional.
   void (*resolve)(v1::JobSpec&) = nullptr;

@@ -59,7 +59,7 @@ struct TextLists {
   // From each row's text of that number on.
   TextLists(std::span<const BatchRow> rows, RowTexts layout, size_t first_text);
 
-  // The lists have `lists` rows between them, and no more than `size` texts.
+  // There are `lists` lists, with no more than `size` texts between them.
   Tensor upload_offsets(Device& device, int64_t lists) const;
   Tensor upload_labels(Device& device, int64_t size) const;
 };

@@ -173,7 +173,7 @@ void follow_tags(const Preparation& given) {
   }
   settle_class_weights(job);
   if (job.data().validation_rows() == 0 || job.purpose() == v1::PURPOSE_PREDICT ||
-      TagScheme::of(tag_names(job)))
+      TagScheme::of(label_names(job.data())))
     return;
   constexpr const char* kNote =
       "The tags do not show where entities start and end, so the only score is the words' "
@@ -184,7 +184,7 @@ void follow_tags(const Preparation& given) {
 void check_entity_scores(const v1::PreparedJob& job) {
   const std::string& metric = job.job().metric_for_best_model();
   if (metric != "f1" && metric != "precision" && metric != "recall") return;
-  const std::vector<std::string> names = tag_names(job);
+  const std::vector<std::string> names = label_names(job.data());
   const std::optional<TagScheme> scheme = TagScheme::of(names);
   if (!scheme) {
     bad_key("metric_for_best_model",

@@ -1,11 +1,11 @@
 // A pair that matches is drawn together, and one that does not is pushed a margin apart.
 
-#include "engine/tasks/losses/loss.h"
+#include "engine/tasks/losses/loss_scorer.h"
 
 namespace berth {
 namespace {
 
-Tensor contrastive_loss(const Comparison& given) {
+Tensor contrastive_loss(const LossOperands& given) {
   const float margin = given.job.has_margin() ? static_cast<float>(given.job.margin()) : 0.5F;
   return over_pair_cosines(given, 1, [&](Tensor d_cosines, Tensor cosines, Tensor labels) {
     return ContrastiveLoss{given.loss, d_cosines, cosines, labels, margin, given.row_weight};

@@ -1,11 +1,11 @@
 // CoSENT: of any two pairs in a batch, the one with the higher score must have the higher cosine.
 
-#include "engine/tasks/losses/loss.h"
+#include "engine/tasks/losses/loss_scorer.h"
 
 namespace berth {
 namespace {
 
-Tensor cosent_loss(const Comparison& given) {
+Tensor cosent_loss(const LossOperands& given) {
   return over_pair_cosines(
       given, cosine_scale(given.job), [&](Tensor d_cosines, Tensor cosines, Tensor scores) {
         return RankingLoss{given.loss, d_cosines, cosines, scores, given.batch_weight};

@@ -1,11 +1,11 @@
 // The squared error between a pair's cosine and its score.
 
-#include "engine/tasks/losses/loss.h"
+#include "engine/tasks/losses/loss_scorer.h"
 
 namespace berth {
 namespace {
 
-Tensor cosine_loss(const Comparison& given) {
+Tensor cosine_loss(const LossOperands& given) {
   return over_pair_cosines(given, 1, [&](Tensor d_cosines, Tensor cosines, Tensor scores) {
     return SquaredError{given.loss, d_cosines, cosines, scores, given.row_weight};
   });

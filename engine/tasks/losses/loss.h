@@ -4,7 +4,6 @@
 
 #include <optional>
 
-#include "engine/tasks/score/host_device.h"
 #include "engine/tasks/task.h"
 #include "engine/tasks/values.h"
 
@@ -16,7 +15,7 @@ inline float cosine_scale(const v1::JobSpec& job) {
 }
 
 // The embeddings of some of a batch's rows, or all of them.
-struct Comparison {
+struct LossOperands {
   Device& device;
   const v1::JobSpec& job;
   int64_t width = 0;
@@ -49,7 +48,7 @@ struct EmbeddingLoss {
   // Throws kBadInput if these training rows give it nothing to compare. Optional.
   void (*require_contrast)(const v1::JobSpec&, const TokenFile&) = nullptr;
   // Takes the loss, and returns the predictions that it judged. Both are in the caller's scope.
-  Tensor (*run)(const Comparison&) = nullptr;
+  Tensor (*run)(const LossOperands&) = nullptr;
   // For a loss with a classifier of its own, what that makes of the embeddings.
   Tensor (*logits)(const Model&, Tensor embeddings) = nullptr;
   NameList metrics;
@@ -69,10 +68,10 @@ inline constexpr std::array kEmbeddingLosses{
 // Null until the data has settled it, and when predicting.
 const EmbeddingLoss* embedding_loss_of(const v1::JobSpec& job);
 
-using LossFunction = std::function<Tensor(const Comparison&)>;
+using LossFunction = std::function<Tensor(const LossOperands&)>;
 // Takes the loss or, under matryoshka_dims, its sum over the embeddings cut to each of those sizes
 // and scaled to length 1.
-void take_nested_loss(const LossFunction& loss, const Comparison& given);
+void take_nested_loss(const LossFunction& loss, const LossOperands& given);
 
 // Something in which rows must differ, for a loss to learn from them.
 struct Contrast {
@@ -90,44 +89,16 @@ void require_contrast_in_batch(const v1::JobSpec& job, const TokenFile& rows,
 
 // Scales each embedding so that dot products are cosines times `scale`. Has `loss` take those and,
 // in training, set their gradient in d_embeddings, and carries that back.
-Tensor over_cosines(const Comparison& given, float scale,
+Tensor over_cosines(const LossOperands& given, float scale,
                     const std::function<Tensor(Tensor)>& loss);
 
 // For a loss on the cosine of each pair, times `scale`. Returns those.
 using PairLoss = std::function<Op(Tensor d_cosines, Tensor cosines, Tensor scores)>;
-Tensor over_pair_cosines(const Comparison& given, float scale, const PairLoss& loss);
+Tensor over_pair_cosines(const LossOperands& given, float scale, const PairLoss& loss);
 
 // For a loss on each query's dot product with each of its documents or, `by_distance`, on how far
 // apart they are. `loss` is given those as a list for each row. Returns them, row after row.
 using ListLoss = std::function<Op(Tensor d_values, Tensor values, Tensor labels, Tensor offsets)>;
-Tensor over_documents(const Comparison& given, bool by_distance, const ListLoss& loss);
-
-// Validates with the ops that train.
-class LossScorer : public Scorer {
- protected:
-  explicit LossScorer(const Scoring& scoring) : job_(scoring.job), device_(scoring.host) {}
-
-  // Adds `loss` of a batch, as that many terms, and returns its predictions from whole embeddings.
-  std::vector<float> take(const LossFunction& loss, std::span<const BatchRow> rows,
-                          std::span<const RowOutput> outputs, int64_t terms);
-  int64_t texts_per_row() const { return job_.data().texts_per_row(); }
-
- private:
-  const v1::PreparedJob& job_;
-  HostDevice device_;
-};
-
-// At most so many rows are ranked against a batch at a time.
-inline constexpr int64_t kRowsRankedAtOnce = 256;
-
-// What the host holds at most to validate on a batch, under a loss that spans it.
-int64_t bytes_to_score_a_batch(const v1::PreparedJob& job, const ModelConfig& config);
-
-// For a loss whose predictions are the similarities of scored pairs.
-std::unique_ptr<Scorer> make_similarity_scorer(const EmbeddingLoss& loss, const Scoring& scoring);
-
-// For a loss over_documents(). By distance, its accuracy is how often a positive is nearer than a
-// negative.
-std::unique_ptr<Scorer> make_negatives_scorer(const EmbeddingLoss& loss, const Scoring& scoring);
+Tensor over_documents(const LossOperands& given, bool by_distance, const ListLoss& loss);
 
 }  // namespace berth

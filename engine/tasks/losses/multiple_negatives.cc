@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "engine/tasks/losses/loss.h"
+#include "engine/tasks/losses/loss_scorer.h"
 #include "engine/tasks/losses/right_answers.h"
 #include "engine/tasks/score/answer_pool.h"
 #include "engine/tasks/text_rows.h"
@@ -13,7 +13,7 @@ namespace {
 
 // The terms of `count` rows from `first` on, which in training must be all of them. Returns the
 // scores that each of those gives to every row's second text, then to every row's third, and so on.
-Tensor pick_positives(const Comparison& given, const RightAnswers& right, int64_t first,
+Tensor pick_positives(const LossOperands& given, const RightAnswers& right, int64_t first,
                       int64_t count) {
   Device& device = given.device;
   return over_cosines(given, cosine_scale(given.job), [&](Tensor texts) {
@@ -59,7 +59,7 @@ Tensor pick_positives(const Comparison& given, const RightAnswers& right, int64_
   });
 }
 
-Tensor multiple_negatives_loss(const Comparison& given) {
+Tensor multiple_negatives_loss(const LossOperands& given) {
   // A rehearsal has only some of the batch's rows, and a dry run none.
   const bool has_all_rows = std::ssize(given.rows) == given.embeddings.rows;
   const RightAnswers right(given.rows.first(has_all_rows ? given.rows.size() : 0),
@@ -96,7 +96,7 @@ class InBatchScorer final : public LossScorer {
     const RightAnswers right(rows, texts_per_row());
     for (int64_t first = 0; first < std::ssize(rows); first += kRowsRankedAtOnce) {
       const int64_t count = std::min(kRowsRankedAtOnce, std::ssize(rows) - first);
-      const auto loss = [&](const Comparison& all) {
+      const auto loss = [&](const LossOperands& all) {
         return pick_positives(all, right, first, count);
       };
       const std::vector<float> scores = take(loss, rows, outputs, count);

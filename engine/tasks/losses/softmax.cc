@@ -23,7 +23,7 @@ PairLogits classify_pairs(const Model& model, Tensor pairs) {
   return result;
 }
 
-Tensor softmax_loss(const Comparison& given) {
+Tensor softmax_loss(const LossOperands& given) {
   Device& device = given.device;
   const PairLogits classified = classify_pairs(*given.model, given.embeddings);
   const Tensor d_logits = device.arena().like(classified.logits);

@@ -1,11 +1,11 @@
 // A row's positive must be nearer to its anchor than each negative is, by a margin.
 
-#include "engine/tasks/losses/loss.h"
+#include "engine/tasks/losses/loss_scorer.h"
 
 namespace berth {
 namespace {
 
-Tensor triplet_loss(const Comparison& given) {
+Tensor triplet_loss(const LossOperands& given) {
   const float margin = given.job.has_margin() ? static_cast<float>(given.job.margin()) : 5;
   return over_documents(
       given, /*by_distance=*/true,

@@ -15,7 +15,7 @@ namespace berth {
 namespace {
 
 std::optional<int32_t> class_named(const v1::DataSummary& data, const std::string& name) {
-  return Classes({data.labels().begin(), data.labels().end()}, "the job's").find(name);
+  return Classes(label_names(data), "the job's").find(name);
 }
 
 // Of two classes, the one that the data gives as that digit.
@@ -46,7 +46,7 @@ class ClassScorer final : public RowScorer {
   explicit ClassScorer(const Scoring& scoring)
       : job_(scoring.job),
         choice_(job_),
-        tally_({job_.data().labels().begin(), job_.data().labels().end()}, /*may_be_none=*/false),
+        tally_(label_names(job_.data()), /*may_be_none=*/false),
         ranking_(scoring),
         numbering_(job_) {}
 
@@ -160,7 +160,7 @@ void check_ranked_metric(const v1::PreparedJob& job) {
 
 void check_class_scores(const v1::PreparedJob& job) {
   const v1::DataSummary& data = job.data();
-  const std::vector<std::string> names(data.labels().begin(), data.labels().end());
+  const std::vector<std::string> names = label_names(data);
   const std::optional<int32_t> positive = positive_class(job);
   if (job.job().has_positive_label() && !positive) {
     if (names.size() != 2) {

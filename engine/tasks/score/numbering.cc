@@ -6,13 +6,13 @@
 #include "common/error.h"
 #include "engine/data/text.h"
 #include "engine/models/config.h"
+#include "engine/tasks/labels.h"
 
 namespace berth {
 
 NumberingCheck::NumberingCheck(const v1::PreparedJob& job) : data_(job.data()) {
   const bool assumed = job.purpose() == v1::PURPOSE_EVALUATE && data_.labels_by_position() &&
-                       job.job().labels().empty() &&
-                       !are_placeholders({data_.labels().begin(), data_.labels().end()});
+                       job.job().labels().empty() && !are_placeholders(label_names(data_));
   if (assumed) agreed_.resize(data_.labels_size());
 }
 
@@ -35,7 +35,7 @@ void NumberingCheck::finish() const {
     const double by_luck =
         std::sqrt(2 * std::log(5.0 * std::ssize(agreed_)) * static_cast<double>(confused + agreed));
     if (static_cast<double>(confused - agreed) <= by_luck) continue;
-    const std::vector<std::string> names(data_.labels().begin(), data_.labels().end());
+    const std::vector<std::string> names = label_names(data_);
     bad_input(
         "the file seems to number the classes otherwise than the model does. Read as {} and {}, "
         "its labels {} and {} agree with {} predictions, and exchanged they would agree with {}. "

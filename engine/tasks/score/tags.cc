@@ -5,6 +5,7 @@
 #include <map>
 
 #include "engine/data/tag_scheme.h"
+#include "engine/tasks/labels.h"
 #include "engine/tasks/raw_tagging.h"
 #include "engine/tasks/score/class_results.h"
 #include "engine/tasks/score/numbering.h"
@@ -19,8 +20,9 @@ class TaggingScorer final : public RowScorer {
  public:
   explicit TaggingScorer(const Scoring& scoring)
       : tags_(scoring.job.data().labels_size()),
-        scheme_(TagScheme::of(tag_names(scoring.job))),
-        tally_(scheme_ ? scheme_->type_names() : tag_names(scoring.job), /*may_be_none=*/true),
+        scheme_(TagScheme::of(label_names(scoring.job.data()))),
+        tally_(scheme_ ? scheme_->type_names() : label_names(scoring.job.data()),
+               /*may_be_none=*/true),
         numbering_(scoring.job),
         joiner_(scoring.job.job()),
         is_sample_(scoring.is_sample) {}
@@ -148,7 +150,7 @@ std::string tag_fields(const Prediction& row) {
 class TaggingPredictor final : public Predictor {
  public:
   explicit TaggingPredictor(const v1::PreparedJob& job)
-      : scheme_(TagScheme::of(tag_names(job))),
+      : scheme_(TagScheme::of(label_names(job.data()))),
         joiner_(job.job()),
         has_raw_text_(job.data().has_raw_text()) {}
 

@@ -16,8 +16,8 @@ namespace berth {
 // The gain of a document that is the query itself. Unless it is relevant, it is never found.
 inline constexpr float kGainOfItself = -1;
 
-// A job with more searches for a fixed sample, so that its time does not grow as the square of its
-// rows.
+// A job that has more queries than this searches for a fixed sample of them, so that its time does
+// not grow as the square of its rows.
 int64_t most_queries(const v1::PreparedJob& job);
 
 // Throws kBadInput if the job's is not one of kSimilarityNames.
