@@ -5,8 +5,8 @@
 #include <set>
 
 #include "common/json_limits.h"
+#include "engine/data/column_names.h"
 #include "engine/data/columnar.h"
-#include "engine/data/columns.h"
 #include "engine/data/json_lines.h"
 #include "engine/data/text.h"
 

@@ -3,11 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
-#include <charconv>
 #include <set>
 #include <span>
-#include <utility>
 
 #include "engine/data/json_lines.h"
 #include "engine/data/json_paths.h"
@@ -17,67 +14,8 @@
 namespace berth {
 namespace {
 
-constexpr std::string_view kTextNames[] = {"text", "sentence"};
-constexpr std::string_view kLabelNames[] = {"label", "labels"};
-constexpr std::string_view kLikelyLabelNames[] = {
-    "class",  "category", "target",  "sentiment",    "score",
-    "rating", "stars",    "quality", "is_duplicate", "gold_label"};
-// These say whether a pair matches.
-constexpr std::string_view kVerdictNames[] = {"label",  "labels",       "score",
-                                              "scores", "is_duplicate", "gold_label"};
-constexpr std::string_view kDocumentIdNames[] = {
-    "doc_id", "document_id", "docid", "doc", "document", "file", "file_name", "filename"};
-constexpr std::string_view kWordsNames[] = {"tokens", "words", "token", "word", "form"};
-constexpr std::string_view kTagsNames[] = {"ner_tags", "tags", "labels", "ner", "tag", "label"};
-constexpr std::string_view kSpansNames[] = {"entities", "spans", "ents", "annotations"};
-constexpr std::string_view kAnchorNames[] = {"anchor", "query", "question"};
-constexpr std::string_view kPositiveNames[] = {"positive", "pos", "answer", "passage"};
-// These count only where there is none of those.
-constexpr std::string_view kDocumentListNames[] = {"positives", "passages", "documents", "docs",
-                                                   "candidates"};
-constexpr std::string_view kDocumentNames[] = {"document", "doc", "context", "paragraph"};
-constexpr std::string_view kRelevanceNames[] = {"score", "scores", "relevance", "relevant",
-                                                "grade", "rating", "margin",    "target"};
-constexpr std::string_view kQuestionNames[] = {"question", "query"};
-constexpr std::string_view kContextNames[] = {"context", "passage", "paragraph", "document",
-                                              "text"};
-constexpr std::string_view kAnswerNames[] = {"answers", "answer", "answer_text"};
 constexpr std::string_view kIfRowsAreMatches =
     ", or `loss: multiple-negatives` if the rows are queries and their documents";
-constexpr std::string_view kIdWords[] = {"id",   "ids", "qid", "idx", "index",  "uuid",
-                                         "guid", "key", "row", "no",  "number", "unnamed"};
-constexpr std::pair<std::string_view, std::string_view> kPairNames[] = {
-    {"premise", "hypothesis"}, {"question", "sentence"}, {"question", "answer"},
-    {"query", "passage"},      {"text", "text_pair"},    {"text", "text2"}};
-
-bool is_one_of(std::string_view name, std::span<const std::string_view> names) {
-  return std::ranges::find(names, fold_case(name)) != names.end();
-}
-
-// "sentence1" and "sentence2", "text_a" and "text_b", "#1 String" and "#2 String".
-bool is_pair(const std::string& first_name, const std::string& second_name) {
-  const std::string first = fold_case(first_name);
-  std::string second = fold_case(second_name);
-  for (const auto& [one, other] : kPairNames) {
-    if (first == one && second == other) return true;
-  }
-  const auto [a, b] = std::ranges::mismatch(first, second);
-  if (a == first.end() || b == second.end()) return false;
-  if ((*a != '1' && *a != 'a') || *b != *a + 1) return false;
-  *b = *a;
-  return first == second;
-}
-
-bool is_scores_name(std::string_view name) { return fold_case(name).find("score") != name.npos; }
-
-bool is_of_negatives(std::string_view name) {
-  const std::string folded = fold_case(name);
-  return folded.starts_with("neg") || folded.starts_with("hard_neg");
-}
-
-bool is_negative_name(std::string_view name) {
-  return is_of_negatives(name) && !is_scores_name(name);
-}
 
 class ColumnChooser {
   using Texts = ColumnNeeds::Texts;
@@ -285,7 +223,8 @@ class ColumnChooser {
                 problem, width_ - 1, sample);
     }
     std::string hint = header_hint_;
-    if (std::ranges::count(cells, kNestedCell) > 0) {
+    // A table has no object, though its cell may be spelt like one.
+    if (!sample_.object.empty() && std::ranges::count(cells, kNestedCell) > 0) {
       hint = fmt::format(". What is nested is named by its path: {:?}",
                          fmt::join(some_nested_paths(), ", "));
     }
@@ -304,7 +243,6 @@ class ColumnChooser {
 
   // A first row that is data shows which keys would read it.
   std::string advice_without_header() const {
-    const auto is_phrase = [](const std::string& cell) { return split_at_blanks(cell).size() > 1; };
     if (needs_.label != Label::kRequired || needs_.texts != Texts::kOneOrPair || width_ != 2 ||
         names_.size() != 2 || is_phrase(names_[0]) == is_phrase(names_[1])) {
       return "`header: false` and give positions from 0";
@@ -439,73 +377,6 @@ class ColumnChooser {
 };
 
 }  // namespace
-
-std::optional<size_t> column_position(std::string_view key) {
-  size_t position = 0;
-  const auto [end, error] = std::from_chars(key.begin(), key.end(), position);
-  if (error != std::errc() || end != key.end()) return std::nullopt;
-  return position;
-}
-
-bool is_usual_column_name(std::string_view cell) {
-  return is_one_of(cell, kTextNames) || is_one_of(cell, kLabelNames);
-}
-
-bool is_usual_text_name(std::string_view cell) { return is_one_of(cell, kTextNames); }
-
-bool is_likely_label_name(std::string_view cell) { return is_one_of(cell, kLikelyLabelNames); }
-
-bool is_words_name(std::string_view cell) { return is_one_of(cell, kWordsNames); }
-
-bool is_tags_name(std::string_view cell) { return is_one_of(cell, kTagsNames); }
-
-// "pair_ID", "#1 ID", "qid2", "reviewId" and "Unnamed: 0" are ids, and so is a nameless column.
-bool is_id_name(std::string_view name) {
-  std::vector<std::string> words;
-  unsigned char previous = ' ';
-  const auto is_letter = [](unsigned char c) { return c >= 0x80 || std::isalpha(c) != 0; };
-  for (const unsigned char c : name) {
-    const bool starts_word = !is_letter(previous) || (std::islower(previous) && std::isupper(c));
-    if (is_letter(c) && starts_word) words.emplace_back();
-    if (is_letter(c)) words.back() += static_cast<char>(c);
-    previous = c;
-  }
-  return words.empty() || is_one_of(words.back(), kIdWords) || fold_case(words.front()) == "id" ||
-         name.starts_with("__index_level_");
-}
-
-bool is_sentence_id_name(std::string_view name) {
-  const std::string folded = fold_case(trim_space(name));
-  const bool is_of_sentences = folded.starts_with("sentence") || folded.starts_with("sent_") ||
-                               folded.starts_with("sent ") || folded == "sentid";
-  return is_of_sentences && (folded.ends_with('#') || folded.ends_with("num") ||
-                             folded.ends_with("id") || is_id_name(name));
-}
-
-bool names_candidates(const std::vector<std::string>& names) {
-  return std::ranges::any_of(names, [](auto& name) { return is_one_of(name, kAnchorNames); }) &&
-         std::ranges::any_of(names, [](auto& name) {
-           return is_negative_name(name) || is_one_of(name, kDocumentListNames);
-         });
-}
-
-bool looks_like_header(const std::vector<std::string>& cells) {
-  const auto pair = std::ranges::adjacent_find(cells, is_pair);
-  const auto has = [&](const auto& names) {
-    return std::ranges::any_of(cells, [&](auto& cell) { return is_one_of(cell, names); });
-  };
-  return pair != cells.end() || std::ranges::any_of(cells, is_usual_column_name) ||
-         (has(kAnchorNames) && (has(kContextNames) || has(kPositiveNames)));
-}
-
-bool is_tagging_header(const std::vector<std::string>& cells) {
-  return std::ranges::any_of(cells, is_words_name) && std::ranges::any_of(cells, is_tags_name);
-}
-
-bool names_column(std::string_view key, const std::vector<std::string>& names, size_t column) {
-  return column_position(key) == column ||
-         (column < names.size() && fold_case(trim_space(key)) == fold_case(names[column]));
-}
 
 Columns choose_columns(const v1::JobSpec& job, const ColumnNeeds& needs, const DataFile& file,
                        const std::vector<std::string>& names, size_t width, const Record& sample) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "berth/v1/job.pb.h"
+#include "engine/data/column_names.h"
 #include "engine/data/data_file.h"
 
 namespace berth {
@@ -65,32 +66,11 @@ struct ColumnNeeds {
 // The positions of the columns that a job reads.
 struct Columns {
   std::vector<size_t> texts;
-  std::vector<size_t> labels;      // One or none, unless the job has label_columns.
+  std::vector<size_t> labels;      // One or none, but for label_columns and scores that are apart.
   std::vector<size_t> filters;     // For each of parse_filter's.
   std::optional<size_t> group;     // Where each row is a word, the one that names its sentence.
   std::optional<size_t> document;  // With that, any in which the sentences are numbered afresh.
 };
-
-// The value of a column's key if it is written as a position.
-std::optional<size_t> column_position(std::string_view key);
-
-// Whether a cell is a name that data sets give to their text or label column.
-bool is_usual_column_name(std::string_view cell);
-bool is_usual_text_name(std::string_view cell);
-bool is_likely_label_name(std::string_view cell);
-bool is_words_name(std::string_view cell);
-bool is_tags_name(std::string_view cell);
-bool is_id_name(std::string_view name);
-bool is_sentence_id_name(std::string_view name);
-// Whether the names are those of a query and of documents, with some negatives or in the plural.
-bool names_candidates(const std::vector<std::string>& names);
-// Whether a row has a usual name, or the names of a pair of texts.
-bool looks_like_header(const std::vector<std::string>& cells);
-// Whether a row names a column of words and one of tags.
-bool is_tagging_header(const std::vector<std::string>& cells);
-
-// Whether a key's value is this column's name, in any case, or its position.
-bool names_column(std::string_view key, const std::vector<std::string>& names, size_t column);
 
 // Finds the job's columns by name or position, and infers those that it leaves out if the choice
 // is plain. Without a header, `names` is empty. Throws kBadInput listing the columns, with

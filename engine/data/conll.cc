@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/data/columns.h"
+#include "engine/data/column_names.h"
 #include "engine/data/format.h"
 #include "engine/data/tag_scheme.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/data/columns.h"
+#include "engine/data/column_names.h"
 #include "engine/data/layouts.h"
 #include "engine/data/tag_scheme.h"
 #include "engine/data/text.h"

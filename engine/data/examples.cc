@@ -93,8 +93,7 @@ void ExampleFile::settle_table() {
           : dialect_->first_line != 0 || is_header(first, job_, needs_, file_, *dialect_, notes_);
   if (has_header && needs_.label == ColumnNeeds::Label::kIgnored &&
       !is_said_to_have_columns(job_, file_)) {
-    notes_.push_back(fmt::format("{}: line {} is read as the header, {}.", file_.name, first.line,
-                                 excerpts(first.cells)));
+    notes_.push_back(note_of_header(file_, first));
   }
   shape_ = {.first = first, .delimiter = dialect_->delimiter};
   if (has_header) shape_.names = {first.cells.begin(), first.cells.begin() + filled_width(first)};
@@ -113,7 +112,7 @@ void ExampleFile::settle_words(const Record& sample) {
                                           : !is_in(sample, columns_.labels[0], looks_like_spans);
   if (!splits_cells_) return;
   const auto holds_several = [](std::string_view cell) {
-    return is_printed_list(trim_space(cell)) || split_at_blanks(cell).size() > 1;
+    return is_printed_list(trim_space(cell)) || is_phrase(cell);
   };
   // A word may have a space in it, but its tag has none.
   const size_t telling = columns_.labels.empty() ? columns_.texts[0] : columns_.labels[0];
@@ -174,8 +173,7 @@ std::unique_ptr<RecordReader> ExampleFile::open_records(
   }
   if (needs_.texts == ColumnNeeds::Texts::kPairOrMore) {
     const size_t end = needs_.kind == LabelKind::kScores ? own : text_names_.size();
-    const bool are_pairs = needs_.kind != LabelKind::kScores && !label_name_.empty();
-    if (!are_pairs) list_keys = {keys.begin() + 1, keys.begin() + end};
+    if (!has_labelled_pairs()) list_keys = {keys.begin() + 1, keys.begin() + end};
   }
   const bool lists_labels =
       needs_.kind == LabelKind::kClassList || needs_.kind == LabelKind::kAnswers;
@@ -192,6 +190,10 @@ std::unique_ptr<RecordReader> ExampleFile::open_records(
     rows->keep_objects();
   }
   return rows;
+}
+
+bool ExampleFile::has_labelled_pairs() const {
+  return needs_.kind != LabelKind::kScores && !label_name_.empty();
 }
 
 bool ExampleFile::takes_all_as_positives() const {
@@ -251,8 +253,7 @@ void ExampleFile::take_words(Record& record, TextExample& example) const {
 // A query with no positive counts as having a blank one.
 void ExampleFile::take_documents(Record& record, size_t column, TextExample& example) const {
   const bool are_positives = column == columns_.texts[1];
-  const bool are_pairs = needs_.kind != LabelKind::kScores && !label_name_.empty();
-  if (dialect_ && !are_pairs) {
+  if (dialect_ && !has_labelled_pairs()) {
     auto listed = printed_texts(file_, record.line, record.cells[column]);
     if (listed) {
       record.cells[column].clear();

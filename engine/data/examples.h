@@ -45,6 +45,8 @@ class ExampleFile : public ExampleSource {
   // Of JSON, those that the job reads: the texts, the labels and the others.
   std::vector<std::string> keys_read() const;
   void take_texts(Record& record, TextExample& example) const;
+  // Where texts are compared: whether a row is two and a label, so that neither may be a list.
+  bool has_labelled_pairs() const;
   bool takes_all_as_positives() const;
   void take_words(Record& record, TextExample& example) const;
   void take_documents(Record& record, size_t column, TextExample& example) const;
@@ -69,12 +71,12 @@ class ExampleFile : public ExampleSource {
 
   v1::JobSpec job_;
   ColumnNeeds needs_;
-  std::optional<Dialect> dialect_;  // Unset for JSON Lines.
+  std::optional<Dialect> dialect_;  // Unset unless it is a table.
   TableShape shape_;
   std::vector<std::string> json_keys_;
   Columns columns_;
-  std::vector<std::string>
-      other_names_;  // Of the filters' columns, the group's and the document's.
+  // Of the filters' columns, the group's and the document's.
+  std::vector<std::string> other_names_;
   DeclaredNames label_names_;
   bool splits_cells_ = false;  // Whether a table's cell of words has spaces between them.
   // If every row's list is a 0 or a 1 for each label, as in [0, 1, 0]: their positions.

@@ -90,7 +90,6 @@ bool has_paragraph_rows(const DataFile& file) {
 // As from a spreadsheet of texts to tag, whose second line is more than a word and its tag.
 bool is_table_of_texts(const Opening& opening) {
   const std::vector<std::string> names = split_at(unquoted(opening.first), "\t");
-  const auto is_phrase = [](const std::string& cell) { return split_at_blanks(cell).size() > 1; };
   return opening.adjacent && std::ranges::any_of(names, is_usual_text_name) &&
          std::ranges::none_of(names, is_words_name) &&
          std::ranges::any_of(split_at(opening.second, "\t"), is_phrase);

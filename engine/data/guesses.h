@@ -28,6 +28,9 @@ Dialect find_dialect(const v1::JobSpec& job, const DataFile& file, bool may_be_o
 // filled than the header, and the header has the job's names for its columns, or usual ones.
 int64_t header_below_title(const v1::JobSpec& job, const DataFile& file);
 
+// Tells the user that a row is taken for the header.
+std::string note_of_header(const DataFile& file, const Record& first);
+
 // For a job that does not say. The cells of `first` are trimmed. Adds a note if only the other rows
 // show it to be a header, and throws kBadInput if nothing tells.
 bool is_header(const Record& first, const v1::JobSpec& job, const ColumnNeeds& needs,

@@ -158,6 +158,11 @@ int64_t header_below_title(const v1::JobSpec& job, const DataFile& file) {
   return line;
 }
 
+std::string note_of_header(const DataFile& file, const Record& first) {
+  return fmt::format("{}: line {} is read as the header, {}.", file.name, first.line,
+                     excerpts(first.cells));
+}
+
 // In doubt only when no column is given by name. Then the first row is data if its label is a
 // number or is another row's too.
 bool is_header(const Record& first, const v1::JobSpec& job, const ColumnNeeds& needs,
@@ -211,8 +216,7 @@ bool is_header(const Record& first, const v1::JobSpec& job, const ColumnNeeds& n
       (!has_usual_names && !stands_apart(first, label, TableReader(file, dialect)))) {
     refuse_unplain_header(file, first);
   }
-  notes.push_back(fmt::format("{}: line {} is read as the header, {}.", file.name, first.line,
-                              excerpts(first.cells)));
+  notes.push_back(note_of_header(file, first));
   return true;
 }
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "engine/data/columns.h"
+#include "engine/data/column_names.h"
 #include "engine/data/text.h"
 
 namespace berth {

@@ -19,7 +19,7 @@ size_t part_end(std::string_view text) {
   if (const size_t space = text.rfind(' ', kLinePartBytes - 1); space != text.npos && space > 0)
     return space;
   size_t end = kLinePartBytes;
-  while (end > kLinePartBytes - 3 && (text[end] & 0xC0) == 0x80) --end;
+  while (end > kLinePartBytes - 3 && continues_character(text[end])) --end;
   return end;
 }
 

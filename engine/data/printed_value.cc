@@ -4,6 +4,7 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "engine/data/json_lines.h"
 #include "engine/data/text.h"
 
 namespace berth {
@@ -34,8 +35,7 @@ bool seems_listed(std::string_view within) {
          (is_quote(within.back()) || is_bare_value(within.substr(within.find_last_of(", ") + 1)));
 }
 
-}  // namespace
-
+// As pandas leaves a list or a dict in a cell. What is no such thing comes out as invalid JSON.
 std::string python_as_json(std::string_view printed) {
   constexpr std::string_view kArray = "array(";
   std::string text;
@@ -75,6 +75,24 @@ std::string python_as_json(std::string_view printed) {
     }
   }
   return text;
+}
+
+}  // namespace
+
+nlohmann::json cell_as_json(const std::string& cell) {
+  using nlohmann::json;
+  const std::string_view text = trim_space(cell);
+  if (!text.starts_with('[') && !text.starts_with('{')) return cell;
+  bool is_too_deep = false;
+  const json value = json::parse(
+      python_as_json(text),
+      [&](int depth, json::parse_event_t /*event*/, json& /*value*/) {
+        is_too_deep = is_too_deep || depth > kMaxJsonDepth;
+        return !is_too_deep;
+      },
+      /*allow_exceptions=*/false);
+  const bool is_citation = value.is_array() && !value.empty() && value[0].is_number();
+  return value.is_discarded() || is_too_deep || is_citation ? json(cell) : value;
 }
 
 std::optional<std::vector<std::string>> printed_texts(const DataFile& file, int64_t line,

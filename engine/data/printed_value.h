@@ -3,6 +3,7 @@
 // Lists and objects in a table's cells, as JSON, Python or NumPy prints them.
 
 #include <cstdint>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,8 +13,9 @@
 
 namespace berth {
 
-// As pandas leaves a list or a dict in a cell. What is no such thing comes out as invalid JSON.
-std::string python_as_json(std::string_view printed);
+// A table's cell as a list or an object, if it is one in JSON or as Python prints it. Otherwise,
+// and for bare numbers such as [12], as the string that it is.
+nlohmann::json cell_as_json(const std::string& cell);
 
 // The items of a cell that is a list of quoted texts: ["a", "b"], ['a', "it's"], ['a' 'b'] or [].
 // Nothing for any other cell. Throws kBadInput if it starts and ends as one but cannot be read, or

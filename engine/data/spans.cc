@@ -5,7 +5,6 @@
 #include <initializer_list>
 #include <nlohmann/json.hpp>
 
-#include "engine/data/json_lines.h"
 #include "engine/data/printed_value.h"
 #include "engine/tokenizer/characters.h"
 
@@ -97,21 +96,6 @@ TypedSpan locate(const WrittenSpan& written, const Starts& counted, const DataFi
 }
 
 }  // namespace
-
-json cell_as_json(const std::string& cell) {
-  const std::string_view text = trim_space(cell);
-  if (!text.starts_with('[') && !text.starts_with('{')) return cell;
-  bool is_too_deep = false;
-  const json value = json::parse(
-      python_as_json(text),
-      [&](int depth, json::parse_event_t /*event*/, json& /*value*/) {
-        is_too_deep = is_too_deep || depth > kMaxJsonDepth;
-        return !is_too_deep;
-      },
-      /*allow_exceptions=*/false);
-  const bool is_citation = value.is_array() && !value.empty() && value[0].is_number();
-  return value.is_discarded() || is_too_deep || is_citation ? json(cell) : value;
-}
 
 bool looks_like_spans(const std::string& cell) {
   const json value = cell_as_json(cell);

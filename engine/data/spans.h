@@ -8,10 +8,6 @@
 
 namespace berth {
 
-// A table's cell as a list or an object, if it is one in JSON or as Python prints it. Otherwise,
-// and for bare numbers such as [12], as the string that it is.
-nlohmann::json cell_as_json(const std::string& cell);
-
 bool looks_like_spans(const std::string& cell);
 
 // The value of a whole number, also as a table or pandas writes it.

@@ -25,6 +25,8 @@ void unify_line_breaks(std::string& text);
 std::vector<std::string> split_at(std::string_view text, std::string_view separator);
 // The runs of characters other than spaces and tabs.
 std::vector<std::string> split_at_blanks(std::string_view text);
+// Whether it has more than one such run.
+inline bool is_phrase(std::string_view text) { return split_at_blanks(text).size() > 1; }
 
 // The labels in one cell, trimmed and none empty: "a,b", or a list as JSON, Python or NumPy prints
 // it, which is what pandas leaves in a table: ["a", "b"], ['a', 'b'], [0 3], (0, 3), {0, 3}.

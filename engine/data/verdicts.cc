@@ -121,8 +121,7 @@ void check_for_verdicts(const v1::JobSpec& job, const ColumnNeeds& needs, const 
       bad_input(
           "{0}: the column {1} may hold labels, such as {2}, but the {3} loss takes every row as a "
           "match. Keep only the matching rows with `filter`, or set label_column and another loss; "
-          "or, if it "
-          "holds no labels, set `ignore_columns: {1}`",
+          "or, if it holds no labels, set `ignore_columns: {1}`",
           file.name, name, values, needs.unlabelled_loss);
     }
   }

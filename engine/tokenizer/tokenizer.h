@@ -105,7 +105,8 @@ class Tokenizer {
   // text of a pair first.
   Encoding encode(std::string_view first, std::optional<std::string_view> second,
                   int32_t max_length) const;
-  // The same, with the offsets that the `tokenizers` library gives.
+  // The same, with the offsets that the `tokenizers` library gives. Jobs take theirs from
+  // encode_windows. This is for comparing with that library on pairs and on rows that are cut.
   Encoding encode_with_offsets(std::string_view first, std::optional<std::string_view> second,
                                int32_t max_length) const;
 

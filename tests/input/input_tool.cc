@@ -3,14 +3,14 @@
 //   input_tool train|evaluate|predict MODEL FILE [KEY VALUE]...
 //                                             the PreparedJob, then each row of its token file
 //   input_tool table FILE                     the cells of each row, the header's included
+//   input_tool column FILE NAME               that column of Parquet or Arrow, an object a row
 //   input_tool encode MODEL MAX_LENGTH        for each line of input, [text] or [text, text], its
 //                                             [ids, second_segment]
 //   input_tool offsets MODEL MAX_LENGTH       the same, but [ids, each token's begin and end]
 //   input_tool words MODEL MAX_LENGTH         for each line, a list of words, [ids, first_tokens]
 //   input_tool roles MODEL                    the tokenizer's size and special ids
 //   input_tool save MODEL FOLDER              writes the tokenizer as a result has it
-//   input_tool locate MODEL REVISION PARTS [sentence]
-//                                             the folder, files and commit; PARTS is 0, 1 or 2.
+//   input_tool locate MODEL REVISION PARTS    the folder, files and commit; PARTS is 0, 1 or 2.
 //                                             Pauses are printed on stderr, and not made
 
 #include <fmt/format.h>

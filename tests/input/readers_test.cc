@@ -140,6 +140,7 @@ TEST_F(DataTest, InfersColumnsOnlyWhenPlain) {
   EXPECT_THAT(rows("hypothesis,genre,premise,label\ntwo,g,one,x\n"), ElementsAre("2|one|two|x"));
   EXPECT_TRUE(refused("title,body,label\na,b,x\n",
                       {"text_columns", R"("title", "body", "label")", R"("a", "b", "x")"}));
+  EXPECT_TRUE(refused("title,body,label\na,{...},x\n", {"text_columns", R"("a", "{...}", "x")"}));
   EXPECT_TRUE(refused("reviewId,label\n1,x\n", {"text_columns"}));
   EXPECT_TRUE(refused("text,topic,mood\na,b,c\n", {"label_column"}));
   EXPECT_TRUE(refused("a good film,pos\na bad film,neg\n", {"text_columns", "header: false"}));

@@ -1,4 +1,4 @@
-// Users' text as it is shown, and as it is cleaned.
+// Users' text as messages show it.
 
 #include "engine/data/text.h"
 
