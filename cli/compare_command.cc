@@ -40,7 +40,7 @@ std::vector<fs::path> results_in(const fs::path& folder) {
 
 // A mistyped folder should not send the command looking for a server.
 bool may_name_job(const std::string& name, const Arguments& arguments) {
-  const bool has_server = !arguments.server.empty() || std::getenv("BERTH_SERVER") != nullptr;
+  const bool has_server = names_a_server(arguments);
   return !fs::exists(name) && (job_named_as_model(name, has_server) ||
                                (has_server && name.find('/') == std::string::npos));
 }
@@ -50,7 +50,7 @@ std::vector<ComparedRun> find_runs(const Arguments& arguments, const fs::path& s
   std::set<std::string> seen;
   std::optional<Client> client;
   for (const std::string& name : arguments.compared_runs) {
-    if (std::error_code absent; fs::is_directory(name, absent)) {
+    if (is_folder(name)) {
       for (const fs::path& folder : results_in(name)) {
         if (!seen.insert(fs::canonical(folder)).second) continue;
         read_run_folder(folder, runs.emplace_back(ComparedRun{.name = folder}));

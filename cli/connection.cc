@@ -5,6 +5,8 @@
 namespace berth {
 namespace {
 
+constexpr const char* kServerVariable = "BERTH_SERVER";
+
 // A flag's value or else its variable's, and which of the two it is.
 struct Setting {
   Setting(const std::string& given, const char* flag, const char* variable)
@@ -21,8 +23,12 @@ struct Setting {
 
 }  // namespace
 
+bool names_a_server(const Arguments& arguments) {
+  return !arguments.server.empty() || std::getenv(kServerVariable) != nullptr;
+}
+
 Client connect_to_server(const Arguments& arguments, const std::string& worker_key) {
-  const Setting server(arguments.server, "--server", "BERTH_SERVER");
+  const Setting server(arguments.server, "--server", kServerVariable);
   const Setting tls_ca(arguments.tls_ca, "--tls-ca", "BERTH_TLS_CA");
   const Setting token_file(arguments.token_file, "--token-file", "BERTH_TOKEN_FILE");
   const Address address = parse_address(server.value.empty() ? kDefaultAddress : server.value);

@@ -16,7 +16,7 @@ constexpr int kLabelsShown = 16;
 constexpr int64_t kHistogramCells = 40;
 constexpr double kNotableUnknownShare = 0.005;
 
-// The training rows, unless the job only evaluates or predicts.
+// The training rows, unless the job does not train.
 const v1::LengthStats& main_lengths(const v1::DataSummary& data) {
   return data.train_rows() > 0 ? data.train_lengths() : data.validation_lengths();
 }

@@ -4,8 +4,8 @@
 
 #include "cli/commands.h"
 #include "cli/connection.h"
-#include "cli/progress_view.h"
 #include "cli/server_files.h"
+#include "cli/server_jobs.h"
 #include "cli/terminal.h"
 #include "engine/hf/folder.h"
 #include "launch/interruption.h"

@@ -17,6 +17,7 @@
 #include "cli/prediction_output.h"
 #include "cli/progress_view.h"
 #include "cli/server_files.h"
+#include "cli/server_jobs.h"
 #include "common/failure.h"
 #include "common/text.h"
 #include "engine/devices/devices.h"
@@ -91,10 +92,7 @@ class Inference {
     // Predictions on a terminal show the progress themselves.
     const bool shows_rows =
         purpose_ == v1::PURPOSE_PREDICT && arguments_.server.empty() && output_.is_terminal();
-    if (!progress.has_step() || shows_rows) return;
-    const v1::StepProgress& batch = progress.step();
-    bar_.draw(static_cast<double>(batch.step()) / batch.total_steps(),
-              {fmt::format("batch {}/{}", batch.step(), batch.total_steps())});
+    if (progress.has_step() && !shows_rows) draw_batches(bar_, progress.step());
   }
 
   std::string submit(const Client& client) const {

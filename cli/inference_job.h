@@ -9,7 +9,7 @@
 
 namespace berth {
 
-// The job keys that `berth predict` and `berth evaluate` take as flags.
+// The job keys that `berth predict`, `evaluate` and `mine` take as flags.
 const std::vector<std::string>& inference_keys();
 
 // The job that runs the command's MODEL on its FILE, which is the job's validation_file. What the

@@ -1,7 +1,5 @@
 #include "cli/job_inputs.h"
 
-#include <cstdlib>
-
 #include "cli/connection.h"
 #include "cli/data_inputs.h"
 #include "cli/server_files.h"
@@ -30,7 +28,7 @@ LocalModel locate_alone(const std::string& model, const std::string& revision, M
 
 void refuse_unfinished_run(const std::string& model) {
   std::error_code absent;
-  if (fs::exists(fs::path(model) / kConfigFile, absent) || !fs::is_directory(model, absent)) return;
+  if (fs::exists(fs::path(model) / kConfigFile, absent) || !is_folder(model)) return;
   const std::optional<Checkpoint> newest = newest_checkpoint(fs::path(model) / kCheckpointsFolder);
   if (!newest) return;
   bad_input("{} holds a job that has not finished. To use it as it was at step {} of {}, give {}",
@@ -62,8 +60,7 @@ void refuse_guessed_pooling(const v1::JobSpec& spec, const LocalModel& model) {
 LocalModel locate_model_of(LocalJob& job, ModelParts parts, Venue venue,
                            const Arguments& arguments) {
   v1::JobSpec& spec = job.spec;
-  const bool has_server = venue == Venue::kServer || !arguments.server.empty() ||
-                          std::getenv("BERTH_SERVER") != nullptr;
+  const bool has_server = venue == Venue::kServer || names_a_server(arguments);
   if (const std::optional<std::string> name = job_named_as_model(spec.model(), has_server)) {
     take_model_of_job(connect_to_server(arguments), *name, venue == Venue::kHere, job);
     return {};

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "cli/plan_view.h"
-#include "common/failure.h"
 #include "common/text.h"
+#include "common/units.h"
 
 namespace berth {
 namespace {
@@ -67,10 +67,7 @@ void ProgressView::show_setback(int attempt, const v1::Failure& cause) {
 
 void ProgressView::show_step(const v1::StepProgress& step) {
   const std::lock_guard lock(mutex_);
-  if (!step.has_totals()) {  // The job does not train.
-    return bar_.draw(static_cast<double>(step.step()) / step.total_steps(),
-                     {fmt::format("batch {}/{}", step.step(), step.total_steps())});
-  }
+  if (!step.has_totals()) return draw_batches(bar_, step);
   recent_.steps = recent_.steps * kFadePerStep + 1;
   recent_.tokens = recent_.tokens * kFadePerStep + step.tokens();
   recent_.seconds = recent_.seconds * kFadePerStep + step.seconds();
@@ -97,6 +94,11 @@ void ProgressView::say(const std::string& text) {
   print_message(text);
 }
 
+void draw_batches(ProgressBar& bar, const v1::StepProgress& batch) {
+  bar.draw(static_cast<double>(batch.step()) / batch.total_steps(),
+           {fmt::format("batch {}/{}", batch.step(), batch.total_steps())});
+}
+
 std::string describe_evaluation(const v1::Evaluation& evaluation) {
   const auto figure = [](double value) {
     return std::isnan(value) ? "null" : fmt::format("{:.4f}", value);
@@ -118,20 +120,6 @@ std::string describe_evaluation(const v1::Evaluation& evaluation) {
                             evaluation.documents() > 0
                                 ? ", " + format_count(evaluation.documents(), "document")
                                 : "");
-}
-
-void require_success(const v1::Job& job) {
-  switch (job.state()) {
-    case v1::JOB_STATE_SUCCEEDED:
-      return;
-    case v1::JOB_STATE_FAILED:
-      if (job.has_plan() && !job.plan().fits()) throw_refusal(job.plan());
-      throw to_error(job.failure());
-    case v1::JOB_STATE_CANCELLED:
-      fail(ErrorKind::kSystem, "job {} was cancelled", job.id());
-    default:
-      fail(ErrorKind::kSystem, "job {} has not finished; `berth watch` waits for it", job.id());
-  }
 }
 
 }  // namespace berth

@@ -34,10 +34,10 @@ class ProgressView final : public LaunchView {
   } recent_;
 };
 
+// The progress of a job that does not train.
+void draw_batches(ProgressBar& bar, const v1::StepProgress& batch);
+
 // "loss 0.4312  accuracy 0.8603  f1 0.9016 (macro)  (408 rows)".
 std::string describe_evaluation(const v1::Evaluation& evaluation);
-
-// Returns if the job succeeded. Otherwise throws the error that gives its exit code.
-void require_success(const v1::Job& job);
 
 }  // namespace berth

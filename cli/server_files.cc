@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "cli/job_view.h"
-#include "cli/progress_view.h"
 #include "common/job_data.h"
 #include "common/sha256.h"
 #include "engine/hf/folder.h"

@@ -6,6 +6,7 @@
 #include "cli/plan_view.h"
 #include "cli/progress_view.h"
 #include "cli/server_files.h"
+#include "common/failure.h"
 #include "common/sha256.h"
 
 namespace berth {
@@ -48,6 +49,20 @@ v1::SubmitJobResponse submit_or_rejoin(const Client& client, const LocalJob& job
     *answer.mutable_job() = client.retry(answer.job().id(), "retry-" + answer.job().id());
   }
   return answer;
+}
+
+void require_success(const v1::Job& job) {
+  switch (job.state()) {
+    case v1::JOB_STATE_SUCCEEDED:
+      return;
+    case v1::JOB_STATE_FAILED:
+      if (job.has_plan() && !job.plan().fits()) throw_refusal(job.plan());
+      throw to_error(job.failure());
+    case v1::JOB_STATE_CANCELLED:
+      fail(ErrorKind::kSystem, "job {} was cancelled", job.id());
+    default:
+      fail(ErrorKind::kSystem, "job {} has not finished; `berth watch` waits for it", job.id());
+  }
 }
 
 v1::Job follow_to_success(const Client& client, const std::string& id, bool as_json) {

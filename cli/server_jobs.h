@@ -18,6 +18,9 @@ v1::SubmitJobResponse submit_once(const Client& client, const LocalJob& job, boo
 // Likewise, but if that job was cancelled, or failed by no fault of its own, this gives its retry.
 v1::SubmitJobResponse submit_or_rejoin(const Client& client, const LocalJob& job, bool as_json);
 
+// Returns if the job succeeded. Otherwise throws the error that gives its exit code.
+void require_success(const v1::Job& job);
+
 // Shows the job's events from its beginning, or prints them as JSON. Throws as require_success.
 v1::Job follow_to_success(const Client& client, const std::string& id, bool as_json);
 

@@ -1,4 +1,4 @@
-// The flags of the server and the worker.
+// The flags of the server, the worker and `berth backup`.
 
 #include <fmt/format.h>
 

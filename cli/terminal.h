@@ -13,7 +13,7 @@
 
 namespace berth {
 
-// What print_result and print_json throw once nobody reads standard output any more.
+// What printing a result throws once nobody reads standard output any more.
 class OutputClosed : public Error {
  public:
   OutputClosed() : Error(ErrorKind::kSystem, "cannot write to standard output") {}

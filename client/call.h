@@ -15,6 +15,9 @@
 
 namespace berth {
 
+// The deadline of each try, except where files travel or are read, or a job is followed.
+inline constexpr std::chrono::seconds kTimePerTry{30};
+
 struct Client::Connection {
   Connection(const Address& to, const Credentials& with);
 
@@ -45,11 +48,10 @@ class Client::Call {
   template <typename Stub, typename Request, typename Response>
   Response unary(Stub& stub,
                  grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
-                 const Request& request, std::optional<std::chrono::seconds> timeout = {}) {
+                 const Request& request, std::chrono::seconds timeout = kTimePerTry) {
     Response response;
     stream([&](grpc::ClientContext& context) {
-      context.set_deadline(std::chrono::system_clock::now() +
-                           timeout.value_or(client_.patience_.per_try));
+      context.set_deadline(std::chrono::system_clock::now() + timeout);
       return (stub.*method)(&context, request, &response);
     });
     return response;

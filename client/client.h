@@ -21,8 +21,6 @@ struct Patience {
   // While it has never answered, the address may be wrong. Afterwards it may be restarting.
   std::chrono::milliseconds at_first = std::chrono::seconds(2);
   std::chrono::milliseconds after_contact = std::chrono::seconds(120);
-  // The deadline of each try, except where files travel or are read, or a job is followed.
-  std::chrono::seconds per_try{30};
 };
 
 // An error that ended a call is also one of these.

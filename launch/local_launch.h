@@ -12,8 +12,8 @@ namespace berth {
 // StoppedWithCheckpoint, and Stopped if it was interrupted with no checkpoint to show.
 fs::path train_locally(const TrainRequest& request, LaunchView& view);
 
-// Evaluates or predicts, as `job` says, which was prepared into `folder`. It is tried once, and a
-// signal ends it with Stopped.
+// Evaluates, predicts or mines, as `job` says, which was prepared into `folder`. It is tried once,
+// and a signal ends it with Stopped.
 void infer_locally(const v1::PreparedJob& job, const v1::Plan& plan, const fs::path& model_dir,
                    const fs::path& folder, RankGroupOptions listeners);
 

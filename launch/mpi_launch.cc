@@ -17,7 +17,7 @@ std::optional<MpiLaunch> launch_from(const char* rank_variable, const char* size
            std::from_chars(text, text + std::strlen(text), number).ec == std::errc();
   };
   MpiLaunch launch;
-  if (read(rank_variable, launch.rank) && read(size_variable, launch.size)) return launch;
+  if (int rank = 0; read(rank_variable, rank) && read(size_variable, launch.size)) return launch;
   return std::nullopt;
 }
 

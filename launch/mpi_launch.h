@@ -6,9 +6,8 @@
 
 namespace berth {
 
-// This process's place among those that mpirun or srun started, going by its environment.
+// How mpirun or srun started this process, going by its environment.
 struct MpiLaunch {
-  int rank = 0;
   int size = 1;
   bool is_mpiruns = false;
   bool can_join = true;  // False if srun was given no --mpi.

@@ -64,6 +64,19 @@ bool is_taken(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, unreachable));
 }
 
+[[noreturn]] void refuse_to_replace(const fs::path& path) {
+  bad_input(
+      "{} is not part of a result of berth's, and berth will not replace it; move it, or choose "
+      "another folder",
+      path.string());
+}
+
+void link_or_move(const fs::path& from, const fs::path& to) {
+  std::error_code no_links;
+  fs::create_hard_link(from, to, no_links);
+  if (no_links) fs::rename(from, to);
+}
+
 fs::path resolved_folder(const fs::path& path) {
   std::error_code error;
   const fs::path real = fs::weakly_canonical(fs::absolute(path), error);
@@ -126,11 +139,7 @@ void OutputDir::protect(const fs::path& input) const {
 }
 
 void OutputDir::require_place_for(const std::string& name) const {
-  if (!is_taken(path_ / name) || own_files().contains(name)) return;
-  bad_input(
-      "{} is not part of a result of berth's, and berth will not replace it; move it, or choose "
-      "another folder",
-      (path_ / name).string());
+  if (is_taken(path_ / name) && !own_files().contains(name)) refuse_to_replace(path_ / name);
 }
 
 void OutputDir::require_room(int64_t bytes) const {
@@ -199,10 +208,7 @@ void OutputDir::refuse_foreign_files(bool with_adapter) const {
     const bool blocked = is_taken(parent) && !fs::is_directory(fs::symlink_status(parent));
     if (blocked ||
         (is_taken(path_ / name) && (!ours.contains(name) || fs::is_directory(path_ / name)))) {
-      bad_input(
-          "{} is not part of a result of berth's, and berth will not replace it; move it, or "
-          "choose another folder",
-          (blocked ? parent : path_ / name).string());
+      refuse_to_replace(blocked ? parent : path_ / name);
     }
   }
 }
@@ -255,16 +261,8 @@ void OutputDir::publish(const fs::path& staged) const {
   }
   std::erase(names, kReportName);
   // With links, the staged result stays whole for as long as it has its report.
-  for (const std::string& name : names) {
-    std::error_code no_links;
-    fs::create_hard_link(staged / name, make_place_for(path_, name), no_links);
-    if (no_links) fs::rename(staged / name, path_ / name);
-  }
-  if (!card.empty()) {
-    std::error_code no_links;
-    fs::create_hard_link(staged / kModelCard, path_ / card, no_links);
-    if (no_links) fs::rename(staged / kModelCard, path_ / card);
-  }
+  for (const std::string& name : names) link_or_move(staged / name, make_place_for(path_, name));
+  if (!card.empty()) link_or_move(staged / kModelCard, path_ / card);
   rename_durably(staged / kReportName, path_ / kReportName);
   tidy();
 }

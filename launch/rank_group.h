@@ -53,7 +53,7 @@ struct RankGroupOptions {
   // returns is held until just before that id is free again.
   std::function<std::shared_ptr<void>(int index, pid_t)> on_start;
   // These are called on the group's threads. Rank 0 waits while the first two are behind, and what
-  // they throw is its failure. The second is only for a job that predicts.
+  // they throw is its failure. The second is only for a job that predicts or mines.
   std::function<void(const v1::Progress&)> on_progress;
   std::function<void(std::string_view lines)> on_predictions;
   std::function<void(const std::string& rank, std::string_view line)> on_output;
@@ -109,7 +109,7 @@ class RankGroup {
   std::stop_source over_;
   std::atomic<bool> has_progressed_ = false;
 
-  std::mutex mutex_;  // Guards the next three, and each rank's `has_said_all`.
+  std::mutex mutex_;  // Guards the next four, and each rank's `has_said_all`.
   std::condition_variable_any changed_;
   std::exception_ptr first_failure_;
   bool finished_ = false;

@@ -8,19 +8,14 @@ auditwheel puts the libraries that berth links into the wheel, and this adds the
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from subprocess import check_output
 
 ROOT = Path(__file__).resolve().parents[1]
 # NVIDIA's come with the extras, and MPI's must be the launcher's own.
 LEFT_OUT = ["libcublasLt.so.*", "libcudnn.so.*", "libnccl.so.*", "libnvrtc.so.*", "libmpi.so.*"]
-
-
-def output_of(*words: str | Path, **variables: str) -> str:
-    env = os.environ | variables
-    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True, env=env).stdout
 
 
 def only(folder: Path, pattern: str) -> Path:
@@ -31,13 +26,14 @@ def only(folder: Path, pattern: str) -> Path:
 def package_of(bundled: Path) -> str:
     """The Debian package that a library came from. auditwheel has put a digest into its name."""
     name = re.sub(r"-[0-9a-f]{8}(?=\.)", "", bundled.name)
-    return output_of("dpkg", "--search", f"*/{name}").split(":")[0]
+    return check_output(["dpkg", "--search", f"*/{name}"], text=True).split(":")[0]
 
 
 def add_licences(tree: Path) -> None:
     folder = only(tree, "*.dist-info") / "licenses"
     for package in {package_of(each) for each in only(tree, "*.libs").iterdir()}:
-        version = output_of("dpkg-query", "--show", "--showformat=${Version}", package)
+        query = ["dpkg-query", "--show", "--showformat=${Version}", package]
+        version = check_output(query, text=True)
         notice = Path("/usr/share/doc", package, "copyright").read_bytes()
         origin = f"From Debian's package {package} {version}, whose source Debian provides.\n\n"
         (folder / f"copyright.{package}").write_bytes(origin.encode() + notice)
@@ -53,13 +49,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=builds[0]) as name:
         work = Path(name)
         pip = ["pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", str(work / "plain")]
-        output_of(*pip, ROOT, BERTH_BUILDS=os.pathsep.join(map(str, builds)))
+        env = os.environ | {"BERTH_BUILDS": os.pathsep.join(map(str, builds))}
+        check_output([*pip, ROOT], env=env)
         repair = ["auditwheel", "repair", "--zip-compression-level=0", f"--wheel-dir={work}"]
         repair += [f"--exclude={each}" for each in LEFT_OUT]
-        output_of(*repair, only(work, "plain/*.whl"))
-        output_of("wheel", "unpack", "--dest", work / "tree", only(work, "*.whl"))
+        check_output([*repair, only(work, "plain/*.whl")])
+        check_output(["wheel", "unpack", "--dest", work / "tree", only(work, "*.whl")])
         add_licences(tree := only(work, "tree/*"))
-        print(output_of("wheel", "pack", "--dest-dir", destination, tree), end="")
+        print(check_output(["wheel", "pack", "--dest-dir", destination, tree], text=True), end="")
 
 
 if __name__ == "__main__":

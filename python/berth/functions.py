@@ -166,11 +166,13 @@ def sweep(
         try:
             command.run()
         except JobFailed as failure:
-            settings = command.read_json()["ranking"] if command.output.stat().st_size else []
-            if not any(each["rank"] for each in settings):
+            fields = command.read_json() if command.output.stat().st_size else {"ranking": []}
+            if not any(each["rank"] for each in fields["ranking"]):
                 raise
             warnings.warn(str(failure), stacklevel=2)
-        return Ranking.of(command.read_json(), command.scores_text)
+        else:
+            fields = command.read_json()
+        return Ranking.of(fields, command.scores_text)
 
 
 def compare(
