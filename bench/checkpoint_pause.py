@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import speed_jobs
-from command import BERTH, Keys, read_report, train_command
+from command import BERTH, Keys, read_metrics, read_report, train_command
 
 SAVE_STEPS = 12
 SAVES = 3
@@ -49,8 +49,7 @@ def show_run(name: str, job: Keys, output: Path, device: str) -> None:
     if training.returncode != 0:
         raise SystemExit(f"berth exited {training.returncode}")
 
-    lines = map(json.loads, (output / "metrics.jsonl").read_text().splitlines())
-    seconds = {line["step"]: line["seconds"] for line in lines}
+    seconds = {line["step"]: line["seconds"] for line in read_metrics(output)}
     saved_steps = range(SAVE_STEPS, JOB.steps, SAVE_STEPS)
     pauses = [ended[step + 1] - ended[step] - seconds[step + 1] for step in saved_steps]
     # The steps before the first checkpoint give the pace of a run that never saves.

@@ -39,3 +39,7 @@ def evaluate(model: Path, file: Path) -> Keys:
 
 def read_report(output_dir: Path) -> Keys:
     return json.loads((output_dir / "report.json").read_text())
+
+
+def read_metrics(output_dir: Path) -> list[Keys]:
+    return [json.loads(line) for line in (output_dir / "metrics.jsonl").read_text().splitlines()]

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import speed_jobs
 import transformers
-from command import BERTH, Keys, read_report
+from command import BERTH, Keys, read_metrics, read_report
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/e2e"))
 from cases import CASES, LONGEST  # noqa: E402
@@ -41,10 +41,6 @@ def run(berth: Path, *words: object) -> str:
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def read_log(path: Path) -> list[Keys]:
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
 def planned(plan: Keys) -> Keys:
     keys = ("planned_bytes", "micro_batch_tokens", "batch_share")
     return {key: [device[key] for device in plan["devices"]] for key in keys}
@@ -56,7 +52,7 @@ def train_on_cpu(berth: Path, job: Path, layout: Keys, ranks: int) -> Keys:
     texts = len(json.loads(job.read_text()).get("text_columns", ["text"]))
     flags = flags_of(layout | {"micro_batch_tokens": texts * MICRO_BATCH_TOKENS})
     run(berth, "train", job, "--devices", f"{ranks}xcpu@256MiB", *flags)
-    steps, report = read_log(out / "metrics.jsonl"), read_report(out)
+    steps, report = read_metrics(out), read_report(out)
     return planned(report["plan"]) | {
         "peak_bytes": report["peak_bytes"],
         "losses": [step["loss"] for step in steps],
@@ -124,7 +120,7 @@ def compare_speed(name: str, other: Path, rounds: int, folder: Path) -> Iterator
     for turn in range(rounds):
         for berth in (other, BERTH) if turn % 2 else (BERTH, other):
             run(berth, "train", file, "--devices", job.device, "--overwrite")
-            steps = read_log(folder / "out/metrics.jsonl")[job.untimed_steps :]
+            steps = read_metrics(folder / "out")[job.untimed_steps :]
             rates[berth].append(sum(s["tokens"] for s in steps) / sum(s["seconds"] for s in steps))
     ours, theirs = rates[BERTH], rates[other]
     print(f"{name}, tokens a second: the best rounds are {max(ours) / max(theirs):.3f} to 1")

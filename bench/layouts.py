@@ -15,7 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from command import BERTH
+from command import BERTH, read_metrics
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT = "google-bert/bert-base-cased"
@@ -114,9 +114,8 @@ def compare_layouts(
     timings: dict[Layout, list[list[float]]] = {layout: [] for layout in predicted}
     for round_number in range(rounds):
         for layout in random.Random(round_number).sample(list(predicted), len(predicted)):
-            metrics = train_with(layout.pins()) / "metrics.jsonl"
-            lines = metrics.read_text().splitlines()[UNTIMED_STEPS:]
-            timings[layout].append([json.loads(line)["seconds"] for line in lines])
+            steps = read_metrics(train_with(layout.pins()))[UNTIMED_STEPS:]
+            timings[layout].append([step["seconds"] for step in steps])
     # A step has the same rows in every round, and noise only ever adds to its time.
     measured = {
         layout: statistics.mean(map(min, zip(*runs, strict=True)))

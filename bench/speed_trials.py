@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from command import Keys, read_report, train_command
+from command import Keys, read_metrics, read_report, train_command
 from speed_jobs import SpeedJob
 
 # Otherwise each large tensor is mapped anew, and pays for its page faults in every step.
@@ -64,7 +64,7 @@ def try_berth(job: SpeedJob, keys: Keys, devices: str, prefix: tuple[str, ...] =
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "out"
         watched = watch([*prefix, *train_command(keys, output, devices)], on_card)
-        steps = [json.loads(line) for line in (output / "metrics.jsonl").read_text().splitlines()]
+        steps = read_metrics(output)
         peak = max(read_report(output)["peak_bytes"]) if on_card else watched.resident_bytes
     return Trial(steps, watched.first_step_end - steps[0]["seconds"], peak)
 

@@ -5,12 +5,11 @@ five runs that the constants were checked against are in tests/engine/planner_pu
 """
 
 import json
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from command import BERTH, Keys
+from command import BERTH, Keys, output_of
 
 
 class Run(NamedTuple):
@@ -68,10 +67,7 @@ def predicted_seconds(run: Run, folder: Path) -> float:
     keys |= {"data_parallel": run.gpus, "devices": f"{run.gpus}x{run.card}"}
     keys |= {"dropout": 0} if run.task == GPT else {}
     words = [str(BERTH), "plan", "--json", *(f"--{key}={value}" for key, value in keys.items())]
-    result = subprocess.run(words, capture_output=True, text=True)
-    if result.returncode != 0:
-        raise SystemExit(result.stderr)
-    return json.loads(result.stdout)["predicted_step_seconds"]
+    return json.loads(output_of(words))["predicted_step_seconds"]
 
 
 def main() -> None:
