@@ -2,6 +2,7 @@ import os
 from contextlib import ExitStack
 
 import pytest
+from browser import open_browser
 from gangs import on_one_core, write_bert
 from harness import (
     BERTH,
@@ -13,6 +14,7 @@ from harness import (
     write_job,
 )
 from processes import DEVICE, Cluster
+from version_4 import version_4
 
 # For PyTorch: tests run side by side, and tiny models gain nothing from threads.
 os.environ["MKL_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -54,6 +56,32 @@ def quick_result(quick_job):
     """That of an unbroken run."""
     run_program(*on_one_core(), BERTH, "train", quick_job, "--devices", DEVICE)
     return Output(quick_job.parent / "out")
+
+
+@pytest.fixture
+def job(tmp_path, tiny_model):
+    """Of two steps. A file that needs another defines its own."""
+    return write_job(tmp_path / "job", tiny_model, make_rows(16), max_steps=2)
+
+
+@pytest.fixture
+def hub(tmp_path):
+    from mock_hub import MockHub  # Only its users wait for huggingface_hub to load.
+
+    with MockHub(tmp_path / "home") as mock:
+        yield mock
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with open_browser(tmp_path_factory.mktemp("browser")) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def in_version_4():
+    with version_4() as call:
+        yield call
 
 
 @pytest.fixture

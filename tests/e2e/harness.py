@@ -61,7 +61,7 @@ def copy_berth_onto_shim(folder):
 
 
 def make_tiny_model(folder, labels=CLASSES, seed=0, family="bert", task="classification", **config):
-    """Saves a random two-layer model with the task's head, for `labels`; one means regression.
+    """Saves a tiny random model with the task's head, for `labels`; one means regression.
 
     Its weights are far from a fresh model's zeros and ones, so that no term can go missing unseen.
     """

@@ -7,16 +7,12 @@ import string
 import torch
 import transformers
 from families import SPECIAL_TOKENS
-from harness import make_tiny_model
+from harness import make_tiny_model, read_json_lines
 from safetensors.torch import load_file, save_file
+from token_ids import edit_json
 
 KNOWN = "the river bird old road walks mira oslo acme works at market ida bo sings"
 NLI = ["CONTRADICTION", "NEUTRAL", "ENTAILMENT"]
-
-
-def edit_config(folder, edit):
-    path = folder / "config.json"
-    path.write_text(json.dumps(edit(json.loads(path.read_text()))))
 
 
 def spelling_model(folder, labels=None, task="embedding", family="bert", words=(), **config):
@@ -35,7 +31,7 @@ def spelling_model(folder, labels=None, task="embedding", family="bert", words=(
 def fitted_nli_model(folder):
     """Gets every row of its job right. The file numbers the classes the other way round."""
     spelling_model(folder, NLI, "classification")
-    rows = [json.loads(line) for line in (folder.parent / "train.jsonl").read_text().splitlines()]
+    rows = read_json_lines((folder.parent / "train.jsonl").read_text())
     labels = [row["label"] for row in rows]
     ids = torch.tensor([2 - n if isinstance(n, int) else NLI.index(n.upper()) for n in labels])
     texts = ([row[key] for row in rows] for key in ("premise", "hypothesis"))
@@ -52,7 +48,7 @@ def fitted_nli_model(folder):
 
 def without_model_type(folder):
     spelling_model(folder, None, "classification")
-    edit_config(folder, lambda config: {k: v for k, v in config.items() if k != "model_type"})
+    edit_json(folder / "config.json", lambda config: config.pop("model_type"))
 
 
 def with_wrapped_weights(folder):
@@ -62,7 +58,7 @@ def with_wrapped_weights(folder):
 
 def roberta_with_wordpiece(folder):
     spelling_model(folder, None, "classification", "roberta")
-    edit_config(folder, lambda config: config | {"tokenizer_class": "BertTokenizer"})
+    edit_json(folder / "config.json", lambda config: config.update(tokenizer_class="BertTokenizer"))
 
 
 def old_sentence_folder(folder):

@@ -99,6 +99,11 @@ class MockHub:
         self.server.stop()
         self.storage.stop()
 
+    def set_environment(self, monkeypatch):
+        monkeypatch.setenv("HF_HOME", str(self.home))
+        monkeypatch.setenv("HF_ENDPOINT", self.server.url)
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+
     def publish(self, folder):
         self.commits[FIRST] = files = contents({"dir": folder})
         self.stored = (200, {}, files.get("model.safetensors", b""))

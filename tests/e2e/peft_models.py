@@ -1,7 +1,5 @@
 """Adapters as PEFT itself makes and loads them."""
 
-import json
-
 import pytest
 import torch
 import transformers
@@ -9,6 +7,7 @@ from families import AUTO_CLASSES
 from partial_training import TASK_TYPES
 from predictions import assert_same_predictions, evaluate, predict
 from tasks import make_task_rows, write_task_rows
+from token_ids import edit_json
 
 peft = pytest.importorskip("peft")
 IDS = torch.tensor([[5, 9, 14, 7, 21, 6, 12, 8]])
@@ -52,8 +51,7 @@ def save_adapter(base, folder, task="classification", labels=None, **options):
 
 
 def edit_config(adapter, **fields):
-    path = adapter / "adapter_config.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | fields))
+    edit_json(adapter / "adapter_config.json", lambda config: config.update(fields))
 
 
 def rows_to_read(folder, task):

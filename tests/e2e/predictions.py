@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 from collections_of_text import ranking_scores
 from families import AUTO_CLASSES
-from harness import berth
+from harness import berth, read_json_lines
 from processes import DEVICE
 from split_words import word_ids
 
 
 def predict(model, file, *flags, devices=DEVICE):
-    lines = berth("predict", model, file, "--devices", devices, *flags).stdout.splitlines()
-    return [json.loads(line) for line in lines]
+    return read_json_lines(berth("predict", model, file, "--devices", devices, *flags).stdout)
 
 
 def evaluate(model, file, *flags, devices=DEVICE):

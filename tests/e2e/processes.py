@@ -10,7 +10,7 @@ import time
 
 import psutil
 import pytest
-from harness import BERTH, Output, run_program
+from harness import BERTH, Output, read_json_lines, run_program
 
 DEVICE = "cpu@256MiB"
 ENDLESS = ("--max_steps", 10_000_000, "--logging_steps", 1000)
@@ -202,7 +202,7 @@ class Cluster:
     def events(self, job_id, **options):
         """Waits for the job to end."""
         watched = self.run("watch", job_id, "--json", **{"timeout": 120} | options).stdout
-        return [json.loads(line) for line in watched.splitlines()]
+        return read_json_lines(watched)
 
     def wait_until_training(self, job_id, attempt=1):
         def is_training():

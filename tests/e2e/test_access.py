@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 from google.protobuf.descriptor_pool import DescriptorPool
-from harness import BERTH, berth, make_rows, run_program, write_job
+from harness import BERTH, berth, run_program
 from processes import DEVICE, ENDLESS, Background, wait_for
 from rpc import Calls, Code, digest, example, grpc, refusal, sdk
 
@@ -72,11 +72,6 @@ def guarded(cluster, secrets):
         "BERTH_TOKEN_FILE": str(secrets / "alice.token"),
     }
     return server
-
-
-@pytest.fixture
-def job(tmp_path, tiny_model):
-    return write_job(tmp_path / "job", tiny_model, make_rows(16), max_steps=2)
 
 
 def served_methods(channel):

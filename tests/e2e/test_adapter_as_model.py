@@ -251,9 +251,7 @@ def test_an_adapter_and_its_base_on_the_hub(job, adapter, saved, tiny_model, mon
     with MockHub(job.parent / "hf") as hub:
         hub.publish(tiny_model)
         hub.commits[SECOND], hub.refs["lora"] = contents({"dir": adapter}), SECOND
-        monkeypatch.setenv("HF_HOME", str(hub.home))
-        monkeypatch.setenv("HF_ENDPOINT", hub.server.url)
-        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        hub.set_environment(monkeypatch)
         # It names a folder that is there, but what comes from the hub may not open one.
         assert "which is no hub id" in refusal(job, *on_hub)
 

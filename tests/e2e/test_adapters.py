@@ -69,9 +69,7 @@ def test_an_adapter_of_a_hub_model_loads_by_itself(tmp_path, monkeypatch, task):
     base = make_task_model(tmp_path / "base", "bert", "classification")
     with MockHub(tmp_path / "hf") as hub:
         hub.publish(base)
-        monkeypatch.setenv("HF_HOME", str(hub.home))
-        monkeypatch.setenv("HF_ENDPOINT", hub.server.url)
-        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        hub.set_environment(monkeypatch)
         out = train(write_task_job(tmp_path, MODEL, task, **LORA)).folder
     adapter = out / "adapter"
     config = config_of(adapter)

@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import make_rows, write_job
+from harness import read_json_lines
 from processes import DEVICE, ENDLESS, wait_for, with_own_mount
 from relay import Relay, hang_up
 from rpc import (
@@ -21,14 +21,9 @@ from rpc import (
     sdk,
     worker_api,
 )
+from team import SPEC
 
 DATA = random.Random(0).randbytes(300_000)
-SPEC = {"model": "model", "train_file": "train.csv", "max_steps": 2}
-
-
-@pytest.fixture
-def job(tmp_path, tiny_model):
-    return write_job(tmp_path / "job", tiny_model, make_rows(16), max_steps=2)
 
 
 def serve(cluster, *flags, **options):
@@ -266,7 +261,7 @@ def test_logs_and_tables_show_users_text_as_text(cluster, job):
     follower = cluster.start("logs", job_id, "--follow")
     report(logs={"number": 1, "lines": [{"source": "rank 0", "text": hostile}]})
     wait_for(lambda: f"[attempt 1, rank 0] {shown}\n" in follower.out.read_text())
-    lines = [json.loads(line) for line in cluster.run("logs", job_id, "--json").stdout.splitlines()]
+    lines = read_json_lines(cluster.run("logs", job_id, "--json").stdout)
     assert [line["sequence"] for line in lines] == list(range(1, len(lines) + 1))
     assert [line.text for line in sdk.Client(cluster.address).logs(job_id)] == [
         line["text"] for line in lines
@@ -294,7 +289,7 @@ def test_draining_waits_for_a_checkpoint_and_can_be_undone(cluster, job):
     worker = cluster.start_worker("a", DEVICE, "--pool", "fast")
     job_id = cluster.submit(job, "--pool", "fast", *ENDLESS)
     cluster.wait_until_training(job_id)
-    (listed,) = json.loads(cluster.run("workers", "--json").stdout)
+    (listed,) = cluster.listing("workers")
     assert listed["job_ids"] == [job_id]
 
     table = cluster.run("drain", listed["worker"]["name"], "--wait").stdout
@@ -311,7 +306,7 @@ def test_draining_waits_for_a_checkpoint_and_can_be_undone(cluster, job):
 def test_a_drain_outlasts_a_worker_that_restarts_while_the_server_is_away(cluster):
     server = cluster.start_server()
     worker = cluster.start_worker("a")
-    (listed,) = json.loads(cluster.run("workers", "--json").stdout)
+    (listed,) = cluster.listing("workers")
     cluster.run("drain", listed["worker"]["id"])
     server.kill()
     worker.kill()
@@ -360,4 +355,4 @@ def test_status_stays_quick_while_a_thousand_heartbeats_wait(cluster, job):
             break
     # A server with too few threads would make each call wait for a heartbeat's 2 seconds.
     assert len(times) >= 5 and sorted(times)[len(times) // 2] < 0.1
-    assert len(json.loads(cluster.run("workers", "--json").stdout)) == 1000
+    assert len(cluster.listing("workers")) == 1000

@@ -1,10 +1,9 @@
 """The best model and early stopping, as a user meets them."""
 
-import json
 import os
 
 import pytest
-from harness import CLASSES, Output, berth, make_rows, write_job
+from harness import CLASSES, Output, berth, make_rows, read_json_lines, write_job
 from predictions import evaluate, totals
 from processes import DEVICE
 
@@ -22,7 +21,7 @@ def test_a_job_that_overfits_stops_and_keeps_its_best_model_across_a_resume(tmp_
 
     out = tmp_path / "out"
     report = Output(out).report
-    lines = [json.loads(line) for line in (out / "evaluations.jsonl").read_text().splitlines()]
+    lines = read_json_lines((out / "evaluations.jsonl").read_text())
     best = min(lines, key=lambda line: line["loss"])
     assert report["stopped_early"] and report["steps"] == best["step"] + 6 == lines[-1]["step"]
     assert best.items() <= report["validation"].items() and report["best_step"] == best.pop("step")

@@ -1,8 +1,6 @@
 """The real command on the host shim's card, in its mode that only counts."""
 
-import json
-
-from harness import make_rows, make_tiny_model, run_program, write_job
+from harness import make_rows, make_tiny_model, read_json_lines, run_program, write_job
 
 STEPS = 4
 
@@ -18,7 +16,7 @@ def test_a_large_job_is_counted_step_by_step(card, tmp_path):
     result = run_program(card(counts=counts), "train", job, "--devices", "cuda:0")
 
     assert "from tabled rates" in result.stdout + result.stderr
-    steps = [json.loads(line) for line in counts.read_text().splitlines()]
+    steps = read_json_lines(counts.read_text())
     # Neither the self-check, the rehearsal nor the evaluations leave a line or add to one.
     assert [step.pop("step") for step in steps] == list(range(1, STEPS + 1))
     assert steps[-2] == steps[-1]

@@ -11,18 +11,11 @@ from predictions import evaluate, load, predict, sentence_model
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from tasks import make_task_model, make_task_rows, write_task_job
 from token_ids import edit_json, json_lines, tool
-from version_4 import version_4
 
 LONG = " ".join(f"w{i}" for i in range(40))
 PAIRS = [("w1 w2", "w3"), ("w4", LONG), (LONG, "w7 w8")]
 END = "<|endoftext|>"
 PROMPTS = {"query": "w50 ", "document": "w51 w52 ", "topic": "w53 "}
-
-
-@pytest.fixture(scope="module")
-def in_version_4():
-    with version_4() as call:
-        yield call
 
 
 def rows_file(path, rows):

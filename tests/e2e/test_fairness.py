@@ -4,15 +4,9 @@ import random
 
 import pytest
 from disks import SmallDisk
-from harness import make_rows, write_job
 from processes import wait_for
 from rpc import Code, refusal
 from team import SPEC, PretendedWorker, Team
-
-
-@pytest.fixture
-def job(tmp_path, tiny_model):
-    return write_job(tmp_path / "job", tiny_model, make_rows(16), max_steps=2)
 
 
 def test_a_priority_above_0_must_be_granted(cluster, job):

@@ -20,15 +20,8 @@ from mock_hub import (
     TOKEN,
     TOKENIZER,
     WEIGHTS,
-    MockHub,
     contents,
 )
-
-
-@pytest.fixture
-def hub(tmp_path):
-    with MockHub(tmp_path / "home") as mock:
-        yield mock
 
 
 def test_downloads_only_the_parts_asked_for(hub):

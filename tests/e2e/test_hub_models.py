@@ -6,7 +6,7 @@ import os
 import pytest
 import torch
 from harness import berth, train
-from mock_hub import FILES, FIRST, MODEL, TOKEN, TOKENIZER, MockHub, contents
+from mock_hub import FILES, FIRST, MODEL, TOKEN, TOKENIZER, contents
 from model_folders import stored_tensors
 from tasks import make_task_model, write_task_job
 from token_ids import edit_json
@@ -19,12 +19,6 @@ SIDE_FILES = {
 MODULES = [{"type": "sentence_transformers.models.Transformer", "path": "0_Transformer"}]
 NESTED = {f"0_Transformer/{name}": body for name, body in FILES.items()}
 NESTED |= {"modules.json": json.dumps(MODULES).encode(), "1_Pooling/config.json": b"{}"}
-
-
-@pytest.fixture
-def hub(tmp_path):
-    with MockHub(tmp_path / "home") as mock:
-        yield mock
 
 
 def run(hub, *arguments, offline=False, **options):
@@ -67,6 +61,16 @@ def test_only_a_models_own_files_are_taken(hub, files):
     located = hub.locate()
     assert (contents(located), set(located["files"])) == (files, set(files))
     assert set(hub.locate(HF_HUB_OFFLINE="1")["files"]) == set(files)
+
+
+def test_chat_templates_that_were_missed_come_with_the_next_run(hub):
+    hub.commits[FIRST] = FILES | SIDE_FILES
+    hub.lists = False
+    hub.locate()
+    hub.lists, hub.stray = True, {"additional_chat_templates/tools.jinja": 503}
+    hub.locate(exit_code=1)
+    hub.stray = {}
+    assert contents(hub.locate()) == FILES | SIDE_FILES
 
 
 @pytest.mark.parametrize(

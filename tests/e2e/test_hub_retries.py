@@ -9,17 +9,11 @@ from email.utils import formatdate
 
 import pytest
 from harness import run_program
-from mock_hub import FILES, FIRST, MODEL, TOKEN, TOKENIZER, MockHub, contents
+from mock_hub import FILES, FIRST, MODEL, TOKEN, TOKENIZER, contents
 from processes import Background, wait_for
 
 WEIGHTS = FILES["model.safetensors"]
 ALL_PAUSES = [1, 2, 4, 8, 8]
-
-
-@pytest.fixture
-def hub(tmp_path):
-    with MockHub(tmp_path / "home") as mock:
-        yield mock
 
 
 def partial_files(hub):

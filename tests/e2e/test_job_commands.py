@@ -3,14 +3,8 @@
 import json
 
 import pytest
-from harness import make_rows, write_job
 from rpc import Code, api, sdk
 from team import PretendedWorker, Team
-
-
-@pytest.fixture
-def job(tmp_path, tiny_model):
-    return write_job(tmp_path / "job", tiny_model, make_rows(16), max_steps=2)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from harness import Output, berth, run_program
+from harness import Output, berth, read_json_lines, run_program
 from misread_models import NLI, lay_out
 from safetensors.torch import load_file
 
@@ -52,7 +52,7 @@ class Job:
         return "--train_file", re.findall(r"rows\.(?:tsv|conll)", line)[-1]
 
     def rows(self):
-        return [json.loads(line) for line in (self.folder / "train.jsonl").read_text().splitlines()]
+        return read_json_lines((self.folder / "train.jsonl").read_text())
 
 
 def check(*names):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from dashboards import DASHBOARDS, queries_of, read_dashboard, schema_faults
-from harness import ROOT, berth, find_program, make_rows, run_program, write_job
+from harness import ROOT, berth, find_program, make_rows, read_json_lines, run_program, write_job
 from processes import DEVICE, ENDLESS, wait_for
 from prometheus import (
     ALERTS,
@@ -167,7 +167,7 @@ def test_a_devices_memory_is_its_ranks_and_goes_with_it(cluster, job):
         return Scrape(worker).value(f"berth_device_memory_{kind}_bytes", **labels)
 
     def listed():
-        return json.loads(cluster.run("workers", "--json").stdout)[0]["memory"]
+        return cluster.listing("workers")[0]["memory"]
 
     expected = {"planned_bytes": planned["planned_bytes"], "used_bytes": pytest.approx(held, 0.01)}
     expected["reserve_bytes"] = planned["device"]["reserve_bytes"]
@@ -373,7 +373,7 @@ def test_logs_as_json_name_the_job_the_attempt_and_the_worker(cluster, job):
     Calls(cluster.address).RegisterWorker(worker=registration(hostile))
 
     def entries(command, **wanted):
-        lines = [json.loads(line) for line in command.err.read_text().splitlines()]
+        lines = read_json_lines(command.err.read_text())
         assert all(datetime.fromisoformat(line["time"]).tzinfo for line in lines)
         return [line for line in lines if wanted.items() <= line.items()]
 

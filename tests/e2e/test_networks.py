@@ -7,18 +7,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BERTH, make_rows, run_program, write_job
+from harness import BERTH, run_program
 from network import Network
 from relay import DistantRelay, LimitingProxy
 from rpc import Calls, digest, run_on_a_pretended_worker, sdk
 from test_host_memory import peak_bytes
 
 MIB = 1 << 20
-
-
-@pytest.fixture
-def job(tmp_path, tiny_model):
-    return write_job(tmp_path / "job", tiny_model, make_rows(16), max_steps=2)
 
 
 def finish_with(cluster, job, weights):

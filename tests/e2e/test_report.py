@@ -1,11 +1,9 @@
 """report.html, as a real browser lays it out."""
 
-import json
 import shutil
 
 import pytest
-from browser import open_browser
-from harness import Output, berth, make_rows, train, write_job
+from harness import Output, berth, make_rows, read_json_lines, train, write_job
 from processes import DEVICE
 
 NAME = """</title><script>document.title = "x"</script><img src='x.png'> &amp; {0}"""
@@ -47,12 +45,6 @@ def terms(browser):
 
 
 @pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with open_browser(tmp_path_factory.mktemp("browser")) as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
 def job(tmp_path_factory, tiny_model):
     rows = [row | {"label": LABELS[row["label"]]} for row in make_rows(84)]
     keys = {"run_name": NAME, "max_steps": 21}
@@ -82,7 +74,7 @@ def test_the_curves_are_the_logs_through_a_resume_on_other_devices(browser, resu
     assert peaks[-1] <= resumed.report["peak_bytes"][0]
 
     log = (resumed.folder / "evaluations.jsonl").read_text()
-    evaluations = [json.loads(line) for line in log.splitlines()]
+    evaluations = read_json_lines(log)
     assert set(drawn["Validation"]) == {
         "accuracy",
         "f1",

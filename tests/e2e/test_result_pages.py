@@ -4,7 +4,6 @@ import json
 import random
 
 import pytest
-from browser import open_browser
 from harness import Output, berth, make_rows, train, write_job
 from markdown_it import MarkdownIt
 from processes import DEVICE
@@ -32,12 +31,6 @@ def many_classes(count, seed=0):
         {"text": f"{text} w{rng.randrange(32)}", "label": names[i]}
         for text, i in zip(texts, ids, strict=True)
     ]
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with open_browser(tmp_path_factory.mktemp("browser")) as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module", params=[2, 77, 1000])

@@ -42,7 +42,7 @@ def test_a_cluster_gives_the_result_of_train_with_no_shared_files(cluster, tmp_p
         assert result.report["job"]["inputs"]["train_file"] == data_hash
         status = cluster.status(job_id)
         assert (status["state"], status["step"], status["attempt"]) == ("SUCCEEDED", 20, 1)
-    assert [entry["id"] for entry in json.loads(cluster.run("jobs", "--json").stdout)] == ids[::-1]
+    assert [entry["id"] for entry in cluster.listing("jobs")] == ids[::-1]
     assert cluster.run("workers").stdout.count("256") == 2
     assert not any(worker.children() for worker in workers)
 
@@ -163,7 +163,7 @@ def test_refusals_and_bad_input_keep_their_exit_codes_across_the_network(cluster
     assert "nope" in cluster.run("submit", job, "--label_column", "nope", exit_code=2).stderr
     assert "no job" in cluster.run("status", "nope", exit_code=2).stderr
     assert "What would fit" in cluster.run("watch", accepted, exit_code=3).stderr
-    assert len(json.loads(cluster.run("jobs", "--json").stdout)) == 1
+    assert len(cluster.listing("jobs")) == 1
 
 
 def test_files_are_read_in_a_limited_child_whose_death_spares_the_server(cluster, job):
@@ -205,5 +205,5 @@ def test_loopback_ignores_proxies_and_an_absent_server_is_named(cluster):
         cluster.env = {name: f"http://{address}" for name in ("http_proxy", "grpc_proxy")}
         cluster.env |= {"no_proxy": "", "no_grpc_proxy": ""}
         cluster.start_server()
-        assert json.loads(cluster.run("workers", "--json").stdout) == []
+        assert cluster.listing("workers") == []
         assert address in cluster.run("jobs", "--server", address, exit_code=1).stderr

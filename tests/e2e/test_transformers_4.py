@@ -27,15 +27,8 @@ from tokenizer_samples import (
     wordpiece_rows,
     write_vocab_and_merges,
 )
-from version_4 import version_4
 
 ROWS = bpe_rows(500, seed=2) + wordpiece_rows(1500, seed=3) + [("aÉ中 e中",), ("a", "b")]
-
-
-@pytest.fixture(scope="module")
-def in_version_4():
-    with version_4() as call:
-        yield call
 
 
 def assert_same_tokenizer(folder, reference_folder):

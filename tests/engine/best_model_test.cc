@@ -107,9 +107,7 @@ void outdate_best_f1(const TinyJob& job) {
   totals["best"].erase("f1_average");
   totals["best"]["f1"] = 1;
   checkpoint.totals = totals.dump();
-  fs::remove(checkpoint.folder / kManifestFile);
-  fs::remove(checkpoint.folder / kManifestHashFile);
-  write_manifest(checkpoint);
+  replace_manifest(checkpoint);
 }
 
 TEST(BestModel, IsNeverChosenByAFigureOfAnotherMeaning) {

@@ -3,6 +3,7 @@
 #include "engine/devices/catalogue.h"
 #include "engine/plan/dry_run.h"
 #include "tests/engine/random_case.h"
+#include "tests/engine/shim_ranks.h"
 #include "tests/kernels/cuda_host.h"
 #include "tests/kernels/shim/cudnn.h"
 #include "tests/kernels/shim/ptx.h"
@@ -25,10 +26,7 @@ Observed run_on_shim(const RandomCase& random, const v1::Plan& plan, test::ShimC
   return random.run(plan, [&](const RankTask& task, Rendezvous& rendezvous, const auto& progress) {
     const DeviceTraits traits = traits_of(plan.devices(task.rank).device());
     const auto backend = open_cuda_host_backend(traits.compute_capability, traits.paths);
-    const std::unique_ptr<Communicator> ranks =
-        plan.devices_size() == 1
-            ? std::make_unique<SingleRank>()
-            : connect_stand_in_nccl(*backend, task.rank, plan.devices_size(), rendezvous);
+    const auto ranks = connect_shim_ranks(task, *backend, rendezvous);
     const RunEnd end = run_rank(task, *backend, *ranks, progress);
     if (task.rank == 0) counts = test::shim_counts();
     return end;

@@ -263,6 +263,12 @@ Outcome TinyJob::run_unbroken(const TestLayout& layout) const {
   return run_task(task, {.layout = layout});
 }
 
+void replace_manifest(const Checkpoint& checkpoint) {
+  fs::remove(checkpoint.folder / kManifestFile);
+  fs::remove(checkpoint.folder / kManifestHashFile);
+  write_manifest(checkpoint);
+}
+
 testing::AssertionResult failed(const Outcome& outcome, ErrorKind kind,
                                 const std::vector<std::string>& phrases) {
   if (!outcome.error) return testing::AssertionFailure() << "the run did not fail";

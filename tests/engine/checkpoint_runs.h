@@ -12,6 +12,7 @@
 
 #include "common/error.h"
 #include "common/units.h"
+#include "engine/train/checkpoint/manifest.h"
 #include "engine/train/rank.h"
 
 namespace berth {
@@ -83,6 +84,9 @@ class TinyJob {
   TempDir dir_;
   RankTask task_;
 };
+
+// Makes the checkpoint's folder say what the struct does.
+void replace_manifest(const Checkpoint& checkpoint);
 
 // Whether the run failed in that way, with all those phrases in its message.
 testing::AssertionResult failed(const Outcome& outcome, ErrorKind kind,

@@ -16,6 +16,7 @@
 #include "tests/engine/counting_backend.h"
 #include "tests/engine/jobs.h"
 #include "tests/engine/local_rendezvous.h"
+#include "tests/engine/shim_ranks.h"
 #include "tests/kernels/cuda_host.h"
 
 namespace berth {
@@ -84,10 +85,7 @@ void run_counted_rank(const RankTask& task, ShimMode mode, Rendezvous& rendezvou
   shim_gpu_bytes = device.limit_bytes() + device.reserve_bytes();
   CountingBackend backend(open_cuda_host_backend(traits.compute_capability, traits.paths),
                           mode == ShimMode::kOnlyCounts ? 0 : INT64_MAX);
-  const int size = task.plan.devices_size();
-  const std::unique_ptr<Communicator> ranks =
-      size == 1 ? std::make_unique<SingleRank>()
-                : connect_stand_in_nccl(backend, task.rank, size, rendezvous);
+  const auto ranks = connect_shim_ranks(task, backend, rendezvous);
   run_rank(task, backend, *ranks, progress);
 }
 

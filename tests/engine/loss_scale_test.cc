@@ -19,9 +19,7 @@ Checkpoint newest_of(const TinyJob& job) { return list_checkpoints(job.checkpoin
 
 void plant_loss_scale(Checkpoint checkpoint, const LossScale& scale) {
   checkpoint.loss_scale = scale;
-  fs::remove(checkpoint.folder / kManifestFile);
-  fs::remove(checkpoint.folder / kManifestHashFile);
-  write_manifest(checkpoint);
+  replace_manifest(checkpoint);
 }
 
 TEST(LossScaleTest, StaysWithinItsBounds) {

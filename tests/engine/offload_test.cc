@@ -8,6 +8,7 @@
 
 #include "tests/engine/forwarding_backend.h"
 #include "tests/engine/random_case.h"
+#include "tests/engine/shim_ranks.h"
 #include "tests/kernels/cuda_host.h"
 
 namespace berth {
@@ -96,10 +97,7 @@ Observed run_scheduled(const RandomCase& random, const v1::Plan& plan, const Sch
   return random.run(plan, [&](const RankTask& task, Rendezvous& rendezvous, const auto& progress) {
     shim_hasty_copies = schedule;
     const auto backend = open_cuda_host_backend();
-    const std::unique_ptr<Communicator> ranks =
-        plan.devices_size() == 1
-            ? std::make_unique<SingleRank>()
-            : connect_stand_in_nccl(*backend, task.rank, plan.devices_size(), rendezvous);
+    const auto ranks = connect_shim_ranks(task, *backend, rendezvous);
     return run_rank(task, *backend, *ranks, progress);
   });
 }

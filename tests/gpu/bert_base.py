@@ -38,6 +38,10 @@ def write_fast_job(folder, family, max_length=120, head_size=64, **keys):
     return write_task_job(folder, model, task, rows[:32], rows[32:], **settings)
 
 
+def tokens_per_second(output):
+    return sum(output.column("tokens")[1:]) / sum(output.column("seconds")[1:])
+
+
 def require_card(device):
     if device == "cpu":
         pytest.skip("this needs a card")

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from statistics import fmean, median, median_low
 
-from harness import BERTH, BUILD, COMMAND_SECONDS, copy_berth_onto_shim
+from harness import BERTH, BUILD, COMMAND_SECONDS, copy_berth_onto_shim, read_json_lines
 from main_job_inputs import BERT_BASE, column_keys, make_up_model, make_up_rows, pull, read_rows
 from memory_watch import MemoryWatch
 from processes import Cluster
@@ -81,7 +81,7 @@ def train_through_the_service(job, folder, device, watch=None, program=BERTH, en
         cluster.env |= environment or {}
         cluster.start_server()
         cluster.start_worker("worker", device, program=program)
-        (worker,) = json.loads(cluster.run("workers", "--json").stdout)
+        (worker,) = cluster.listing("workers")
         has_bf16 = worker["worker"]["devices"][0]["compute_capability"] >= 80
         job_file = folder / "job.json"
         job_file.write_text(json.dumps(job | {"precision": "bf16" if has_bf16 else "auto"}))
@@ -194,7 +194,7 @@ def count_on_the_shim(job, folder):
     judge(peak <= planned, f"the arena held {peak // MIB:,} MiB of the {planned // MIB:,} planned")
     if not counts.exists():
         return print("skipped: so small a model is computed, and not counted")
-    steps = [json.loads(line) for line in counts.read_text().splitlines()]
+    steps = read_json_lines(counts.read_text())
     names = [name for name in steps[0] if name != "step"]
     medians = (f"{median_low(step[name] for step in steps):,} {name}" for name in names)
     judge(len(steps) == job["max_steps"], f"counted in the median step: {', '.join(medians)}")

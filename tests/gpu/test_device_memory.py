@@ -1,7 +1,7 @@
 """The plan against the memory that a job really takes from the card."""
 
 import pytest
-from bert_base import make_bert_base
+from bert_base import make_bert_base, tokens_per_second
 from harness import make_rows, plan, train, write_job
 from memory_watch import MemoryWatch
 from oracle import require_precision
@@ -46,7 +46,7 @@ def test_real_use_is_within_the_arena_and_the_reserve(
     plans = output.report["plan"]["devices"]
     planned = sum(rank["planned_bytes"] for rank in plans)
     reserve = sum(rank["device"]["reserve_bytes"] for rank in plans)
-    speed = sum(output.column("tokens")[1:]) / sum(output.column("seconds")[1:])
+    speed = tokens_per_second(output)
     print(
         f"measured: BERT-base, {precision}, {devices}: {used // MIB} MiB used, "
         f"{planned // MIB} planned + {reserve // MIB} reserved, {speed:.0f} tokens/s"

@@ -5,7 +5,7 @@ import os
 
 import pytest
 import torch
-from bert_base import make_bert_base, require_card, write_fast_job
+from bert_base import make_bert_base, require_card, tokens_per_second, write_fast_job
 from harness import berth, make_rows, train, write_job
 from oracle import gaps, precisions_of, really_falls, require_precision, run_probe, run_pytorch
 from processes import assert_same_result
@@ -22,10 +22,6 @@ def require_on(path):
 
 def switch_off(monkeypatch, paths):
     monkeypatch.setenv("BERTH_PATHS_OFF", f"{ALREADY_OFF},{paths}")
-
-
-def tokens_per_second(output):
-    return sum(output.column("tokens")[1:]) / sum(output.column("seconds")[1:])
 
 
 @pytest.mark.parametrize("dropout", [0.1, 0])
