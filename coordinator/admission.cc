@@ -13,7 +13,6 @@ namespace berth {
 namespace {
 
 constexpr size_t kMaxPreparations = 2;
-constexpr int kMaxModelFiles = 256;  // Room for the most shards that a model may have.
 constexpr int kMaxFolderFiles = 1024;
 constexpr size_t kRememberedAdmissions = 64;
 

@@ -14,6 +14,8 @@
 
 namespace berth {
 
+inline constexpr int kMaxModelFiles = 256;  // Room for the most shards that a model may have.
+
 // Asked now and then during long work: has whoever wanted it gone?
 using Abandoned = std::function<bool()>;
 

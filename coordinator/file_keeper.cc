@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "common/disk.h"
+#include "common/job_data.h"
 #include "coordinator/admission.h"
 
 namespace berth {
@@ -12,7 +13,9 @@ namespace {
 
 constexpr int64_t kMostKeptFree = 256 * kMiB;
 // Each is looked at whenever its user sends another.
-constexpr size_t kMaxUnusedUploads = 1040;
+constexpr size_t kMaxUnusedUploads = 1300;
+// The largest job's model and data, and a few companions, all wait there until it is submitted.
+static_assert(kMaxUnusedUploads >= kMaxModelFiles + 2 * kMostDataParts + 16);
 
 int64_t part_of_disk(const ArtifactStore& artifacts, double part) {
   return static_cast<int64_t>(part * static_cast<double>(fs::space(artifacts.scratch()).capacity));
