@@ -66,10 +66,16 @@ v1::Rates sustained_rates(const KnownGpu& gpu, double link_gigabytes_per_second)
 const KnownGpu* gpu_named(const std::string& name) {
   std::string words = " " + name + " ";
   std::replace(words.begin(), words.end(), '-', ' ');
+  const auto has = [&](std::string_view word) {
+    return words.find(fmt::format(" {} ", word)) != std::string::npos;
+  };
   const KnownGpu* found = nullptr;
   for (const KnownGpu& gpu : known_gpus()) {
     if (gpu.name == name) return &gpu;
-    if (words.find(" " + std::string(gpu.product) + " ") != std::string::npos) found = &gpu;
+    if (!has(gpu.product)) continue;
+    // A product that comes in several sizes has one after a hyphen, as in A100-40GB.
+    if (has(gpu.name.substr(gpu.name.find('-') + 1))) return &gpu;
+    found = &gpu;
   }
   return found;
 }

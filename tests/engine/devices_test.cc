@@ -173,6 +173,8 @@ TEST(Rates, AGpuIsKnownByItsProductNameOrElseByItsGeneration) {
   EXPECT_EQ(rates("NVIDIA H800", 90).half_flops(), devices_of("H100")[0].rates().half_flops());
 
   const std::pair<const char*, const char*> products[] = {{"H200", "NVIDIA H200"},
+                                                          {"A100-40GB", "NVIDIA A100-SXM4-40GB"},
+                                                          {"A100-80GB", "NVIDIA A100-SXM4-80GB"},
                                                           {"B200", "NVIDIA B200"},
                                                           {"L40S", "NVIDIA L40S"},
                                                           {"A6000", "NVIDIA RTX A6000"},
