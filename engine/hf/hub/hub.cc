@@ -232,13 +232,15 @@ class ModelFetch {
   void fetch_side_files() {
     fetch_optional(kGenerationFile, /*can_do_without=*/true);
     fetch_optional(kReportName, /*can_do_without=*/true);
-    // A snapshot that has the main chat template is taken to have any others too.
-    if (is_settled(kChatTemplateFile) ||
-        !fetch_optional(kChatTemplateFile, /*can_do_without=*/true))
-      return;
-    for (const std::string& file : client_.listing(commit_).value_or(std::set<std::string>())) {
+    // Only a listing names the other chat templates. It is remembered once they are all here.
+    if (!fetch_optional(kChatTemplateFile, /*can_do_without=*/true)) return;
+    if (offline_ || failure_ || cache_.listing(commit_)) return;
+    const std::optional<std::set<std::string>>& files = client_.listing(commit_);
+    if (!files) return;
+    for (const std::string& file : *files) {
       if (is_side_file(file)) fetch(file);
     }
+    cache_.remember_listing(commit_, {files->begin(), files->end()});
   }
 
   void fetch_weights() {
