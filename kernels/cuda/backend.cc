@@ -146,6 +146,7 @@ class CudaBackend final : public Backend {
   }
 
   void run(const Op& op, std::byte* scratch) override {
+    if (multiplier_.forget_if_full()) graphs_.forget_uncaptured();
     if (traits_.paths.graphs && (phase_ == Phase::kForward || phase_ == Phase::kBackward)) {
       return graphs_.hold(op, scratch);
     }

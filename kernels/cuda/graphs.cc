@@ -32,6 +32,11 @@ void GraphCache::flush() {
   }
 }
 
+void GraphCache::forget_uncaptured() {
+  seen_once_.clear();
+  ops_seen_once_ = 0;
+}
+
 cudaGraphExec_t GraphCache::graph_for(const Run& run) {
   if (run.size() < kFewestOps) return nullptr;
   const auto known = std::ranges::find(graphs_, run, &Graph::run);

@@ -31,6 +31,8 @@ class GraphCache {
   // Adds to the current run, of which nothing reaches the stream until flush().
   void hold(const Op& op, std::byte* scratch) { held_.push_back({op, scratch}); }
   void flush();
+  // Each run that has no graph yet is launched op by op once more before it is captured.
+  void forget_uncaptured();
 
  private:
   struct Held {

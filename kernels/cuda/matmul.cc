@@ -8,8 +8,7 @@
 namespace berth::cuda {
 namespace {
 
-// Packed batches bring new shapes without end. Forgetting them all is harmless, since the
-// heuristic will answer the same again.
+// Packed batches bring new shapes without end. Once asked again, the heuristic answers the same.
 constexpr size_t kMaxRememberedAlgorithms = 8192;
 
 void check_blas(cublasStatus_t status, const char* doing) {
@@ -99,12 +98,17 @@ void Multiplier::enqueue(const Matmul& op, Call call) {
        precision_of(op.a.dtype).name, op.a.rows, op.a.cols, op.b.rows, op.b.cols);
 }
 
+bool Multiplier::forget_if_full() {
+  if (algorithms_.size() < kMaxRememberedAlgorithms) return false;
+  algorithms_.clear();
+  return true;
+}
+
 bool Multiplier::try_enqueue(const Matmul& op, Call call) {
   const Problem problem(op);
   std::vector<int64_t> signature = signature_of(op);
   auto known = algorithms_.find(signature);
   if (known == algorithms_.end()) {
-    if (algorithms_.size() == kMaxRememberedAlgorithms) algorithms_.clear();
     known = algorithms_.emplace(std::move(signature), choose_algorithm(op, problem)).first;
   }
   const std::optional<cublasLtMatmulAlgo_t>& algorithm = known->second;

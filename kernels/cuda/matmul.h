@@ -20,7 +20,11 @@ class Multiplier {
   // For the current GPU. Every call's scratch has `workspace_bytes`.
   explicit Multiplier(int64_t workspace_bytes);
 
+  // Asks the heuristic about a product that it does not remember. That must not be in a graph's
+  // capture, where CUDA 13.3's has been reported to fail.
   void enqueue(const Matmul& op, Call call);
+  // Forgets all products if there are too many, and returns whether it did.
+  bool forget_if_full();
 
  private:
   class Problem;

@@ -7,6 +7,7 @@
 
 #include "kernels/precision.h"
 #include "kernels/random.h"
+#include "tests/kernels/shim/streams.h"
 
 struct ShimBlas {
   int compute_capability;
@@ -164,6 +165,7 @@ struct Gemm {
 constinit thread_local int64_t shim_blas_queries = 0;
 
 const char* cublasLtGetStatusString(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_INTERNAL_ERROR) return "internal error";
   return status == CUBLAS_STATUS_NOT_SUPPORTED ? "not supported" : "invalid value";
 }
 
@@ -230,6 +232,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
                                               int* found) {
   const Gemm gemm{*product, *a, *b, *c, *d};
   ++shim_blas_queries;
+  if (berth::test::is_capturing())
+    return CUBLAS_STATUS_INTERNAL_ERROR;  // As reported of CUDA 13.3.
   if (wanted <= 0 || !gemm.is_valid()) return CUBLAS_STATUS_INVALID_VALUE;
   if (!gemm.is_supported(*handle)) return CUBLAS_STATUS_NOT_SUPPORTED;
   // The real library may lack a bias for any problem, and can say so in either of two ways.

@@ -9,9 +9,11 @@
 
 #include "common/error.h"
 #include "common/units.h"
+#include "kernels/cuda/graphs.h"
 #include "kernels/cuda/runtime.h"
 #include "kernels/device.h"
 #include "tests/kernels/cuda_host.h"
+#include "tests/kernels/shim/streams.h"
 
 namespace berth::test {
 namespace {
@@ -191,6 +193,24 @@ TEST(MultiplierTest, RemembersAlgorithmsButNotWithoutBound) {
   EXPECT_FALSE(asks_about(1));
   for (int64_t stride = 3; stride <= 8193; ++stride) asks_about(stride);
   EXPECT_TRUE(asks_about(2));
+}
+
+TEST(MultiplierTest, IsNotMadeToAskAboutAForgottenProductDuringACapture) {
+  const auto backend = open_cuda_host_backend();
+  Device device(*backend, 5 * kMiB);
+  const Tensor x = device.arena().tensor(DType::kF32, 1, 1);
+  const Matmul product{.c = device.arena().like(x), .a = x, .b = x};
+  const auto graphs_made_by_a_run = [&] {
+    const int before = shim_counts().graphs_made;
+    device.enter(Phase::kForward);
+    for (size_t i = 0; i < cuda::GraphCache::kFewestOps; ++i) device.run(product);
+    device.enter(Phase::kNone);
+    return shim_counts().graphs_made - before;
+  };
+  EXPECT_EQ(graphs_made_by_a_run(), 0);
+  for (Matmul other = product; other.c.stride <= 8193; ++other.c.stride) device.run(other);
+  EXPECT_EQ(graphs_made_by_a_run(), 0);
+  EXPECT_EQ(graphs_made_by_a_run(), 1);
 }
 
 }  // namespace
