@@ -182,6 +182,15 @@ std::vector<OpCase> matmul_cases() {
       cases.push_back(shape);
     }
   }
+  // An adapter's six products, at a rank that leaves rows unaligned and at one that does not.
+  for (const int64_t rank : {3, 8}) {
+    cases.insert(cases.end(), {{32, rank, 24, kScaled | kTransposeB},
+                               {32, 24, rank, kAccumulate | kTransposeB},
+                               {32, rank, 24, kScaled},
+                               {rank, 24, 32, kWeightGradient},
+                               {24, rank, 32, kWeightGradient},
+                               {32, 24, rank, kAccumulate}});
+  }
   return cases;
 }
 
