@@ -90,8 +90,7 @@ void check_op(const Op& op, DeviceKind kind) {
 
 void count_op(const Op& op, Work& work) {
   const Work before = work;
-  // That one ends other ops. How often it does is not linear in the rows, as timing takes work to
-  // be.
+  // AddPartialSums only ends other ops, and not in proportion to the rows, as timing assumes.
   if (!std::holds_alternative<AddPartialSums>(op)) ++work.ops;
   std::visit(
       [&](const auto& one) {

@@ -100,7 +100,7 @@ inline void run(const AdafactorScale& op, const Team& team) {
 }
 
 inline void run(const AdafactorStep& op, const Team& team) {
-  if (has_overflowed(op.clipping)) return clear_gradient(op.update);
+  if (has_overflowed(op.clipping)) return clear_rows(op.update);
   const float root_mean_square = std::sqrt(*op.squares.as<float>() / op.elements);
   team.split(op.weights.size(), 2, [&](int /*part*/, int64_t first, int64_t end) HWY_ATTR {
     const float step_size = op.learning_rate / std::max(1.0F, root_mean_square);

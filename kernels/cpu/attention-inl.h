@@ -186,11 +186,6 @@ inline void attend_backward_in_order(const AttentionBackward& op, const Team& te
   }
 }
 
-inline void clear_rows(const Tensor& result, int64_t first = 0) {
-  for (int64_t r = first; r < result.rows; ++r)
-    std::fill_n(result.row<float>(r), result.cols, 0.0F);
-}
-
 inline void clear_padding(const Tensor& result, const Tensor& offsets) {
   clear_rows(result, offsets.as<int32_t>()[offsets.cols - 1]);
 }

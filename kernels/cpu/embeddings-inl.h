@@ -70,8 +70,6 @@ inline void run(const PoolRowsBackward& op, const Team& team) {
   });
 }
 
-inline constexpr float kShortestNorm = 1e-12F;
-
 inline void run(const NormalizeRows& op, const Team& /*team*/) {
   const int64_t n = op.x.cols;
   for (int64_t r = 0; r < op.x.rows; ++r) {

@@ -22,11 +22,6 @@ inline float clip_factor(const Clipping& clipping) {
   return clipping.unscale * std::min(1.0F, clipping.max_norm / (norm + 1e-6F));
 }
 
-inline void clear_gradient(const Tensor& gradient) {
-  for (int64_t r = 0; r < gradient.rows; ++r)
-    std::fill_n(gradient.row<float>(r), gradient.cols, 0.0F);
-}
-
 // The moments of a word that has stopped appearing decay into subnormal numbers and stay there,
 // and many CPUs compute with those a hundred times more slowly.
 template <typename D>
@@ -64,7 +59,7 @@ inline void run(const AdamW& op, const Team& team) {
   const auto update = [&](int64_t place, int64_t col, int64_t count) HWY_ATTR {
     const int64_t first = (op.rows.present() ? op.rows.as<int32_t>()[place] : place) * n + col;
     if (!overflowed) return adamw_range(op, clip, first, count);
-    if (op.clears_gradient) clear_gradient(op.gradient.view(first, 1, count));
+    if (op.clears_gradient) clear_rows(op.gradient.view(first, 1, count));
   };
   if (op.weights.rows == 1) {
     return team.split(n, 4, [&](int /*part*/, int64_t first, int64_t end) HWY_ATTR {

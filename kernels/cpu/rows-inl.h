@@ -2,6 +2,10 @@
 
 namespace berth::cpu::HWY_NAMESPACE {
 
+inline void clear_rows(const Tensor& x, int64_t first = 0) {
+  for (int64_t r = first; r < x.rows; ++r) std::fill_n(x.row<float>(r), x.cols, 0.0F);
+}
+
 inline void run(const Zero& op, const Team& team) {
   team.split(op.x.bytes(), 1, [&](int /*part*/, int64_t first, int64_t end) HWY_ATTR {
     std::memset(op.x.data + first, 0, end - first);

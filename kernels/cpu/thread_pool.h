@@ -55,8 +55,8 @@ class ThreadPool {
   void await(int thread, Bell& bell, const Condition& holds);
 
   std::vector<Part> parts_;
-  std::vector<std::atomic<clockid_t>>
-      clocks_;  // Of each thread's CPU time. The caller is thread 0.
+  // Of each thread's CPU time. The caller is thread 0.
+  std::vector<std::atomic<clockid_t>> clocks_;
   const Body* body_ = nullptr;
   std::atomic<uint64_t> round_ = 0;
   std::atomic<bool> stopping_ = false;

@@ -27,18 +27,18 @@ struct AnyAccess {
 
 // For tensors that have_whole_vectors(), at columns within them. As there, an absent tensor reads
 // as zeros and takes no stores.
-template <DType kLow>
+template <DType kType>
 struct VectorAccess {
   template <int N>
   __device__ static Floats<N> load(const Tensor& tensor, int64_t row, int64_t col) {
     Halfwords<N> bits = {};
     if (tensor.cols > 0)
       bits = *reinterpret_cast<Halfwords<N>*>(elements<uint16_t>(tensor, row, col));
-    return make_floats<N>([&](int i) { return widen(kLow, bits[i]); });
+    return make_floats<N>([&](int i) { return widen(kType, bits[i]); });
   }
   template <int N>
   __device__ static void store(const Tensor& tensor, int64_t row, int64_t col, Floats<N> x) {
-    if (tensor.cols > 0) store_whole(elements<uint16_t>(tensor, row, col), narrow(kLow, x));
+    if (tensor.cols > 0) store_whole(elements<uint16_t>(tensor, row, col), narrow(kType, x));
   }
 
   __device__ static Quad load_f32(const Tensor& tensor, int64_t row, int64_t col) {

@@ -431,9 +431,10 @@ void enqueue_in(const Body& op, Call call) {
   }
   if (head == 32) return Kernels<Unit::kWarp, kType, 32, Kind::kPlain>::enqueue(op, call);
   const int gpu = call.traits.compute_capability;
-  call.traits.paths.warpgroup_attention&& gpu == 90 && ptx::compiled_capability(gpu) == 90
-      ? Kernels<Unit::kWarpgroup, kType, 64, Kind::kPlain>::enqueue(op, call)
-      : Kernels<Unit::kWarp, kType, 64, Kind::kPlain>::enqueue(op, call);
+  if (call.traits.paths.warpgroup_attention && gpu == 90 && ptx::compiled_capability(gpu) == 90) {
+    return Kernels<Unit::kWarpgroup, kType, 64, Kind::kPlain>::enqueue(op, call);
+  }
+  Kernels<Unit::kWarp, kType, 64, Kind::kPlain>::enqueue(op, call);
 }
 
 }  // namespace

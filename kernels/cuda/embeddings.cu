@@ -95,8 +95,6 @@ __device__ float row_dot(const Tensor& a, const Tensor& b, int64_t row) {
   return lanes_sum(sum);
 }
 
-constexpr float kShortestNorm = 1e-12F;
-
 __global__ void normalize_rows(NormalizeRows op) {
   const int64_t row = global_warp();
   if (row >= op.x.rows) return;

@@ -28,8 +28,8 @@ struct Tiles {
   using Band = Quad[2 * kSide][kWidth / kQuad + 1];
   using Square = Quad[kSide][kSide / kQuad + 1];
 
-  // A lane's share of each, in registers. Those of quads start as zeros, and so are arrays of one
-  // dimension: in any other, nvcc 13.0 runs the initializers of only some elements.
+  // A lane's share of each, in registers. Those of quads start as zeros. WideShare must not be an
+  // alias of an array: in an array of those, nvcc 13.0 runs only some elements' initializers.
   struct WideShare {
     Quad quads[kRows * kQuads];
 

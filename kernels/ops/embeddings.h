@@ -69,7 +69,9 @@ struct PoolRowsBackward {
   static Scratch scratch(const DeviceTraits&) { return kNoScratch; }
 };
 
-// out[r] = x[r] * length / max(|x[r]|, 1e-12).
+inline constexpr float kShortestNorm = 1e-12F;
+
+// out[r] = x[r] * length / max(|x[r]|, kShortestNorm).
 struct NormalizeRows {
   Tensor out;  // f32 [m, n], strided
   Tensor x;    // f32 [m, n], strided

@@ -59,7 +59,7 @@ struct Copy {
 };
 
 // c = scale·a·b + bias, or c += scale·a·b, where a is [m, k] and b is [k, n] after their
-// transposes.
+// transposes. A GPU may round the product to c's type before it adds the bias or c.
 struct Matmul {
   Tensor c;  // f32 or compute [m, n], strided
   Tensor a;  // compute, strided

@@ -37,8 +37,8 @@ struct Clipping {
 
 inline void check_compute_weights(const Expect& expect, const Tensor& copy, const Tensor& weights) {
   if (!copy.present()) return;
-  expect.that(copy.dtype != DType::kF32, "low_weights is not of 16 bits");
-  expect.real("low_weights", copy, weights, kStrided);
+  expect.that(copy.dtype != DType::kF32, "compute_weights is not of 16 bits");
+  expect.real("compute_weights", copy, weights, kStrided);
 }
 
 // One pass that unscales, clips, takes torch.optim.AdamW's step, casts, and clears the gradient:

@@ -27,7 +27,8 @@ berth_test(kernel_tests
   LABELS unit)
 
 berth_test(cuda_host_tests
-  SOURCES attention_test.cc cuda_host_test.cc deferred_sums_test.cc graphs_test.cc matmul_tolerance_test.cc nccl_test.cc
+  SOURCES attention_test.cc cuda_host_test.cc deferred_sums_test.cc graphs_test.cc
+          matmul_tolerance_test.cc nccl_test.cc
           shim/counting_test.cc shim/cublas_lt_test.cc shim/grid_test.cc ../comm/conformance.cc
   LIBRARIES berth_cuda_host berth_cuda_loader berth_op_cases
   LABELS cuda-host)

@@ -19,7 +19,7 @@ enum CaseFlag : unsigned {
   kStridedViews = 1 << 1,
   kInPlace = 1 << 2,
   kOptionals = 1 << 3,  // The optional operands are given.
-  kF32In = 1 << 4,      // Where an operand may be f32 or low.
+  kF32In = 1 << 4,      // Where an operand may be f32 or compute.
   kF32Out = 1 << 5,
   kTransposeA = 1 << 6,
   kTransposeB = 1 << 7,

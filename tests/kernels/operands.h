@@ -42,9 +42,8 @@ class Operands {
   explicit Operands(const Options& options) : options_(options) {}
 
   DType compute_dtype() const { return options_.compute_dtype; }
-  bool uses_compute_dtype() const {
-    return uses_compute_dtype_;
-  }  // Whether any tensor so far has that type.
+  // Whether any tensor so far has that type.
+  bool uses_compute_dtype() const { return uses_compute_dtype_; }
   bool has_values() const { return options_.memory != nullptr; }
 
   Tensor blank(DType dtype, int64_t rows, int64_t cols);

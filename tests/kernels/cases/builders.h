@@ -30,6 +30,15 @@ inline Tensor matrix(Operands& o, const OpCase& s, DType dtype, int64_t rows, in
   return whole.slice_cols(margin, cols);
 }
 
+// Of m lists. The first has k rows, and the others no more. Shapes alone have just one.
+inline std::vector<int32_t> list_offsets(const Operands& o, const OpCase& s) {
+  std::vector<int32_t> offsets = {0};
+  for (int64_t e = 0; e < (o.has_values() ? s.m : 1); ++e) {
+    offsets.push_back(offsets.back() + s.k - e * 7 % s.k);
+  }
+  return offsets;
+}
+
 // Leaves a forward op's results where its backward op expects them.
 template <typename Forward>
 Forward after_running(Operands& o, const Op& forward) {

@@ -7,14 +7,13 @@ namespace {
 
 using enum DType;
 
-// The first text has k rows, and the others fewer. Their number picks the pooling.
+// The number of texts picks the pooling.
 Op pool_rows(Operands& o, const OpCase& s) {
   using enum Pooling;
   constexpr Pooling kPoolings[] = {kMax,       kMean,           kFirstToken,
                                    kLastToken, kMeanSqrtLength, kWeightedMean};
-  const int64_t texts = o.has_values() ? s.m : 1;  // Shapes alone need no list of offsets.
-  std::vector<int32_t> offsets = {0};
-  for (int64_t e = 0; e < texts; ++e) offsets.push_back(offsets.back() + s.k - e * 7 % s.k);
+  const std::vector<int32_t> offsets = list_offsets(o, s);
+  const int64_t texts = std::ssize(offsets) - 1;
   const Tensor x = o.normal(kF32, offsets.back(), s.n);
   for (int64_t i = 0; s.has(kExtreme) && o.has_values() && i < x.size(); ++i) {
     o.read(x)[i] = std::round(o.read(x)[i]) - 9;  // Many are equal, and all are below zero.

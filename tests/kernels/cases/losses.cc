@@ -68,15 +68,6 @@ Op contrastive_loss(Operands& o, const OpCase& s) {
                          0.75F};
 }
 
-// Of m lists. The first has k rows, and the others fewer.
-std::vector<int32_t> list_offsets(const Operands& o, const OpCase& s) {
-  std::vector<int32_t> offsets = {0};
-  for (int64_t e = 0; e < (o.has_values() ? s.m : 1); ++e) {
-    offsets.push_back(offsets.back() + s.k - e * 7 % s.k);
-  }
-  return offsets;
-}
-
 // A list's targets rise down every other column, and are all on its last row in the rest.
 Op list_cross_entropy(Operands& o, const OpCase& s) {
   const std::vector<int32_t> offsets = list_offsets(o, s);

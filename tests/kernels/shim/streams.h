@@ -18,7 +18,7 @@ struct ShimCounts {
 };
 ShimCounts& shim_counts();
 
-// Adds to card_counts(): at once or, if the stream is capturing, whenever its graph is launched.
+// Adds to gpu_counts(): at once or, if the stream is capturing, whenever its graph is launched.
 void count_in(ShimStream& stream, const GpuCounts& counts);
 
 // While it is, the thread may neither allocate nor wait.
