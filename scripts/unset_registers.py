@@ -15,6 +15,8 @@ STATEMENT = re.compile(
     r"(?P<label>\$\w+):|(?P<guard>@!?%?\w+)?\s*(?P<name>\.?[a-z][\w.:]*)(?P<operands>[^;]*);"
 )
 FIRST_OPERAND = re.compile(r"\s*(\{[^}]*\}|[^,]*)")
+# A warpgroup's product adds to its result, unless the operand after its two factors is 0.
+STARTS_FROM_ZERO = re.compile(r",\s*(\{[^}]*\}|[^,]*),[^,]*,\s*0\b")
 
 
 @dataclass
@@ -27,8 +29,11 @@ class BasicBlock:
     def add(self, name: str, operands: str, guard: str) -> None:
         first = None if WRITES_NOTHING.match(name) else FIRST_OPERAND.match(operands)
         split = first.end() if first else 0
-        self.reads |= set(REGISTER.findall(f"{guard} {operands[split:]}")) - self.writes
-        self.writes |= set(REGISTER.findall(operands[:split]))
+        adds = name.startswith("wgmma") and not STARTS_FROM_ZERO.match(operands, split)
+        read = operands if adds else operands[split:]
+        self.reads |= set(REGISTER.findall(f"{guard} {read}")) - self.writes
+        if not guard:
+            self.writes |= set(REGISTER.findall(operands[:split]))
 
 
 def basic_blocks(body: str) -> tuple[list[BasicBlock], dict[str, int]]:
@@ -42,7 +47,7 @@ def basic_blocks(body: str) -> tuple[list[BasicBlock], dict[str, int]]:
             blocks.append(BasicBlock())
         elif not name.startswith("."):
             blocks[-1].add(name, operands, guard)
-            if name.startswith(("bra", "ret")):
+            if name.startswith(("bra", "ret", "exit")):
                 blocks[-1].jumps_to = operands.strip() or None
                 blocks[-1].falls_through = bool(guard)
                 blocks.append(BasicBlock())
