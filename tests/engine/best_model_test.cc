@@ -21,14 +21,14 @@ nlohmann::json logged_part(nlohmann::json evaluation) {
 }
 
 TEST(BestModel, IsTheWeightsOfTheBestEvaluation) {
-  TinyJob job;
+  SmallJob job;
   job.keep_best(/*greater_is_better=*/true);
   const Outcome outcome = job.run_unbroken();
   const int64_t best = step_of_highest_loss(outcome);
-  ASSERT_LT(best, TinyJob::kSteps);
+  ASSERT_LT(best, SmallJob::kSteps);
   EXPECT_EQ(outcome.report.at("best_step"), best);
   EXPECT_EQ(logged_part(outcome.report.at("validation")), outcome.evaluations.at(best - 1));
-  EXPECT_EQ(outcome.report.at("steps"), TinyJob::kSteps);
+  EXPECT_EQ(outcome.report.at("steps"), SmallJob::kSteps);
   EXPECT_EQ(outcome.report.at("stopped_early"), false);
 
   job.run({.stop_at = best});
@@ -37,7 +37,7 @@ TEST(BestModel, IsTheWeightsOfTheBestEvaluation) {
 }
 
 TEST(BestModel, IsTheFirstOfEquals) {
-  TinyJob job;
+  SmallJob job;
   job.keep_best(/*greater_is_better=*/false);
   job.spec().set_learning_rate(0);
   job.spec().set_early_stopping_patience(4);
@@ -50,7 +50,7 @@ TEST(BestModel, IsTheFirstOfEquals) {
 }
 
 TEST(BestModel, PatienceAloneKeepsTheLastModel) {
-  TinyJob job;
+  SmallJob job;
   job.keep_best(/*greater_is_better=*/true);
   job.spec().set_early_stopping_patience(2);
   const Outcome best = job.run_unbroken();
@@ -64,7 +64,7 @@ TEST(BestModel, PatienceAloneKeepsTheLastModel) {
 TEST(BestModel, SurvivesAStopOrACrashAtEveryStep) {
   struct Crash {};
   for (const bool greater_is_better : {false, true}) {
-    TinyJob job;
+    SmallJob job;
     job.keep_best(greater_is_better);
     job.spec().set_eval_steps(greater_is_better ? 1 : 2);
     job.spec().set_early_stopping_patience(5);
@@ -84,7 +84,7 @@ TEST(BestModel, SurvivesAStopOrACrashAtEveryStep) {
 }
 
 TEST(BestModel, MovesBetweenLayoutsAndTakesNoMemory) {
-  TinyJob job;
+  SmallJob job;
   const TestLayout split{2, 2, true};
   const std::vector<int64_t> exact = job.run_unbroken(split).report.at("peak_bytes");
   job.keep_best(/*greater_is_better=*/true);
@@ -100,7 +100,7 @@ TEST(BestModel, MovesBetweenLayoutsAndTakesNoMemory) {
 }
 
 // Makes the newest checkpoint one of 0.4.0's, whose best F1 was of another kind, and is unbeatable.
-void outdate_best_f1(const TinyJob& job) {
+void outdate_best_f1(const SmallJob& job) {
   Checkpoint checkpoint = list_checkpoints(job.checkpoints()).at(0);
   auto totals = nlohmann::ordered_json::parse(checkpoint.totals);
   totals.erase("first_loss");
@@ -111,7 +111,7 @@ void outdate_best_f1(const TinyJob& job) {
 }
 
 TEST(BestModel, IsNeverChosenByAFigureOfAnotherMeaning) {
-  TinyJob job;
+  SmallJob job;
   job.keep_best(/*greater_is_better=*/true);
   job.spec().set_metric_for_best_model("f1");
   const Outcome unbroken = job.run_unbroken();

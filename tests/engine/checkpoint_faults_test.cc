@@ -60,7 +60,7 @@ class ThirdSave : public testing::Test {
     EXPECT_THAT(resumed, ElementsAre(4, 6));
   }
 
-  TinyJob job_;
+  SmallJob job_;
   TempDir before_;
 };
 
@@ -151,7 +151,7 @@ class FailingSaves : public testing::Test {
   FailingSaves() { job_.spec().set_save_steps(1); }
 
   // From step 3 on, until that of `mended_at`.
-  Outcome run(int64_t mended_at = TinyJob::kSteps) {
+  Outcome run(int64_t mended_at = SmallJob::kSteps) {
     int64_t step = 0;
     const DiskHook hook(job_.checkpoints(), [&](const DiskCall& call) {
       return call.kind == DiskCall::kWrite && step >= 3 && step < mended_at;
@@ -161,7 +161,7 @@ class FailingSaves : public testing::Test {
                      }});
   }
 
-  TinyJob job_;
+  SmallJob job_;
 };
 
 TEST_F(FailingSaves, EndAnAttemptThatCanMoveAsTheMachinesFault) {
@@ -184,7 +184,7 @@ TEST_F(FailingSaves, AreOnlyNotesIfTheJobSaysSo) {
 }
 
 // Fails the writing of the best model after the evaluation of that step.
-Outcome run_losing_best(const TinyJob& job, int64_t step, const TestLayout& layout) {
+Outcome run_losing_best(const SmallJob& job, int64_t step, const TestLayout& layout) {
   int64_t evaluated = 0;
   const auto is_best = [&](const DiskCall& call) {
     return evaluated == step && call.path.filename() == kBestWeightsFile;
@@ -199,7 +199,7 @@ Outcome run_losing_best(const TinyJob& job, int64_t step, const TestLayout& layo
 }
 
 TEST(UnsavedBestModel, CostsNothingIfABetterOneFollows) {
-  TinyJob job;
+  SmallJob job;
   job.keep_best(/*greater_is_better=*/false);
   const Outcome outcome = run_losing_best(job, 1, {1, 2});
   ASSERT_GT(outcome.report.at("best_step"), 1);
@@ -209,7 +209,7 @@ TEST(UnsavedBestModel, CostsNothingIfABetterOneFollows) {
 
 TEST(UnsavedBestModel, FailsEveryRankOnceItIsNeededAndSpoilsNoCheckpoint) {
   for (const int save_steps : {1, 2, 100}) {
-    TinyJob job;
+    SmallJob job;
     job.keep_best(/*greater_is_better=*/true);
     job.spec().set_save_steps(save_steps);
     const Outcome unbroken = job.run_unbroken({2, 1});

@@ -13,10 +13,10 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 
 TEST(Resuming, AfterAnyStepIsBitIdentical) {
-  TinyJob job;
+  SmallJob job;
   const Outcome unbroken = job.run_unbroken();
   ASSERT_LT(unbroken.evaluations.back()["loss"], unbroken.evaluations.front()["loss"]);
-  for (int64_t step = 1; step < TinyJob::kSteps; ++step) {
+  for (int64_t step = 1; step < SmallJob::kSteps; ++step) {
     SCOPED_TRACE(step);
     const Outcome stopped = job.run({.stop_at = step});
     EXPECT_EQ(stopped.end, RunEnd::kStopped);
@@ -24,7 +24,7 @@ TEST(Resuming, AfterAnyStepIsBitIdentical) {
 
     const Outcome rest = job.run();
     EXPECT_EQ(rest.resumed, step);
-    EXPECT_EQ(std::ssize(rest.trained), TinyJob::kSteps - step);
+    EXPECT_EQ(std::ssize(rest.trained), SmallJob::kSteps - step);
     expect_identical(rest, unbroken);
     remove_checkpoints(job.checkpoints());
   }
@@ -35,7 +35,7 @@ TEST(Resuming, AfterStopsAndCrashesLogsEachLineOnce) {
   for (unsigned seed = 0; seed < 6; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    TinyJob job;
+    SmallJob job;
     job.spec().set_logging_steps(1 + random() % 4);
     job.spec().set_eval_steps(1 + random() % 4);
     job.spec().set_save_steps(1 + random() % 4);
@@ -59,7 +59,7 @@ TEST(Resuming, AfterStopsAndCrashesLogsEachLineOnce) {
 TEST(Resuming, OnTheSameLayoutIsBitIdenticalAndNeedsNoMoreMemory) {
   for (const TestLayout& layout : {TestLayout{2, 1}, TestLayout{2, 2, true}}) {
     SCOPED_TRACE(layout.shards);
-    const TinyJob job;
+    const SmallJob job;
     Outcome unbroken = job.run_unbroken(layout);
     const std::vector<int64_t> exact = unbroken.report.at("peak_bytes");
     for (const int64_t step : {3, 5}) {
@@ -75,7 +75,7 @@ TEST(Resuming, OnTheSameLayoutIsBitIdenticalAndNeedsNoMoreMemory) {
 }
 
 TEST(Resuming, FromTwoReplicasOnOtherLayoutsMatches) {
-  const TinyJob job;
+  const SmallJob job;
   const Outcome unbroken = job.run_unbroken();
   ASSERT_EQ(job.run({.layout = {2, 1}, .stop_at = 4}).end, RunEnd::kStopped);
   for (const TestLayout& layout :
@@ -89,7 +89,7 @@ TEST(Resuming, FromTwoReplicasOnOtherLayoutsMatches) {
 }
 
 TEST(Resuming, FromSplitLayoutsMatches) {
-  const TinyJob job;
+  const SmallJob job;
   ASSERT_EQ(job.run({.layout = {1, 2}, .stop_at = 2}).end, RunEnd::kStopped);
   ASSERT_EQ(job.run({.layout = {3, 1, true}, .stop_at = 4}).resumed, 2);
   ASSERT_EQ(job.run({.layout = {2, 2, true}, .stop_at = 6}).resumed, 4);
@@ -100,7 +100,7 @@ TEST(Resuming, FromSplitLayoutsMatches) {
 
 // The CUDA back end runs on the host shim here. It rehearses first, and keeps narrow weights too.
 TEST(Resuming, InBf16IsBitIdenticalAndKeepsThePrecision) {
-  TinyJob job;
+  SmallJob job;
   job.spec().set_max_steps(4);
   job.task().plan.set_precision("bf16");
   RunOptions options{.arena_bytes = {40 * kMiB}};
@@ -120,7 +120,7 @@ TEST(Resuming, InBf16IsBitIdenticalAndKeepsThePrecision) {
 TEST(Resuming, BetweenOffloadedAndResidentOptimizersIsBitIdentical) {
   for (TestLayout layout : {TestLayout{}, TestLayout{2, 2, true}}) {
     SCOPED_TRACE(layout.replicas);
-    TinyJob job(/*width=*/16, /*validation_rows=*/2);
+    SmallJob job(/*width=*/16, /*validation_rows=*/2);
     job.spec().set_max_steps(4);
     job.spec().set_weight_decay(0);
     job.keep_best(/*greater_is_better=*/layout.replicas == 1);
@@ -139,7 +139,7 @@ TEST(Resuming, BetweenOffloadedAndResidentOptimizersIsBitIdentical) {
 }
 
 TEST(Resuming, RefusesAnotherJobOnEveryRank) {
-  TinyJob job;
+  SmallJob job;
   job.run({.stop_at = 2});
   const RankTask saved = job.task();
   const auto refused = [&](const std::string& phrase) {
@@ -161,7 +161,7 @@ TEST(Resuming, RefusesAnotherJobOnEveryRank) {
 }
 
 TEST(Saving, FollowsSaveStepsButSkipsTheLastStep) {
-  TinyJob job;
+  SmallJob job;
   EXPECT_THAT(job.run().saved, IsEmpty());
   EXPECT_FALSE(fs::exists(job.checkpoints()));
 
@@ -172,7 +172,7 @@ TEST(Saving, FollowsSaveStepsButSkipsTheLastStep) {
 }
 
 TEST(Saving, FollowsTheFirstRanksClock) {
-  TinyJob job;
+  SmallJob job;
   job.spec().set_save_minutes(0.005);
   const auto dawdle = [](const v1::Progress& progress) {
     if (progress.step().step() == 4) std::this_thread::sleep_for(std::chrono::milliseconds(310));
@@ -185,7 +185,7 @@ TEST(Saving, FollowsTheFirstRanksClock) {
 }
 
 TEST(Saving, KeepsTheNewestFew) {
-  TinyJob job;
+  SmallJob job;
   job.spec().set_save_steps(1);
   job.run({.stop_at = 4});
   EXPECT_THAT(job.stored(), ElementsAre("checkpoint-3", "checkpoint-4"));
@@ -199,7 +199,7 @@ TEST(Saving, KeepsTheNewestFew) {
 
 TEST(Saving, NeverKeepsWhatIsNotFinite) {
   // The first step of a warm-up moves nothing. The second has a finite loss, and overflows fp32.
-  TinyJob job;
+  SmallJob job;
   job.spec().set_learning_rate(1e300);
   job.spec().set_save_steps(1);
   job.spec().set_save_total_limit(1);
@@ -209,7 +209,7 @@ TEST(Saving, NeverKeepsWhatIsNotFinite) {
 }
 
 TEST(Stopping, BeforeAnyNewStepWritesNothing) {
-  const TinyJob job;
+  const SmallJob job;
   EXPECT_EQ(job.run({.stop_at = 0}).end, RunEnd::kStopped);
   EXPECT_THAT(job.stored(), IsEmpty());
 
@@ -222,7 +222,7 @@ TEST(Stopping, BeforeAnyNewStepWritesNothing) {
 }
 
 TEST(Stopping, OneRankStopsThemAll) {
-  const TinyJob job;
+  const SmallJob job;
   const Outcome outcome = job.run({.layout = {3, 1}, .stop_at = 4, .asked_rank = 2});
   EXPECT_EQ(outcome.end, RunEnd::kStopped);
   // That rank may have voted on step 4 by the time that the first asks it.
@@ -231,7 +231,7 @@ TEST(Stopping, OneRankStopsThemAll) {
 }
 
 TEST(Stopping, DuringASaveTakesNoFurtherStep) {
-  TinyJob job;
+  SmallJob job;
   std::stop_source stop;
   job.task().stop = stop.get_token();
   job.spec().set_save_steps(2);
@@ -244,13 +244,13 @@ TEST(Stopping, DuringASaveTakesNoFurtherStep) {
 }
 
 TEST(Stopping, AtTheLastStepFinishes) {
-  const TinyJob job;
-  expect_identical(job.run({.stop_at = TinyJob::kSteps}), job.run_unbroken());
+  const SmallJob job;
+  expect_identical(job.run({.stop_at = SmallJob::kSteps}), job.run_unbroken());
   EXPECT_THAT(job.stored(), IsEmpty());
 }
 
 TEST(Stopping, NeedsNoCheckpointFolder) {
-  TinyJob job;
+  SmallJob job;
   job.task().checkpoint_dir.clear();
   const Outcome outcome = job.run({.layout = {2, 1}, .stop_at = 2});
   EXPECT_EQ(outcome.end, RunEnd::kStopped);
@@ -258,7 +258,7 @@ TEST(Stopping, NeedsNoCheckpointFolder) {
 }
 
 TEST(Stopping, CutsALongEvaluationShortAndResumingMakesItUp) {
-  const TinyJob job(/*width=*/8, /*validation_rows=*/250);  // More than one round.
+  const SmallJob job(/*width=*/8, /*validation_rows=*/250);  // More than one round.
   const Outcome unbroken = job.run_unbroken();
   const Outcome first = job.run({.stop_at = 3, .slow_evaluation = true});
   EXPECT_THAT(first.evaluated, IsEmpty());

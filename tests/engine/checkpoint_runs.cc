@@ -207,7 +207,7 @@ void expect_near(const json& got, const json& wanted) {
 
 }  // namespace
 
-TinyJob::TinyJob(int width, int validation_rows) {
+SmallJob::SmallJob(int width, int validation_rows) {
   v1::JobSpec job;
   job.set_model("model");
   job.set_batch_size(kBatchSize);
@@ -238,14 +238,14 @@ TinyJob::TinyJob(int width, int validation_rows) {
   write_random_weights(task_.model_dir / kWeightsFile, config_for_job(task_.job));
 }
 
-void TinyJob::keep_best(bool greater_is_better) {
+void SmallJob::keep_best(bool greater_is_better) {
   spec().set_eval_steps(1);
   spec().set_load_best_model_at_end(true);
   spec().set_metric_for_best_model("loss");
   spec().set_greater_is_better(greater_is_better);
 }
 
-std::vector<std::string> TinyJob::stored() const {
+std::vector<std::string> SmallJob::stored() const {
   std::vector<std::string> names;
   if (!fs::exists(checkpoints())) return names;
   for (const auto& entry : fs::directory_iterator(checkpoints())) {
@@ -255,9 +255,9 @@ std::vector<std::string> TinyJob::stored() const {
   return names;
 }
 
-Outcome TinyJob::run(const RunOptions& options) const { return run_task(task_, options); }
+Outcome SmallJob::run(const RunOptions& options) const { return run_task(task_, options); }
 
-Outcome TinyJob::run_unbroken(const TestLayout& layout) const {
+Outcome SmallJob::run_unbroken(const TestLayout& layout) const {
   RankTask task = task_;
   task.checkpoint_dir.clear();
   return run_task(task, {.layout = layout});

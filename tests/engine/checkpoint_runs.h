@@ -61,11 +61,11 @@ struct Outcome {
 
 // Three epochs of three steps, with batches of 12, 12 and 5, dropout, a warm-up and weight decay.
 // Every other step is logged, and each epoch is evaluated in two batches.
-class TinyJob {
+class SmallJob {
  public:
   static constexpr int64_t kSteps = 9;
 
-  explicit TinyJob(int width = 8, int validation_rows = 13);
+  explicit SmallJob(int width = 8, int validation_rows = 13);
 
   v1::JobSpec& spec() { return *task_.job.mutable_job(); }
   RankTask& task() { return task_; }

@@ -22,7 +22,7 @@ constexpr int kRowsOfSeveralRounds = 400;  // For two replicas too.
 
 // Runs the job, and lets no checkpoint be written until it has reported that step. From then on,
 // the calls fail for which `fails` is true.
-Outcome run_holding_writes(const TinyJob& job, RunOptions options, int64_t until_step,
+Outcome run_holding_writes(const SmallJob& job, RunOptions options, int64_t until_step,
                            const std::function<bool(const DiskCall&)>& fails = {}) {
   std::mutex mutex;
   std::condition_variable changed;
@@ -47,7 +47,7 @@ Outcome run_holding_writes(const TinyJob& job, RunOptions options, int64_t until
 }
 
 // Removes the checkpoints, and returns what their files and totals held, but for times.
-std::map<std::string, std::string> take_checkpoints(const TinyJob& job) {
+std::map<std::string, std::string> take_checkpoints(const SmallJob& job) {
   std::map<std::string, std::string> contents;
   for (const Checkpoint& checkpoint : list_checkpoints(job.checkpoints())) {
     EXPECT_EQ(find_damage(checkpoint), "");
@@ -67,7 +67,7 @@ std::map<std::string, std::string> take_checkpoints(const TinyJob& job) {
 }
 
 // Steps 5 to 7 change every value, and add to both logs, before step 4 is written.
-void expect_as_if_streamed(TinyJob& job, TestLayout layout) {
+void expect_as_if_streamed(SmallJob& job, TestLayout layout) {
   SCOPED_TRACE(fmt::format("{} x {}, {}", layout.replicas, layout.shards, layout.shard_optimizer));
   job.spec().set_save_steps(4);
   const Outcome streamed = job.run({.layout = layout});
@@ -80,7 +80,7 @@ void expect_as_if_streamed(TinyJob& job, TestLayout layout) {
 }
 
 TEST(Snapshots, GiveTheFilesOfTheirOwnStepInEveryLayout) {
-  TinyJob job;
+  SmallJob job;
   for (const TestLayout& layout :
        {TestLayout{}, TestLayout{2, 1}, TestLayout{3, 1, true}, TestLayout{2, 2, true}}) {
     expect_as_if_streamed(job, layout);
@@ -92,7 +92,7 @@ TEST(Snapshots, GiveTheFilesOfTheirOwnStepInEveryLayout) {
 }
 
 TEST(Snapshots, DoSoOnCards) {
-  TinyJob job;
+  SmallJob job;
   job.task().plan.set_precision("fp16");
   expect_as_if_streamed(job, {2, 2, true});
   expect_as_if_streamed(job, {.offload_optimizer = true});
@@ -100,7 +100,7 @@ TEST(Snapshots, DoSoOnCards) {
 
 TEST(Snapshots, AreResumedBitForBit) {
   struct Crash {};
-  TinyJob job;
+  SmallJob job;
   job.spec().set_save_steps(2);
   const RunOptions options{.layout = {.snapshot = true}};
   RunOptions crashing = options;
@@ -114,7 +114,7 @@ TEST(Snapshots, AreResumedBitForBit) {
 }
 
 TEST(Snapshots, KeepTheBestModelOfTheirStepThoughABetterOneFollows) {
-  TinyJob job;
+  SmallJob job;
   job.keep_best(/*greater_is_better=*/true);
   job.spec().set_eval_steps(2);
   job.spec().set_save_steps(3);
@@ -135,7 +135,7 @@ TEST(Snapshots, KeepTheBestModelOfTheirStepThoughABetterOneFollows) {
 }
 
 TEST(SaveInFlight, IsWaitedForByOneThatSaveStepsAsksFor) {
-  TinyJob job;
+  SmallJob job;
   job.spec().set_save_steps(1);
   EXPECT_THAT(run_holding_writes(job, {.layout = kTwoWithSnapshot}, /*until_step=*/2).saved,
               ElementsAre(1, 2, 3, 4, 5, 6, 7, 8));
@@ -143,15 +143,15 @@ TEST(SaveInFlight, IsWaitedForByOneThatSaveStepsAsksFor) {
 }
 
 TEST(SaveInFlight, PutsOffOneThatIsDueByTimeAndIsFinishedWithTheRun) {
-  TinyJob job;
+  SmallJob job;
   job.spec().set_save_minutes(1e-12);
-  const Outcome outcome = run_holding_writes(job, {.layout = kTwoWithSnapshot}, TinyJob::kSteps);
+  const Outcome outcome = run_holding_writes(job, {.layout = kTwoWithSnapshot}, SmallJob::kSteps);
   EXPECT_EQ(outcome.end, RunEnd::kFinished);
   EXPECT_THAT(outcome.saved, ElementsAre(1));
 }
 
 TEST(SaveInFlight, IsReportedOnceItIsWritten) {
-  TinyJob job;
+  SmallJob job;
   job.spec().set_max_steps(1'000'000);
   job.spec().set_eval_steps(1'000'000);
   job.spec().set_save_minutes(1e-12);
@@ -171,7 +171,7 @@ void pause_after_a_step(const v1::Progress& progress) {
 }
 
 TEST(SaveInFlight, IsReportedDuringAnEvaluation) {
-  TinyJob job(/*width=*/8, kRowsOfSeveralRounds);
+  SmallJob job(/*width=*/8, kRowsOfSeveralRounds);
   job.spec().set_max_steps(1'000'000);
   job.spec().set_eval_steps(1);
   job.spec().set_save_steps(1);
@@ -187,7 +187,7 @@ TEST(SaveInFlight, IsReportedDuringAnEvaluation) {
 }
 
 TEST(SaveInFlight, GivesWayToThatOfAStop) {
-  TinyJob job;
+  SmallJob job;
   job.spec().set_save_steps(4);
   std::optional<std::thread::id> writer;
   const auto slow_in_the_background = [&](const DiskCall& /*call*/) {
@@ -205,7 +205,7 @@ TEST(SaveInFlight, GivesWayToThatOfAStop) {
 }
 
 TEST(SaveInFlight, ThatFailsCostsOnlyItself) {
-  TinyJob job;
+  SmallJob job;
   job.spec().set_save_steps(4);
   std::atomic<bool> is_mended = false;
   const auto mend = [&](const v1::Progress& progress) {
@@ -222,7 +222,7 @@ TEST(SaveInFlight, ThatFailsCostsOnlyItself) {
 TEST(SaveInFlight, ThatKeepsFailingEndsAnAttemptThatCanMove) {
   // The failures come to light between steps, or during evaluations.
   for (const int eval_steps : {100, 1}) {
-    TinyJob job(/*width=*/8, kRowsOfSeveralRounds);
+    SmallJob job(/*width=*/8, kRowsOfSeveralRounds);
     job.spec().set_eval_steps(eval_steps);
     job.spec().set_save_steps(1);
     job.task().can_move = true;
@@ -235,7 +235,7 @@ TEST(SaveInFlight, ThatKeepsFailingEndsAnAttemptThatCanMove) {
 
 // The first step of a warm-up moves nothing. The second has a finite loss, and overflows fp32.
 TEST(SaveInFlight, IsNotKeptUnlessItIsFinite) {
-  TinyJob job;
+  SmallJob job;
   job.spec().set_learning_rate(1e300);
   job.spec().set_save_steps(1);
   job.spec().set_save_total_limit(1);
@@ -244,7 +244,7 @@ TEST(SaveInFlight, IsNotKeptUnlessItIsFinite) {
 }
 
 TEST(SaveInFlight, IsFinishedAndReportedIfALaterStepDiverges) {
-  TinyJob job;
+  SmallJob job;
   job.spec().set_learning_rate(2000);
   job.spec().set_weight_decay(0);
   job.spec().set_save_steps(3);

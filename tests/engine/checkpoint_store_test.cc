@@ -31,14 +31,14 @@ class CheckpointStore : public testing::Test {
     return job_.checkpoints() / fmt::format("checkpoint-{}", step);
   }
 
-  TinyJob job_;
+  SmallJob job_;
 };
 
 TEST_F(CheckpointStore, DescribesTheJobAsItsReportDoes) {
   const Checkpoint newest = newest_checkpoint(job_.checkpoints()).value();
   EXPECT_EQ(newest.folder, folder(4));
   EXPECT_EQ(newest.step, 4);
-  EXPECT_EQ(newest.total_steps, TinyJob::kSteps);
+  EXPECT_EQ(newest.total_steps, SmallJob::kSteps);
   EXPECT_EQ(nlohmann::json::parse(newest.job), job_.run_unbroken().report.at("job"));
   EXPECT_EQ(newest.plan.precision(), "fp32");
   EXPECT_EQ(newest.plan.devices(0).planned_bytes(), 4 * kMiB);
@@ -135,7 +135,7 @@ TEST_F(CheckpointStore, RemovesItsFolderOnceThatIsEmpty) {
 }
 
 TEST(CheckpointDisk, CoversThoseKeptAndOneMore) {
-  TinyJob job(/*width=*/256);
+  SmallJob job(/*width=*/256);
   job.spec().set_save_steps(1);
   job.run({.stop_at = 1, .arena_bytes = {32 * kMiB}});
   int64_t one = 0;
@@ -143,7 +143,7 @@ TEST(CheckpointDisk, CoversThoseKeptAndOneMore) {
     one += static_cast<int64_t>(file.file_size());
   }
   v1::Plan plan;
-  plan.set_steps(TinyJob::kSteps);
+  plan.set_steps(SmallJob::kSteps);
   plan.set_parameters(list_parameters(config_for_job(job.task().job)).counts().saved);
   EXPECT_GE(checkpoint_disk_bytes(job.spec(), plan), 3 * one);
   EXPECT_LE(checkpoint_disk_bytes(job.spec(), plan), 3 * (one + 5 * kMiB));
@@ -152,7 +152,7 @@ TEST(CheckpointDisk, CoversThoseKeptAndOneMore) {
 // The stored checkpoint is step 4 of this job on two replicas. It is never written again: a later
 // format gets a folder and a test of its own.
 TEST(CheckpointFormat, VersionOneStillResumes) {
-  const TinyJob job(/*width=*/4);
+  const SmallJob job(/*width=*/4);
   fs::create_directories(job.checkpoints());
   fs::copy(BERTH_CHECKPOINT_V1, job.checkpoints(), fs::copy_options::recursive);
   const Outcome outcome = job.run();

@@ -21,7 +21,7 @@ class FrozenWeightsTest : public testing::Test {
                      }});
   }
 
-  TinyJob job_;
+  SmallJob job_;
   fs::path file_ = job_.task().model_dir / kWeightsFile;
 };
 
@@ -50,7 +50,7 @@ TEST_F(FrozenWeightsTest, ThatAreWrittenOverEndTheJobWithAllItsTrainingSaved) {
 
 TEST(ResultSize, AsAWorkerKnowsItCountsTheBestWeightsAndTheAdapter) {
   for (const int rank : {0, 64}) {
-    TinyJob job(/*width=*/256);
+    SmallJob job(/*width=*/256);
     job.keep_best(/*greater_is_better=*/false);
     job.spec().set_freeze_embeddings(true);
     job.spec().set_lora_r(rank);

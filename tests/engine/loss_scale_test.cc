@@ -9,13 +9,13 @@ namespace berth {
 namespace {
 
 // Three steps, of which the first has a learning rate of zero.
-void train_in_fp16(TinyJob& job) {
+void train_in_fp16(SmallJob& job) {
   job.spec().set_max_steps(3);
   job.spec().set_logging_steps(1);
   job.task().plan.set_precision("fp16");
 }
 
-Checkpoint newest_of(const TinyJob& job) { return list_checkpoints(job.checkpoints()).at(0); }
+Checkpoint newest_of(const SmallJob& job) { return list_checkpoints(job.checkpoints()).at(0); }
 
 void plant_loss_scale(Checkpoint checkpoint, const LossScale& scale) {
   checkpoint.loss_scale = scale;
@@ -35,7 +35,7 @@ TEST(LossScaleTest, StaysWithinItsBounds) {
 // At the highest scale step 2 overflows. The job must then be as if it had begun that step at the
 // scale that it comes down to: so nothing was skipped, and no try left a trace on any rank.
 void expect_overflows_to_leave_no_trace(const char* optim, const TestLayout& layout) {
-  TinyJob job;
+  SmallJob job;
   train_in_fp16(job);
   job.spec().set_optim(optim);
   job.spec().set_save_steps(1);
@@ -72,7 +72,7 @@ TEST(Overflowing, IsRedoneByShardsUnderAdafactor) {
 }
 
 TEST(Overflowing, TheScaleGrowsOnTimeAcrossARestart) {
-  TinyJob job;
+  SmallJob job;
   train_in_fp16(job);
   job.run({.stop_at = 1});
   plant_loss_scale(newest_of(job), {256, LossScale::kStepsToGrow - 1});
@@ -82,7 +82,7 @@ TEST(Overflowing, TheScaleGrowsOnTimeAcrossARestart) {
 
 // Step 2 leaves weights of about 1,000. fp16 holds them, but not the activations that they make.
 TEST(Overflowing, ThatPersistsFailsEveryRankAndKeepsTheCheckpoint) {
-  TinyJob job;
+  SmallJob job;
   train_in_fp16(job);
   job.spec().set_learning_rate(2000);
   job.spec().set_weight_decay(0);
@@ -102,7 +102,7 @@ TEST(Overflowing, ThatPersistsFailsEveryRankAndKeepsTheCheckpoint) {
 }
 
 TEST(Overflowing, WeightsNeverReplaceTheLastGoodCheckpoint) {
-  TinyJob job;
+  SmallJob job;
   train_in_fp16(job);
   job.spec().set_learning_rate(1e30);
   job.spec().set_save_steps(1);
