@@ -17,6 +17,7 @@
 #include "common/error.h"
 #include "common/failure.h"
 #include "common/text.h"
+#include "common/units.h"
 #include "engine/job/json.h"
 #include "launch/interruption.h"
 

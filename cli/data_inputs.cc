@@ -9,6 +9,7 @@
 #include "common/glob.h"
 #include "common/job_data.h"
 #include "common/text.h"
+#include "common/units.h"
 #include "engine/data/class_folders.h"
 #include "engine/data/collection_files.h"
 #include "engine/data/text.h"

@@ -7,6 +7,7 @@
 
 #include "cli/terminal.h"
 #include "common/text.h"
+#include "common/units.h"
 #include "engine/data/text.h"
 
 namespace berth {

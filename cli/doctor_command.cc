@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "common/text.h"
+#include "common/units.h"
 #include "engine/devices/doctor/diagnosis.h"
 
 namespace berth {

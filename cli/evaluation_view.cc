@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/terminal.h"
+#include "common/units.h"
 #include "engine/report/evaluation.h"
 
 namespace berth {

@@ -20,6 +20,7 @@
 #include "cli/server_jobs.h"
 #include "common/failure.h"
 #include "common/text.h"
+#include "common/units.h"
 #include "engine/devices/devices.h"
 #include "engine/devices/measure_links.h"
 #include "engine/plan/layout.h"
@@ -133,7 +134,7 @@ class Inference {
     }
     if (purpose_ == v1::PURPOSE_EVALUATE) return;
     std::ifstream lines(folder_.path() / name);
-    if (local_.spec.has_output_format()) lines.ignore(std::ssize(kCsvByteOrderMark));
+    if (local_.spec.has_output_format()) lines.ignore(std::ssize(kByteOrderMark));
     for (std::string line; std::getline(lines, line);) output_.write(line + "\n");
   }
 

@@ -45,8 +45,7 @@ std::string describe_settings(const JobFlags& settings) {
 
 JobFlags checked_flags(JobFlags flags) {
   for (auto& [key, value] : flags) {
-    const auto synonym = key_synonyms().find(key);
-    const std::string name = synonym == key_synonyms().end() ? key : std::string(synonym->second);
+    const std::string name = own_name_of(key);
     if (std::ranges::count(inference_keys(), name) == 0) {
       bad_input("--{} is not a flag of this command, whose job keys are {}", key,
                 fmt::join(inference_keys(), ", "));

@@ -5,6 +5,7 @@
 #include "cli/job_view.h"
 #include "common/job_data.h"
 #include "common/sha256.h"
+#include "common/text.h"
 #include "engine/hf/folder.h"
 #include "engine/hf/hub/hub.h"
 #include "engine/report/files.h"
@@ -62,8 +63,7 @@ std::optional<std::string> job_named_as_model(const std::string& model, bool has
   constexpr size_t kIdDigits = 12, kFewestDigits = 4;
   if (std::error_code absent; fs::exists(model, absent)) return std::nullopt;
   if (model.starts_with(kPrefix)) return model.substr(kPrefix.size());
-  const bool is_id = model.find_first_not_of("0123456789abcdef") == std::string::npos &&
-                     model.size() <= kIdDigits &&
+  const bool is_id = is_hex(model) && model.size() <= kIdDigits &&
                      model.size() >= (has_server ? kFewestDigits : kIdDigits);
   return is_id ? std::optional(model) : std::nullopt;
 }

@@ -35,9 +35,6 @@ void print_failure(std::string_view text);
 std::string format_time(std::chrono::system_clock::time_point time);
 // "4:07" or "1:04:07".
 std::string format_duration(double seconds);
-// "3,668", and with a noun "3,668 rows" or "1 row".
-std::string format_count(int64_t count);
-std::string format_count(int64_t count, std::string_view noun);
 
 // Columns are aligned to the left. There is at least one row, and none is longer than the first.
 std::string format_table(const std::vector<std::vector<std::string>>& rows);

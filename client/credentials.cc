@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "common/units.h"
 
 namespace berth {
@@ -19,7 +20,6 @@ namespace {
 constexpr size_t kMaxCredentialsBytes = kMiB;
 constexpr size_t kShortestToken = 16;
 constexpr size_t kLongestToken = 512;
-constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 
 std::vector<std::string> fields_of(std::string_view line) {
   constexpr std::string_view kBetweenFields = " \t,;\"'";
@@ -62,7 +62,7 @@ std::string read_credentials_file(const fs::path& path, std::string_view flag) {
   if (text.find('\0') != text.npos) {
     bad_input("{} is binary or in UTF-16; save it as UTF-8 text", path.string());
   }
-  return text.substr(text.starts_with(kUtf8Mark) ? kUtf8Mark.size() : 0);
+  return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }
 
 }  // namespace

@@ -36,6 +36,12 @@ int64_t parse_bytes(std::string_view text) {
   bad_input("'{}' is not a size: write it like 512MiB, 2GiB or 300000000", text);
 }
 
+std::string format_count(int64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
+
+std::string format_count(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
 std::string format_seconds(double seconds) {
   if (seconds < 0.9995e-3) return fmt::format("{:.3g} µs", seconds * 1e6);
   if (seconds < 0.9995) return fmt::format("{:.3g} ms", seconds * 1e3);

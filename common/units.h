@@ -19,6 +19,10 @@ std::string format_bytes(int64_t bytes);
 // Reads "300000000", "512MiB" or "1.5GB". KiB to TiB are powers of 1024, and kB to TB of 1000.
 int64_t parse_bytes(std::string_view text);
 
+// "3,668", and with a noun "3,668 rows" or "1 row".
+std::string format_count(int64_t count);
+std::string format_count(int64_t count, std::string_view noun);
+
 // "340 µs", "12.5 ms" or "1.84 s".
 std::string format_seconds(double seconds);
 

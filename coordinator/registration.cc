@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "common/error.h"
+#include "common/text.h"
 
 namespace berth {
 namespace {
@@ -39,8 +40,7 @@ void require_sound_echo(const v1::RegisterWorkerRequest& request) {
   const v1::EchoEndpoint& echo = request.echo();
   if (echo.host() != request.address() || echo.host().empty() ||
       echo.host().size() > kMaxWorkerNameBytes || echo.port() < 1 || echo.port() > UINT16_MAX ||
-      echo.key().size() != kKeyDigits ||
-      echo.key().find_first_not_of("0123456789abcdef") != std::string::npos) {
+      echo.key().size() != kKeyDigits || !is_hex(echo.key())) {
     bad_input("a worker's echo needs a port at its own address, and a key of {} hex digits",
               kKeyDigits);
   }

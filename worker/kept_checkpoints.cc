@@ -6,6 +6,7 @@
 #include "common/disk.h"
 #include "common/error.h"
 #include "common/sha256.h"
+#include "common/text.h"
 #include "engine/train/checkpoint/store.h"
 #include "engine/train/result_size.h"
 #include "worker/job_files.h"
@@ -86,7 +87,7 @@ std::vector<std::string> KeptCheckpoints::jobs() const {
   std::error_code absent;
   for (const auto& entry : fs::directory_iterator(folder_, absent)) {
     const std::string name = entry.path().filename();
-    if (name.find_first_not_of("0123456789abcdef") == std::string::npos) ids.push_back(name);
+    if (is_hex(name)) ids.push_back(name);
   }
   return ids;
 }

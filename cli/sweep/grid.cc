@@ -30,8 +30,7 @@ struct VariedKey {
 
 std::string own_key_name(std::string key) {
   std::ranges::replace(key, '-', '_');
-  const auto synonym = key_synonyms().find(key);
-  return synonym == key_synonyms().end() ? key : std::string(synonym->second);
+  return own_name_of(key);
 }
 
 // KEY=A,B or, for a list, KEY=[A,B],[C].

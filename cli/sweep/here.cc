@@ -16,6 +16,7 @@
 #include "common/disk.h"
 #include "common/failure.h"
 #include "common/job_data.h"
+#include "common/units.h"
 #include "coordinator/plan_cache.h"
 #include "engine/devices/measure_links.h"
 #include "engine/hf/folder.h"

@@ -3,6 +3,7 @@
 #include "cli/compare_command.h"
 #include "cli/sweep/venues.h"
 #include "cli/terminal.h"
+#include "common/units.h"
 #include "launch/interruption.h"
 #include "launch/train_run.h"
 

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/json_text.h"
 #include "engine/data/spans.h"
 #include "engine/tokenizer/characters.h"
 
@@ -32,8 +33,7 @@ class AnswerReader {
 
   bool take(const json& row, const std::string& key) {
     const json impossible = row.value("is_impossible", json());
-    const std::string said =
-        fold_case(impossible.is_string() ? impossible.get<std::string>() : impossible.dump());
+    const std::string said = fold_case(as_text(impossible));
     if (trim_space(said) == "true" || whole_number(impossible) == 1) return true;
     const json answers = row.value(key, json());
     if (answers.is_null()) return false;
@@ -46,7 +46,7 @@ class AnswerReader {
         start = answer.value("answer_start", start);
       for (const json& text : as_list(answer.is_object() ? answer["text"] : answer)) {
         if (text.is_structured() || text.is_null()) refuse_form(key, answer);
-        const std::string written = text.is_string() ? text.get<std::string>() : text.dump();
+        const std::string written = as_text(text);
         has_blank = has_blank || is_blank(written);
         if (is_blank(written)) continue;
         if (example_.labels.empty()) first_ = written;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/json_limits.h"
+#include "common/json_text.h"
 #include "engine/data/column_names.h"
 #include "engine/data/columnar.h"
 #include "engine/data/json_lines.h"
@@ -38,8 +39,7 @@ std::vector<std::string> class_names_in(const DataFile& file, const std::string&
   std::vector<std::string> names;
   std::set<std::string> seen;
   for (const nlohmann::json& written : feature_member(*feature, "names")) {
-    const std::string& name = names.emplace_back(canonical_label(
-        trim_space(written.is_string() ? written.get<std::string>() : written.dump())));
+    const std::string& name = names.emplace_back(canonical_label(trim_space(as_text(written))));
     // Such names cannot tell the classes apart, and the numbers can.
     if (name.empty() || !seen.insert(name).second) return {};
   }

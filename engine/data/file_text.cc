@@ -8,6 +8,8 @@
 #include <new>
 #include <string_view>
 
+#include "common/text.h"
+
 namespace berth {
 namespace {
 
@@ -133,7 +135,7 @@ FileText::FileText(const DataFile& file) : bytes_(file) {
     }
     return;
   }
-  if (pending_.starts_with("\xEF\xBB\xBF")) {
+  if (pending_.starts_with(kByteOrderMark)) {
     file.refuse(1, "the file is marked as UTF-8, but encoding is {}", file.encoding);
   }
   iconv_t converter = iconv_open("UTF-8", file.encoding.c_str());

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/text.h"
 #include "engine/tokenizer/characters.h"
 
 namespace berth {
 namespace {
-
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 // Where to cut a text that is longer than kLinePartBytes.
 size_t part_end(std::string_view text) {

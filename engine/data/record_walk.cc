@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "common/json_text.h"
 #include "engine/data/examples.h"
 #include "engine/data/row_filter.h"
 
@@ -91,8 +92,7 @@ nlohmann::ordered_json with_class_names(nlohmann::ordered_json value,
                                         const DeclaredNames& classes) {
   if (classes.names().empty() || value.is_object()) return value;
   for (nlohmann::ordered_json& item : value) {
-    const std::string* name =
-        classes.name_of(item.is_string() ? item.get<std::string>() : item.dump());
+    const std::string* name = classes.name_of(as_text(item));
     if (name != nullptr) item = *name;
   }
   return value;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/error.h"
+#include "common/json_text.h"
 #include "engine/hf/settings_file.h"
 
 namespace berth {
@@ -105,7 +106,7 @@ std::vector<std::string> shards_of(const fs::path& index) {
   const std::string extension = index.stem().stem().extension();
   std::set<std::string> shards;
   for (const nlohmann::json& entry : *map) {
-    const std::string shard = entry.is_string() ? entry.get<std::string>() : entry.dump();
+    const std::string shard = as_text(entry);
     if (!is_plain_name(shard) || !shard.ends_with(extension)) {
       bad_input("the model's {} lists {:.128?}, which is not the name of a {} file beside it", name,
                 shard, extension);

@@ -202,6 +202,11 @@ const std::map<std::string_view, std::string_view>& key_synonyms() {
   return kSynonyms;
 }
 
+std::string own_name_of(const std::string& key) {
+  const auto synonym = key_synonyms().find(key);
+  return synonym == key_synonyms().end() ? key : std::string(synonym->second);
+}
+
 const std::map<std::string_view, std::string_view>& foreign_key_advice() {
   static const auto kByName = [] {
     std::map<std::string_view, std::string_view> by_name;

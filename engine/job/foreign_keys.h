@@ -11,6 +11,8 @@ namespace berth {
 
 // Those that mean just what one of a job's keys does, each with that key.
 const std::map<std::string_view, std::string_view>& key_synonyms();
+// The key that a synonym stands for. Any other name is returned as it is.
+std::string own_name_of(const std::string& key);
 
 // The others, each with what to do instead.
 const std::map<std::string_view, std::string_view>& foreign_key_advice();

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "common/json_text.h"
 #include "common/sha256.h"
 #include "engine/data/format.h"
 #include "engine/data/json_lines.h"
@@ -30,7 +31,7 @@ json member_of(const json& object, std::string_view key) {
 Names values_of(const json& object, std::string_view key) {
   Names values;
   for (const json& value : member_of(object, key)) {
-    std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+    std::string text = as_text(value);
     if (!text.empty()) values.push_back(std::move(text));
   }
   return values;

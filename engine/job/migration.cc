@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "common/json_text.h"
 #include "engine/data/tag_scheme.h"
 #include "engine/data/text.h"
 #include "engine/job/json.h"
@@ -119,8 +120,7 @@ std::string describe_keys(const Migration& migration) {
     if (value.empty()) continue;
     const std::string text = value.is_array()
                                  ? "[" + excerpts(value.get<std::vector<std::string>>()) + "]"
-                             : value.is_string() ? value.get<std::string>()
-                                                 : value.dump();
+                                 : as_text(value);
     settings.push_back(fmt::format("`{}: {}`", entry.key(), text));
   }
   return fmt::to_string(fmt::join(settings, ", "));

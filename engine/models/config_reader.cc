@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "common/error.h"
+#include "common/json_text.h"
 #include "engine/hf/folder.h"
 #include "engine/hf/settings_file.h"
 #include "engine/models/config.h"
@@ -52,7 +53,7 @@ std::vector<std::string> invert_labels(const json& by_name) {
 std::string architecture_in(const json& config) {
   const auto names = config.find("architectures");
   if (names == config.end() || !names->is_array() || names->empty()) return "";
-  return names->front().is_string() ? names->front().get<std::string>() : names->front().dump();
+  return as_text(names->front());
 }
 
 std::string model_type_in(const json& config) {

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <limits>
 
+#include "common/units.h"
+
 namespace berth {
 namespace {
 
@@ -112,7 +114,7 @@ Html draw_line(const ChartLine& line, double unit, const ChartAxis& x, const Cha
 
 std::string format_figure(double value) {
   if (value < 1000 || value >= 1e9) return fmt::format("{:.4g}", value);
-  return fmt::format("{}", fmt::group_digits(std::llround(value)));
+  return format_count(std::llround(value));
 }
 
 Html draw_chart(const Chart& chart, int64_t steps) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "common/json_text.h"
 #include "common/text.h"
 #include "engine/report/chart.h"
 #include "engine/report/evaluation.h"
@@ -196,7 +197,7 @@ std::string card_training(const ordered_json& report) {
     if (value.empty() || (value == 0 && std::string_view(key) != "seed")) continue;
     std::vector<std::string> items;
     for (const ordered_json& item : value) {
-      items.push_back(markdown_text(item.is_string() ? item.get<std::string>() : item.dump()));
+      items.push_back(markdown_text(as_text(item)));
     }
     text += fmt::format("| {} | {} |\n", key, fmt::join(items, ", "));
   }

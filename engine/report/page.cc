@@ -5,6 +5,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "common/json_text.h"
 #include "common/units.h"
 #include "engine/plan/layout.h"
 #include "engine/plan/parameter_counts.h"
@@ -19,24 +20,18 @@ using nlohmann::ordered_json;
 
 constexpr size_t kListItemsShown = 20;
 
-std::string with_commas(int64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
-
 std::string training_time(double seconds) {
   if (seconds < 100) return format_seconds(seconds);
   return seconds < 6000 ? fmt::format("{:.1f} min", seconds / 60)
                         : fmt::format("{:.1f} h", seconds / 3600);
 }
 
-std::string unquoted(const ordered_json& value) {
-  return value.is_string() ? value.get<std::string>() : value.dump();
-}
-
 std::string value_as_text(const ordered_json& value) {
-  if (!value.is_array()) return unquoted(value);
+  if (!value.is_array()) return as_text(value);
   std::string text;
   for (size_t i = 0; i < value.size(); ++i) {
     if (i == kListItemsShown) return fmt::format("{} and {} more", text, value.size() - i);
-    text += (i == 0 ? "" : ", ") + unquoted(value[i]);
+    text += (i == 0 ? "" : ", ") + as_text(value[i]);
   }
   return text;
 }
@@ -49,13 +44,14 @@ Html term(std::string_view name, std::string_view value) {
 Html totals_section(const ordered_json& report, const v1::Plan& plan) {
   const int64_t steps = report.at("steps");
   const double seconds = report.at("seconds");
-  Html totals = steps < plan.steps()
-                    ? term("stopped early", with_commas(steps) + " of " + with_commas(plan.steps()))
-                    : term("steps", with_commas(steps));
+  Html totals =
+      steps < plan.steps()
+          ? term("stopped early", format_count(steps) + " of " + format_count(plan.steps()))
+          : term("steps", format_count(steps));
   totals += term("training time", training_time(seconds));
   totals += term("tokens a second", format_figure(report.at("tokens").get<double>() / seconds));
   totals += term("mean training loss", format_figure(report.at("train_loss")));
-  if (report.contains("best_step")) totals += term("best step", with_commas(report["best_step"]));
+  if (report.contains("best_step")) totals += term("best step", format_count(report["best_step"]));
   return html("<h2>Training</h2>\n<dl class=\"totals\">\n{}</dl>\n", totals);
 }
 
@@ -85,8 +81,8 @@ Html device_row(const v1::DevicePlan& device, int64_t peak_bytes) {
   return html(
       R"(<tr><td>{} {}</td><td><svg aria-hidden="true">{}</svg></td>{}<td>{}</td><td>{}</td></tr>
 )",
-      device.name(), device.device().card(), bar, cells, with_commas(device.micro_batch_tokens()),
-      with_commas(device.batch_share()));
+      device.name(), device.device().card(), bar, cells, format_count(device.micro_batch_tokens()),
+      format_count(device.batch_share()));
 }
 
 Html devices_table(const ordered_json& report, const v1::Plan& plan) {
@@ -114,8 +110,8 @@ Html plan_section(const ordered_json& report, const v1::Plan& plan) {
   facts += term("Model", fmt::format("{}, {}", describe_parameters(plan), plan.precision()));
   facts += term("Rows",
                 fmt::format("{} for training, of {} to {} tokens; {} for validation",
-                            with_commas(data.train_rows()), data.train_lengths().shortest(),
-                            data.train_lengths().longest(), with_commas(data.validation_rows())));
+                            format_count(data.train_rows()), data.train_lengths().shortest(),
+                            data.train_lengths().longest(), format_count(data.validation_rows())));
   if (!data.labels().empty()) {
     facts += term("Labels", value_as_text(report.at("plan").at("data").at("labels")));
   }
@@ -157,10 +153,10 @@ std::string report_page(const ordered_json& report, const v1::Plan& plan, const 
       fmt::format(
           "{}, from {}{}{}", job.value("task", ""), job.value("model", "a local model"),
           job.contains("dataset_name") ? ", on " + job.value("dataset_name", "") : "",
-          scored > 0 ? fmt::format("; scored on {} validation rows", with_commas(scored)) : ""),
+          scored > 0 ? fmt::format("; scored on {} validation rows", format_count(scored)) : ""),
       sections,
       fmt::format("Trained by berth {}. The figures are in report.json and the logs beside it.",
-                  unquoted(report.at("berth_version"))));
+                  as_text(report.at("berth_version"))));
 }
 
 }  // namespace berth

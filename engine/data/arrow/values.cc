@@ -12,6 +12,7 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "common/json_text.h"
 #include "engine/data/json_lines.h"
 
 // NOLINTBEGIN(misc-no-recursion): no deeper than kMaxJsonDepth.
@@ -165,7 +166,7 @@ class ArrowValue {
     nlohmann::json object = nlohmann::json::object();
     for (const ordered_json& entry : list<arrow::MapArray>()) {
       const ordered_json& key = entry.front();
-      object[key.is_string() ? key.get<std::string>() : key.dump()] = entry.back();
+      object[as_text(key)] = entry.back();
     }
     return object;
   }

@@ -105,9 +105,7 @@ bool is_model_id(std::string_view text) {
 
 bool is_revision(std::string_view text) { return is_plain_path(text, "-_./+@=", 200); }
 
-bool is_commit(std::string_view text) {
-  return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
+bool is_commit(std::string_view text) { return text.size() == 40 && is_hex(text); }
 
 bool is_etag(std::string_view text) { return is_plain_path(text, "-_", 128); }
 

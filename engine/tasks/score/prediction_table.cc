@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/error.h"
+#include "common/json_text.h"
 #include "engine/data/text.h"
 
 namespace berth {
@@ -29,7 +30,7 @@ std::string table_line(std::vector<std::string> cells) {
 }
 
 std::string cell_text(const nlohmann::ordered_json& value) {
-  return value.is_null() ? "" : value.is_string() ? value.get<std::string>() : value.dump();
+  return value.is_null() ? "" : as_text(value);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <bit>
 #include <utility>
 
+#include "common/json_text.h"
 #include "engine/tokenizer/characters.h"
 #include "engine/tokenizer/fields.h"
 #include "engine/tokenizer/models/model.h"
@@ -203,8 +204,7 @@ class Bpe {
 SubwordModel make_bpe(const ModelSource& source) {
   for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const nlohmann::json& value = member(source.model, option);
-    if (is_set(value) && value != 0)
-      refuse_feature(option, value.is_string() ? value.get<std::string>() : value.dump());
+    if (is_set(value) && value != 0) refuse_feature(option, as_text(value));
   }
   return Bpe(source);
 }
