@@ -182,14 +182,17 @@ SCALED_CASES = [
     "distilbert-softmax",
     "bert-contrastive",
     "modernbert-margins",
+    "mpnet-triplet-lists",
     "electra-reranking-lists",
+    "bert-answers",
 ]
 
 
 @pytest.mark.parametrize("name", SCALED_CASES)
 def test_every_loss_takes_the_loss_scale_and_gives_it_back(tmp_path, name):
     """A loss that missed it would be off by a factor of thousands, not by fp16's rounding."""
-    job = CASES[name].write(tmp_path, max_length=12, max_steps=1, precision="fp16")
+    shorter = {} if name == "bert-answers" else {"max_length": 12}  # Its windows need their length.
+    job = CASES[name].write(tmp_path, max_steps=1, precision="fp16", **shorter)
     found = gaps(run_probe(job, SHIM_FOR["fp16"]), run_pytorch(job))
     assert max(found["loss"], found["grad_norm"], found["gradients"]) < 0.02, found
 

@@ -83,7 +83,7 @@ def run_by_rows(job, shares, rows_at_once, out):
     [("bert", "token-classification"), ("distilbert", "masked-lm"), ("gpt2", "causal-lm")],
 )
 def test_each_token_weighs_the_same_however_unequal_rows_are_split(tmp_path, family, task):
-    """Eight rows of 3 to 120 tokens: one at a time, together, one on each rank, and 3 + 3 + 2."""
+    """Eight rows of 3 to 120 tokens: together, one at a time, in threes, and on three ranks."""
     per_word = 2 if family == "gpt2" else 1
     rows = [
         make_task_rows(task, 1, seed=words, words=(words // per_word or 1,) * 2)[0]
